@@ -1,0 +1,19 @@
+# A contracted multiply and add rounds once where the source rounds twice, so the bits of a run
+# would depend on the compiler. Dropping errno and traps changes no value, and lets loops vectorize.
+add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math)
+if(CMAKE_CXX_FLAGS MATCHES "-Ofast|-ffast-math|-funsafe-math|-ffinite-math")
+  message(FATAL_ERROR "ringfault needs IEEE arithmetic: remove fast-math from CMAKE_CXX_FLAGS")
+endif()
+
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# GCC 12 reports overlaps inside std::string that cannot happen.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+if(RINGFAULT_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+if(RINGFAULT_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS RINGFAULT_SANITIZE)
+  add_link_options(-fsanitize=address,undefined)
+endif()

@@ -1,0 +1,19 @@
+# ringfault_layer(<name> SOURCES ... [USES <layer>...] [LIBRARIES ...])
+#
+# Makes the current folder the library ringfault::<name>. The source root is on no include path:
+# each layer has an include directory of its own that holds one link, to its folder. A header of a
+# layer that USES does not reach is therefore not found.
+function(ringfault_layer name)
+  cmake_parse_arguments(LAYER "" "" "SOURCES;USES;LIBRARIES" ${ARGN})
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  set(include_root ${PROJECT_BINARY_DIR}/include/${name})
+  cmake_path(GET folder PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${include_root}/ringfault/${parent})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${include_root}/ringfault/${folder} SYMBOLIC)
+
+  add_library(ringfault_${name} STATIC ${LAYER_SOURCES})
+  add_library(ringfault::${name} ALIAS ringfault_${name})
+  target_include_directories(ringfault_${name} PUBLIC $<BUILD_INTERFACE:${include_root}>)
+  list(TRANSFORM LAYER_USES PREPEND ringfault::)
+  target_link_libraries(ringfault_${name} PUBLIC ${LAYER_USES} PRIVATE ${LAYER_LIBRARIES})
+endfunction()

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+namespace ringfault {
+
+// Counts from 1. Step 0 is the state before training.
+using Step = std::int64_t;
+
+// A place in the ring, from 0. A rank moves to another GPU when its node is replaced.
+using Rank = int;
+
+// A machine, from 0. Spares are numbered after the nodes that start the job.
+using Node = int;
+
+// A piece of hardware, whichever rank it holds.
+struct Gpu {
+  Node node = 0;
+  int local_index = 0;
+
+  bool operator==(const Gpu&) const = default;
+};
+
+}  // namespace ringfault

@@ -1,0 +1,58 @@
+#include "ringfault/core/output_file.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <utility>
+
+#include "ringfault/core/error.hpp"
+
+namespace ringfault {
+namespace {
+
+namespace fs = std::filesystem;
+
+File create_partial(const fs::path& path, const fs::path& partial_path, Overwrite overwrite) {
+  std::error_code ignored;
+  const fs::file_status status = fs::status(path, ignored);
+  if (!path.has_filename() || (fs::exists(status) && !fs::is_regular_file(status))) {
+    throw InputError(fmt::format("'{}' is not the name of a regular file", path.string()));
+  }
+  if (fs::exists(status) && overwrite == Overwrite::refuse) {
+    throw InputError(
+        fmt::format("{}: already exists; pass --force to overwrite it", path.string()));
+  }
+  try {
+    return File::create(partial_path);
+  } catch (const RunError&) {
+    throw InputError(system_failure(path, "create"));
+  }
+}
+
+}  // namespace
+
+OutputFile::OutputFile(fs::path path, Overwrite overwrite)
+    : path_(std::move(path)),
+      partial_path_(fmt::format("{}.partial-{}", path_.string(), getpid())),
+      overwrite_(overwrite),
+      file_(create_partial(path_, partial_path_, overwrite)) {}
+
+OutputFile::~OutputFile() {
+  if (!keep_) unlink(partial_path_.c_str());
+}
+
+void OutputFile::commit() {
+  file_.sync();
+  keep_ = true;
+  std::error_code ignored;
+  if (overwrite_ == Overwrite::refuse && fs::exists(path_, ignored)) {
+    throw RunError(fmt::format("{}: appeared during the run and was left alone; this result is {}",
+                               path_.string(), partial_path_.string()));
+  }
+  if (std::rename(partial_path_.c_str(), path_.c_str()) != 0) {
+    throw RunError(system_failure(partial_path_, "rename"));
+  }
+}
+
+}  // namespace ringfault
