@@ -1,0 +1,17 @@
+set(cpu_kernels
+  cpu/accumulate.cpp cpu/attention.cpp cpu/column_sum.cpp cpu/cross_entropy.cpp cpu/embed.cpp
+  cpu/gelu.cpp cpu/layer_norm.cpp cpu/matmul.cpp cpu/summarize.cpp cpu/update.cpp)
+
+ringfault_layer(kernels
+  SOURCES backend.cpp device.cpp cpu/corrupt.cpp cpu/cpu_device.cpp cpu/simd_targets.cpp
+          ${cpu_kernels}
+  USES core
+  LIBRARIES hwy::hwy)
+
+# The kernels keep vectors in arrays, which the sizeless vectors of SVE and RISC-V do not allow.
+target_compile_definitions(ringfault_kernels PRIVATE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+set_source_files_properties(${cpu_kernels} PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>
+  # Each includes itself once per SIMD target.
+  SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "ringfault/core/ids.hpp"
+#include "ringfault/core/scenario/table.hpp"
+#include "ringfault/kernels/device.hpp"
+
+namespace ringfault {
+
+// In floats. `saved` lives from a layer's forward pass to its backward pass; layers share
+// `scratch`.
+struct AttentionMemory {
+  std::int64_t saved = 0;
+  std::int64_t scratch = 0;
+};
+
+// A kind of device.
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  // As `cluster.device` names it.
+  virtual std::string name() const = 0;
+  // For people: what really does the arithmetic.
+  virtual std::string description() const = 0;
+  // Whether it gives the bits that docs/arithmetic.md specifies.
+  virtual bool exact() const = 0;
+  // For all of this process's devices together.
+  virtual std::int64_t free_bytes() const = 0;
+  virtual AttentionMemory attention_memory(const op::AttentionShape& shape) const = 0;
+
+  virtual std::unique_ptr<Device> open(Gpu gpu) const = 0;
+};
+
+enum class BackendKind : std::uint8_t { automatic, cpu, cuda, cuda_emulated };
+
+BackendKind read_backend_kind(const Table& cluster);
+
+// A kind that is not there is a RunError, never another kind.
+std::unique_ptr<Backend> open_backend(BackendKind kind);
+
+}  // namespace ringfault

@@ -1,0 +1,139 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <variant>
+
+#include "ringfault/kernels/rules/update_rule.hpp"
+#include "ringfault/kernels/tensor.hpp"
+
+// What a device can compute. docs/arithmetic.md gives the order of each operation's arithmetic.
+// Matrices are row-major. Activations and their gradients are fp32 or bf16, alike within one
+// operation; all else is fp32. `d_x` is the gradient of the loss with respect to x.
+namespace ringfault::op {
+
+// A sum over a row has this many partial sums: a warp, or a few SIMD vectors.
+inline constexpr int kRowPartials = 32;
+// Attention skips the masked part in squares of this size.
+inline constexpr int kCausalBlock = 16;
+inline constexpr float kLayerNormEpsilon = 1e-5F;
+
+// out[rows, columns] = a[rows, depth] b[depth, columns] + bias[columns]. If `a` is bf16, an fp32
+// `b` is rounded to bf16 first.
+struct MatMul {
+  Tensor a, b, bias, out;
+  std::int64_t rows = 0, columns = 0, depth = 0;
+  bool a_transposed = false, b_transposed = false;
+};
+
+// Adds up the rows of `input`, whose width is that of `out`.
+struct ColumnSum {
+  Tensor input, out;
+};
+
+// `tokens` holds whole sequences of length `context`.
+struct Embed {
+  Tensor tokens, token_table, position_table, out;
+  std::int64_t context = 0, width = 0;
+};
+
+// Adds to d_token_table, and overwrites d_position_table.
+struct EmbedBackward {
+  Tensor tokens, d_out, d_token_table, d_position_table;
+  std::int64_t context = 0, width = 0;
+};
+
+// With an addend, first sum = input + addend, and that is normalised: a residual connection.
+// `moments` keeps each row's mean and inverse deviation.
+struct LayerNorm {
+  Tensor input, addend, sum, gain, bias, out, moments;
+};
+
+// Adds to d_input, which is the gradient of the residual stream. `input` is what was normalised.
+struct LayerNormBackward {
+  Tensor input, moments, gain, d_out, d_input, d_gain, d_bias;
+};
+
+struct Gelu {
+  Tensor input, out;
+};
+
+// Turns d_out into d_input in place.
+struct GeluBackward {
+  Tensor input, gradient;
+};
+
+struct AttentionShape {
+  std::int64_t batch = 0, context = 0, heads = 0, head_width = 0;
+};
+
+// Causal self-attention. A row of `qkv` holds all heads' queries, then keys, then values. What
+// `saved` and `scratch` hold is the back end's business; Backend::attention_memory sizes them.
+struct Attention {
+  AttentionShape shape;
+  Tensor qkv, out, saved, scratch;
+};
+
+struct AttentionBackward {
+  AttentionShape shape;
+  Tensor qkv, d_out, d_qkv, saved, scratch;
+};
+
+// Gives the mean loss over the rows, and turns `logits` into its gradient in place.
+struct CrossEntropy {
+  Tensor logits, targets, row_losses, loss;
+};
+
+// into = (into + addend) * scale
+struct Accumulate {
+  Tensor into, addend;
+  float scale = 1;
+};
+
+// Writes a Summary of an fp32 tensor.
+struct Summarize {
+  // The sum of squares: partial sums within a block, then partial sums over the blocks.
+  static constexpr std::int64_t kBlock = 8192;
+  static constexpr int kPartialsInBlock = 64;
+  static constexpr int kPartialsOverBlocks = 1024;
+
+  Tensor input, out;
+};
+
+// Writes the 8-byte fingerprint of a tensor of any type.
+struct Fingerprint {
+  Tensor input, out;
+};
+
+// Clips by the norm in `summary`, and takes one optimizer step.
+struct Update {
+  UpdateRule rule;
+  rules::UpdateClock clock;
+  Tensor weights, gradient, summary;
+  std::array<Tensor, kMostOptimizerStates> states;
+  double clip_norm = 0;
+};
+
+// Element i * stride of `target` becomes (bits & keep) ^ patterns[i], where a bf16 is the upper
+// half of 32 bits. `log` gets the value before and after as two floats.
+struct Corrupt {
+  Tensor target, patterns, log;
+  std::int64_t stride = 1;
+  std::uint32_t keep = 0;
+};
+
+struct Zero {
+  Tensor target;
+};
+
+}  // namespace ringfault::op
+
+namespace ringfault {
+
+using Operation =
+    std::variant<op::MatMul, op::ColumnSum, op::Embed, op::EmbedBackward, op::LayerNorm,
+                 op::LayerNormBackward, op::Gelu, op::GeluBackward, op::Attention,
+                 op::AttentionBackward, op::CrossEntropy, op::Accumulate, op::Summarize,
+                 op::Fingerprint, op::Update, op::Corrupt, op::Zero>;
+
+}  // namespace ringfault
