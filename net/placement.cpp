@@ -1,0 +1,48 @@
+#include "ringfault/net/placement.hpp"
+
+#include <set>
+
+#include "ringfault/core/error.hpp"
+
+namespace ringfault {
+
+ClusterShape ClusterShape::read(const Table& cluster) {
+  constexpr int kMostNodes = 1'000'000;
+  return {.nodes = static_cast<int>(cluster.integer("nodes", 4, {1, kMostNodes})),
+          .gpus_per_node = static_cast<int>(cluster.integer("gpus_per_node", 1, {1, 1024})),
+          .spare_nodes = static_cast<int>(cluster.integer("spare_nodes", 1, {0, kMostNodes}))};
+}
+
+Placement::Placement(ClusterShape shape) : shape_(shape), next_spare_(shape.nodes) {
+  for (Rank rank = 0; rank < shape.ranks(); ++rank) {
+    gpus_.push_back(shape.first_gpu_of(rank));
+  }
+}
+
+std::vector<Rank> Placement::ranks_on(Node node) const {
+  std::vector<Rank> held;
+  for (Rank rank = 0; rank < ranks(); ++rank) {
+    if (node_of(rank) == node) held.push_back(rank);
+  }
+  return held;
+}
+
+std::vector<Node> Placement::nodes_of(const std::vector<Rank>& ranks) const {
+  std::set<Node> nodes;
+  for (const Rank rank : ranks) nodes.insert(node_of(rank));
+  return {nodes.begin(), nodes.end()};
+}
+
+Rank Placement::along_ring(Rank rank, int distance) const {
+  const int forward = (distance % nodes() + nodes()) % nodes();
+  return (rank + forward * shape_.gpus_per_node) % ranks();
+}
+
+Node Placement::replace(Node node) {
+  const std::vector<Rank> held = ranks_on(node);
+  invariant(spares_left() > 0 && !held.empty(), "a working node is replaced by a spare");
+  for (const Rank rank : held) gpus_[rank].node = next_spare_;
+  return next_spare_++;
+}
+
+}  // namespace ringfault

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <vector>
+
+#include "ringfault/core/ids.hpp"
+#include "ringfault/core/scenario/table.hpp"
+
+namespace ringfault {
+
+struct ClusterShape {
+  int nodes = 4;
+  int gpus_per_node = 1;
+  int spare_nodes = 1;
+
+  static ClusterShape read(const Table& cluster);
+  int ranks() const { return nodes * gpus_per_node; }
+  Gpu first_gpu_of(Rank rank) const { return {rank / gpus_per_node, rank % gpus_per_node}; }
+};
+
+// Which GPU holds which rank. A spare takes the place in the ring of the node that it replaces.
+class Placement {
+ public:
+  explicit Placement(ClusterShape shape);
+
+  int ranks() const { return shape_.ranks(); }
+  int nodes() const { return shape_.nodes; }
+  int spares_left() const { return shape_.nodes + shape_.spare_nodes - next_spare_; }
+
+  // By rank.
+  const std::vector<Gpu>& gpus() const { return gpus_; }
+  Node node_of(Rank rank) const { return gpus_[rank].node; }
+  std::vector<Rank> ranks_on(Node node) const;
+  // Sorted, each once.
+  std::vector<Node> nodes_of(const std::vector<Rank>& ranks) const;
+
+  // The rank with the same local index, `distance` nodes further along the ring.
+  Rank along_ring(Rank rank, int distance) const;
+
+  // Takes the node out for good, and returns the spare that now holds its ranks.
+  Node replace(Node node);
+
+ private:
+  ClusterShape shape_;
+  Node next_spare_;
+  std::vector<Gpu> gpus_;
+};
+
+}  // namespace ringfault

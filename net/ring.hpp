@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ringfault/net/transport.hpp"
+
+namespace ringfault {
+
+// As in an Endpoint, the tensors of a member in another process have only their sizes.
+struct RingMember {
+  Gpu gpu;
+  Device* device = nullptr;
+  Tensor values;
+  // Takes an arriving chunk before it is added.
+  Tensor inbox;
+};
+
+// The ring all-reduce. The values are cut into *buckets*, last first, which is the order in which a
+// backward pass fills them. A bucket is cut into one *chunk* per rank. In the reduce phase chunk c
+// starts at rank c and visits every rank, each adding its own; the last divides by their number.
+// In the gather phase that result goes round once more.
+class Ring {
+ public:
+  Ring(Transport& transport, int ranks, std::int64_t bucket_elements);
+
+  static std::int64_t inbox_elements(int ranks, std::int64_t bucket_elements) {
+    return (bucket_elements + ranks - 1) / ranks;
+  }
+
+  // Leaves the members' mean, with the same bits, in each member's values.
+  void average(std::span<const RingMember> members);
+
+ private:
+  struct Bucket {
+    std::int64_t first, count;
+  };
+
+  void ring_step(std::span<const RingMember> members, Bucket bucket, RingPhase phase, int step);
+
+  Transport& transport_;
+  std::int64_t bucket_elements_;
+  std::vector<Message> messages_;
+};
+
+}  // namespace ringfault

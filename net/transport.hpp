@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "ringfault/core/function_ref.hpp"
+#include "ringfault/core/ids.hpp"
+#include "ringfault/kernels/device.hpp"
+
+namespace ringfault {
+
+enum class RingPhase : std::uint8_t { reduce, gather };
+
+// `device` is null, and `tensor` has only its size, where another process hosts the GPU.
+struct Endpoint {
+  Gpu gpu;
+  Device* device = nullptr;
+  Tensor tensor;
+};
+
+struct Message {
+  Rank sender = 0;
+  RingPhase phase = RingPhase::reduce;
+  Endpoint from, to;
+};
+
+// The only way from one GPU to another. Every process of a job makes the same calls in the same
+// order, and does the part that concerns the GPUs it hosts.
+class Transport {
+ public:
+  // The process that hosts this GPU reads and writes the job's files, even once it is cordoned.
+  static constexpr Gpu kLeader{0, 0};
+
+  Transport() = default;
+  Transport(const Transport&) = delete;
+  Transport& operator=(const Transport&) = delete;
+  virtual ~Transport() = default;
+
+  virtual bool hosts(Gpu gpu) const = 0;
+
+  // Delivers the messages, of which a GPU sends one and receives one at most. arrived(i) then runs
+  // where message i landed, and may use that device.
+  virtual void exchange(std::span<const Message> messages, FunctionRef<void(int)> arrived) = 0;
+
+  // `rows` is host memory in one equal row per owner. Each process fills the rows of the GPUs it
+  // hosts, and gets the others.
+  virtual void share(std::span<std::byte> rows, std::span<const Gpu> owners) = 0;
+
+  bool leads() const { return hosts(kLeader); }
+  void broadcast(std::span<std::byte> bytes, Gpu owner) { share(bytes, {&owner, 1}); }
+};
+
+}  // namespace ringfault

@@ -1,0 +1,26 @@
+#include "ringfault/train/model/initial_weights.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ringfault/core/random.hpp"
+
+namespace ringfault {
+
+void draw_initial_weights(const ModelShape& shape, std::uint64_t seed, const Parameter& parameter,
+                          std::int64_t first, std::span<float> values) {
+  if (parameter.dimensions.size() == 1) {
+    std::fill(values.begin(), values.end(), parameter.name.ends_with(".weight") ? 1.0F : 0.0F);
+    return;
+  }
+  float deviation = 0.02F;
+  // Each layer adds two projections to the residual stream, whose variance should not grow.
+  if (parameter.name.ends_with("c_proj.weight")) {
+    deviation /= std::sqrt(static_cast<float>(2 * shape.layers));
+  }
+  const RandomStream random(seed, Purpose::initial_weights);
+  std::int64_t index = parameter.offset + first;
+  for (float& value : values) value = deviation * random.normal({.index = index++});
+}
+
+}  // namespace ringfault

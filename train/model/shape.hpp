@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ringfault/core/scenario/table.hpp"
+#include "ringfault/kernels/operations.hpp"
+
+namespace ringfault {
+
+class WeightsFile;
+
+// The sizes of a GPT-2 and of the micro-batch that goes through it.
+struct ModelShape {
+  std::int64_t layers = 2;
+  std::int64_t width = 64;
+  std::int64_t heads = 4;
+  std::int64_t context = 64;
+  // Rows of the position table. A weights file can have more than the context uses.
+  std::int64_t positions = 64;
+  std::int64_t vocabulary = 256;
+  std::int64_t micro_batch = 4;
+  DType activations = DType::f32;
+
+  std::int64_t tokens() const { return micro_batch * context; }
+  op::AttentionShape attention() const { return {micro_batch, context, heads, width / heads}; }
+};
+
+// A key that is left out takes its value from `weights`, if not null; one that is given must agree.
+ModelShape read_model_shape(const Table& model, const Table& train, const WeightsFile* weights,
+                            std::int64_t usual_vocabulary, std::vector<std::string>& notes);
+
+}  // namespace ringfault

@@ -1,0 +1,47 @@
+#include "ringfault/train/replica.hpp"
+
+#include "ringfault/net/ring.hpp"
+
+namespace ringfault {
+
+ReplicaTensors::ReplicaTensors(const TrainingPlan& plan, const Backend& backend, Allocate allocate)
+    : states(1 + plan.optimizer.state_names().size()),
+      gradient(allocate(DType::f32, plan.layout.parameter_count)),
+      audit_gradient(allocate(DType::f32, plan.layout.parameter_count)),
+      inbox(allocate(DType::f32, Ring::inbox_elements(plan.cluster.ranks(), plan.bucket_elements))),
+      readings(allocate(DType::byte, sizeof(Readings))),
+      result(allocate(DType::byte, sizeof(Summary))),
+      activations(plan.layout.shape, backend, allocate) {
+  for (Tensor& state : states) state = allocate(DType::f32, plan.layout.parameter_count);
+}
+
+double ReplicaTensors::bytes_needed(const TrainingPlan& plan, const Backend& backend) {
+  double bytes = 0;
+  const ReplicaTensors unbacked(plan, backend, [&](DType type, std::int64_t count) {
+    bytes += static_cast<double>(count) * static_cast<double>(bytes_per_element(type));
+    return Tensor{};
+  });
+  return bytes;
+}
+
+Replica::Replica(const TrainingPlan& plan, const Backend& backend, Gpu gpu)
+    : DeviceMemory(backend.open(gpu)),
+      ReplicaTensors(plan, backend,
+                     [this](DType type, std::int64_t count) { return allocate(type, count); }),
+      host_batch(activations.batch.count) {
+  for (const Tensor state : states) device().run(op::Zero{state});
+  device().run(op::Zero{readings});
+}
+
+Summary Replica::summarize(Tensor tensor) {
+  device().run(op::Summarize{tensor, result});
+  return device().read<Summary>(result);
+}
+
+std::uint64_t Replica::fingerprint(Tensor tensor) {
+  const Tensor out = result.slice(0, sizeof(std::uint64_t));
+  device().run(op::Fingerprint{tensor, out});
+  return device().read<std::uint64_t>(out);
+}
+
+}  // namespace ringfault

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "ringfault/kernels/summary.hpp"
+#include "ringfault/train/model/activations.hpp"
+#include "ringfault/train/training_plan.hpp"
+
+namespace ringfault {
+
+// The few numbers that the host needs of a step, side by side so that one transfer gets them.
+struct Readings {
+  Summary gradient;
+  float loss = 0;
+};
+
+// A replica's tensors. The large ones are flat, in the order of Layout::parameters.
+struct ReplicaTensors {
+  static constexpr int kWeights = 0;
+
+  ReplicaTensors(const TrainingPlan& plan, const Backend& backend, Allocate allocate);
+
+  static double bytes_needed(const TrainingPlan& plan, const Backend& backend);
+
+  Tensor weights() const { return states[kWeights]; }
+  Tensor gradient_summary() const { return readings.slice(0, sizeof(Summary)); }
+  Tensor loss() const { return readings.slice(offsetof(Readings, loss), sizeof(float)); }
+
+  // What a checkpoint holds: the weights, then the optimizer's states.
+  std::vector<Tensor> states;
+  Tensor gradient;
+  // For another rank's micro-batch, so that an audit leaves training untouched.
+  Tensor audit_gradient;
+  Tensor inbox;
+  Tensor readings;
+  // For the result of a Summarize or Fingerprint on its way to the host, and for an audit's loss.
+  Tensor result;
+  Activations activations;
+};
+
+// A device, and the memory taken from it.
+class DeviceMemory {
+ public:
+  explicit DeviceMemory(std::unique_ptr<Device> device) : device_(std::move(device)) {}
+
+  Device& device() const { return *device_; }
+  Tensor allocate(DType type, std::int64_t count) {
+    return buffers_.emplace_back(*device_, type, count).tensor();
+  }
+
+ private:
+  std::unique_ptr<Device> device_;
+  std::vector<Buffer> buffers_;
+};
+
+// One GPU's copy of the model, with everything that a step needs allocated beforehand.
+struct Replica : DeviceMemory, ReplicaTensors {
+  Replica(const TrainingPlan& plan, const Backend& backend, Gpu gpu);
+
+  Summary summarize(Tensor tensor);
+  std::uint64_t fingerprint(Tensor tensor);
+
+  // Optimizer steps taken.
+  std::int64_t updates = 0;
+  std::vector<std::uint32_t> host_batch;
+};
+
+}  // namespace ringfault

@@ -1,0 +1,214 @@
+#include "ringfault/train/trainer.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "ringfault/core/text.hpp"
+#include "ringfault/core/units.hpp"
+#include "ringfault/train/model/initial_weights.hpp"
+
+namespace ringfault {
+namespace {
+
+// State crosses the host in pieces of this many floats, whatever the model's size.
+constexpr std::int64_t kStatePiece = 1 << 18;
+
+}  // namespace
+
+void Trainer::check_memory(const TrainingPlan& plan, const Machine& machine) {
+  const int replicas = plan.cluster.ranks();
+  const double needed = replicas * ReplicaTensors::bytes_needed(plan, machine.backend);
+  const auto free = static_cast<double>(machine.backend.free_bytes());
+  if (needed <= free) return;
+  throw InputError(fmt::format(
+      "{}: the job is too big for memory: {} of {} with {} a micro-batch would take {}, and {} is "
+      "free",
+      plan.size_origin, counted(replicas, "replica"),
+      counted(plan.layout.parameter_count, "parameter"),
+      counted(plan.layout.shape.tokens(), "token"), format_size(needed), format_size(free)));
+}
+
+Trainer::Trainer(const TrainingPlan& plan, const Machine& machine)
+    : plan_(plan),
+      machine_(machine),
+      placement_(plan.cluster),
+      ring_(machine.transport, placement_.ranks(), plan.bucket_elements),
+      replicas_(placement_.ranks()),
+      members_(placement_.ranks()),
+      readings_(placement_.ranks()),
+      own_gradients_(placement_.ranks()),
+      audit_results_(placement_.ranks()) {
+  for (Rank rank = 0; rank < placement_.ranks(); ++rank) open_replica(rank);
+  import_state(Replica::kWeights,
+               [&](const Parameter& parameter, std::int64_t first, std::span<float> values) {
+                 if (plan.weights) return plan.weights->read(parameter, first, values);
+                 draw_initial_weights(plan.layout.shape, plan.seed, parameter, first, values);
+               });
+}
+
+void Trainer::open_replica(Rank rank) {
+  const Gpu gpu = placement_.gpus()[rank];
+  // First, so that a replacement needs no more memory than the job had.
+  replicas_[rank].reset();
+  members_[rank] = {.gpu = gpu,
+                    .values = {.count = plan_.layout.parameter_count},
+                    .inbox = {.count = plan_.bucket_elements}};
+  if (!machine_.transport.hosts(gpu)) return;
+  replicas_[rank] = std::make_unique<Replica>(plan_, machine_.backend, gpu);
+  const Replica& replica = *replicas_[rank];
+  members_[rank] = {gpu, &replica.device(), replica.gradient, replica.inbox};
+}
+
+Node Trainer::replace_node(Node node) {
+  const Node spare = placement_.replace(node);
+  for (const Rank rank : placement_.ranks_on(spare)) open_replica(rank);
+  return spare;
+}
+
+void Trainer::for_each_replica(FunctionRef<void(Replica&, Rank)> action) {
+  machine_.pool.for_each(placement_.ranks(), [&](Rank rank) {
+    if (replicas_[rank]) action(*replicas_[rank], rank);
+  });
+}
+
+Work Trainer::work_on(Rank holder, Step step) const {
+  return {step, holder, placement_.gpus()[holder], holder, false, *replicas_[holder]};
+}
+
+bool Trainer::run_step(Step step) {
+  own_gradients_known_ = false;
+  for (Tap* tap : taps_) tap->begin_step(step);
+  for_each_replica([&](Replica& /*replica*/, Rank rank) {
+    const Work work = work_on(rank, step);
+    for (Tap* tap : taps_) tap->begin_work(work);
+    run_pass(work);
+  });
+  if (!passes_inspection(Stage::own_gradient, step)) return false;
+
+  taps_.wrap([&](Tap& tap, Tap::Next next) { tap.all_reduce(step, *this, next); },
+             [&] { ring_.average(members_); });
+  gather(readings_, [&](Replica& replica, Rank rank) {
+    for (Tap* tap : taps_) tap->reduced(work_on(rank, step));
+    replica.device().run(op::Summarize{replica.gradient, replica.gradient_summary()});
+    return replica.device().read<Readings>(replica.readings);
+  });
+  if (!passes_inspection(Stage::reduced_gradient, step)) return false;
+
+  for_each_replica([&](Replica& /*replica*/, Rank rank) { run_update(work_on(rank, step)); });
+  return passes_inspection(Stage::updated_weights, step);
+}
+
+bool Trainer::passes_inspection(Stage stage, Step step) {
+  return std::all_of(taps_.begin(), taps_.end(),
+                     [&](Tap* tap) { return tap->inspect(stage, step, *this) == Flow::go_on; });
+}
+
+void Trainer::run_pass(const Work& work) {
+  Replica& replica = work.replica;
+  const Tensor gradient = work.audit ? replica.audit_gradient : replica.gradient;
+  plan_.dataset.training_batch(work.step, work.rank, replica.host_batch);
+  replica.device().upload(replica.activations.batch, std::as_bytes(std::span(replica.host_batch)));
+  const auto emit = [&](const OperationLabel& label, const Operation& operation) {
+    taps_.run(work, label, operation);
+  };
+  const Gpt2 model(plan_.layout, replica.activations, replica.weights(), emit);
+  taps_.wrap([&](Tap& tap, Tap::Next next) { tap.pass(work, gradient, next); },
+             [&] {
+               model.forward(work.audit ? replica.result : replica.loss());
+               model.backward(gradient);
+             });
+}
+
+bool Trainer::skips_update(const Readings& readings) const {
+  return plan_.optimizer.skip_nonfinite && readings.gradient.nonfinite() > 0;
+}
+
+bool Trainer::skipped_update() const {
+  return std::any_of(readings_.begin(), readings_.end(),
+                     [this](const Readings& readings) { return skips_update(readings); });
+}
+
+void Trainer::run_update(const Work& work) {
+  const Optimizer& optimizer = plan_.optimizer;
+  if (skips_update(readings_[work.rank])) return;
+  Replica& replica = work.replica;
+  op::Update update{.rule = optimizer.rule,
+                    .clock = {optimizer.schedule.learning_rate(work.step), ++replica.updates},
+                    .weights = replica.weights(),
+                    .gradient = replica.gradient,
+                    .summary = replica.gradient_summary(),
+                    .clip_norm = optimizer.clip_norm};
+  std::copy(replica.states.begin() + 1, replica.states.end(), update.states.begin());
+  taps_.run(work, {}, update);
+}
+
+const std::vector<Summary>& Trainer::own_gradients() {
+  if (!std::exchange(own_gradients_known_, true)) {
+    gather(own_gradients_,
+           [](Replica& replica, Rank /*rank*/) { return replica.summarize(replica.gradient); });
+  }
+  return own_gradients_;
+}
+
+void Trainer::recompute(Step step, int distance, FunctionRef<bool(Rank)> is_owner,
+                        std::vector<Summary>& by_rank) {
+  gather(audit_results_, [&](Replica& replica, Rank auditor) {
+    Work work = work_on(auditor, step);
+    work.rank = placement_.along_ring(auditor, -distance);
+    work.audit = true;
+    if (!is_owner(work.rank)) return Summary{};
+    run_pass(work);
+    return replica.summarize(replica.audit_gradient);
+  });
+  by_rank.resize(placement_.ranks());
+  for (Rank owner = 0; owner < placement_.ranks(); ++owner) {
+    if (is_owner(owner)) by_rank[owner] = audit_results_[placement_.along_ring(owner, distance)];
+  }
+}
+
+void Trainer::export_state(int state, FunctionRef<void(std::span<const float>)> sink) {
+  const Gpu holder = placement_.gpus().front();
+  std::vector<float> piece;
+  for (std::int64_t first = 0; first < plan_.layout.parameter_count; first += kStatePiece) {
+    piece.resize(std::min(kStatePiece, plan_.layout.parameter_count - first));
+    const auto bytes = std::as_writable_bytes(std::span(piece));
+    if (const auto& replica = replicas_.front()) {
+      replica->device().download(replica->states[state].slice(first, std::ssize(piece)), bytes);
+    }
+    if (holder != Transport::kLeader) machine_.transport.broadcast(bytes, holder);
+    if (machine_.transport.leads()) sink(piece);
+  }
+}
+
+void Trainer::import_state(int state, StateSource source) {
+  std::vector<float> piece;
+  for (const Parameter& parameter : plan_.layout.parameters) {
+    for (std::int64_t first = 0; first < parameter.count; first += kStatePiece) {
+      piece.resize(std::min(kStatePiece, parameter.count - first));
+      if (machine_.transport.leads()) source(parameter, first, piece);
+      machine_.transport.broadcast(std::as_writable_bytes(std::span(piece)), Transport::kLeader);
+      for_each_replica([&](Replica& replica, Rank /*rank*/) {
+        const Tensor target = parameter.in(replica.states[state]).slice(first, std::ssize(piece));
+        replica.device().upload(target, std::as_bytes(std::span(piece)));
+      });
+    }
+  }
+}
+
+double Trainer::held_out_loss(Replica& replica) const {
+  Device& device = replica.device();
+  const auto emit = [&](const OperationLabel& /*label*/, const Operation& operation) {
+    device.run(operation);
+  };
+  double total = 0;
+  for (std::int64_t batch = 0; batch < plan_.dataset.held_out_batches(); ++batch) {
+    plan_.dataset.held_out_batch(batch, replica.host_batch);
+    device.upload(replica.activations.batch, std::as_bytes(std::span(replica.host_batch)));
+    Gpt2(plan_.layout, replica.activations, replica.weights(), emit).forward(replica.loss());
+    total += device.read<float>(replica.loss());
+  }
+  return total / static_cast<double>(plan_.dataset.held_out_batches());
+}
+
+}  // namespace ringfault

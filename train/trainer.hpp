@@ -1,0 +1,98 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+#include "ringfault/core/thread_pool.hpp"
+#include "ringfault/net/ring.hpp"
+#include "ringfault/train/tap.hpp"
+
+namespace ringfault {
+
+// What a job runs on. None of it affects the bits on an exact back end.
+struct Machine {
+  const Backend& backend;
+  Transport& transport;
+  ThreadPool& pool;
+};
+
+// Data-parallel training in lockstep: each part of a step runs on all ranks before the next
+// begins. So any number of threads can serve any number of ranks, and every process of a job takes
+// the same decisions from the same gathered values. All processes make every call.
+class Trainer {
+ public:
+  using StateSource = FunctionRef<void(const Parameter&, std::int64_t first, std::span<float>)>;
+
+  // A job that cannot fit is an InputError.
+  static void check_memory(const TrainingPlan& plan, const Machine& machine);
+
+  // Starts at the state before step 1. `plan` must outlive the trainer.
+  Trainer(const TrainingPlan& plan, const Machine& machine);
+
+  const TrainingPlan& plan() const { return plan_; }
+  const Placement& placement() const { return placement_; }
+  Transport& transport() const { return machine_.transport; }
+  TapChain& taps() { return taps_; }
+
+  // Allocates nothing. Returns false if a tap ended the step early.
+  bool run_step(Step step);
+
+  // By rank: loss and reduced gradient of the last step that got past its all-reduce.
+  const std::vector<Readings>& readings() const { return readings_; }
+  // Whether `train.skip_nonfinite` held back any rank's update in that step.
+  bool skipped_update() const;
+  // By rank, at Stage::own_gradient. Computed once a step, however many ask.
+  const std::vector<Summary>& own_gradients();
+
+  // Computes the owners' micro-batches again, each `distance` nodes along the ring from its owner,
+  // with the weights there. Sets the owners' entries in `by_rank`.
+  void recompute(Step step, int distance, FunctionRef<bool(Rank)> is_owner,
+                 std::vector<Summary>& by_rank);
+
+  // For the replicas in this process, in parallel.
+  void for_each_replica(FunctionRef<void(Replica&, Rank)> action);
+
+  // Fills `by_rank` with measure(replica, rank) of all ranks, in every process.
+  template <class Value, class Measure>
+  void gather(std::vector<Value>& by_rank, const Measure& measure) {
+    static_assert(std::is_trivially_copyable_v<Value>);
+    by_rank.resize(placement_.ranks());
+    for_each_replica([&](Replica& replica, Rank rank) { by_rank[rank] = measure(replica, rank); });
+    machine_.transport.share(std::as_writable_bytes(std::span(by_rank)), placement_.gpus());
+  }
+
+  // Moves the node's ranks to a spare, which is returned. Their state must then be imported.
+  Node replace_node(Node node);
+
+  // Hands one of rank 0's Replica::states to the leader, piece by piece and in order.
+  void export_state(int state, FunctionRef<void(std::span<const float>)> sink);
+  // Sets that state on every replica to what `source` gives the leader.
+  void import_state(int state, StateSource source);
+
+  // The mean loss over the held-out batches. No tap sees this: it judges the weights, not the GPU.
+  double held_out_loss(Replica& replica) const;
+
+ private:
+  Work work_on(Rank holder, Step step) const;
+  void open_replica(Rank rank);
+  void run_pass(const Work& work);
+  bool skips_update(const Readings& readings) const;
+  void run_update(const Work& work);
+  bool passes_inspection(Stage stage, Step step);
+
+  const TrainingPlan& plan_;
+  Machine machine_;
+  Placement placement_;
+  Ring ring_;
+  TapChain taps_;
+  // By rank; null where another process hosts the rank.
+  std::vector<std::unique_ptr<Replica>> replicas_;
+  std::vector<RingMember> members_;
+  std::vector<Readings> readings_;
+  std::vector<Summary> own_gradients_, audit_results_;
+  bool own_gradients_known_ = false;
+};
+
+}  // namespace ringfault

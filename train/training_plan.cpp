@@ -1,0 +1,84 @@
+#include "ringfault/train/training_plan.hpp"
+
+#include <algorithm>
+
+namespace ringfault {
+namespace {
+
+constexpr Step kMostSteps = 1'000'000'000'000;
+
+template <class Action>
+auto about_weights(const Table& model, const Action& action) {
+  try {
+    return action();
+  } catch (const InputError& error) {
+    model.fail("weights", error.what());
+  }
+}
+
+CheckpointPlan read_checkpoint_plan(const Table& train) {
+  const CheckpointPlan usual;
+  return {.every = train.integer("checkpoint_every", usual.every, {1}),
+          .keep = train.integer("keep_checkpoints", usual.keep, {1, 500}),
+          .folder = train.path("checkpoint_dir"),
+          .origin = train.where("checkpoint_dir")};
+}
+
+// The key that is furthest above its default is the likeliest reason for a job that is too big.
+std::string size_origin_of(const Table& root, const ModelShape& shape, ClusterShape cluster) {
+  struct Growth {
+    const char* table;
+    const char* key;
+    std::int64_t factor;
+  };
+  const ModelShape usual;
+  const std::array<Growth, 7> growths{
+      {{"model", "width", shape.width * shape.width / (usual.width * usual.width)},
+       {"model", "layers", shape.layers / usual.layers},
+       {"model", "context", shape.context * shape.context / (usual.context * usual.context)},
+       {"model", "vocabulary", shape.vocabulary / usual.vocabulary},
+       {"train", "micro_batch", shape.micro_batch / usual.micro_batch},
+       {"cluster", "nodes", cluster.nodes / ClusterShape().nodes},
+       {"cluster", "gpus_per_node", cluster.gpus_per_node}}};
+  const Growth& most = *std::max_element(growths.begin(), growths.end(),
+                                         [](auto a, auto b) { return a.factor < b.factor; });
+  return root.table(most.table).where(most.key);
+}
+
+}  // namespace
+
+TrainingPlan TrainingPlan::read(const Table& root) {
+  const auto seed = static_cast<std::uint64_t>(root.integer("seed", 1, {}));
+  const Table cluster = root.table("cluster");
+  const Table model = root.table("model");
+  const Table data = root.table("data");
+  const Table train = root.table("train");
+  std::vector<std::string> notes;
+
+  const auto corpus = std::make_shared<const Corpus>(data, seed, notes);
+  std::shared_ptr<const WeightsFile> weights;
+  if (const auto path = model.path("weights")) {
+    weights = about_weights(model, [&] { return std::make_shared<const WeightsFile>(*path); });
+  }
+  const Layout layout(
+      read_model_shape(model, train, weights.get(), corpus->usual_vocabulary(), notes));
+  if (weights) about_weights(model, [&] { weights->check_against(layout); });
+
+  const ClusterShape cluster_shape = ClusterShape::read(cluster);
+  const Step steps = train.integer("steps", 200, {1, kMostSteps});
+  const std::int64_t bucket_bytes = train.size("bucket_size", "25MiB", {4, std::int64_t{1} << 40});
+  return {.seed = seed,
+          .cluster = cluster_shape,
+          .backend = read_backend_kind(cluster),
+          .layout = layout,
+          .weights = weights,
+          .dataset = Dataset(data, corpus, layout.shape, seed),
+          .steps = steps,
+          .optimizer = Optimizer(train, steps),
+          .bucket_elements = std::min(bucket_bytes / 4, layout.parameter_count),
+          .checkpoints = read_checkpoint_plan(train),
+          .size_origin = size_origin_of(root, layout.shape, cluster_shape),
+          .notes = std::move(notes)};
+}
+
+}  // namespace ringfault

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+
+#include "ringfault/kernels/backend.hpp"
+#include "ringfault/net/placement.hpp"
+#include "ringfault/train/data/dataset.hpp"
+#include "ringfault/train/model/layout.hpp"
+#include "ringfault/train/optimizer.hpp"
+#include "ringfault/train/state/weights_file.hpp"
+
+namespace ringfault {
+
+struct CheckpointPlan {
+  Step every = 20;
+  std::int64_t keep = 25;
+  std::optional<std::filesystem::path> folder;
+  // For messages about the folder.
+  std::string origin;
+};
+
+// What a scenario says about training: `seed`, [cluster], [model], [data] and [train].
+struct TrainingPlan {
+  // Opens the data and weights files and checks them, but loads nothing large.
+  static TrainingPlan read(const Table& root);
+
+  std::uint64_t seed;
+  ClusterShape cluster;
+  BackendKind backend;
+  Layout layout;
+  // Null if the weights are drawn from the seed.
+  std::shared_ptr<const WeightsFile> weights;
+  Dataset dataset;
+  Step steps;
+  Optimizer optimizer;
+  std::int64_t bucket_elements;
+  CheckpointPlan checkpoints;
+  // For messages about the job's size.
+  std::string size_origin;
+  // What was assumed where the input left room for doubt.
+  std::vector<std::string> notes;
+};
+
+}  // namespace ringfault
