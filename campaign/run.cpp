@@ -1,0 +1,159 @@
+#include "ringfault/campaign/run.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "ringfault/core/statistics.hpp"
+#include "ringfault/core/units.hpp"
+#include "ringfault/train/state/state_file.hpp"
+
+namespace ringfault {
+namespace {
+
+// The losses of the steps that stand. A rollback overwrites what it threw away.
+class LossHistory {
+ public:
+  void record(Step step, double loss) {
+    if (step == 1) first_ = loss;
+    recent_[step % kWindow] = {step, loss};
+  }
+
+  std::optional<double> first() const { return first_; }
+
+  std::optional<double> mean_up_to(Step last) const {
+    double total = 0;
+    int count = 0;
+    for (Step step = std::max<Step>(1, last - kWindow + 1); step <= last; ++step) {
+      if (recent_[step % kWindow].first != step) continue;
+      total += recent_[step % kWindow].second;
+      ++count;
+    }
+    return count == 0 ? std::nullopt : std::optional(total / count);
+  }
+
+ private:
+  static constexpr Step kWindow = 10;
+  std::optional<double> first_;
+  std::array<std::pair<Step, double>, kWindow> recent_{};
+};
+
+// The run itself: training with the injector next to the devices and the checks around both.
+class GuardedRun {
+ public:
+  GuardedRun(const RunPlan& plan, const Machine& machine, const RunOptions& options)
+      : plan_(plan),
+        options_(options),
+        checkpoints_(plan.training.checkpoints, options.overwrite, machine.transport.leads()),
+        trainer_(plan.training, machine),
+        injector_(plan.faults, plan.training),
+        recovery_(plan.recovery, plan.checks, trainer_, checkpoints_) {}
+
+  RunResult run() {
+    trainer_.taps().attach(injector_);
+    Monitor monitor(plan_.checks, trainer_, plan_.recovery.enabled ? Flow::end_step : Flow::go_on);
+    trainer_.taps().attach(monitor);
+    checkpoint(0);
+    while (result_.steps < plan_.training.steps && !result_.stop) {
+      const StepRecord record = run_step(result_.steps + 1, monitor);
+      for (RunObserver* observer : options_.observers) observer->on_step(record);
+    }
+    if (options_.save_weights) save_weights(trainer_, options_.weights_file);
+    result_.first_loss = losses_.first();
+    result_.final_loss = losses_.mean_up_to(result_.steps);
+    result_.seconds_per_step = seconds_.value();
+    result_.final_state = FinalState::of(trainer_);
+    result_.tallies = injector_.tallies();
+    result_.injections = injector_.injections();
+    return std::move(result_);
+  }
+
+ private:
+  StepRecord run_step(Step step, const Monitor& monitor) {
+    const Stopwatch watch;
+    StepRecord record{.step = step, .attempt = std::ssize(result_.recoveries)};
+    record.completed = trainer_.run_step(step);
+    record.seconds = watch.elapsed().count();
+    record.learning_rate = plan_.training.optimizer.schedule.learning_rate(step);
+    record.scores = monitor.scores();
+    record.injections = injector_.collect(trainer_);
+    record.alarms = monitor.alarms();
+    ++result_.steps_run;
+    result_.alarms.insert(result_.alarms.end(), record.alarms.begin(), record.alarms.end());
+    if (!record.completed) {
+      recover(record);
+      return record;
+    }
+    record.readings = trainer_.readings();
+    result_.steps = step;
+    result_.skipped_steps += trainer_.skipped_update() ? 1 : 0;
+    losses_.record(step, record.loss());
+    seconds_.add(record.seconds);
+    if (record.alarms.empty()) recovery_.window().record_clean(step, monitor);
+    checkpoint(step);
+    return record;
+  }
+
+  void recover(StepRecord& record) {
+    auto answer = recovery_.answer(record.alarms.front());
+    if (auto* rollback = std::get_if<Rollback>(&answer)) {
+      record.rollback = &result_.recoveries.emplace_back(std::move(*rollback));
+      result_.steps = record.rollback->resumed_from;
+    } else {
+      record.stop = &result_.stop.emplace(std::get<Stop>(std::move(answer)));
+    }
+  }
+
+  void checkpoint(Step step) {
+    const bool can_roll_back = plan_.recovery.enabled && !plan_.checks.empty();
+    if (!checkpoints_.due(step) || !(can_roll_back || plan_.training.checkpoints.folder)) return;
+    checkpoints_.save(trainer_, step);
+    checkpoints_.prune(can_roll_back ? recovery_.window().furthest_back(step) : step);
+  }
+
+  const RunPlan& plan_;
+  const RunOptions& options_;
+  Checkpoints checkpoints_;
+  Trainer trainer_;
+  Injector injector_;
+  Recovery recovery_;
+  LossHistory losses_;
+  StreamMedian seconds_;
+  RunResult result_;
+};
+
+FinalState run_fault_free(const TrainingPlan& plan, const Machine& machine,
+                          const RunOptions& options) {
+  Trainer trainer(plan, machine);
+  for (Step step = 1; step <= plan.steps; ++step) {
+    trainer.run_step(step);
+    for (RunObserver* observer : options.observers) observer->on_fault_free_step(step);
+  }
+  return FinalState::of(trainer);
+}
+
+// Otherwise this was the fault-free run. An alarm counts too, since the hardware may really be bad.
+bool was_disturbed(const RunResult& result) {
+  return !result.alarms.empty() ||
+         std::any_of(result.tallies.begin(), result.tallies.end(),
+                     [](const FaultTally& tally) { return tally.changed > 0; });
+}
+
+}  // namespace
+
+RunResult run(const RunPlan& plan, const Machine& machine, const RunOptions& options) {
+  Trainer::check_memory(plan.training, machine);
+  RunResult result = GuardedRun(plan, machine, options).run();
+  result.device = machine.backend.name();
+  result.device_description = machine.backend.description();
+  result.exact = machine.backend.exact();
+  if (result.stop || !result.final_state.finite) {
+    result.damage = Damage::fatal;
+  } else if (was_disturbed(result)) {
+    result.fault_free = run_fault_free(plan.training, machine, options);
+    result.damage = judge_damage(result.final_state, *result.fault_free, plan.damage_tolerance);
+  }
+  result.expectations = plan.expect.compare(result);
+  return result;
+}
+
+}  // namespace ringfault

@@ -1,0 +1,124 @@
+#include "ringfault/campaign/run_file.hpp"
+
+#include <fmt/format.h>
+
+#include <limits>
+
+#include "ringfault/campaign/run_json.hpp"
+#include "ringfault/core/text.hpp"
+
+namespace ringfault {
+namespace {
+
+constexpr std::int64_t kResultsVersion = 1;
+constexpr std::size_t kBufferedSteps = 1024;
+constexpr double kAbsent = std::numeric_limits<double>::quiet_NaN();
+
+// Writes one field of all rows as a dataset of a group.
+template <class Row>
+class Columns {
+ public:
+  Columns(Hdf5Writer& writer, std::string group, const std::vector<Row>& rows)
+      : writer_(writer), group_(std::move(group)), rows_(rows) {}
+
+  template <class Value, class Field>
+  void add(const char* name, const Field& field) {
+    std::vector<Value> values;
+    values.reserve(rows_.size());
+    for (const Row& row : rows_) values.push_back(std::invoke(field, row));
+    writer_.append(group_ + "/" + name, std::span<const Value>(values));
+  }
+
+ private:
+  Hdf5Writer& writer_;
+  std::string group_;
+  const std::vector<Row>& rows_;
+};
+
+template <class Items>
+std::string joined(const Items& items) {
+  return fmt::format("{}", fmt::join(items, ","));
+}
+
+}  // namespace
+
+RunFile::RunFile(const std::filesystem::path& path, Overwrite overwrite, const RunPlan& plan)
+    : plan_(plan), writer_(path, overwrite) {
+  writer_.attribute("format", "ringfault-results");
+  writer_.attribute("version", kResultsVersion);
+  writer_.attribute("kind", "run");
+  writer_.attribute("ringfault_version", RINGFAULT_VERSION);
+  writer_.text("scenario", plan.resolved_scenario);
+}
+
+void RunFile::on_step(const StepRecord& record) {
+  integers_["steps/step"].push_back(record.step);
+  integers_["steps/attempt"].push_back(record.attempt);
+  integers_["steps/completed"].push_back(record.completed ? 1 : 0);
+  reals_["steps/seconds"].push_back(record.seconds);
+  reals_["steps/learning_rate"].push_back(record.learning_rate);
+  reals_["steps/loss"].push_back(record.completed ? record.loss() : kAbsent);
+  std::vector<double>& losses = reals_by_rank_["steps/rank_loss"];
+  std::vector<double>& norms = reals_by_rank_["steps/grad_norm"];
+  for (Rank rank = 0; rank < plan_.training.cluster.ranks(); ++rank) {
+    losses.push_back(record.completed ? record.readings[rank].loss : kAbsent);
+    norms.push_back(record.completed ? record.readings[rank].gradient.norm() : kAbsent);
+  }
+  for (std::size_t i = 0; i < plan_.checks.size(); ++i) {
+    reals_["scores/" + plan_.checks[i].name].push_back(record.scores[i].value_or(kAbsent));
+  }
+  if (integers_["steps/step"].size() == kBufferedSteps) flush_series();
+}
+
+void RunFile::flush_series() {
+  const auto flush = [&](auto& datasets, auto... row_width) {
+    for (auto& [name, values] : datasets) {
+      writer_.append(name, std::span(std::as_const(values)), row_width...);
+      values.clear();
+    }
+  };
+  flush(integers_);
+  flush(reals_);
+  flush(reals_by_rank_, plan_.training.cluster.ranks());
+}
+
+void RunFile::write_injections(const RunResult& result) {
+  const auto fault = [&](const Injection& row) -> const Fault& { return plan_.faults[row.fault]; };
+  Columns table(writer_, "injections", result.injections);
+  table.add<std::int64_t>("fault", &Injection::fault);
+  table.add<std::int64_t>("step", &Injection::step);
+  table.add<std::int64_t>("rank", [&](const auto& row) { return fault(row).rank; });
+  table.add<std::int64_t>("node", [](const auto& row) { return row.gpu.node; });
+  table.add<std::int64_t>("audit_of", [](const auto& row) { return row.audit ? row.work_of : -1; });
+  table.add<std::string>("site", [&](const auto& row) { return name_of(fault(row).target.site); });
+  table.add<std::string>("tensor", [&](const auto& row) { return fault(row).target.name; });
+  table.add<std::int64_t>("index", [](const auto& row) { return row.element.index; });
+  table.add<double>("before", [](const auto& row) { return row.element.before; });
+  table.add<double>("after", [](const auto& row) { return row.element.after; });
+}
+
+void RunFile::write_alarms_and_recoveries(const RunResult& result) {
+  Columns alarms(writer_, "alarms", result.alarms);
+  alarms.add<std::int64_t>("step", &Alarm::step);
+  alarms.add<std::string>("check", &Alarm::check);
+  alarms.add<std::string>("ranks", [](const auto& row) { return joined(row.finding.blame.ranks); });
+  alarms.add<std::string>("nodes", [](const auto& row) { return joined(row.nodes); });
+
+  Columns recoveries(writer_, "recoveries", result.recoveries);
+  recoveries.add<std::int64_t>("step", &Rollback::step);
+  recoveries.add<std::string>("nodes", [](const auto& row) { return joined(row.nodes); });
+  recoveries.add<std::int64_t>("resumed_from", &Rollback::resumed_from);
+}
+
+void RunFile::commit(const RunResult& result) {
+  flush_series();
+  write_injections(result);
+  write_alarms_and_recoveries(result);
+  writer_.attribute("device", result.device);
+  writer_.attribute("damage", name_of(result.damage));
+  writer_.attribute("fingerprint", hex(result.final_state.fingerprint));
+  writer_.text("summary", to_json(plan_, result));
+  writer_.commit();
+}
+
+}  // namespace ringfault

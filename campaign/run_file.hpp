@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+
+#include "ringfault/campaign/run_plan.hpp"
+#include "ringfault/core/store/hdf5.hpp"
+
+namespace ringfault {
+
+// A run's results file, laid out as docs/output.md says. The series go to disk as the run goes.
+class RunFile final : public RunObserver {
+ public:
+  RunFile(const std::filesystem::path& path, Overwrite overwrite, const RunPlan& plan);
+
+  void on_step(const StepRecord& record) override;
+  void commit(const RunResult& result);
+
+ private:
+  void flush_series();
+  void write_injections(const RunResult& result);
+  void write_alarms_and_recoveries(const RunResult& result);
+
+  const RunPlan& plan_;
+  Hdf5Writer writer_;
+  // The rows not yet written, by dataset.
+  std::map<std::string, std::vector<std::int64_t>> integers_;
+  std::map<std::string, std::vector<double>> reals_, reals_by_rank_;
+};
+
+}  // namespace ringfault

@@ -1,0 +1,129 @@
+#include "ringfault/campaign/run_json.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+
+#include "ringfault/core/text.hpp"
+
+namespace ringfault {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json number(std::optional<double> value) {
+  if (!value) return nullptr;
+  if (std::isfinite(*value)) return *value;
+  if (std::isnan(*value)) return "nan";
+  return *value > 0 ? "inf" : "-inf";
+}
+
+Json state_of(const Target& target) {
+  return target.state_name.empty() ? Json() : Json(target.state_name);
+}
+
+template <class Items, class Convert>
+Json list_of(const Items& items, const Convert& convert) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(convert(item));
+  return list;
+}
+
+Json faults_of(const RunPlan& plan, const RunResult& result) {
+  std::size_t index = 0;
+  return list_of(plan.faults, [&](const Fault& fault) {
+    const FaultTally& tally = result.tallies[index++];
+    return Json{{"step", fault.trigger.start()},      {"rank", fault.rank},
+                {"site", name_of(fault.target.site)}, {"tensor", fault.target.name},
+                {"state", state_of(fault.target)},    {"status", name_of(status_of(tally))},
+                {"firings", tally.firings},           {"elements", tally.elements},
+                {"changed", tally.changed},           {"unlisted", tally.elements - tally.listed}};
+  });
+}
+
+Json injections_of(const RunPlan& plan, const RunResult& result) {
+  return list_of(result.injections, [&](const Injection& injection) {
+    const Fault& fault = plan.faults[injection.fault];
+    return Json{{"step", injection.step},
+                {"rank", fault.rank},
+                {"site", name_of(fault.target.site)},
+                {"tensor", fault.target.name},
+                {"index", injection.element.index},
+                {"before", number(injection.element.before)},
+                {"after", number(injection.element.after)},
+                {"changed", injection.element.changed()},
+                {"fault", injection.fault},
+                {"node", injection.gpu.node},
+                {"audit_of", injection.audit ? Json(injection.work_of) : Json()}};
+  });
+}
+
+Json json_of_alarm(const Alarm& alarm) {
+  return {{"step", alarm.step},
+          {"check", alarm.check},
+          {"ranks", alarm.finding.blame.ranks},
+          {"nodes", alarm.nodes},
+          {"kind", alarm.finding.kind},
+          {"tensors", alarm.finding.tensors},
+          {"evidence", alarm.finding.evidence},
+          {"reason", alarm.finding.blame.reason}};
+}
+
+Json json_of_rollback(const Rollback& rollback) {
+  return {{"step", rollback.step},
+          {"nodes", rollback.nodes},
+          {"resumed_from", rollback.resumed_from},
+          {"spares", rollback.spares},
+          {"suspect_from", rollback.suspect_from}};
+}
+
+Json json_of_stop(const Stop& stop) {
+  return {{"step", stop.step},
+          {"cause", stop.cause == Stop::Cause::out_of_spares ? "out_of_spares" : "out_of_retries"},
+          {"reason", stop.reason}};
+}
+
+Json json_of_expectation(const Expectation& expectation) {
+  return {{"key", expectation.key},
+          {"expected", expectation.expected},
+          {"actual", expectation.actual},
+          {"met", expectation.met()}};
+}
+
+Json json_of_fault_free(const FinalState& state) {
+  return {{"fingerprint", hex(state.fingerprint)},
+          {"optimizer_fingerprint", hex(state.optimizer_fingerprint)},
+          {"held_out_loss", number(state.held_out_loss)}};
+}
+
+}  // namespace
+
+std::string to_json(const RunPlan& plan, const RunResult& result) {
+  const FinalState& state = result.final_state;
+  Json json{{"device", result.device},
+            {"exact", result.exact},
+            {"parameters", plan.training.layout.parameter_count},
+            {"steps", result.steps},
+            {"steps_run", result.steps_run},
+            {"skipped_steps", result.skipped_steps},
+            {"first_loss", number(result.first_loss)},
+            {"final_loss", number(result.final_loss)},
+            {"held_out_loss", number(state.held_out_loss)},
+            {"seconds_per_step", number(result.seconds_per_step)},
+            {"fingerprint", hex(state.fingerprint)},
+            {"optimizer_fingerprint", hex(state.optimizer_fingerprint)},
+            {"replicas_agree", state.replicas_agree},
+            {"damage", name_of(result.damage)},
+            {"fault_free", result.fault_free ? json_of_fault_free(*result.fault_free) : Json()},
+            {"stopped", result.stop ? json_of_stop(*result.stop) : Json()},
+            {"notes", plan.training.notes}};
+  json["expect"] = list_of(result.expectations, json_of_expectation);
+  json["faults"] = faults_of(plan, result);
+  json["recoveries"] = list_of(result.recoveries, json_of_rollback);
+  json["alarms"] = list_of(result.alarms, json_of_alarm);
+  json["injections"] = injections_of(plan, result);
+  // A file's name need not be UTF-8.
+  return json.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace ringfault

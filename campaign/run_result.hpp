@@ -1,0 +1,87 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ringfault/campaign/damage.hpp"
+#include "ringfault/inject/injector.hpp"
+#include "ringfault/recover/recovery.hpp"
+
+namespace ringfault {
+
+enum class FaultStatus : std::uint8_t { never_fired, changed_nothing, changed };
+
+FaultStatus status_of(const FaultTally& tally);
+std::string name_of(FaultStatus status);
+
+// One key of [expect], with both sides as a scenario would write them.
+struct Expectation {
+  std::string key;
+  std::string expected;
+  std::string actual;
+
+  bool met() const { return expected == actual; }
+};
+
+struct RunResult {
+  std::string device;
+  std::string device_description;
+  bool exact = true;
+
+  // How far the run got: the scenario's steps, unless it stopped.
+  Step steps = 0;
+  // With those that a rollback threw away or an alarm ended.
+  std::int64_t steps_run = 0;
+  std::int64_t skipped_steps = 0;
+  // Empty if no step was completed.
+  std::optional<double> first_loss, final_loss, seconds_per_step;
+
+  FinalState final_state;
+  // Empty where nothing called for the fault-free run, or the verdict could not depend on it.
+  std::optional<FinalState> fault_free;
+  Damage damage = Damage::none;
+
+  // By fault.
+  std::vector<FaultTally> tallies;
+  std::vector<Injection> injections;
+  std::vector<Alarm> alarms;
+  std::vector<Rollback> recoveries;
+  std::optional<Stop> stop;
+  std::vector<Expectation> expectations;
+
+  bool meets_expectations() const;
+};
+
+// One execution of a step, and what followed from it. It points into the run's own state.
+struct StepRecord {
+  Step step = 0;
+  // Rollbacks so far.
+  std::int64_t attempt = 0;
+  // False if an alarm ended it. Then `readings` is empty.
+  bool completed = true;
+  double seconds = 0;
+  double learning_rate = 0;
+  std::span<const Readings> readings;
+  std::span<const std::optional<double>> scores;
+  std::span<const Injection> injections;
+  std::span<const Alarm> alarms;
+  const Rollback* rollback = nullptr;
+  const Stop* stop = nullptr;
+
+  // The mean over the ranks.
+  double loss() const;
+};
+
+class RunObserver {
+ public:
+  RunObserver() = default;
+  RunObserver(const RunObserver&) = delete;
+  RunObserver& operator=(const RunObserver&) = delete;
+  virtual ~RunObserver() = default;
+
+  virtual void on_step(const StepRecord& record) = 0;
+  virtual void on_fault_free_step(Step /*step*/) {}
+};
+
+}  // namespace ringfault

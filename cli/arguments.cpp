@@ -1,0 +1,84 @@
+#include "ringfault/cli/arguments.hpp"
+
+#include <boost/program_options/parsers.hpp>
+#include <fmt/core.h>
+
+#include <sstream>
+
+#include "ringfault/core/error.hpp"
+#include "ringfault/core/host.hpp"
+#include "ringfault/core/text.hpp"
+
+namespace ringfault::cli {
+
+namespace po = boost::program_options;
+
+Arguments::Arguments(Help help) : help_(help) {
+  options_.add_options()("help,h", "show this text");
+  options_.add_options()("json", "print one JSON object and nothing else");
+}
+
+void Arguments::add_scenario_flags() {
+  options_.add_options()("set", po::value<std::vector<std::string>>()->value_name("KEY=VALUE"),
+                         "change one key of the scenario; may be repeated");
+  options_.add_options()("threads", po::value<int>()->value_name("N"),
+                         "threads to use (default: all cores); the result is the same");
+  add_option("out", "FILE.h5", "write the results as HDF5");
+  options_.add_options()("force", "overwrite results that exist");
+}
+
+void Arguments::add_option(const char* name, const char* value_name, const char* meaning) {
+  options_.add_options()(name, po::value<std::string>()->value_name(value_name), meaning);
+}
+
+bool Arguments::parse(const std::vector<std::string>& words) {
+  try {
+    // An abbreviation that works today could become ambiguous with the next flag.
+    const int style =
+        po::command_line_style::default_style & ~po::command_line_style::allow_guessing;
+    const po::parsed_options parsed =
+        po::command_line_parser(words).options(options_).style(style).run();
+    po::store(parsed, values_);
+    operands_ = po::collect_unrecognized(parsed.options, po::include_positional);
+  } catch (const po::unknown_option& error) {
+    std::vector<std::string> flags;
+    for (const auto& option : options_.options()) flags.push_back("--" + option->long_name());
+    const auto guess = nearest(error.get_option_name(), flags);
+    fail(error.what() + (guess ? fmt::format("; did you mean '{}'?", *guess) : ""));
+  } catch (const po::error& error) {
+    fail(error.what());
+  }
+  if (!has("help")) return true;
+  std::ostringstream options;
+  options << options_;
+  fmt::print("Usage: ringfault {} {}[options]\n\n{}\n\n{}\nExamples:\n{}", help_.command,
+             help_.operands, help_.job, options.str(), help_.examples);
+  return false;
+}
+
+std::optional<std::string> Arguments::text(const char* option) const {
+  return has(option) ? std::optional(values_[option].as<std::string>()) : std::nullopt;
+}
+
+Document Arguments::scenario() const {
+  if (operands_.size() != 1)
+    fail(fmt::format("expected one scenario file, not {}", operands_.size()));
+  Document document = Document::load(operands_.front());
+  if (has("set")) {
+    for (const auto& change : values_["set"].as<std::vector<std::string>>()) document.set(change);
+  }
+  return document;
+}
+
+int Arguments::threads() const {
+  if (!has("threads")) return usable_cores();
+  const int threads = values_["threads"].as<int>();
+  if (threads < 1) fail("--threads must be 1 or more");
+  return threads;
+}
+
+void Arguments::fail(const std::string& cause) const {
+  throw InputError(fmt::format("{}\nSee 'ringfault {} --help'.", cause, help_.command));
+}
+
+}  // namespace ringfault::cli

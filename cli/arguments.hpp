@@ -1,0 +1,52 @@
+#pragma once
+
+#include <boost/program_options/options_description.hpp>
+#include <boost/program_options/variables_map.hpp>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ringfault/core/output_file.hpp"
+#include "ringfault/core/scenario/document.hpp"
+
+namespace ringfault::cli {
+
+// A command's words. The flags that commands share are defined here, so that they stay alike.
+class Arguments {
+ public:
+  struct Help {
+    const char* command;
+    const char* operands;
+    const char* job;
+    const char* examples;
+  };
+
+  explicit Arguments(Help help);
+
+  // --set, --threads, --out and --force.
+  void add_scenario_flags();
+  void add_option(const char* name, const char* value_name, const char* meaning);
+
+  // Returns false if it printed the help. Throws InputError.
+  bool parse(const std::vector<std::string>& words);
+
+  bool has(const char* flag) const { return values_.count(flag) > 0; }
+  std::optional<std::string> text(const char* option) const;
+  const std::vector<std::string>& operands() const { return operands_; }
+
+  // The one operand, with every --set applied.
+  Document scenario() const;
+  int threads() const;
+  Overwrite overwrite() const { return has("force") ? Overwrite::allow : Overwrite::refuse; }
+
+  [[noreturn]] void fail(const std::string& cause) const;
+
+ private:
+  Help help_;
+  boost::program_options::options_description options_{"Options", 100};
+  boost::program_options::variables_map values_;
+  std::vector<std::string> operands_;
+};
+
+}  // namespace ringfault::cli

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace ringfault::cli {
+
+enum class ExitStatus : std::uint8_t { ran = 0, failed = 1, bad_input = 2, could_not_run = 3 };
+
+// Each takes the words after its own name.
+ExitStatus run_command(const std::vector<std::string>& words);
+
+}  // namespace ringfault::cli

@@ -1,0 +1,93 @@
+#include <fmt/core.h>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <new>
+
+#include "ringfault/cli/commands.hpp"
+#include "ringfault/cli/interrupt.hpp"
+#include "ringfault/core/error.hpp"
+#include "ringfault/core/file.hpp"
+#include "ringfault/core/text.hpp"
+
+namespace ringfault::cli {
+namespace {
+
+struct Command {
+  const char* name;
+  const char* job;
+  ExitStatus (*run)(const std::vector<std::string>&);
+};
+
+constexpr std::array kCommands{
+    Command{"run", "one training run with its faults, checks and recovery", run_command},
+};
+
+void print_usage(std::FILE* stream) {
+  fmt::print(stream,
+             "ringfault corrupts data-parallel training on purpose, and shows what the checks "
+             "catch.\n\nUsage: ringfault COMMAND [options]\n\nCommands:\n");
+  for (const Command& command : kCommands) {
+    fmt::print(stream, "  {:<10}{}\n", command.name, command.job);
+  }
+  fmt::print(stream,
+             "\nExample:\n  ringfault run scenarios/bad-gpu.toml\n\n"
+             "'ringfault COMMAND --help' lists a command's options.\n");
+}
+
+ExitStatus dispatch(const std::vector<std::string>& words) {
+  if (words.empty()) {
+    print_usage(stderr);
+    return ExitStatus::bad_input;
+  }
+  const std::string& name = words.front();
+  if (name == "--help" || name == "-h" || name == "help") {
+    print_usage(stdout);
+    return ExitStatus::ran;
+  }
+  if (name == "--version") {
+    fmt::print("ringfault {}\n", RINGFAULT_VERSION);
+    return ExitStatus::ran;
+  }
+  std::vector<std::string> names;
+  for (const Command& command : kCommands) {
+    if (name == command.name) return command.run({words.begin() + 1, words.end()});
+    names.emplace_back(command.name);
+  }
+  const auto guess = nearest(name, names);
+  throw InputError(fmt::format(
+      "unknown command '{}'; {}", name,
+      guess ? fmt::format("did you mean '{}'?", *guess) : "'ringfault --help' lists the commands"));
+}
+
+ExitStatus report(const char* message, ExitStatus status) {
+  std::fflush(stdout);
+  std::fprintf(stderr, "ringfault: %s\n", printable(message).c_str());
+  return status;
+}
+
+ExitStatus run_and_report(const std::vector<std::string>& words) {
+  try {
+    const ExitStatus status = dispatch(words);
+    if (std::fflush(stdout) != 0) throw RunError(system_failure("standard output", "write"));
+    return status;
+  } catch (const InputError& error) {
+    return report(error.what(), ExitStatus::bad_input);
+  } catch (const std::bad_alloc&) {
+    return report("out of memory", ExitStatus::could_not_run);
+  } catch (const std::exception& error) {
+    return report(error.what(), ExitStatus::could_not_run);
+  }
+}
+
+}  // namespace
+}  // namespace ringfault::cli
+
+int main(int argc, char** argv) {
+  // A file that passes its size limit is then an error with a message, like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
+  const auto status = ringfault::cli::run_and_report({argv + 1, argv + argc});
+  ringfault::cli::die_of_pending_interrupt();
+  return static_cast<int>(status);
+}

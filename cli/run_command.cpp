@@ -1,0 +1,94 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "ringfault/campaign/run.hpp"
+#include "ringfault/campaign/run_file.hpp"
+#include "ringfault/campaign/run_json.hpp"
+#include "ringfault/cli/arguments.hpp"
+#include "ringfault/cli/commands.hpp"
+#include "ringfault/cli/interrupt.hpp"
+#include "ringfault/cli/timeline.hpp"
+#include "ringfault/cli/verdict.hpp"
+#include "ringfault/core/text.hpp"
+#include "ringfault/net/thread_transport.hpp"
+
+namespace ringfault::cli {
+namespace {
+
+constexpr Arguments::Help kRunHelp{
+    "run", "SCENARIO ",
+    "Trains the scenario's model with its faults, checks and recovery, and compares the end with\n"
+    "the fault-free run.",
+    "  ringfault run scenarios/bad-gpu.toml\n"
+    "  ringfault run scenarios/bad-gpu.toml --set data.path=corpus.txt --set faults.0.bit=3\n"
+    "  ringfault run scenarios/bad-gpu.toml --json --out run.h5\n"};
+
+// The files that --out and --save-weights name, opened before the work starts.
+struct Outputs {
+  Outputs(const Arguments& arguments, const RunPlan& plan) {
+    const auto results_path = arguments.text("out");
+    const auto weights_path = arguments.text("save-weights");
+    if (results_path && weights_path && !results_path->empty() && !weights_path->empty() &&
+        std::filesystem::absolute(*results_path).lexically_normal() ==
+            std::filesystem::absolute(*weights_path).lexically_normal()) {
+      arguments.fail("--out and --save-weights name the same file");
+    }
+    if (results_path) results.emplace(*results_path, arguments.overwrite(), plan);
+    if (weights_path) weights.emplace(*weights_path, arguments.overwrite());
+  }
+
+  std::optional<RunFile> results;
+  std::optional<OutputFile> weights;
+};
+
+void report_result(const Arguments& arguments, const RunPlan& plan, const RunResult& result) {
+  if (arguments.has("json")) {
+    fmt::print("{}\n", to_json(plan, result));
+  } else {
+    print_verdict(plan, result);
+  }
+  std::fflush(stdout);
+  for (const Expectation& expectation : result.expectations) {
+    if (expectation.met()) continue;
+    fmt::print(stderr, "ringfault: {}: expect.{} is not met: expected {}, got {}\n",
+               printable(arguments.operands().front()), expectation.key, expectation.expected,
+               expectation.actual);
+  }
+}
+
+}  // namespace
+
+ExitStatus run_command(const std::vector<std::string>& words) {
+  Arguments arguments(kRunHelp);
+  arguments.add_scenario_flags();
+  arguments.add_option("save-weights", "FILE", "write rank 0's final weights as safetensors");
+  if (!arguments.parse(words)) return ExitStatus::ran;
+  Document scenario = arguments.scenario();
+  const RunPlan plan = RunPlan::read(scenario);
+  for (const std::string& note : plan.training.notes) {
+    fmt::print(stderr, "ringfault: note: {}\n", printable(note));
+  }
+
+  const std::unique_ptr<Backend> backend = open_backend(plan.training.backend);
+  ThreadPool pool(std::min(arguments.threads(), plan.training.cluster.ranks()));
+  ThreadTransport transport(pool);
+  InterruptWatch interrupts;
+  Outputs outputs(arguments, plan);
+  Timeline timeline(plan, backend->description(), !arguments.has("json"));
+  RunOptions options{.observers = {&timeline, &interrupts},
+                     .overwrite = arguments.overwrite(),
+                     .save_weights = arguments.has("save-weights"),
+                     .weights_file = outputs.weights ? &outputs.weights->file() : nullptr};
+  if (outputs.results) options.observers.push_back(&*outputs.results);
+
+  const RunResult result = run(plan, {*backend, transport, pool}, options);
+  timeline.finish();
+  if (outputs.weights) outputs.weights->commit();
+  if (outputs.results) outputs.results->commit(result);
+  report_result(arguments, plan, result);
+  return result.meets_expectations() ? ExitStatus::ran : ExitStatus::failed;
+}
+
+}  // namespace ringfault::cli

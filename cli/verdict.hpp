@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ringfault/campaign/run_plan.hpp"
+
+namespace ringfault::cli {
+
+// The end of the timeline: what each fault did, the damage, and whether [expect] was met.
+void print_verdict(const RunPlan& plan, const RunResult& result);
+
+}  // namespace ringfault::cli

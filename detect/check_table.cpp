@@ -1,0 +1,42 @@
+#include "ringfault/detect/check_table.hpp"
+
+#include <array>
+
+namespace ringfault {
+namespace {
+
+struct CheckRow {
+  const char* name;
+  Step every;
+  bool usual;
+  MakeCheck (*read)(const Table&);
+};
+
+constexpr std::array kChecks{
+    CheckRow{"nonfinite", 1, true, read_nonfinite_check},
+    CheckRow{"replay", 10, true, read_replay_check},
+    CheckRow{"fingerprint", 10, true, read_fingerprint_check},
+};
+
+}  // namespace
+
+std::vector<CheckPlan> read_checks(const Table& root) {
+  const bool chosen = root.has("checks");
+  const Table checks = root.table("checks");
+  std::vector<CheckPlan> plans;
+  for (const CheckRow& row : kChecks) {
+    if (!(chosen ? checks.has(row.name) : row.usual)) continue;
+    const Table settings = checks.table(row.name);
+    plans.push_back({row.name, settings.integer("every", row.every, {1}), row.read(settings)});
+  }
+  return plans;
+}
+
+std::vector<std::string> check_names() {
+  std::vector<std::string> names;
+  names.reserve(kChecks.size());
+  for (const CheckRow& row : kChecks) names.emplace_back(row.name);
+  return names;
+}
+
+}  // namespace ringfault

@@ -1,0 +1,36 @@
+#include "ringfault/detect/monitor.hpp"
+
+#include <algorithm>
+
+namespace ringfault {
+
+Monitor::Monitor(const std::vector<CheckPlan>& plans, Trainer& trainer, Flow on_alarm)
+    : plans_(plans), on_alarm_(on_alarm), scores_(plans.size()) {
+  for (const CheckPlan& plan : plans) checks_.push_back(plan.make(trainer));
+}
+
+void Monitor::begin_step(Step /*step*/) {
+  std::fill(scores_.begin(), scores_.end(), std::nullopt);
+  alarms_.clear();
+}
+
+Flow Monitor::inspect(Stage stage, Step step, Trainer& trainer) {
+  for (std::size_t i = 0; i < checks_.size(); ++i) {
+    if (step % plans_[i].every != 0) continue;
+    const std::optional<Inspection> inspection = checks_[i]->inspect(stage, step);
+    if (!inspection) continue;
+    scores_[i] = std::max(scores_[i].value_or(inspection->score), inspection->score);
+    if (!inspection->finding || has_alarmed(plans_[i].name)) continue;
+    alarms_.push_back({step, plans_[i].name, *inspection->finding,
+                       trainer.placement().nodes_of(inspection->finding->blame.ranks)});
+    if (on_alarm_ == Flow::end_step) return Flow::end_step;
+  }
+  return Flow::go_on;
+}
+
+bool Monitor::has_alarmed(const std::string& check) const {
+  return std::any_of(alarms_.begin(), alarms_.end(),
+                     [&](const Alarm& alarm) { return alarm.check == check; });
+}
+
+}  // namespace ringfault

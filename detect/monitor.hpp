@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ringfault/detect/check.hpp"
+
+namespace ringfault {
+
+struct Alarm {
+  Step step = 0;
+  std::string check;
+  Finding finding;
+  // Where the blamed ranks were at the time.
+  std::vector<Node> nodes;
+};
+
+// Runs the checks that are due, and holds the current step's scores and alarms.
+class Monitor final : public Tap {
+ public:
+  // `on_alarm` is what the step does after an alarm. `plans` must outlive the monitor.
+  Monitor(const std::vector<CheckPlan>& plans, Trainer& trainer, Flow on_alarm);
+
+  void begin_step(Step step) override;
+  Flow inspect(Stage stage, Step step, Trainer& trainer) override;
+
+  // In the order of the plans; empty where a check did not run.
+  const std::vector<std::optional<double>>& scores() const { return scores_; }
+  // At most one per check.
+  const std::vector<Alarm>& alarms() const { return alarms_; }
+
+ private:
+  bool has_alarmed(const std::string& check) const;
+
+  const std::vector<CheckPlan>& plans_;
+  Flow on_alarm_;
+  std::vector<std::unique_ptr<Check>> checks_;
+  std::vector<std::optional<double>> scores_;
+  std::vector<Alarm> alarms_;
+};
+
+}  // namespace ringfault

@@ -1,0 +1,3 @@
+ringfault_layer(inject
+  SOURCES bit_faults.cpp corruption.cpp fault.cpp injector.cpp target.cpp trigger.cpp
+  USES train)

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "ringfault/inject/fault.hpp"
+#include "ringfault/train/trainer.hpp"
+
+namespace ringfault {
+
+// One element that a fault hit.
+struct Injection {
+  // Into the list of faults.
+  int fault = 0;
+  Step step = 0;
+  Gpu gpu;
+  // Whose work it was: in an audit, not that of the rank on `gpu`.
+  Rank work_of = 0;
+  bool audit = false;
+  ElementChange element;
+};
+
+// What a fault did in a run. Unlike the list of injections, these counts have no limit.
+struct FaultTally {
+  std::int64_t firings = 0;
+  std::int64_t elements = 0;
+  std::int64_t changed = 0;
+  std::int64_t listed = 0;
+};
+
+// Makes the faults happen. Attach it first, so that other taps see faulty devices.
+class Injector final : public Tap {
+ public:
+  Injector(std::vector<Fault> faults, const TrainingPlan& plan);
+
+  void begin_step(Step step) override;
+  void begin_work(const Work& work) override;
+  void pass(const Work& work, Tensor gradient, Next next) override;
+  void operation(const Work& work, const OperationLabel& label, const Operation& operation,
+                 NextOperation next) override;
+  void reduced(const Work& work) override;
+
+  // After each step, in every process: gathers what happened, and returns the new injections.
+  std::span<const Injection> collect(Trainer& trainer);
+
+  const std::vector<Fault>& faults() const { return faults_; }
+  const std::vector<FaultTally>& tallies() const { return tallies_; }
+  const std::vector<Injection>& injections() const { return injections_; }
+
+ private:
+  struct Firing {
+    int fault;
+    std::int64_t changed;
+  };
+  // What one rank's GPU has done since the last collect().
+  struct Pending {
+    std::vector<Firing> firings;
+    std::vector<Injection> injections;
+  };
+  struct PendingSize {
+    std::size_t firings, injections;
+  };
+
+  void strike(const Work& work, Site site, FunctionRef<Tensor(const Target&)> locate);
+  void fire(int index, const Work& work, Tensor tensor, std::int64_t occasion);
+
+  const Layout& layout_;
+  std::vector<Fault> faults_;
+  // For a software fault, this step's occasion if it fires: all GPUs must agree on it.
+  std::vector<std::optional<std::int64_t>> software_occasions_;
+  std::vector<Pending> pending_;
+  std::vector<PendingSize> pending_sizes_;
+  std::vector<FaultTally> tallies_;
+  std::vector<Injection> injections_;
+};
+
+}  // namespace ringfault

@@ -1,0 +1,34 @@
+#include "ringfault/inject/trigger.hpp"
+
+#include <fmt/core.h>
+
+namespace ringfault {
+
+Trigger::Trigger(const Table& fault, Step start, RandomStream random)
+    : start_(start),
+      random_(random),
+      lifetime_(static_cast<Lifetime>(
+          fault.choice("lifetime", "once", {"once", "intermittent", "permanent"}))) {
+  if (lifetime_ == Lifetime::intermittent) {
+    probability_ = fault.number("probability", 0.1, {0, 1});
+  } else {
+    fault.forbid("probability", "needs lifetime = \"intermittent\"");
+  }
+}
+
+std::string Trigger::description() const {
+  if (lifetime_ == Lifetime::intermittent) {
+    return fmt::format("intermittent, probability {}", probability_);
+  }
+  return lifetime_ == Lifetime::once ? "once" : "permanent";
+}
+
+std::optional<std::int64_t> Trigger::next_occasion(Step step) {
+  const std::int64_t occasion = occasions_++;
+  const bool fires = lifetime_ == Lifetime::once
+                         ? step >= start_ && !spent_
+                         : started_ && random_.uniform({.index = occasion}) < probability_;
+  return fires ? std::optional(occasion) : std::nullopt;
+}
+
+}  // namespace ringfault

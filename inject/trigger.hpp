@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "ringfault/core/random.hpp"
+#include "ringfault/core/scenario/table.hpp"
+
+namespace ringfault {
+
+// When a fault fires. It counts occasions and not steps, so a rollback does not wind it back.
+class Trigger {
+ public:
+  // Reads `lifetime` and `probability`.
+  Trigger(const Table& fault, Step start, RandomStream random);
+
+  Step start() const { return start_; }
+  std::string description() const;
+
+  // Once training has reached the start, a device stays bad at every step, earlier ones too.
+  void reach(Step step) { started_ = started_ || step >= start_; }
+  bool started() const { return started_; }
+
+  // Counts one occasion, and returns its number if the fault fires on it.
+  std::optional<std::int64_t> next_occasion(Step step);
+  // Tells it that the fault did fire.
+  void spend() { spent_ = true; }
+
+ private:
+  enum class Lifetime : std::uint8_t { once, intermittent, permanent };
+
+  Step start_;
+  RandomStream random_;
+  Lifetime lifetime_;
+  double probability_ = 1;
+  std::int64_t occasions_ = 0;
+  bool started_ = false;
+  bool spent_ = false;
+};
+
+}  // namespace ringfault

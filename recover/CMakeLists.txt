@@ -1,0 +1,1 @@
+ringfault_layer(recover SOURCES recovery.cpp suspect_window.cpp USES detect)
