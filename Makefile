@@ -1,0 +1,46 @@
+# A thin layer over CMakePresets.json. Every target first installs what it lacks, and says so.
+VENV ?= .venv
+PYTHON = $(VENV)/bin/python
+JOBS ?= $(shell nproc)
+
+.PHONY: all demo test test-all sanitize lint format bench clean configure python
+.NOTPARALLEL:
+
+all: configure
+	cmake --build --preset release --target ringfault
+
+demo: all
+	build/ringfault run scenarios/bad-gpu.toml
+
+test: configure
+	cmake --build --preset release
+	ctest --preset release -j $(JOBS)
+
+test-all: test python
+	$(PYTHON) -m pytest
+
+sanitize: configure
+	cmake --preset sanitize $(CMAKE_FLAGS)
+	cmake --build --preset sanitize --target ringfault ringfault_tests
+	ctest --preset sanitize -j $(JOBS)
+
+lint: configure python
+	scripts/lint $(VENV)
+
+format: python
+	scripts/lint $(VENV) --fix
+
+bench: configure python
+	cmake --build --preset release --target ringfault fingerprint_bench
+	$(PYTHON) bench/main.py
+
+clean:
+	rm -rf build
+
+configure:
+	@scripts/install-packages build
+	cmake --preset release $(CMAKE_FLAGS) --log-level=WARNING
+
+python:
+	@scripts/install-packages python
+	@scripts/install-python $(VENV)

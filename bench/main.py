@@ -1,0 +1,100 @@
+"""Measures ringfault beside its peers, in one run on one core. `make bench` runs this."""
+
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch_gpt
+from torch_gpt import Shape
+
+BUILD = Path(__file__).resolve().parent.parent / "build"
+ROUNDS = 5
+EXAMPLE = Shape(layers=2, width=64, heads=4, context=64)
+LARGER = Shape(layers=4, width=256, heads=4, context=128)
+
+
+def ringfault_command(shape: Shape, steps: int, *extra: str) -> list[str]:
+    keys = {f"model.{key}": getattr(shape, key) for key in ("layers", "width", "heads", "context")}
+    keys |= {"train.steps": steps, "cluster.device": "cpu"}
+    changes = [f"--set={key}={value}" for key, value in keys.items()]
+    return [str(BUILD / "ringfault"), "run", os.devnull, "--json", "--threads=1", *changes, *extra]
+
+
+def json_from(command: list[str]) -> Any:
+    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+
+
+def report(name: str, figures: str, target: str, met: bool) -> None:
+    print(f"{name:<26}{figures}\n{'':<26}target {target}: {'met' if met else 'MISSED'}", flush=True)
+
+
+def compare_step(name: str, shape: Shape, steps: int, target: float) -> None:
+    ours, theirs = [], []
+    # The two take turns, so that a noisy neighbour slows both.
+    for _ in range(ROUNDS):
+        result = json_from(ringfault_command(shape, steps, "--set=checks={}"))
+        ours.append(result["seconds_per_step"])
+        theirs.append(torch_gpt.seconds_per_step(shape, steps))
+        if result["parameters"] != torch_gpt.parameter_count(shape):
+            raise RuntimeError("the two models differ in size")
+    ratios = sorted(slow / fast for slow, fast in zip(theirs, ours, strict=True))
+    ratio = statistics.median(ratios)
+    figures = (
+        f"ringfault {1e3 * statistics.median(ours):.1f} ms, "
+        f"PyTorch {1e3 * statistics.median(theirs):.1f} ms: "
+        f"{ratio:.2f}x as fast ({ratios[0]:.2f} to {ratios[-1]:.2f} in {ROUNDS} rounds)"
+    )
+    report(name, figures, f"{target}x", ratio >= target)
+
+
+def compare_fingerprint() -> None:
+    command = [
+        str(BUILD / "bench" / "fingerprint_bench"),
+        "--benchmark_format=json",
+        f"--benchmark_repetitions={ROUNDS}",
+        "--benchmark_enable_random_interleaving",
+    ]
+    rates = {
+        row["run_name"]: row["bytes_per_second"] / 1e9
+        for row in json_from(command)["benchmarks"]
+        if row.get("aggregate_name") == "median"
+    }
+    share = rates["fingerprint"] / rates["plain_read"]
+    figures = (
+        f"{rates['fingerprint']:.1f} GB/s, plain read {rates['plain_read']:.1f} GB/s: {share:.0%} "
+        f"(with norm and non-finite count: {rates['summarize']:.1f} GB/s)"
+    )
+    report("fingerprint", figures, "65%", share >= 0.65)
+
+
+def peak_megabytes(steps: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        # A child of this process would count PyTorch's pages as its own.
+        peak = Path(folder) / "peak"
+        command = ringfault_command(EXAMPLE, steps, f"--out={folder}/run.h5")
+        json_from(["time", "--format=%M", f"--output={peak}", *command])
+        return int(peak.read_text()) * 1024 / 1e6
+
+
+def compare_memory() -> None:
+    short, long = peak_megabytes(200), peak_megabytes(4000)
+    figures = f"{short:.1f} MB in 200 steps, {long:.1f} MB in 4,000, with checks and --out"
+    report("peak memory", figures, "under 100 MB, and flat", long < min(100, 1.05 * short))
+
+
+def main() -> None:
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    print(f"Measured on one core, beside PyTorch {torch.__version__}. A step is all 4 ranks.\n")
+    compare_step("step, example model", EXAMPLE, steps=100, target=1.5)
+    compare_step("step, 3.3M parameters", LARGER, steps=7, target=1.0)
+    compare_fingerprint()
+    compare_memory()
+
+
+if __name__ == "__main__":
+    main()
