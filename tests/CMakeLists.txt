@@ -1,0 +1,49 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+add_library(ringfault_test_support STATIC support/program.cpp support/runs.cpp support/scratch.cpp)
+target_include_directories(ringfault_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(ringfault_test_support
+  PUBLIC ringfault::campaign GTest::gmock_main nlohmann_json::nlohmann_json)
+target_compile_definitions(ringfault_test_support PUBLIC
+  RINGFAULT_PROGRAM="$<TARGET_FILE:ringfault>" RINGFAULT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+add_executable(ringfault_tests
+  campaign/damage_test.cpp campaign/determinism_test.cpp
+  cli/bad_input_test.cpp cli/run_command_test.cpp
+  core/document_test.cpp core/support_test.cpp
+  detect/checks_test.cpp detect/vote_test.cpp
+  inject/fault_test.cpp inject/lifetime_test.cpp
+  kernels/arithmetic_test.cpp kernels/fingerprint_test.cpp kernels/operation_cases.cpp
+  kernels/simd_test.cpp kernels/workbench.cpp
+  net/ring_test.cpp
+  recover/recovery_test.cpp
+  train/data_test.cpp train/trainer_test.cpp train/weights_test.cpp)
+target_link_libraries(ringfault_tests PRIVATE ringfault_test_support rapidcheck)
+add_dependencies(ringfault_tests ringfault)
+gtest_discover_tests(ringfault_tests DISCOVERY_TIMEOUT 60 PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
+
+# Tests spend their time in the libraries, so optimising them would only slow the build.
+target_compile_options(ringfault_test_support PUBLIC -O0)
+set_target_properties(ringfault_tests ringfault_test_support PROPERTIES UNITY_BUILD ON)
+
+file(GLOB_RECURSE scenarios CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+  ${PROJECT_SOURCE_DIR}/scenarios/*.toml)
+foreach(scenario ${scenarios})
+  add_test(NAME ${scenario} COMMAND ringfault run ${scenario} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  # The last line appears only if there is an [expect] table and it is met.
+  set_tests_properties(${scenario} PROPERTIES LABELS long PASS_REGULAR_EXPRESSION "\nexpect +met\n$")
+endforeach()
+
+if(NOT RINGFAULT_SANITIZE)
+  # It replaces malloc, as the sanitizers do.
+  add_executable(allocation_test train/allocation_test.cpp)
+  target_link_libraries(allocation_test PRIVATE ringfault_test_support)
+  gtest_discover_tests(allocation_test)
+
+  add_executable(dump_training tools/dump_training.cpp)
+  target_link_libraries(dump_training PRIVATE ringfault::campaign)
+
+  add_subdirectory(layering)
+endif()

@@ -24,6 +24,13 @@ CheckpointPlan read_checkpoint_plan(const Table& train) {
           .origin = train.where("checkpoint_dir")};
 }
 
+// Nothing can be wrong with the built-in text, so then it is the model that does not suit it.
+std::string data_origin_of(const Table& data, const Table& model, const ModelShape& shape,
+                           const Corpus& corpus) {
+  if (data.has("path")) return data.where("path");
+  return model.where(2 * shape.context >= corpus.size() ? "context" : "vocabulary");
+}
+
 // The key that is furthest above its default is the likeliest reason for a job that is too big.
 std::string size_origin_of(const Table& root, const ModelShape& shape, ClusterShape cluster) {
   struct Growth {
@@ -72,7 +79,8 @@ TrainingPlan TrainingPlan::read(const Table& root) {
           .backend = read_backend_kind(cluster),
           .layout = layout,
           .weights = weights,
-          .dataset = Dataset(data, corpus, layout.shape, seed),
+          .dataset = Dataset(data, data_origin_of(data, model, layout.shape, *corpus), corpus,
+                             layout.shape, seed),
           .steps = steps,
           .optimizer = Optimizer(train, steps),
           .bucket_elements = std::min(bucket_bytes / 4, layout.parameter_count),

@@ -9,21 +9,21 @@
 
 namespace ringfault {
 
-Dataset::Dataset(const Table& data, std::shared_ptr<const Corpus> corpus, const ModelShape& shape,
-                 std::uint64_t seed)
+Dataset::Dataset(const Table& data, std::string origin, std::shared_ptr<const Corpus> corpus,
+                 const ModelShape& shape, std::uint64_t seed)
     : corpus_(std::move(corpus)),
       shape_(shape),
       random_(seed, Purpose::batch),
-      origin_(data.where("path")) {
+      origin_(std::move(origin)) {
   const double share = data.number("held_out", 0.1, {0, 0.5});
   const std::int64_t sequences = data.integer("held_out_sequences", 64, {1, 1 << 20});
   held_out_batches_ = (sequences + shape.micro_batch - 1) / shape.micro_batch;
   const std::int64_t window = shape.context + 1;
   if (corpus_->size() < 2 * window) {
-    data.fail("path",
-              fmt::format("{} has {}; a context of {} needs {}, to train on and to hold out",
-                          corpus_->name(), counted(corpus_->size(), "token"), shape.context,
-                          with_commas(2 * window)));
+    throw InputError(
+        fmt::format("{}: {} has {}; a context of {} needs {}, to train on and to hold out", origin_,
+                    corpus_->name(), counted(corpus_->size(), "token"), shape.context,
+                    with_commas(2 * window)));
   }
   const auto held_out = static_cast<std::int64_t>(share * static_cast<double>(corpus_->size()));
   training_tokens_ = corpus_->size() - std::max(held_out, window);

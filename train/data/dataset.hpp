@@ -14,8 +14,9 @@ namespace ringfault {
 // then all their targets. It depends on seed, step and rank alone, so any GPU can get it again.
 class Dataset {
  public:
-  Dataset(const Table& data, std::shared_ptr<const Corpus> corpus, const ModelShape& shape,
-          std::uint64_t seed);
+  // `origin` starts the messages about data that does not suit the model.
+  Dataset(const Table& data, std::string origin, std::shared_ptr<const Corpus> corpus,
+          const ModelShape& shape, std::uint64_t seed);
 
   const Corpus& corpus() const { return *corpus_; }
   std::int64_t held_out_batches() const { return held_out_batches_; }

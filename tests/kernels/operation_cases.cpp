@@ -1,0 +1,185 @@
+#include "kernels/operation_cases.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "ringfault/core/scenario/document.hpp"
+#include "ringfault/kernels/summary.hpp"
+
+namespace ringfault::test {
+namespace {
+
+constexpr DType kF32 = DType::f32;
+
+// Up to four sizes, whose meaning is the case's.
+using Sizes = std::array<std::int64_t, 4>;
+
+void matmul_case(Workbench& bench, DType type, Sizes sizes) {
+  const auto [rows, columns, depth, unused] = sizes;
+  const Tensor a = bench.input(type, rows * depth);
+  const Tensor weights = bench.input(kF32, depth * columns);
+  const Tensor bias = bench.input(kF32, columns);
+  const Tensor d_out = bench.input(type, depth * columns);
+  const auto out = [&](DType out_type) { return bench.output(out_type, sizes[0] * sizes[1]); };
+  bench.device().run(op::MatMul{a, weights, bias, out(type), rows, columns, depth});
+  bench.device().run(op::MatMul{a, weights, {}, out(type), rows, columns, depth, false, true});
+  bench.device().run(op::MatMul{a, d_out, {}, out(kF32), rows, columns, depth, true, false});
+}
+
+void column_sum_case(Workbench& bench, DType type, Sizes sizes) {
+  bench.device().run(
+      op::ColumnSum{bench.input(type, sizes[0] * sizes[1]), bench.output(kF32, sizes[1])});
+}
+
+void embed_case(Workbench& bench, DType type, Sizes sizes) {
+  const auto [batch, context, width, vocabulary] = sizes;
+  const Tensor tokens = bench.tokens(batch * context, vocabulary);
+  bench.device().run(op::Embed{tokens, bench.input(kF32, vocabulary * width),
+                               bench.input(kF32, (context + 2) * width),
+                               bench.output(type, tokens.count * width), context, width});
+  bench.device().run(op::EmbedBackward{tokens, bench.input(type, tokens.count * width),
+                                       bench.holding(std::vector(vocabulary * width, 0.5F)),
+                                       bench.output(kF32, (context + 2) * width), context, width});
+}
+
+void layer_norm_case(Workbench& bench, DType type, Sizes sizes) {
+  const std::int64_t width = sizes[1];
+  const std::int64_t count = sizes[0] * width;
+  const Tensor input = bench.input(type, count);
+  const Tensor gain = bench.input(kF32, width);
+  const Tensor bias = bench.input(kF32, width);
+  const Tensor sum = bench.output(type, count);
+  const Tensor moments = bench.output(kF32, 2 * sizes[0]);
+  for (const Tensor addend : {Tensor{}, bench.input(type, count)}) {
+    bench.device().run(
+        op::LayerNorm{input, addend, sum, gain, bias, bench.output(type, count), moments});
+  }
+  bench.device().run(op::LayerNormBackward{sum, moments, gain, bench.input(type, count),
+                                           bench.input(type, count), bench.output(kF32, width),
+                                           bench.output(kF32, width)});
+}
+
+void gelu_case(Workbench& bench, DType type, Sizes sizes) {
+  const Tensor input = bench.input(type, sizes[0]);
+  bench.device().run(op::Gelu{input, bench.output(type, sizes[0])});
+  bench.device().run(op::GeluBackward{input, bench.input(type, sizes[0])});
+}
+
+void attention_case(Workbench& bench, DType type, Sizes sizes) {
+  const op::AttentionShape shape{sizes[0], sizes[1], sizes[2], sizes[3]};
+  const std::int64_t count = sizes[0] * sizes[1] * sizes[2] * sizes[3];
+  const AttentionMemory memory = bench.backend().attention_memory(shape);
+  const Tensor qkv = bench.input(type, 3 * count);
+  const Tensor saved = bench.scratch(memory.saved);
+  const Tensor scratch = bench.scratch(memory.scratch);
+  bench.device().run(op::Attention{shape, qkv, bench.output(type, count), saved, scratch});
+  bench.device().run(op::AttentionBackward{shape, qkv, bench.input(type, count),
+                                           bench.output(type, 3 * count), saved, scratch});
+}
+
+void cross_entropy_case(Workbench& bench, DType type, Sizes sizes) {
+  bench.device().run(op::CrossEntropy{bench.input(type, sizes[0] * sizes[1]),
+                                      bench.tokens(sizes[0], sizes[1]),
+                                      bench.output(kF32, sizes[0]), bench.output(kF32, 1)});
+}
+
+void accumulate_case(Workbench& bench, DType type, Sizes sizes) {
+  bench.device().run(
+      op::Accumulate{bench.input(type, sizes[0]), bench.input(type, sizes[0]), 1.0F / 3});
+}
+
+void summarize_case(Workbench& bench, DType type, Sizes sizes) {
+  const Tensor input = bench.input(type, sizes[0] + 1);
+  for (const std::int64_t first : {0, 1}) {
+    bench.device().run(
+        op::Summarize{input.slice(first, sizes[0]), bench.output(DType::byte, sizeof(Summary))});
+  }
+}
+
+void fingerprint_case(Workbench& bench, DType type, Sizes sizes) {
+  const Tensor input = bench.input(type, sizes[0] + 1);
+  for (const std::int64_t first : {0, 1}) {
+    bench.device().run(op::Fingerprint{input.slice(first, sizes[0]), bench.output(DType::byte, 8)});
+  }
+}
+
+void update_with(const UpdateRule& rule, Workbench& bench, std::int64_t count) {
+  op::Update update{.rule = rule,
+                    .weights = bench.input(kF32, count),
+                    .summary = bench.output(DType::byte, sizeof(Summary))};
+  for (Tensor& state : update.states) state = bench.holding(std::vector(count, 0.0F));
+  for (const double clip_norm : {0.0, 1.0, 1e6}) {
+    update.clock = {1e-2, update.clock.update + 1};
+    update.clip_norm = clip_norm;
+    update.gradient = bench.input(kF32, count);
+    bench.device().run(op::Summarize{update.gradient, update.summary});
+    bench.device().run(update);
+  }
+}
+
+void update_case(Workbench& bench, DType /*type*/, Sizes sizes) {
+  [&]<class... Rules>(std::type_identity<std::variant<Rules...>>) {
+    (update_with(Rules::read(Document::parse("").root()), bench, sizes[0]), ...);
+  }(std::type_identity<UpdateRule>());
+}
+
+void corrupt_case(Workbench& bench, DType type, Sizes sizes) {
+  const std::int64_t count = sizes[0];
+  const Tensor target = bench.input(type, (count - 1) * sizes[1] + 1);
+  for (const std::uint32_t keep : {0xFFFFFFFFU, 0x0FF0FFFFU}) {
+    bench.device().run(op::Corrupt{target, bench.tokens(count, std::int64_t{1} << 32),
+                                   bench.output(kF32, 2 * count), sizes[1], keep});
+  }
+}
+
+void zero_case(Workbench& bench, DType type, Sizes sizes) {
+  bench.device().run(op::Zero{bench.input(type, sizes[0])});
+}
+
+struct CaseFamily {
+  const char* operation;
+  void (*run)(Workbench&, DType, Sizes);
+  bool has_bf16;
+  std::vector<Sizes> sizes;
+};
+
+}  // namespace
+
+std::vector<OperationCase> operation_cases() {
+  const std::vector<CaseFamily> families{
+      {"matmul",
+       matmul_case,
+       true,
+       {{1, 1, 1}, {23, 115, 19}, {261, 17, 9}, {5, 1030, 3}, {7, 33, 261}}},
+      {"column_sum", column_sum_case, true, {{1, 1}, {19, 77}, {70, 300}}},
+      {"embed", embed_case, true, {{1, 1, 1, 2}, {3, 13, 37, 11}}},
+      {"layer_norm", layer_norm_case, true, {{1, 1}, {5, 12}, {9, 64}, {35, 115}}},
+      {"gelu", gelu_case, true, {{1}, {1003}}},
+      {"attention",
+       attention_case,
+       true,
+       {{1, 1, 1, 1}, {2, 7, 2, 6}, {1, 32, 2, 16}, {1, 51, 1, 70}}},
+      {"cross_entropy", cross_entropy_case, true, {{1, 2}, {37, 123}, {3, 1024}}},
+      {"accumulate", accumulate_case, false, {{1}, {1003}}},
+      {"summarize", summarize_case, false, {{0}, {1}, {64}, {8192}, {20'001}}},
+      {"fingerprint", fingerprint_case, true, {{0}, {1}, {3}, {20'001}}},
+      {"update", update_case, false, {{1}, {1003}}},
+      {"corrupt", corrupt_case, true, {{1, 1}, {300, 3}}},
+      {"zero", zero_case, true, {{1}, {1003}}}};
+  std::vector<OperationCase> cases;
+  for (const CaseFamily& family : families) {
+    for (const DType type : {DType::f32, DType::bf16}) {
+      if (type == DType::bf16 && !family.has_bf16) continue;
+      for (const Sizes& sizes : family.sizes) {
+        cases.push_back(
+            {family.operation,
+             fmt::format("{} {}", type == kF32 ? "fp32" : "bf16", fmt::join(sizes, "x")),
+             [run = family.run, type, sizes](Workbench& bench) { run(bench, type, sizes); }});
+      }
+    }
+  }
+  return cases;
+}
+
+}  // namespace ringfault::test

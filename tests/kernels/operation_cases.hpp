@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "kernels/workbench.hpp"
+
+namespace ringfault::test {
+
+struct OperationCase {
+  std::string operation;
+  std::string detail;
+  std::function<void(Workbench&)> run;
+
+  std::vector<std::string> results(const Backend& backend, Values values) const {
+    Workbench bench(backend, values);
+    run(bench);
+    return bench.results();
+  }
+};
+
+// Every operation, in both precisions, at sizes on either side of each vector, tile and block.
+std::vector<OperationCase> operation_cases();
+
+}  // namespace ringfault::test

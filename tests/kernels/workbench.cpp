@@ -1,0 +1,80 @@
+#include "kernels/workbench.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace ringfault::test {
+namespace {
+
+// Not a multiple of a vector, so that no kernel can count on alignment.
+constexpr std::int64_t kGuardBytes = 264;
+constexpr char kGuardByte = '\xFE';
+
+constexpr std::array<std::uint32_t, 8> kHostileBits{0xFFC12345, 0x7F810001, 0x7F800000, 0xFF800000,
+                                                    0x00012345, 0x80000000, 0x7F7F0000, 0xE0AD0000};
+
+}  // namespace
+
+Tensor Workbench::place(DType type, std::span<const std::byte> bytes) {
+  const std::int64_t size = std::ssize(bytes);
+  const std::vector<char> guards(size + 2 * kGuardBytes, kGuardByte);
+  tensors_.push_back({Buffer(*device_, DType::byte, std::ssize(guards))});
+  const Tensor whole = tensors_.back().buffer.tensor();
+  const Tensor inner = whole.slice(kGuardBytes, size);
+  device_->upload(whole, std::as_bytes(std::span(guards)));
+  device_->upload(inner, bytes);
+  return {inner.address, size / bytes_per_element(type), type};
+}
+
+Tensor Workbench::holding(const std::vector<float>& values, DType type) {
+  if (type == DType::f32) return place(type, std::as_bytes(std::span(values)));
+  std::vector<Bf16> halves(values.size());
+  std::transform(values.begin(), values.end(), halves.begin(),
+                 [](float value) { return static_cast<Bf16>(bits_of(value) >> 16U); });
+  return place(type, std::as_bytes(std::span(halves)));
+}
+
+Tensor Workbench::input(DType type, std::int64_t count) {
+  std::vector<float> values(count);
+  for (float& value : values) value = random_.normal(next_draw());
+  // Few enough that most results stay finite.
+  for (std::int64_t i = 0; values_ == Values::hostile && i < std::min<std::int64_t>(count / 8, 4);
+       ++i) {
+    const std::uint32_t bits = kHostileBits[random_.below(kHostileBits.size(), next_draw())];
+    values[random_.below(count, next_draw())] = float_of(bits);
+  }
+  return holding(values, type);
+}
+
+Tensor Workbench::tokens(std::int64_t count, std::int64_t vocabulary) {
+  std::vector<std::uint32_t> ids(count);
+  for (std::uint32_t& id : ids) id = random_.below(vocabulary, next_draw());
+  return place(DType::u32, std::as_bytes(std::span(ids)));
+}
+
+Tensor Workbench::output(DType type, std::int64_t count) {
+  return place(type, std::vector(count * bytes_per_element(type), std::byte{0xFF}));
+}
+
+Tensor Workbench::scratch(std::int64_t count) {
+  const Tensor tensor = output(DType::f32, count);
+  tensors_.back().compared = false;
+  return tensor;
+}
+
+std::vector<std::string> Workbench::results() {
+  const std::string guard(kGuardBytes, kGuardByte);
+  std::vector<std::string> contents;
+  for (const Guarded& tensor : tensors_) {
+    std::string bytes(tensor.buffer.tensor().count, '\0');
+    device_->download(tensor.buffer.tensor(), std::as_writable_bytes(std::span(bytes)));
+    if (!bytes.starts_with(guard) || !bytes.ends_with(guard)) {
+      throw RunError("an operation wrote outside its tensors");
+    }
+    if (tensor.compared)
+      contents.push_back(bytes.substr(kGuardBytes, bytes.size() - 2 * kGuardBytes));
+  }
+  return contents;
+}
+
+}  // namespace ringfault::test

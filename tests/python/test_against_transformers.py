@@ -1,0 +1,188 @@
+"""Loss, gradients and whole training runs, against Hugging Face's GPT-2 and torch.optim."""
+
+import subprocess
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+import torch
+from huggingface_hub import snapshot_download
+from huggingface_hub.errors import LocalEntryNotFoundError
+from safetensors.torch import load_file, save_file
+from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+
+NO_DROPOUT = {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}
+
+
+def gpt2(layers=2, width=64, heads=4, context=64, vocabulary=256, **more):
+    config = GPT2Config(
+        n_layer=layers,
+        n_embd=width,
+        n_head=heads,
+        n_positions=context,
+        vocab_size=vocabulary,
+        bos_token_id=0,
+        eos_token_id=0,
+        **NO_DROPOUT,
+        **more,
+    )
+    return GPT2LMHeadModel(config)
+
+
+def scrambled(model):
+    """Gains of 1, biases of 0 and flat attention would hide mistakes."""
+    torch.manual_seed(1)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+    return model
+
+
+@dataclass
+class Dump:
+    batches: torch.Tensor  # step, rank, inputs or targets, sequence, position
+    losses: torch.Tensor  # step, rank
+    gradients: torch.Tensor  # rank, element
+    names: list[str]
+
+
+@pytest.fixture
+def dump(root, tmp_path):
+    def dump_training(scenario, ranks=2, steps=1, micro_batch=3):
+        (tmp_path / "s.toml").write_text(
+            f"cluster.device = 'cpu'\ncluster.nodes = {ranks}\ntrain.steps = {steps}\n"
+            f"train.micro_batch = {micro_batch}\n{scenario}"
+        )
+        subprocess.run(
+            [root / "build/tests/dump_training", tmp_path / "s.toml", tmp_path], check=True
+        )
+
+        def array(name, dtype):
+            return torch.from_numpy(np.fromfile(tmp_path / name, dtype))
+
+        return Dump(
+            array("batches.u32", np.int32).long().view(steps, ranks, 2, micro_batch, -1),
+            array("losses.f32", np.float32).view(steps, ranks),
+            array("gradients.f32", np.float32).view(ranks, -1),
+            (tmp_path / "parameters.txt").read_text().split(),
+        )
+
+    return dump_training
+
+
+def loss_of(model, batch):
+    logits = model(batch[0]).logits
+    return torch.nn.functional.cross_entropy(logits.flatten(0, 1), batch[1].flatten())
+
+
+def assert_same_loss_and_gradients(model, ours, tolerance):
+    parameters = dict(model.transformer.named_parameters())
+    assert sorted(ours.names) == sorted(parameters)
+    worst = 0
+    for rank, batch in enumerate(ours.batches[0]):
+        model.zero_grad()
+        loss = loss_of(model, batch)
+        loss.backward()
+        assert ours.losses[0, rank].item() == pytest.approx(loss.item(), rel=tolerance)
+        pieces = ours.gradients[rank].split([parameters[name].numel() for name in ours.names])
+        for name, gradient in zip(ours.names, pieces, strict=True):
+            expected = parameters[name].grad.flatten()
+            # Each element, relative to the largest of its tensor.
+            error = ((gradient - expected).abs().max() / expected.abs().max()).item()
+            assert error < tolerance, name
+            worst = max(worst, error)
+    print(f"largest relative error of a gradient: {worst:.1e}")
+
+
+@pytest.mark.parametrize(
+    "sizes", [{}, {"layers": 3, "width": 42, "heads": 3, "context": 37, "vocabulary": 301}]
+)
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 5e-2)])
+def test_loss_and_every_gradient(dump, tmp_path, sizes, precision, tolerance):
+    model = scrambled(gpt2(**sizes))
+    model.save_pretrained(tmp_path / "model")
+    ours = dump(f"model.weights = 'model'\nmodel.precision = '{precision}'")
+    assert_same_loss_and_gradients(model, ours, tolerance)
+
+
+@pytest.mark.parametrize("name", ["distilbert/distilgpt2", "openai-community/gpt2"])
+def test_published_weights_on_real_tokens(dump, root, tmp_path, name):
+    try:
+        folder = snapshot_download(
+            name, allow_patterns=["model.safetensors", "config.json", "tokenizer.json"]
+        )
+    except LocalEntryNotFoundError as error:
+        pytest.skip(f"huggingface.co cannot be reached: {error}")
+    tokens = AutoTokenizer.from_pretrained(folder).encode((root / "LICENSE").read_text()[:3000])
+    np.array(tokens, np.uint16).tofile(tmp_path / "train.bin")
+    # The file alone, with no config.json beside it and no size in the scenario.
+    (tmp_path / "alone.safetensors").symlink_to(f"{folder}/model.safetensors")
+    ours = dump(
+        "model.weights = 'alone.safetensors'\ndata.path = 'train.bin'", ranks=1, micro_batch=1
+    )
+    model = GPT2LMHeadModel.from_pretrained(folder, **NO_DROPOUT)
+    assert_same_loss_and_gradients(model, ours, 1e-4)
+
+
+def test_training_follows_adamw_with_clipping(dump, tmp_path):
+    ours = dump("train.weight_decay = 0.1\ntrain.bucket_size = '50KB'", ranks=3, steps=20)
+    initial = load_file(tmp_path / "initial.safetensors")
+    model = gpt2()
+    model.transformer.load_state_dict(initial)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3, weight_decay=0.1)
+    norms = []
+    for batches, losses in zip(ours.batches, ours.losses, strict=True):
+        optimizer.zero_grad()
+        loss = torch.stack([loss_of(model, batch) for batch in batches]).mean()
+        loss.backward()
+        norms.append(torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0))
+        optimizer.step()
+        assert losses.mean().item() == pytest.approx(loss.item(), rel=1e-5)
+    assert max(norms) > 1, "clipping was never needed"
+    final = load_file(tmp_path / "final.safetensors")
+    for name, expected in model.transformer.state_dict().items():
+        moved = (expected - initial[name]).norm()
+        assert (final[name] - expected).norm() < 1e-3 * moved, name
+
+
+def test_saved_weights_load_in_pytorch(run, tmp_path):
+    # With one sequence held out, its place in the text is known.
+    text = b"the quick brown fox jumps over the lazy dog. " * 100
+    (tmp_path / "text").write_bytes(text)
+    changes = {"train.steps": 30, "data.path": tmp_path / "text", "data.held_out": 0}
+    result = run("/dev/null", changes, ["--save-weights", tmp_path / "model.safetensors"])
+    gpt2().config.save_pretrained(tmp_path)
+    model, report = GPT2LMHeadModel.from_pretrained(tmp_path, output_loading_info=True)
+    assert not any(report.values())
+    window = torch.tensor([list(text[-65:])])
+    loss = loss_of(model, (window[:, :-1], window[:, 1:])).item()
+    assert result["held_out_loss"] == pytest.approx(loss, rel=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
+def test_reads_other_float_types_and_a_tied_copy(dump, tmp_path, dtype):
+    model = scrambled(gpt2()).to(dtype)
+    stored = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+    assert "lm_head.weight" in stored
+    save_file(stored, tmp_path / "w.safetensors")
+    dump("model.weights = 'w.safetensors'")
+    for name, tensor in load_file(tmp_path / "initial.safetensors").items():
+        assert torch.equal(tensor, stored[f"transformer.{name}"].float()), name
+
+
+@pytest.mark.parametrize(
+    ("settings", "keep_config", "cause"),
+    [
+        ({"tie_word_embeddings": False}, True, "differs from 'wte.weight'"),
+        ({"activation_function": "relu"}, True, "activation_function"),
+        ({"width": 32}, False, "model.heads: must be given"),
+    ],
+)
+def test_refuses_a_model_that_it_would_get_wrong(program, tmp_path, settings, keep_config, cause):
+    gpt2(**settings).save_pretrained(tmp_path)
+    if not keep_config:
+        (tmp_path / "config.json").unlink()
+    command = [program, "run", "/dev/null", f"--set=model.weights={tmp_path}"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert cause in done.stderr
