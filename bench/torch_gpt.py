@@ -38,9 +38,8 @@ class Block(nn.Module):
         qkv = self.qkv(self.attention_norm(stream)).unflatten(-1, (3, self.heads, -1))
         queries, keys, values = qkv.permute(2, 0, 3, 1, 4)
         attended = functional.scaled_dot_product_attention(queries, keys, values, is_causal=True)
-        stream = stream + self.projection(attended.transpose(1, 2).flatten(2))
-        stream = stream + self.mlp(stream)
-        return stream
+        stream = stream.add(self.projection(attended.transpose(1, 2).flatten(2)))
+        return stream.add(self.mlp(stream))
 
 
 class Gpt(nn.Module):

@@ -28,7 +28,7 @@ class CpuDevice final : public Device {
   void release(Address address) noexcept override { std::free(pointer<void>({address})); }
 
   void execute(const Operation& operation) override {
-    std::visit([this](const auto& arguments) { launch(arguments); }, operation);
+    std::visit([this](const auto& arguments) { this->launch(arguments); }, operation);
   }
 
   template <class Arguments>

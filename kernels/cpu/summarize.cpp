@@ -27,9 +27,9 @@ std::int64_t add_vector_terms(const std::uint8_t* bytes, std::int64_t words,
   // Independent chains hide the multiplier's latency.
   constexpr std::int64_t kChains = 4;
   constexpr std::int64_t kPrefetchBytes = 4096;
-  std::array<std::uint64_t, kWords> first_keys;
-  for (int i = 0; i < kWords; ++i) first_keys[i] = fingerprint::position_key(first_index + i);
-  Long keys = hn::LoadU(Longs(), first_keys.data());
+  std::array<std::uint64_t, kWords> lanes;
+  for (int i = 0; i < kWords; ++i) lanes[i] = fingerprint::position_key(first_index + i);
+  Long keys = hn::LoadU(Longs(), lanes.data());
   Long sums = hn::Zero(Longs());
   std::int64_t done = 0;
   for (; done + kChains * kWords <= words; done += kChains * kWords) {
@@ -49,7 +49,9 @@ std::int64_t add_vector_terms(const std::uint8_t* bytes, std::int64_t words,
     for (Long& chain : x) chain = mix_round(chain, fingerprint::kMultiplier3);
     for (Long& chain : x) sums = hn::Add(sums, mix_round(chain, fingerprint::kMultiplier4));
   }
-  sum += hn::GetLane(hn::SumOfLanes(Longs(), sums));
+  // GCC's SumOfLanes adds signed numbers, whose overflow is undefined.
+  hn::StoreU(sums, Longs(), lanes.data());
+  for (const std::uint64_t lane : lanes) sum += lane;
   return done;
 }
 #endif

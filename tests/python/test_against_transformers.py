@@ -75,23 +75,20 @@ def loss_of(model, batch):
     return torch.nn.functional.cross_entropy(logits.flatten(0, 1), batch[1].flatten())
 
 
-def assert_same_loss_and_gradients(model, ours, tolerance):
+def loss_and_gradients(model, batch, names):
+    model.zero_grad()
+    loss = loss_of(model, batch)
+    loss.backward()
     parameters = dict(model.transformer.named_parameters())
-    assert sorted(ours.names) == sorted(parameters)
-    worst = 0
-    for rank, batch in enumerate(ours.batches[0]):
-        model.zero_grad()
-        loss = loss_of(model, batch)
-        loss.backward()
-        assert ours.losses[0, rank].item() == pytest.approx(loss.item(), rel=tolerance)
-        pieces = ours.gradients[rank].split([parameters[name].numel() for name in ours.names])
-        for name, gradient in zip(ours.names, pieces, strict=True):
-            expected = parameters[name].grad.flatten()
-            # Each element, relative to the largest of its tensor.
-            error = ((gradient - expected).abs().max() / expected.abs().max()).item()
-            assert error < tolerance, name
-            worst = max(worst, error)
-    print(f"largest relative error of a gradient: {worst:.1e}")
+    assert sorted(names) == sorted(parameters)
+    return loss.item(), [parameters[name].grad.flatten().clone() for name in names]
+
+
+def largest_error(flat, expected):
+    """Of any element, relative to the largest of its tensor."""
+    pieces = flat.split([tensor.numel() for tensor in expected])
+    pairs = zip(pieces, expected, strict=True)
+    return torch.stack([(a - b).abs().max() / b.abs().max() for a, b in pairs]).max().item()
 
 
 @pytest.mark.parametrize(
@@ -102,7 +99,12 @@ def test_loss_and_every_gradient(dump, tmp_path, sizes, precision, tolerance):
     model = scrambled(gpt2(**sizes))
     model.save_pretrained(tmp_path / "model")
     ours = dump(f"model.weights = 'model'\nmodel.precision = '{precision}'")
-    assert_same_loss_and_gradients(model, ours, tolerance)
+    for rank, batch in enumerate(ours.batches[0]):
+        loss, gradients = loss_and_gradients(model, batch, ours.names)
+        error = largest_error(ours.gradients[rank], gradients)
+        print(f"largest error of a gradient: {error:.1e}")
+        assert ours.losses[0, rank].item() == pytest.approx(loss, rel=tolerance)
+        assert error < tolerance
 
 
 @pytest.mark.parametrize("name", ["distilbert/distilgpt2", "openai-community/gpt2"])
@@ -121,7 +123,15 @@ def test_published_weights_on_real_tokens(dump, root, tmp_path, name):
         "model.weights = 'alone.safetensors'\ndata.path = 'train.bin'", ranks=1, micro_batch=1
     )
     model = GPT2LMHeadModel.from_pretrained(folder, **NO_DROPOUT)
-    assert_same_loss_and_gradients(model, ours, 1e-4)
+    # These weights are so ill-conditioned that PyTorch's own fp32 gradients are off by far more
+    # than 1e-4. So both are measured against its fp64.
+    loss, single = loss_and_gradients(model, ours.batches[0, 0], ours.names)
+    _, double = loss_and_gradients(model.double(), ours.batches[0, 0], ours.names)
+    our_error = largest_error(ours.gradients[0], double)
+    their_error = largest_error(torch.cat(single), double)
+    print(f"against fp64: ringfault {our_error:.1e}, PyTorch's fp32 {their_error:.1e}")
+    assert ours.losses[0, 0].item() == pytest.approx(loss, rel=1e-4)
+    assert our_error < 3 * their_error < 0.05
 
 
 def test_training_follows_adamw_with_clipping(dump, tmp_path):
@@ -146,7 +156,7 @@ def test_training_follows_adamw_with_clipping(dump, tmp_path):
 
 
 def test_saved_weights_load_in_pytorch(run, tmp_path):
-    # With one sequence held out, its place in the text is known.
+    # With the least held out, that is the last window of the text.
     text = b"the quick brown fox jumps over the lazy dog. " * 100
     (tmp_path / "text").write_bytes(text)
     changes = {"train.steps": 30, "data.path": tmp_path / "text", "data.held_out": 0}

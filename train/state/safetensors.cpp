@@ -48,10 +48,8 @@ std::string header_text(const File& file) {
   return text;
 }
 
-struct Extent {
-  std::int64_t begin, end;
-  auto operator<=>(const Extent&) const = default;
-};
+// Begin and end.
+using Extent = std::pair<std::int64_t, std::int64_t>;
 
 Extent extent_of(const Entry& entry, const nlohmann::json& fields) {
   const auto [begin, end] = fields.at("data_offsets").get<std::array<std::int64_t, 2>>();
@@ -81,18 +79,18 @@ Header parse_header(const File& file) {
     Entry entry{name, fields.at("dtype").get<std::string>(),
                 fields.at("shape").get<std::vector<std::int64_t>>()};
     extents.push_back(extent_of(entry, fields));
-    if (extents.back().end > file.size() - data_start) {
+    if (extents.back().second > file.size() - data_start) {
       throw InputError(fmt::format("is cut short: it ends at byte {}, before the end of '{}'",
                                    with_commas(file.size()), name));
     }
-    entry.offset = data_start + extents.back().begin;
+    entry.offset = data_start + extents.back().first;
     header.entries.push_back(std::move(entry));
   }
   std::sort(extents.begin(), extents.end());
   std::int64_t covered = 0;
-  for (const Extent& extent : extents) {
-    if (extent.begin != covered) throw InputError("has tensors that overlap or leave a gap");
-    covered = extent.end;
+  for (const auto& [begin, end] : extents) {
+    if (begin != covered) throw InputError("has tensors that overlap or leave a gap");
+    covered = end;
   }
   if (covered != file.size() - data_start) throw InputError("has bytes after its last tensor");
   return header;
