@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.25)
 project(ringfault VERSION 0.1.0 LANGUAGES C CXX)
 
 option(RINGFAULT_TESTS "Configure the tests and benchmarks" ON)
+option(RINGFAULT_CUDA "Build the CUDA plug-in if the toolkit is found" ON)
 option(RINGFAULT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(RINGFAULT_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -13,7 +14,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)
+find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context program_options)
 find_package(fmt 9 REQUIRED)
 find_package(HDF5 REQUIRED COMPONENTS C)
 find_package(hwy 1.0.3 REQUIRED)
@@ -24,6 +25,7 @@ find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 
 include(cmake/flags.cmake)
 include(cmake/layer.cmake)
+include(cmake/plugin.cmake)
 
 foreach(folder core kernels net train inject detect recover campaign cli)
   add_subdirectory(${folder})

@@ -10,31 +10,29 @@
 namespace ringfault {
 namespace {
 
-// The losses of the steps that stand. A rollback overwrites what it threw away.
+// The losses of the steps up to one point of the run.
 class LossHistory {
  public:
-  void record(Step step, double loss) {
-    if (step == 1) first_ = loss;
-    recent_[step % kWindow] = {step, loss};
+  void record(double loss) {
+    if (steps_ == 0) first_ = loss;
+    recent_[steps_++ % kWindow] = loss;
   }
 
   std::optional<double> first() const { return first_; }
 
-  std::optional<double> mean_up_to(Step last) const {
+  std::optional<double> recent_mean() const {
+    if (steps_ == 0) return std::nullopt;
+    const Step count = std::min(steps_, kWindow);
     double total = 0;
-    int count = 0;
-    for (Step step = std::max<Step>(1, last - kWindow + 1); step <= last; ++step) {
-      if (recent_[step % kWindow].first != step) continue;
-      total += recent_[step % kWindow].second;
-      ++count;
-    }
-    return count == 0 ? std::nullopt : std::optional(total / count);
+    for (Step i = steps_ - count; i < steps_; ++i) total += recent_[i % kWindow];
+    return total / static_cast<double>(count);
   }
 
  private:
   static constexpr Step kWindow = 10;
+  Step steps_ = 0;
   std::optional<double> first_;
-  std::array<std::pair<Step, double>, kWindow> recent_{};
+  std::array<double, kWindow> recent_{};
 };
 
 // The run itself: training with the injector next to the devices and the checks around both.
@@ -59,7 +57,7 @@ class GuardedRun {
     }
     if (options_.save_weights) save_weights(trainer_, options_.weights_file);
     result_.first_loss = losses_.first();
-    result_.final_loss = losses_.mean_up_to(result_.steps);
+    result_.final_loss = losses_.recent_mean();
     result_.seconds_per_step = seconds_.value();
     result_.final_state = FinalState::of(trainer_);
     result_.tallies = injector_.tallies();
@@ -71,7 +69,9 @@ class GuardedRun {
   StepRecord run_step(Step step, const Monitor& monitor) {
     const Stopwatch watch;
     StepRecord record{.step = step, .attempt = std::ssize(result_.recoveries)};
+    result_.counters.add(trainer_.local_counters(), -1);
     record.completed = trainer_.run_step(step);
+    result_.counters.add(trainer_.local_counters());
     record.seconds = watch.elapsed().count();
     record.learning_rate = plan_.training.optimizer.schedule.learning_rate(step);
     record.scores = monitor.scores();
@@ -86,7 +86,7 @@ class GuardedRun {
     record.readings = trainer_.readings();
     result_.steps = step;
     result_.skipped_steps += trainer_.skipped_update() ? 1 : 0;
-    losses_.record(step, record.loss());
+    losses_.record(record.loss());
     seconds_.add(record.seconds);
     if (record.alarms.empty()) recovery_.window().record_clean(step, monitor);
     checkpoint(step);
@@ -98,6 +98,7 @@ class GuardedRun {
     if (auto* rollback = std::get_if<Rollback>(&answer)) {
       record.rollback = &result_.recoveries.emplace_back(std::move(*rollback));
       result_.steps = record.rollback->resumed_from;
+      losses_ = losses_at_checkpoint_.at(result_.steps);
     } else {
       record.stop = &result_.stop.emplace(std::get<Stop>(std::move(answer)));
     }
@@ -106,8 +107,13 @@ class GuardedRun {
   void checkpoint(Step step) {
     const bool can_roll_back = plan_.recovery.enabled && !plan_.checks.empty();
     if (!checkpoints_.due(step) || !(can_roll_back || plan_.training.checkpoints.folder)) return;
+    // An update can make a NaN after the step's checks, and no rollback to it could ever succeed.
+    if (can_roll_back && step > 0 && !state_is_finite(trainer_)) return;
     checkpoints_.save(trainer_, step);
-    checkpoints_.prune(can_roll_back ? recovery_.window().furthest_back(step) : step);
+    checkpoints_.prune(can_roll_back ? recovery_.window().last_clean() : std::vector<Step>());
+    losses_at_checkpoint_[step] = losses_;
+    std::erase_if(losses_at_checkpoint_,
+                  [&](const auto& entry) { return !checkpoints_.has(entry.first); });
   }
 
   const RunPlan& plan_;
@@ -117,6 +123,7 @@ class GuardedRun {
   Injector injector_;
   Recovery recovery_;
   LossHistory losses_;
+  std::map<Step, LossHistory> losses_at_checkpoint_;
   StreamMedian seconds_;
   RunResult result_;
 };

@@ -90,6 +90,21 @@ Json json_of_expectation(const Expectation& expectation) {
           {"met", expectation.met()}};
 }
 
+void add_counters(Json& json, const RunPlan& plan, const RunResult& result) {
+  const auto mean = [&](std::int64_t total) {
+    return static_cast<double>(total) /
+           static_cast<double>(result.steps_run * plan.training.cluster.ranks());
+  };
+  const auto transfers = [&](TransferCount count) {
+    return Json{{"transfers_per_step", mean(count.transfers)},
+                {"bytes_per_step", mean(count.bytes)}};
+  };
+  json["dispatches_per_step"] = mean(result.counters.dispatches);
+  json["device_to_host"] = transfers(result.counters.device_to_host);
+  json["host_to_device"] = transfers(result.counters.host_to_device);
+  json["device_to_device"] = transfers(result.counters.device_to_device);
+}
+
 Json json_of_fault_free(const FinalState& state) {
   return {{"fingerprint", hex(state.fingerprint)},
           {"optimizer_fingerprint", hex(state.optimizer_fingerprint)},
@@ -117,6 +132,7 @@ std::string to_json(const RunPlan& plan, const RunResult& result) {
             {"fault_free", result.fault_free ? json_of_fault_free(*result.fault_free) : Json()},
             {"stopped", result.stop ? json_of_stop(*result.stop) : Json()},
             {"notes", plan.training.notes}};
+  add_counters(json, plan, result);
   json["expect"] = list_of(result.expectations, json_of_expectation);
   json["faults"] = faults_of(plan, result);
   json["recoveries"] = list_of(result.recoveries, json_of_rollback);

@@ -34,6 +34,8 @@ struct RunResult {
   // With those that a rollback threw away or an alarm ended.
   std::int64_t steps_run = 0;
   std::int64_t skipped_steps = 0;
+  // Of all ranks in all steps run, with checks and faults, and without checkpoints.
+  DeviceCounters counters;
   // Empty if no step was completed.
   std::optional<double> first_loss, final_loss, seconds_per_step;
 

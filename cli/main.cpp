@@ -22,6 +22,7 @@ struct Command {
 
 constexpr std::array kCommands{
     Command{"run", "one training run with its faults, checks and recovery", run_command},
+    Command{"selftest", "this machine's devices against the reference", selftest_command},
 };
 
 void print_usage(std::FILE* stream) {

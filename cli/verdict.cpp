@@ -15,15 +15,22 @@ void line(const std::string& label, const std::string& text) {
 }
 
 std::string why_never_fired(const Fault& fault, const RunResult& result) {
+  const Step start = fault.trigger.start();
+  Step furthest = 0;
+  bool replaced_first = false;
   for (const Rollback& rollback : result.recoveries) {
+    furthest = std::max(furthest, rollback.step);
     const bool replaced =
         std::count(rollback.nodes.begin(), rollback.nodes.end(), fault.gpu.node) > 0;
-    if (replaced && fault.scope == Scope::hardware) return "its node was replaced first";
+    replaced_first =
+        replaced_first || (replaced && fault.scope == Scope::hardware && furthest < start);
   }
-  if (fault.trigger.start() > result.steps) {
-    return fmt::format("the run ended before its step, {}", fault.trigger.start());
+  if (start > std::max({furthest, result.steps, result.stop ? result.stop->step : 0})) {
+    return fmt::format("the run ended before its step, {}", start);
   }
-  return "every draw passed it over";
+  if (replaced_first) return "its node was replaced first";
+  return fault.trigger.is_intermittent() ? "no draw chose it"
+                                         : "an alarm ended the step before its site was reached";
 }
 
 std::string account_of(const Fault& fault, const FaultTally& tally, const RunResult& result) {

@@ -1,15 +1,16 @@
 # A contracted multiply and add rounds once where the source rounds twice, so the bits of a run
 # would depend on the compiler. Dropping errno and traps changes no value, and lets loops vectorize.
-add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-fno-trapping-math>")
+add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--ftz=false;-Xcompiler=-ffp-contract=off>")
 if(CMAKE_CXX_FLAGS MATCHES "-Ofast|-ffast-math|-funsafe-math|-ffinite-math")
   message(FATAL_ERROR "ringfault needs IEEE arithmetic: remove fast-math from CMAKE_CXX_FLAGS")
 endif()
 
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>")
 # GCC 12 reports overlaps inside std::string that cannot happen.
-add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>)
 if(RINGFAULT_WERROR)
-  add_compile_options(-Werror)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>)
 endif()
 
 if(RINGFAULT_SANITIZE)

@@ -10,27 +10,43 @@
 #include "ringfault/core/text.hpp"
 
 namespace ringfault {
+namespace {
 
-std::optional<std::int64_t> parse_size(std::string_view text) {
-  constexpr std::array<std::pair<std::string_view, double>, 9> kUnits{{{"b", 1},
-                                                                       {"kb", 1e3},
-                                                                       {"mb", 1e6},
-                                                                       {"gb", 1e9},
-                                                                       {"tb", 1e12},
-                                                                       {"kib", 0x1p10},
-                                                                       {"mib", 0x1p20},
-                                                                       {"gib", 0x1p30},
-                                                                       {"tib", 0x1p40}}};
+using Units = std::initializer_list<std::pair<std::string_view, double>>;
+
+std::optional<double> parse_quantity(std::string_view text, Units units) {
   text = trimmed(text);
   double number = 0;
   const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc()) return std::nullopt;
   const std::string unit = lowercase(trimmed(text.substr(rest - text.data())));
-  for (const auto& [name, factor] : kUnits) {
-    const double bytes = number * factor;
-    if (unit == name && bytes >= 0 && bytes < 0x1p62) return std::llround(bytes);
+  for (const auto& [name, factor] : units) {
+    const double value = number * factor;
+    if (unit == name && value >= 0 && value < 0x1p62) return value;
   }
   return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<std::int64_t> parse_size(std::string_view text) {
+  const auto bytes = parse_quantity(text, {{"b", 1},
+                                           {"kb", 1e3},
+                                           {"mb", 1e6},
+                                           {"gb", 1e9},
+                                           {"tb", 1e12},
+                                           {"kib", 0x1p10},
+                                           {"mib", 0x1p20},
+                                           {"gib", 0x1p30},
+                                           {"tib", 0x1p40}});
+  return bytes ? std::optional<std::int64_t>(std::llround(*bytes)) : std::nullopt;
+}
+
+std::optional<Duration> parse_duration(std::string_view text) {
+  const auto seconds = parse_quantity(
+      text,
+      {{"ns", 1e-9}, {"us", 1e-6}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}});
+  return seconds ? std::optional(Duration(*seconds)) : std::nullopt;
 }
 
 std::string format_size(double bytes) {

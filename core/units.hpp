@@ -13,6 +13,9 @@ using Duration = std::chrono::duration<double>;
 // "25MiB", "1.5 GB", "512B". Empty without a known unit.
 std::optional<std::int64_t> parse_size(std::string_view text);
 
+// "90s", "1.5 min", "5us". Empty without a known unit.
+std::optional<Duration> parse_duration(std::string_view text);
+
 std::string format_size(double bytes);
 std::string format_duration(Duration duration);
 

@@ -10,8 +10,6 @@
 namespace ringfault {
 namespace {
 
-constexpr int kLargestJury = 5;
-
 std::vector<Ballot> outvoted_in(const std::vector<Audit>& audits) {
   std::vector<Ballot> outvoted;
   for (const Audit& audit : audits) {

@@ -65,29 +65,42 @@ class NonfiniteCheck final : public Check {
         tensors};
   }
 
-  // A rank is blamed only if the next two nodes both get a finite gradient from its micro-batch.
+  // A rank is blamed once two other nodes get a finite gradient from its micro-batch, and cleared
+  // if a healthy one does not. A GPU whose own gradient is not finite clears nobody.
   Blame blame_owners(Step step, const std::vector<Rank>& owners) {
     const Placement& placement = trainer_.placement();
     if (placement.nodes() == 1) return {{}, too_few_nodes(placement)};
+    const auto finite_ballots = [](const Audit& audit) {
+      return std::count_if(audit.ballots.begin(), audit.ballots.end(),
+                           [](const Ballot& ballot) { return ballot.value == kFinite; });
+    };
+    const bool any_healthy = std::ssize(owners) < placement.ranks();
+    const auto undecided = [&](const Audit& audit) {
+      const Ballot& last = audit.ballots.back();
+      if (last.value == kFinite) return finite_ballots(audit) < 2;
+      return any_healthy && std::binary_search(owners.begin(), owners.end(), last.rank);
+    };
     const auto ask = ask_through(trainer_, step, finiteness);
     const std::vector<std::uint64_t> next = ask(1, owners);
     std::vector<Audit> audits;
     audits.reserve(owners.size());
     for (const Rank owner : owners) audits.push_back(open_audit(placement, owner, 1, next[owner]));
-    const auto finite_so_far = [](const Audit& audit) {
-      return audit.ballots.back().value == kFinite;
-    };
-    if (placement.nodes() >= 3) ask_another_node(audits, finite_so_far, placement, ask);
+    for (int jury = 2; jury < std::min(kLargestJury, placement.nodes()); ++jury) {
+      ask_another_node(audits, undecided, placement, ask);
+    }
 
     Blame blame{{}, "two other nodes get a finite gradient from the same micro-batch"};
     for (const Audit& audit : audits) {
-      if (finite_so_far(audit)) blame.ranks.push_back(audit.owner());
+      if (finite_ballots(audit) >= 2) blame.ranks.push_back(audit.owner());
     }
-    if (blame.ranks.empty()) {
+    if (!blame.ranks.empty()) return blame;
+    if (std::none_of(audits.begin(), audits.end(), undecided)) {
       return {{},
               "another node reproduces it, which points to the data or the model, not to a GPU"};
     }
-    return placement.nodes() >= 3 ? blame : Blame{{}, too_few_nodes(placement)};
+    return {{},
+            placement.nodes() < 3 ? too_few_nodes(placement)
+                                  : "no majority: fewer than two nodes get a finite gradient"};
   }
 
   // Every rank's own gradient was finite, and all copies of their mean should be alike.

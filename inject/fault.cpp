@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <map>
-
 #include "ringfault/core/text.hpp"
 
 namespace ringfault {
@@ -28,7 +26,7 @@ std::vector<Fault> read_faults(const Table& root, const TrainingPlan& plan) {
     root.fail("faults", fmt::format("more than the limit of {} faults", kMostFaults));
   }
   std::vector<Fault> faults;
-  std::map<std::uint64_t, int> alike;
+
   for (const Table& table : tables) {
     const Site site = read_site(table);
     const Rank rank = read_rank(table, plan.cluster.ranks());
@@ -37,7 +35,7 @@ std::vector<Fault> read_faults(const Table& root, const TrainingPlan& plan) {
     // so that adding or removing another leaves its draws alone.
     const std::uint64_t place = RandomStream(plan.seed, Purpose::fault_identity)
                                     .bits({start, rank, static_cast<std::int64_t>(site)});
-    const std::uint64_t identity = place + alike[place]++;
+    const std::uint64_t identity = place + table.integer("stream", 0, {});
     const auto stream = [&](Purpose purpose) { return RandomStream(plan.seed, purpose, identity); };
 
     const Target target = Target::read(table, site, plan, stream(Purpose::fault_target));

@@ -15,11 +15,11 @@ class Trigger {
   Trigger(const Table& fault, Step start, RandomStream random);
 
   Step start() const { return start_; }
+  bool is_intermittent() const { return lifetime_ == Lifetime::intermittent; }
   std::string description() const;
 
   // Once training has reached the start, a device stays bad at every step, earlier ones too.
   void reach(Step step) { started_ = started_ || step >= start_; }
-  bool started() const { return started_; }
 
   // Counts one occasion, and returns its number if the fault fires on it.
   std::optional<std::int64_t> next_occasion(Step step);

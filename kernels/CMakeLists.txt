@@ -4,7 +4,7 @@ set(cpu_kernels
 
 ringfault_layer(kernels
   SOURCES backend.cpp device.cpp cpu/corrupt.cpp cpu/cpu_device.cpp cpu/simd_targets.cpp
-          ${cpu_kernels}
+          selftest/operation_cases.cpp selftest/selftest.cpp selftest/workbench.cpp ${cpu_kernels}
   USES core
   LIBRARIES hwy::hwy)
 
@@ -15,3 +15,5 @@ set_source_files_properties(${cpu_kernels} PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>
   # Each includes itself once per SIMD target.
   SKIP_UNITY_BUILD_INCLUSION ON)
+
+add_subdirectory(cuda)

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "ringfault/core/ids.hpp"
 #include "ringfault/core/scenario/table.hpp"
@@ -34,14 +35,21 @@ class Backend {
   virtual std::int64_t free_bytes() const = 0;
   virtual AttentionMemory attention_memory(const op::AttentionShape& shape) const = 0;
 
+  // Each device goes on the piece of hardware that has the fewest.
   virtual std::unique_ptr<Device> open(Gpu gpu) const = 0;
+
+  // The pieces of hardware that it can use: each one's name, with its UUID if it has one.
+  virtual std::vector<std::string> hardware() const { return {description()}; }
+  // Devices that are opened from now on go on that piece.
+  virtual void use_only(int /*piece*/) {}
 };
 
 enum class BackendKind : std::uint8_t { automatic, cpu, cuda, cuda_emulated };
 
 BackendKind read_backend_kind(const Table& cluster);
 
-// A kind that is not there is a RunError, never another kind.
+// A kind that is not there is a RunError, never another kind. `automatic` is CUDA where there is a
+// driver, a GPU and the plug-in, and the CPU elsewhere.
 std::unique_ptr<Backend> open_backend(BackendKind kind);
 
 }  // namespace ringfault

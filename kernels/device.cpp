@@ -13,6 +13,15 @@ void count_transfer(TransferCount& count, Tensor tensor, std::int64_t other_end_
 
 }  // namespace
 
+void DeviceCounters::add(const DeviceCounters& other, std::int64_t times) {
+  dispatches += times * other.dispatches;
+  for (const auto way : {&DeviceCounters::host_to_device, &DeviceCounters::device_to_host,
+                         &DeviceCounters::device_to_device}) {
+    (this->*way).transfers += times * (other.*way).transfers;
+    (this->*way).bytes += times * (other.*way).bytes;
+  }
+}
+
 void Device::run(const Operation& operation) {
   ++counters_.dispatches;
   execute(operation);

@@ -17,6 +17,9 @@ struct TransferCount {
 struct DeviceCounters {
   std::int64_t dispatches = 0;
   TransferCount host_to_device, device_to_host, device_to_device;
+
+  // Adds `times` times the other's counts.
+  void add(const DeviceCounters& other, std::int64_t times = 1);
 };
 
 // One GPU, or what stands in for one. Calls take effect in order, and only download() has to wait

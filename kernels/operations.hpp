@@ -105,13 +105,18 @@ struct Fingerprint {
   Tensor input, out;
 };
 
-// Clips by the norm in `summary`, and takes one optimizer step.
+// Clips by the norm in `summary`, then by value, and takes one optimizer step. A limit of 0 is
+// none.
 struct Update {
   UpdateRule rule;
   rules::UpdateClock clock;
   Tensor weights, gradient, summary;
   std::array<Tensor, kMostOptimizerStates> states;
   double clip_norm = 0;
+  float clip_value = 0;
+  // If not empty, only these distinct rows and their state change.
+  Tensor rows;
+  std::int64_t row_width = 0;
 };
 
 // Element i * stride of `target` becomes (bits & keep) ^ patterns[i], where a bf16 is the upper

@@ -24,9 +24,4 @@ Step SuspectWindow::last_clean(const std::string& check) const {
   return last_clean_[plan - checks_.begin()];
 }
 
-Step SuspectWindow::furthest_back(Step step) const {
-  for (const Step clean : last_clean_) step = std::min(step, clean);
-  return step;
-}
-
 }  // namespace ringfault

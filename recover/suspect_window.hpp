@@ -18,8 +18,8 @@ class SuspectWindow {
   void roll_back(Step checkpoint);
 
   Step last_clean(const std::string& check) const;
-  // The earliest step that an alarm could send the run back to, when `step` is the latest.
-  Step furthest_back(Step step) const;
+  // Of every check: where an alarm could send the run back to.
+  const std::vector<Step>& last_clean() const { return last_clean_; }
 
  private:
   const std::vector<CheckPlan>& checks_;

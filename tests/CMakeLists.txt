@@ -11,22 +11,27 @@ target_compile_definitions(ringfault_test_support PUBLIC
 
 add_executable(ringfault_tests
   campaign/damage_test.cpp campaign/determinism_test.cpp
-  cli/bad_input_test.cpp cli/run_command_test.cpp
+  cli/bad_input_test.cpp cli/run_command_test.cpp cli/selftest_command_test.cpp
   core/document_test.cpp core/support_test.cpp
   detect/checks_test.cpp detect/vote_test.cpp
   inject/fault_test.cpp inject/lifetime_test.cpp
-  kernels/arithmetic_test.cpp kernels/fingerprint_test.cpp kernels/operation_cases.cpp
-  kernels/simd_test.cpp kernels/workbench.cpp
+  kernels/arithmetic_test.cpp kernels/cuda_test.cpp kernels/emulator_test.cpp
+  kernels/fingerprint_test.cpp kernels/simd_test.cpp
   net/ring_test.cpp
   recover/recovery_test.cpp
   train/data_test.cpp train/trainer_test.cpp train/weights_test.cpp)
-target_link_libraries(ringfault_tests PRIVATE ringfault_test_support rapidcheck)
+target_link_libraries(ringfault_tests PRIVATE ringfault_test_support ringfault_cuda_emulator rapidcheck)
 add_dependencies(ringfault_tests ringfault)
+# Plug-ins are looked for beside the program that runs.
+file(CREATE_LINK ../plugins ${CMAKE_CURRENT_BINARY_DIR}/plugins SYMBOLIC)
 gtest_discover_tests(ringfault_tests DISCOVERY_TIMEOUT 60 PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
 
 # Tests spend their time in the libraries, so optimising them would only slow the build.
 target_compile_options(ringfault_test_support PUBLIC -O0)
 set_target_properties(ringfault_tests ringfault_test_support PROPERTIES UNITY_BUILD ON)
+
+# It defines CUDA's keywords as macros.
+set_source_files_properties(kernels/emulator_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(GLOB_RECURSE scenarios CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
   ${PROJECT_SOURCE_DIR}/scenarios/*.toml)

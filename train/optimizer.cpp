@@ -24,6 +24,7 @@ Optimizer::Optimizer(const Table& train, Step steps)
     : rule(train.row("optimizer", "adamw", kRuleRows).read(train)),
       schedule(train, steps),
       clip_norm(train.number("clip_norm", 1.0, {})),
+      clip_value(rules::read_float(train, "clip_value", 0, {0, 1e38})),
       skip_nonfinite(train.boolean("skip_nonfinite", false)) {}
 
 std::string Optimizer::name() const {

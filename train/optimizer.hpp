@@ -18,8 +18,9 @@ struct Optimizer {
 
   UpdateRule rule;
   Schedule schedule;
-  // 0 turns clipping off.
+  // 0 turns either off.
   double clip_norm;
+  float clip_value;
   bool skip_nonfinite;
 };
 

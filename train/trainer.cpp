@@ -72,6 +72,14 @@ void Trainer::for_each_replica(FunctionRef<void(Replica&, Rank)> action) {
   });
 }
 
+DeviceCounters Trainer::local_counters() const {
+  DeviceCounters total;
+  for (const auto& replica : replicas_) {
+    if (replica) total.add(replica->device().counters());
+  }
+  return total;
+}
+
 Work Trainer::work_on(Rank holder, Step step) const {
   return {step, holder, placement_.gpus()[holder], holder, false, *replicas_[holder]};
 }
@@ -138,7 +146,8 @@ void Trainer::run_update(const Work& work) {
                     .weights = replica.weights(),
                     .gradient = replica.gradient,
                     .summary = replica.gradient_summary(),
-                    .clip_norm = optimizer.clip_norm};
+                    .clip_norm = optimizer.clip_norm,
+                    .clip_value = optimizer.clip_value};
   std::copy(replica.states.begin() + 1, replica.states.end(), update.states.begin());
   taps_.run(work, {}, update);
 }

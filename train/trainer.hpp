@@ -51,6 +51,9 @@ class Trainer {
   void recompute(Step step, int distance, FunctionRef<bool(Rank)> is_owner,
                  std::vector<Summary>& by_rank);
 
+  // The sum over the replicas in this process.
+  DeviceCounters local_counters() const;
+
   // For the replicas in this process, in parallel.
   void for_each_replica(FunctionRef<void(Replica&, Rank)> action);
 

@@ -16,12 +16,21 @@ auto about_weights(const Table& model, const Action& action) {
   }
 }
 
-CheckpointPlan read_checkpoint_plan(const Table& train) {
+CheckpointPlan read_checkpoint_plan(const Table& train, const WeightsFile* weights) {
   const CheckpointPlan usual;
-  return {.every = train.integer("checkpoint_every", usual.every, {1}),
-          .keep = train.integer("keep_checkpoints", usual.keep, {1, 500}),
-          .folder = train.path("checkpoint_dir"),
-          .origin = train.where("checkpoint_dir")};
+  CheckpointPlan plan{.every = train.integer("checkpoint_every", usual.every, {1}),
+                      .keep = train.integer("keep_checkpoints", usual.keep, {1, 500}),
+                      .folder = train.path("checkpoint_dir"),
+                      .origin = train.where("checkpoint_dir")};
+  if (weights == nullptr || !plan.folder) return plan;
+  std::error_code ignored;
+  const std::filesystem::path input = std::filesystem::canonical(weights->name(), ignored);
+  if (CheckpointPlan::is_checkpoint_name(input.filename()) &&
+      std::filesystem::equivalent(input.parent_path(), *plan.folder, ignored)) {
+    train.fail("checkpoint_dir",
+               "holds model.weights, which this run would delete; choose another folder");
+  }
+  return plan;
 }
 
 // Nothing can be wrong with the built-in text, so then it is the model that does not suit it.
@@ -84,7 +93,7 @@ TrainingPlan TrainingPlan::read(const Table& root) {
           .steps = steps,
           .optimizer = Optimizer(train, steps),
           .bucket_elements = std::min(bucket_bytes / 4, layout.parameter_count),
-          .checkpoints = read_checkpoint_plan(train),
+          .checkpoints = read_checkpoint_plan(train, weights.get()),
           .size_origin = size_origin_of(root, layout.shape, cluster_shape),
           .notes = std::move(notes)};
 }

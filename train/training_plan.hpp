@@ -19,6 +19,9 @@ struct CheckpointPlan {
   std::optional<std::filesystem::path> folder;
   // For messages about the folder.
   std::string origin;
+
+  std::filesystem::path path_of(Step checkpoint) const;
+  static bool is_checkpoint_name(const std::string& name);
 };
 
 // What a scenario says about training: `seed`, [cluster], [model], [data] and [train].

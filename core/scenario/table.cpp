@@ -159,6 +159,9 @@ double Table::number(std::string_view key, double fallback, NumberRange range) c
 std::string Table::text(std::string_view key, std::string_view fallback) const {
   const Entry& entry = take(key, std::string(fallback));
   if (const auto* value = std::get_if<std::string>(&entry.value)) return *value;
+  // Without quotes, as after --set, the words nan and inf are numbers to TOML.
+  const auto* number = std::get_if<double>(&entry.value);
+  if (number != nullptr && !std::isfinite(*number)) return shown(entry);
   fail(key, mismatch("text in quotes", entry));
 }
 

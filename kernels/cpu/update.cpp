@@ -3,7 +3,7 @@
 #include <hwy/foreach_target.h>
 
 #include "ringfault/kernels/cpu/lanes.inl.hpp"
-#include "ringfault/kernels/summary.hpp"
+#include "ringfault/kernels/element_update.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace ringfault::cpu::HWY_NAMESPACE {
@@ -12,22 +12,18 @@ namespace {
 // A plain loop, so that the rule can be written on floats; the compiler vectorizes it per target.
 template <class Rule>
 void update_with(const Rule& rule, const op::Update& args) {
-  constexpr std::size_t kStates = Rule::kStates.size();
-  const typename Rule::Factors factors = rule.factors(args.clock);
+  const ElementUpdate<Rule> update(rule, args, pointer<float>);
   const ClipFactors clip =
       clip_factors(pointer<Summary>(args.summary)->sum_of_squares, args.clip_norm);
-  const auto* gradient = pointer<float>(args.gradient);
-  auto* weights = pointer<float>(args.weights);
-  std::array<float*, kMostOptimizerStates> states{};
-  for (std::size_t s = 0; s != kStates; ++s) states[s] = pointer<float>(args.states[s]);
-  const std::int64_t count = args.weights.count;
-  for (std::int64_t i = 0; i < count; ++i) {
-    std::array<float, kMostOptimizerStates> state{};
-    for (std::size_t s = 0; s != kStates; ++s) state[s] = states[s][i];
-    float weight = weights[i];
-    factors.apply(gradient[i] * clip.coarse * clip.fine, weight, state.data());
-    weights[i] = canonical(weight);
-    for (std::size_t s = 0; s != kStates; ++s) states[s][i] = canonical(state[s]);
+  const auto update_range = [&](std::int64_t first, std::int64_t end) RINGFAULT_SIMD {
+    for (std::int64_t i = first; i < end; ++i) update.apply(i, clip);
+  };
+  // A dense tensor is one long row.
+  const bool dense = args.rows.empty();
+  const std::int64_t width = dense ? args.weights.count : args.row_width;
+  for (std::int64_t i = 0; i < (dense ? 1 : args.rows.count); ++i) {
+    const std::int64_t row = dense ? 0 : pointer<std::uint32_t>(args.rows)[i];
+    update_range(row * width, (row + 1) * width);
   }
 }
 

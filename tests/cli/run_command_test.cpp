@@ -97,5 +97,32 @@ TEST(RunCommand, HelpHasAnExample) {
   EXPECT_THAT(outcome.out, HasSubstr("ringfault run scenarios/bad-gpu.toml"));
 }
 
+TEST(RunCommand, SaysWhyAFaultNeverFired) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"step=99", "the run ended before its step"},
+      {"step=16", "its node was replaced first"},
+      {"lifetime='intermittent', probability=0", "no draw chose it"},
+      {"step=15, site='reduced'", "an alarm ended the step"}};
+  for (const auto& [keys, reason] : cases) {
+    const Outcome outcome = run_tiny_program(
+        {kBadGpu, "--set=faults.0.kind=nan", "--set=faults.1={rank=2, " + keys + "}"});
+    EXPECT_THAT(outcome.out, HasSubstr("never fired: " + reason));
+  }
+}
+
+TEST(RunCommand, AStepWithClippingAndTheGuardStaysOnTheDevice) {
+  for (const std::string device : {"cpu", "cuda-emulated"}) {
+    const json result = json::parse(
+        run_tiny_program({"--json", "--set=cluster.device=" + device, "--set=train.steps=3",
+                          "--set=checks={nonfinite={}}", "--set=train.clip_value=0.01",
+                          "--set=train.skip_nonfinite=true"})
+            .out);
+    EXPECT_EQ(result.at("device_to_host").at("transfers_per_step"), 2);
+    EXPECT_EQ(result.at("device_to_host").at("bytes_per_step"), 88);
+    EXPECT_EQ(result.at("host_to_device").at("transfers_per_step"), 1);
+    EXPECT_GT(result.at("dispatches_per_step"), 30);
+  }
+}
+
 }  // namespace
 }  // namespace ringfault::test

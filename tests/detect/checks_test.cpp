@@ -124,5 +124,15 @@ TEST(Checks, LeaveTrainingUntouched) {
   EXPECT_THAT(run_tiny({all}).alarms, IsEmpty());
 }
 
+TEST(Nonfinite, OneBadGpuDoesNotClearAnother) {
+  const auto alarm_with = [](const char* nodes, const std::string& second) {
+    return first_alarm_of({nodes, faults({"kind='nan', lifetime='permanent', rank=0",
+                                          "kind='nan', lifetime='permanent', rank=" + second})});
+  };
+  EXPECT_THAT(alarm_with("cluster.nodes=4", "1").nodes, ElementsAre(0, 1));
+  EXPECT_THAT(alarm_with("cluster.nodes=4", "2").nodes, ElementsAre(0, 2));
+  EXPECT_THAT(alarm_with("cluster.nodes=3", "1").finding.blame.reason, HasSubstr("no majority"));
+}
+
 }  // namespace
 }  // namespace ringfault::test

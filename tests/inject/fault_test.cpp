@@ -120,7 +120,7 @@ TEST(Faults, AddingOneNeverShiftsAnothersDraws) {
   };
   const Fault alone = tiny_plan({faults({"rank=2"})}).faults[0];
   const RunPlan crowd =
-      tiny_plan({faults({"rank=1", "site='weight', rank=2", "rank=2", "rank=2"})});
+      tiny_plan({faults({"rank=1", "rank=2, kind='zero'", "rank=2", "rank=2, stream=1"})});
   EXPECT_EQ(draws(crowd.faults[2]), draws(alone));
   EXPECT_NE(draws(crowd.faults[3]), draws(alone));
   EXPECT_NE(draws(tiny_plan({faults({"rank=2"}), "seed=2"}).faults[0]), draws(alone));

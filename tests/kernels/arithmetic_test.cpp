@@ -1,11 +1,13 @@
 #include <cmath>
 
-#include "kernels/workbench.hpp"
 #include "ringfault/kernels/cpu/cpu_device.hpp"
+#include "ringfault/kernels/selftest/workbench.hpp"
 #include "support/runs.hpp"
 
 namespace ringfault::test {
 namespace {
+
+using namespace selftest;
 
 class Arithmetic : public testing::Test {
  protected:
@@ -19,7 +21,7 @@ class Arithmetic : public testing::Test {
   // With beta1 = 0, Adam's first moment is the clipped gradient.
   std::vector<float> clipped(const std::vector<float>& gradient) {
     const auto zeros = [&] { return bench_.holding(std::vector(gradient.size(), 0.0F)); };
-    const op::Update update{.rule = rules::AdamW{0, 0.999, 1e-8, 0},
+    const op::Update update{.rule = rules::AdamW{{0, 0.999, 1e-8}, 0},
                             .weights = zeros(),
                             .gradient = bench_.holding(gradient),
                             .summary = summary_,

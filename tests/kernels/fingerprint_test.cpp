@@ -2,12 +2,14 @@
 
 #include <set>
 
-#include "kernels/workbench.hpp"
 #include "ringfault/kernels/cpu/cpu_device.hpp"
+#include "ringfault/kernels/selftest/workbench.hpp"
 #include "support/runs.hpp"
 
 namespace ringfault::test {
 namespace {
+
+using namespace selftest;
 
 std::uint64_t fingerprint_of(const std::vector<float>& values) {
   const auto backend = cpu::make_backend();

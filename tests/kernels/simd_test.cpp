@@ -1,10 +1,12 @@
-#include "kernels/operation_cases.hpp"
 #include "ringfault/kernels/cpu/cpu_device.hpp"
 #include "ringfault/kernels/cpu/simd_targets.hpp"
+#include "ringfault/kernels/selftest/operation_cases.hpp"
 #include "support/runs.hpp"
 
 namespace ringfault::test {
 namespace {
+
+using namespace selftest;
 
 TEST(Simd, EveryOperationGivesTheSameBitsOnEveryTarget) {
   const std::vector<std::string> targets = cpu::simd_targets();

@@ -92,5 +92,25 @@ TEST(Recovery, KeepsAFolderOfCheckpointsBoundedAndRollsBackFromIt) {
   EXPECT_EQ(scratch.read("kept/step-notes.safetensors"), "mine");
 }
 
+TEST(Recovery, KeepsTheCheckpointThatEachCheckCouldNeed) {
+  const RunResult result = run_tiny({"train.checkpoint_every=1", "train.keep_checkpoints=2",
+                                     "checks={replay={every=10}, fingerprint={every=100}}",
+                                     faults({"step=12, lifetime='permanent'"})});
+  EXPECT_EQ(result.recoveries.at(0).resumed_from, 10);
+}
+
+TEST(Recovery, ARunThatStopsAfterARollbackReportsTheLossWhereItStands) {
+  const RunResult stopped =
+      run_tiny({"cluster.nodes=2", faults({"step=19, kind='nan', lifetime='permanent'"})});
+  ASSERT_EQ(stopped.steps, 10);
+  EXPECT_EQ(stopped.final_loss, run_tiny({"cluster.nodes=2", "train.steps=10"}).final_loss);
+}
+
+TEST(Recovery, NeverReturnsToANanThatTheLastUpdateMade) {
+  const RunResult result = run_tiny({faults({"site='optimizer', rank=0, step=20, kind='nan'"})});
+  EXPECT_EQ(result.recoveries.at(0).resumed_from, 10);
+  EXPECT_EQ(result.damage, Damage::none);
+}
+
 }  // namespace
 }  // namespace ringfault::test

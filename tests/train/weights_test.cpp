@@ -79,5 +79,11 @@ TEST_F(Weights, ACheckpointWithOneFlippedBitIsNotLoaded) {
   EXPECT_THROW(load_checkpoint(trainer, &damaged), RunError);
 }
 
+TEST_F(Weights, AreNeverDeletedAsAnOldCheckpoint) {
+  const Changes changes{"model.weights=" + scratch_.path("checkpoints/step-00000030.safetensors"),
+                        "train.checkpoint_dir=" + scratch_.path("checkpoints/.")};
+  EXPECT_THAT(refusal_of([&] { tiny_plan(changes); }), HasSubstr("this run would delete"));
+}
+
 }  // namespace
 }  // namespace ringfault::test

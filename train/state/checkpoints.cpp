@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <set>
+
 #include "ringfault/train/state/state_file.hpp"
 
 namespace ringfault {
@@ -11,13 +13,13 @@ namespace {
 constexpr std::string_view kCheckpointPrefix = "step-";
 constexpr std::string_view kCheckpointSuffix = ".safetensors";
 
-bool is_checkpoint_name(const std::string& name) {
+}  // namespace
+
+bool CheckpointPlan::is_checkpoint_name(const std::string& name) {
   const std::size_t digits_end = name.find_first_not_of("0123456789", kCheckpointPrefix.size());
   return name.starts_with(kCheckpointPrefix) && name.ends_with(kCheckpointSuffix) &&
          digits_end == name.size() - kCheckpointSuffix.size();
 }
-
-}  // namespace
 
 Checkpoints::Checkpoints(const CheckpointPlan& plan, Overwrite overwrite, bool leads)
     : plan_(plan), leads_(leads) {
@@ -36,7 +38,7 @@ void Checkpoints::prepare_folder(Overwrite overwrite) const {
     throw InputError(fmt::format("{}: {}", plan_.origin, system_failure(*plan_.folder, "write")));
   }
   for (const auto& entry : std::filesystem::directory_iterator(*plan_.folder)) {
-    if (!is_checkpoint_name(entry.path().filename())) continue;
+    if (!CheckpointPlan::is_checkpoint_name(entry.path().filename())) continue;
     if (overwrite == Overwrite::refuse) {
       throw InputError(fmt::format("{}: {} already holds checkpoints; pass --force to replace them",
                                    plan_.origin, plan_.folder->string()));
@@ -45,8 +47,8 @@ void Checkpoints::prepare_folder(Overwrite overwrite) const {
   }
 }
 
-std::filesystem::path Checkpoints::path_of(Step step) const {
-  return *plan_.folder / fmt::format("{}{:08}{}", kCheckpointPrefix, step, kCheckpointSuffix);
+std::filesystem::path CheckpointPlan::path_of(Step checkpoint) const {
+  return *folder / fmt::format("{}{:08}{}", kCheckpointPrefix, checkpoint, kCheckpointSuffix);
 }
 
 void Checkpoints::save(Trainer& trainer, Step step) {
@@ -59,7 +61,7 @@ void Checkpoints::write(Trainer& trainer, Step step) {
   if (!leads_) {
     save_checkpoint(trainer, step, nullptr);
   } else if (plan_.folder) {
-    OutputFile output(path_of(step), Overwrite::allow);
+    OutputFile output(plan_.path_of(step), Overwrite::allow);
     save_checkpoint(trainer, step, &output.file());
     output.commit();
   } else {
@@ -69,12 +71,13 @@ void Checkpoints::write(Trainer& trainer, Step step) {
   saved_[step] = std::move(nameless);
 }
 
-void Checkpoints::prune(Step needed) {
-  const Step pinned = newest_at_or_before(needed);
+void Checkpoints::prune(const std::vector<Step>& needed) {
+  std::set<Step> pinned{0};
+  for (const Step step : needed) pinned.insert(newest_at_or_before(step));
   std::vector<Step> old;
   std::int64_t newer = 0;
   for (auto entry = saved_.rbegin(); entry != saved_.rend(); ++entry, ++newer) {
-    if (newer >= plan_.keep && entry->first != 0 && entry->first != pinned) {
+    if (newer >= plan_.keep && !pinned.contains(entry->first)) {
       old.push_back(entry->first);
     }
   }
@@ -91,7 +94,7 @@ void Checkpoints::roll_back(Trainer& trainer, Step checkpoint) {
   if (leads_ && plan_.folder) {
     std::optional<File> file;
     try {
-      file = File::open(path_of(checkpoint));
+      file = File::open(plan_.path_of(checkpoint));
     } catch (const InputError& error) {
       throw RunError(error.what());
     }
@@ -103,7 +106,7 @@ void Checkpoints::roll_back(Trainer& trainer, Step checkpoint) {
 }
 
 void Checkpoints::drop(Step step) {
-  if (leads_ && plan_.folder) std::filesystem::remove(path_of(step));
+  if (leads_ && plan_.folder) std::filesystem::remove(plan_.path_of(step));
   saved_.erase(step);
 }
 

@@ -19,9 +19,11 @@ class Checkpoints {
   bool due(Step step) const { return step % plan_.every == 0; }
   void save(Trainer& trainer, Step step);
 
-  // Drops the oldest beyond the number to keep, but neither checkpoint 0 nor the one that
-  // newest_at_or_before(needed) gives.
-  void prune(Step needed);
+  // Drops the oldest beyond the number to keep, but neither checkpoint 0 nor the newest at or
+  // before any of the `needed` steps.
+  void prune(const std::vector<Step>& needed);
+
+  bool has(Step checkpoint) const { return saved_.contains(checkpoint); }
 
   Step newest_at_or_before(Step step) const;
 
@@ -29,7 +31,6 @@ class Checkpoints {
   void roll_back(Trainer& trainer, Step checkpoint);
 
  private:
-  std::filesystem::path path_of(Step step) const;
   void prepare_folder(Overwrite overwrite) const;
   void write(Trainer& trainer, Step step);
   void drop(Step step);

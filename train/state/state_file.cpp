@@ -79,6 +79,17 @@ void save_checkpoint(Trainer& trainer, Step step, const File* file) {
        file);
 }
 
+bool state_is_finite(Trainer& trainer) {
+  std::vector<std::int64_t> nonfinite;
+  trainer.gather(nonfinite, [](Replica& replica, Rank rank) {
+    std::int64_t count = 0;
+    for (const Tensor state : replica.states)
+      count += rank == 0 ? replica.summarize(state).nonfinite() : 0;
+    return count;
+  });
+  return nonfinite.front() == 0;
+}
+
 void load_checkpoint(Trainer& trainer, const File* file) {
   safetensors::Header header;
   try {

@@ -12,6 +12,9 @@ void save_weights(Trainer& trainer, const File* file);
 // Adds the optimizer's state, the step, and the fingerprint of what the device held.
 void save_checkpoint(Trainer& trainer, Step step, const File* file);
 
+// Whether a checkpoint would hold neither NaN nor Inf.
+bool state_is_finite(Trainer& trainer);
+
 // Into every replica. A file that does not match its fingerprint is a RunError.
 void load_checkpoint(Trainer& trainer, const File* file);
 

@@ -1,9 +1,9 @@
-#include "kernels/workbench.hpp"
+#include "ringfault/kernels/selftest/workbench.hpp"
 
 #include <algorithm>
 #include <array>
 
-namespace ringfault::test {
+namespace ringfault::selftest {
 namespace {
 
 // Not a multiple of a vector, so that no kernel can count on alignment.
@@ -77,4 +77,4 @@ std::vector<std::string> Workbench::results() {
   return contents;
 }
 
-}  // namespace ringfault::test
+}  // namespace ringfault::selftest

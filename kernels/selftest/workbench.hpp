@@ -6,7 +6,7 @@
 #include "ringfault/core/random.hpp"
 #include "ringfault/kernels/backend.hpp"
 
-namespace ringfault::test {
+namespace ringfault::selftest {
 
 // Ordinary values are normal deviates. Among hostile ones are NaNs of any sign and payload,
 // infinities, subnormals, zeros and numbers near overflow.
@@ -49,4 +49,4 @@ class Workbench {
   std::vector<Guarded> tensors_;
 };
 
-}  // namespace ringfault::test
+}  // namespace ringfault::selftest

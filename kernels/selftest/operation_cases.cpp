@@ -1,4 +1,4 @@
-#include "kernels/operation_cases.hpp"
+#include "ringfault/kernels/selftest/operation_cases.hpp"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,7 @@
 #include "ringfault/core/scenario/document.hpp"
 #include "ringfault/kernels/summary.hpp"
 
-namespace ringfault::test {
+namespace ringfault::selftest {
 namespace {
 
 constexpr DType kF32 = DType::f32;
@@ -115,7 +115,11 @@ void update_with(const UpdateRule& rule, Workbench& bench, std::int64_t count) {
     update.gradient = bench.input(kF32, count);
     bench.device().run(op::Summarize{update.gradient, update.summary});
     bench.device().run(update);
+    update.clip_value = 1.5F;
   }
+  update.row_width = (count + 9) / 10;
+  update.rows = bench.tokens(1, count / update.row_width);
+  bench.device().run(update);
 }
 
 void update_case(Workbench& bench, DType /*type*/, Sizes sizes) {
@@ -182,4 +186,4 @@ std::vector<OperationCase> operation_cases() {
   return cases;
 }
 
-}  // namespace ringfault::test
+}  // namespace ringfault::selftest

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "kernels/workbench.hpp"
+#include "ringfault/kernels/selftest/workbench.hpp"
 
-namespace ringfault::test {
+namespace ringfault::selftest {
 
 struct OperationCase {
   std::string operation;
@@ -23,4 +23,4 @@ struct OperationCase {
 // Every operation, in both precisions, at sizes on either side of each vector, tile and block.
 std::vector<OperationCase> operation_cases();
 
-}  // namespace ringfault::test
+}  // namespace ringfault::selftest

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+namespace ringfault {
+
+// Loads libringfault_<plugin>.so for the rest of the process's life, from $RINGFAULT_PLUGIN_DIR or
+// else from `plugins` beside the program. A failure is a RunError.
+void* plugin_symbol(const std::string& plugin, const char* symbol);
+
+template <class Function>
+Function* plugin_function(const std::string& plugin, const char* symbol) {
+  return reinterpret_cast<Function*>(plugin_symbol(plugin, symbol));
+}
+
+}  // namespace ringfault
+
+// Marks a plug-in's entry point. All its other symbols are hidden.
+#define RINGFAULT_PLUGIN_ENTRY extern "C" __attribute__((visibility("default")))

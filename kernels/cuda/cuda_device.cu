@@ -1,0 +1,191 @@
+#include <algorithm>
+#include <limits>
+#include <vector>
+
+#include "ringfault/core/plugin.hpp"
+#include "ringfault/kernels/backend.hpp"
+#include "ringfault/kernels/cuda/kernels.cuh"
+
+namespace ringfault::cuda {
+namespace {
+
+#ifdef __CUDACC__
+constexpr bool kEmulated = false;
+#else
+constexpr bool kEmulated = true;
+#endif
+
+// Enough to fill a multiprocessor.
+constexpr int kBlocksPerMultiprocessor = 2048 / kThreads;
+
+struct Card {
+  int ordinal = 0;
+  cudaDeviceProp properties{};
+};
+
+// A stream and its memory on one card. Any thread may call it, so each call selects the card first.
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(std::shared_ptr<const Card> card) : card_(std::move(card)) {
+    select();
+    check(cudaStreamCreateWithFlags(&queue_.stream, cudaStreamNonBlocking), "create a stream");
+    queue_.most_blocks = card_->properties.multiProcessorCount * kBlocksPerMultiprocessor;
+  }
+
+  ~CudaDevice() override {
+    scratch_ = {};
+    cudaSetDevice(card_->ordinal);
+    cudaStreamDestroy(queue_.stream);
+  }
+
+ private:
+  void select() const { check(cudaSetDevice(card_->ordinal), "select the GPU"); }
+  void finish() const { check(cudaStreamSynchronize(queue_.stream), "finish its work"); }
+
+  Address allocate(std::int64_t bytes) override {
+    select();
+    void* memory = nullptr;
+    check(cudaMalloc(&memory, bytes), "allocate memory");
+    return Address{reinterpret_cast<std::uintptr_t>(memory)};
+  }
+
+  void release(Address address) noexcept override {
+    cudaSetDevice(card_->ordinal);
+    cudaStreamSynchronize(queue_.stream);
+    cudaFree(pointer<void>({address}));
+  }
+
+  void execute(const Operation& operation) override {
+    select();
+    std::visit([this](const auto& arguments) { this->launch(arguments); }, operation);
+  }
+
+  template <class Arguments>
+  void launch(const Arguments& arguments) {
+    cuda::run(arguments, queue_);
+  }
+
+  void launch(const op::Summarize& arguments) {
+    const std::int64_t bytes = summarize_scratch_bytes(arguments.input.count);
+    if (bytes > scratch_.tensor().count) scratch_ = Buffer(*this, DType::byte, bytes);
+    cuda::run(arguments, queue_, scratch_.tensor());
+  }
+
+  // From pageable memory, CUDA has taken the bytes by the time the call returns.
+  void copy_from_host(Tensor target, const std::byte* source) override {
+    select();
+    check(cudaMemcpyAsync(pointer<void>(target), source, target.bytes(), cudaMemcpyHostToDevice,
+                          queue_.stream),
+          "upload");
+  }
+
+  void copy_to_host(Tensor source, std::byte* target) override {
+    select();
+    check(cudaMemcpyAsync(target, pointer<void>(source), source.bytes(), cudaMemcpyDeviceToHost,
+                          queue_.stream),
+          "download");
+    finish();
+  }
+
+  // The peer must have written the source, and must not write it again until it is copied.
+  void copy_from_peer(Tensor target, Device& peer, Tensor source) override {
+    const auto& other = static_cast<const CudaDevice&>(peer);
+    other.finish();
+    select();
+    check(cudaMemcpyPeerAsync(pointer<void>(target), card_->ordinal, pointer<void>(source),
+                              other.card_->ordinal, source.bytes(), queue_.stream),
+          "copy between GPUs");
+    finish();
+  }
+
+  std::shared_ptr<const Card> card_;
+  Queue queue_;
+  Buffer scratch_;
+};
+
+std::string name_with_uuid(const cudaDeviceProp& properties) {
+  std::string text = std::string(properties.name) + ", GPU-";
+  for (int i = 0; i < 16; ++i) {
+    const auto byte = static_cast<unsigned char>(properties.uuid.bytes[i]);
+    if (i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    for (const int digit : {byte / 16, byte % 16}) text += "0123456789abcdef"[digit];
+  }
+  return text;
+}
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend() {
+    // Without a driver the call fails and leaves the count unset.
+    int count = 0;
+    check(cudaGetDeviceCount(&count), "find a GPU and its driver");
+    for (int ordinal = 0; ordinal < count; ++ordinal) {
+      auto card = std::make_shared<Card>();
+      card->ordinal = ordinal;
+      check(cudaGetDeviceProperties(&card->properties, ordinal), "describe a GPU");
+      if (card->properties.major >= 8) cards_.push_back(std::move(card));
+    }
+    if (cards_.empty()) throw RunError("CUDA has no GPU of compute capability 8.0 or later");
+    end_ = cards_.size();
+  }
+
+  std::string name() const override { return kEmulated ? "cuda-emulated" : "cuda"; }
+  std::string description() const override {
+    const std::string model = cards_[first_]->properties.name;
+    return end_ - first_ == 1 ? model : std::to_string(end_ - first_) + " x " + model;
+  }
+  bool exact() const override { return true; }
+
+  // Devices are spread evenly, so the fullest card sets the limit.
+  std::int64_t free_bytes() const override {
+    std::size_t least = std::numeric_limits<std::size_t>::max();
+    for (std::size_t i = first_; i < end_; ++i) {
+      std::size_t free = 0;
+      std::size_t total = 0;
+      check(cudaSetDevice(cards_[i]->ordinal), "select the GPU");
+      check(cudaMemGetInfo(&free, &total), "tell the free memory");
+      least = std::min(least, free);
+    }
+    return static_cast<std::int64_t>(least * (end_ - first_));
+  }
+
+  AttentionMemory attention_memory(const op::AttentionShape& shape) const override {
+    const std::int64_t squares = shape.batch * shape.heads * shape.context * shape.context;
+    return {squares, squares};
+  }
+
+  // Each device holds its card, so the count of holders is the card's load.
+  std::unique_ptr<Device> open(Gpu /*gpu*/) const override {
+    std::size_t idlest = first_;
+    for (std::size_t i = first_; i < end_; ++i) {
+      if (cards_[i].use_count() < cards_[idlest].use_count()) idlest = i;
+    }
+    return std::make_unique<CudaDevice>(cards_[idlest]);
+  }
+
+  std::vector<std::string> hardware() const override {
+    std::vector<std::string> names;
+    names.reserve(cards_.size());
+    for (const auto& card : cards_)
+      names.push_back(kEmulated ? description() : name_with_uuid(card->properties));
+    return names;
+  }
+
+  void use_only(int piece) override {
+    invariant(piece >= 0 && piece < std::ssize(cards_), "the GPU exists");
+    first_ = piece;
+    end_ = first_ + 1;
+  }
+
+ private:
+  std::vector<std::shared_ptr<const Card>> cards_;
+  // The cards in use.
+  std::size_t first_ = 0, end_ = 0;
+};
+
+}  // namespace
+}  // namespace ringfault::cuda
+
+RINGFAULT_PLUGIN_ENTRY ringfault::Backend* ringfault_make_backend() {
+  return new ringfault::cuda::CudaBackend();
+}

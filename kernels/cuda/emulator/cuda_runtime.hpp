@@ -1,0 +1,126 @@
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+
+#include "ringfault/core/host.hpp"
+#include "ringfault/kernels/cuda/emulator/executor.hpp"
+
+// The part of CUDA's language and runtime that the back end uses, under CUDA's own names. Memory is
+// the heap, so AddressSanitizer sees overruns. Every call is synchronous.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+#define __global__
+#define __device__
+#define __launch_bounds__(threads)
+#define __shared__ static thread_local
+#define threadIdx (::ringfault::emulator::position.thread)
+#define blockIdx (::ringfault::emulator::position.block)
+#define blockDim (::ringfault::emulator::position.threads)
+#define gridDim (::ringfault::emulator::position.blocks)
+
+inline void __syncthreads() {
+  ringfault::emulator::wait_for_block();
+}
+
+template <class Value>
+Value __shfl_xor_sync(unsigned /*all_lanes*/, Value value, int lane_mask) {
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof value);
+  bits = ringfault::emulator::exchange_in_warp(bits, lane_mask);
+  std::memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+// There is none for floats, whose sum would depend on the order.
+inline void atomicAdd(unsigned long long* total, unsigned long long addend) {
+  *total += addend;
+}
+
+struct alignas(8) float2 {
+  float x, y;
+};
+
+enum cudaError_t : std::uint8_t { cudaSuccess, cudaErrorMemoryAllocation };
+enum cudaMemcpyKind : std::uint8_t { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
+inline constexpr unsigned cudaStreamNonBlocking = 1;
+
+struct CUstream_st {
+  std::uint64_t next_schedule;
+};
+using cudaStream_t = CUstream_st*;
+
+struct cudaDeviceProp {
+  char name[64] = "CUDA kernels emulated on the CPU, not a GPU";
+  struct {
+    char bytes[16] = {};
+  } uuid;
+  int major = 8, minor = 0, multiProcessorCount = 1;
+};
+
+inline const char* cudaGetErrorString(cudaError_t /*error*/) {
+  return "out of memory";
+}
+
+inline cudaError_t cudaGetDeviceCount(int* count) {
+  *count = 1;
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*ordinal*/) {
+  *properties = {};
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaSetDevice(int /*ordinal*/) {
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
+  *free = *total = ringfault::usable_memory();
+  return cudaSuccess;
+}
+
+// Each launch has a schedule of its own, counted up from this seed.
+inline cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
+  const char* seed = std::getenv("RINGFAULT_SCHEDULE_SEED");
+  *stream = new CUstream_st{(seed != nullptr ? std::strtoull(seed, nullptr, 10) : 1) << 32U};
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  delete stream;
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) {
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
+  return posix_memalign(memory, 256, bytes) == 0 ? cudaSuccess : cudaErrorMemoryAllocation;
+}
+
+inline cudaError_t cudaFree(void* memory) {
+  std::free(memory);
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaMemsetAsync(void* target, int value, std::size_t bytes,
+                                   cudaStream_t /*stream*/) {
+  std::memset(target, value, bytes);
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaMemcpyAsync(void* target, const void* source, std::size_t bytes,
+                                   cudaMemcpyKind /*kind*/, cudaStream_t /*stream*/) {
+  std::memcpy(target, source, bytes);
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaMemcpyPeerAsync(void* target, int /*target_ordinal*/, const void* source,
+                                       int /*source_ordinal*/, std::size_t bytes,
+                                       cudaStream_t stream) {
+  return cudaMemcpyAsync(target, source, bytes, cudaMemcpyHostToDevice, stream);
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "ringfault/kernels/cuda/launch.cuh"
+
+namespace ringfault::cuda {
+
+// Device memory that a Summarize of `count` elements needs between its two passes.
+std::int64_t summarize_scratch_bytes(std::int64_t count);
+
+void run(const op::Summarize& args, const Queue& queue, Tensor scratch);
+void run(const op::MatMul& args, const Queue& queue);
+void run(const op::ColumnSum& args, const Queue& queue);
+void run(const op::Embed& args, const Queue& queue);
+void run(const op::EmbedBackward& args, const Queue& queue);
+void run(const op::LayerNorm& args, const Queue& queue);
+void run(const op::LayerNormBackward& args, const Queue& queue);
+void run(const op::Gelu& args, const Queue& queue);
+void run(const op::GeluBackward& args, const Queue& queue);
+void run(const op::Attention& args, const Queue& queue);
+void run(const op::AttentionBackward& args, const Queue& queue);
+void run(const op::CrossEntropy& args, const Queue& queue);
+void run(const op::Accumulate& args, const Queue& queue);
+void run(const op::Fingerprint& args, const Queue& queue);
+void run(const op::Update& args, const Queue& queue);
+void run(const op::Corrupt& args, const Queue& queue);
+
+inline void run(const op::Zero& args, const Queue& queue) {
+  if (args.target.empty()) return;
+  check(cudaMemsetAsync(pointer<void>(args.target), 0, args.target.bytes(), queue.stream),
+        "clear memory");
+}
+
+}  // namespace ringfault::cuda

@@ -1,0 +1,86 @@
+#pragma once
+
+#ifdef __CUDACC__
+#include <cuda_runtime.h>
+#else
+#include "ringfault/kernels/cuda/emulator/cuda_runtime.hpp"
+#endif
+
+#include <algorithm>
+#include <string>
+
+#include "ringfault/kernels/number_formats.hpp"
+#include "ringfault/kernels/operations.hpp"
+
+namespace ringfault::cuda {
+
+inline constexpr int kWarp = 32;
+inline constexpr int kThreads = 256;
+static_assert(op::kRowPartials == kWarp);
+
+inline void check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  throw RunError(std::string("CUDA failed to ") + action + ": " + cudaGetErrorString(status));
+}
+
+// Where a device's kernels go. Every kernel strides over its work, so the size of the grid, which
+// depends on the card, never affects a result.
+struct Queue {
+  cudaStream_t stream = nullptr;
+  std::int64_t most_blocks = 1;
+
+  // The only code that differs between a GPU and the emulator.
+  template <class... Parameters, class... Arguments>
+  void launch(void (*kernel)(Parameters...), std::int64_t wanted_blocks,
+              Arguments... arguments) const {
+    if (wanted_blocks == 0) return;
+    const auto blocks = static_cast<unsigned>(std::min(wanted_blocks, most_blocks));
+#ifdef __CUDACC__
+    kernel<<<blocks, kThreads, 0, stream>>>(arguments...);
+    check(cudaGetLastError(), "launch a kernel");
+#else
+    emulator::run_grid(blocks, kThreads, stream->next_schedule++, [&] { kernel(arguments...); });
+#endif
+  }
+};
+
+RINGFAULT_PORTABLE std::int64_t divide_up(std::int64_t count, std::int64_t size) {
+  return (count + size - 1) / size;
+}
+
+RINGFAULT_PORTABLE std::int64_t lesser(std::int64_t a, std::int64_t b) {
+  return a < b ? a : b;
+}
+
+inline std::int64_t blocks_for_threads(std::int64_t threads) {
+  return divide_up(threads, kThreads);
+}
+
+inline std::int64_t blocks_for_warps(std::int64_t warps) {
+  return divide_up(warps, kThreads / kWarp);
+}
+
+__device__ inline std::int64_t grid_thread() {
+  return std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+}
+
+__device__ inline std::int64_t grid_threads() {
+  return std::int64_t{gridDim.x} * kThreads;
+}
+
+template <class Element>
+Element* pointer(Tensor tensor) {
+  return reinterpret_cast<Element*>(tensor.address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+// Calls action(Stored{}) with the element type of an activation.
+template <class Action>
+void with_type_of(Tensor activation, const Action& action) {
+  if (activation.type == DType::bf16) {
+    action(Bf16{});
+  } else {
+    action(float{});
+  }
+}
+
+}  // namespace ringfault::cuda

@@ -1,0 +1,109 @@
+#include "ringfault/kernels/cuda/kernels.cuh"
+#include "ringfault/kernels/cuda/warp.cuh"
+
+namespace ringfault::cuda {
+namespace {
+
+template <class Stored>
+struct NormRows {
+  const Stored* input;
+  const float* gain;
+  float* moments;
+  std::int64_t rows, width;
+
+  __device__ float normal(std::int64_t row, std::int64_t i) const {
+    return (widen(input[row * width + i]) - moments[2 * row]) * moments[2 * row + 1];
+  }
+};
+
+// A lane reads back only the sums that it wrote itself, so no barrier is needed.
+template <class Stored>
+__global__ void layer_norm_kernel(NormRows<Stored> norm, const Stored* addend, Stored* sum,
+                                  const float* bias, Stored* out) {
+  const float share = 1.0F / static_cast<float>(norm.width);
+  for (std::int64_t row = grid_warp(); row < norm.rows; row += grid_warps()) {
+    const std::int64_t start = row * norm.width;
+    for (std::int64_t i = start + lane(); addend != nullptr && i < start + norm.width; i += kWarp) {
+      sum[i] = narrow<Stored>(widen(norm.input[i]) + widen(addend[i]));
+    }
+    const Stored* x = (addend != nullptr ? sum : norm.input) + start;
+    const float mean = share * row_sum(norm.width, [&](std::int64_t i) { return widen(x[i]); });
+    const auto centred = [&](std::int64_t i) { return widen(x[i]) - mean; };
+    const float variance =
+        share * row_sum(norm.width, [&](std::int64_t i) { return centred(i) * centred(i); });
+    const float inverse_deviation = 1.0F / sqrtf(variance + op::kLayerNormEpsilon);
+    if (lane() < 2)
+      norm.moments[2 * row + lane()] = canonical(lane() == 0 ? mean : inverse_deviation);
+    for (std::int64_t i = lane(); i < norm.width; i += kWarp) {
+      out[start + i] = narrow<Stored>(fmaf(centred(i) * inverse_deviation, norm.gain[i], bias[i]));
+    }
+  }
+}
+
+template <class Stored>
+__global__ void norm_input_backward_kernel(NormRows<Stored> norm, const Stored* d_out,
+                                           Stored* d_input) {
+  const float share = 1.0F / static_cast<float>(norm.width);
+  for (std::int64_t row = grid_warp(); row < norm.rows; row += grid_warps()) {
+    const std::int64_t start = row * norm.width;
+    const auto d_normal = [&](std::int64_t i) { return widen(d_out[start + i]) * norm.gain[i]; };
+    const float shift = share * row_sum(norm.width, d_normal);
+    const float tilt = share * row_sum(norm.width, [&](std::int64_t i) {
+                         return d_normal(i) * norm.normal(row, i);
+                       });
+    for (std::int64_t i = lane(); i < norm.width; i += kWarp) {
+      const float projected = fmaf(norm.normal(row, i), -tilt, d_normal(i) - shift);
+      d_input[start + i] =
+          narrow<Stored>(fmaf(projected, norm.moments[2 * row + 1], widen(d_input[start + i])));
+    }
+  }
+}
+
+template <class Stored>
+__global__ void norm_weights_backward_kernel(NormRows<Stored> norm, const Stored* d_out,
+                                             float* d_gain, float* d_bias) {
+  for (std::int64_t column = grid_thread(); column < norm.width; column += grid_threads()) {
+    float gain_sum = 0;
+    float bias_sum = 0;
+#pragma unroll 8
+    for (std::int64_t row = 0; row < norm.rows; ++row) {
+      const float gradient = widen(d_out[row * norm.width + column]);
+      gain_sum = fmaf(gradient, norm.normal(row, column), gain_sum);
+      bias_sum += gradient;
+    }
+    d_gain[column] = canonical(gain_sum);
+    d_bias[column] = canonical(bias_sum);
+  }
+}
+
+template <class Stored, class Arguments>
+NormRows<Stored> norm_rows(const Arguments& args) {
+  return {pointer<Stored>(args.input), pointer<float>(args.gain), pointer<float>(args.moments),
+          args.input.count / args.gain.count, args.gain.count};
+}
+
+}  // namespace
+
+void run(const op::LayerNorm& args, const Queue& queue) {
+  with_type_of(args.input, [&](auto stored) {
+    using Stored = decltype(stored);
+    const NormRows<Stored> norm = norm_rows<Stored>(args);
+    queue.launch(layer_norm_kernel<Stored>, blocks_for_warps(norm.rows), norm,
+                 args.addend.empty() ? nullptr : pointer<Stored>(args.addend),
+                 pointer<Stored>(args.sum), pointer<float>(args.bias), pointer<Stored>(args.out));
+  });
+}
+
+void run(const op::LayerNormBackward& args, const Queue& queue) {
+  with_type_of(args.input, [&](auto stored) {
+    using Stored = decltype(stored);
+    const NormRows<Stored> norm = norm_rows<Stored>(args);
+    const auto* d_out = pointer<Stored>(args.d_out);
+    queue.launch(norm_input_backward_kernel<Stored>, blocks_for_warps(norm.rows), norm, d_out,
+                 pointer<Stored>(args.d_input));
+    queue.launch(norm_weights_backward_kernel<Stored>, blocks_for_threads(norm.width), norm, d_out,
+                 pointer<float>(args.d_gain), pointer<float>(args.d_bias));
+  });
+}
+
+}  // namespace ringfault::cuda

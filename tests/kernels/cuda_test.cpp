@@ -1,0 +1,94 @@
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+#include "ringfault/kernels/cpu/cpu_device.hpp"
+#include "ringfault/kernels/selftest/selftest.hpp"
+#include "support/runs.hpp"
+
+namespace ringfault::test {
+namespace {
+
+// Every test runs on the emulator, and on a GPU where there is one.
+class Cuda : public testing::TestWithParam<const char*> {
+ protected:
+  void SetUp() override {
+    const BackendKind kind = tiny_plan({device()}).training.backend;
+    if (kind == BackendKind::cuda && open_backend(BackendKind::automatic)->name() != "cuda") {
+      GTEST_SKIP() << "no GPU, or no CUDA plug-in";
+    }
+    backend_ = open_backend(kind);
+    ASSERT_EQ(backend_->name(), GetParam());
+  }
+
+  static std::string device() { return fmt::format("cluster.device={}", GetParam()); }
+
+  std::unique_ptr<Backend> backend_;
+};
+
+TEST_P(Cuda, EveryOperationGivesTheCpusBitsUnderShuffledSchedules) {
+  const selftest::Reference reference;
+  for (const char* seed : {"2", "3"}) {
+    setenv("RINGFAULT_SCHEDULE_SEED", seed, 1);
+    const std::vector<selftest::OperationResult> results = reference.compare(*backend_);
+    EXPECT_EQ(results.size(), 13);
+    for (const auto& result : results)
+      EXPECT_THAT(result.failures, testing::IsEmpty()) << result.operation;
+  }
+}
+
+// Too slow for the cases that every SIMD target runs: several tiles of attention, and more blocks
+// than a sum of squares has partial sums.
+TEST_P(Cuda, LargeTensorsGiveTheCpusBits) {
+  const selftest::OperationCase large{
+      "", "", [](selftest::Workbench& bench) {
+        constexpr std::int64_t kCount = 1030 * op::Summarize::kBlock + 5;
+        std::vector<float> values(kCount);
+        for (std::int64_t i = 0; i < kCount; ++i)
+          values[i] = 1.0F / static_cast<float>(1 + i % 9973);
+        bench.device().run(
+            op::Summarize{bench.holding(values), bench.output(DType::byte, sizeof(Summary))});
+
+        const op::AttentionShape shape{1, 150, 2, 5};
+        const AttentionMemory memory = bench.backend().attention_memory(shape);
+        const op::Attention forward{shape, bench.input(DType::f32, 4500),
+                                    bench.output(DType::f32, 1500), bench.scratch(memory.saved),
+                                    bench.scratch(memory.scratch)};
+        bench.device().run(forward);
+        bench.device().run(op::AttentionBackward{shape, forward.qkv, forward.out,
+                                                 bench.output(DType::f32, 4500), forward.saved,
+                                                 forward.scratch});
+      }};
+  EXPECT_TRUE(large.results(*backend_, selftest::Values::ordinary) ==
+              large.results(*cpu::make_backend(), selftest::Values::ordinary));
+}
+
+TEST_P(Cuda, ARunWithFaultsAndRecoveryEqualsTheCpus) {
+  for (const char* precision : {"model.precision=fp32", "model.precision=bf16"}) {
+    Changes changes{
+        precision,
+        "train.steps=5",
+        "train.checkpoint_every=2",
+        "cluster.nodes=3",
+        "checks={nonfinite={}, replay={every=2}, fingerprint={every=2}}",
+        "data.held_out_sequences=2",
+        faults({"site='backward', rank=1, step=3, kind='random', count=4, lifetime='permanent'",
+                "site='activation', rank=2, step=1, bit=14"})};
+    const RunResult expected = run_tiny(changes);
+    changes.push_back(device());
+    const RunResult result = run_tiny(changes, 2);
+    EXPECT_EQ(result.device, GetParam());
+    EXPECT_GT(result.counters.dispatches, 0);
+    EXPECT_THAT(result.recoveries.at(0).nodes, testing::ElementsAre(1));
+    EXPECT_EQ(result.final_state.fingerprint, expected.final_state.fingerprint);
+    EXPECT_EQ(result.final_state.optimizer_fingerprint, expected.final_state.optimizer_fingerprint);
+    EXPECT_EQ(result.final_state.held_out_loss, expected.final_state.held_out_loss);
+    EXPECT_EQ(result.damage, expected.damage);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(On, Cuda, testing::Values("cuda-emulated", "cuda"),
+                         [](const auto& test) { return test.index == 0 ? "emulator" : "gpu"; });
+
+}  // namespace
+}  // namespace ringfault::test
