@@ -3,7 +3,7 @@ VENV ?= .venv
 PYTHON = $(VENV)/bin/python
 JOBS ?= $(shell nproc)
 
-.PHONY: all demo test test-all sanitize lint format bench clean configure python
+.PHONY: all demo test test-all sanitize lint format bench bundle clean configure mpi python
 .NOTPARALLEL:
 
 all: configure
@@ -16,7 +16,7 @@ test: configure
 	cmake --build --preset release
 	ctest --preset release -j $(JOBS)
 
-test-all: test python
+test-all: mpi test python
 	$(PYTHON) -m pytest
 
 sanitize: configure
@@ -24,7 +24,7 @@ sanitize: configure
 	cmake --build --preset sanitize --target ringfault ringfault_tests
 	ctest --preset sanitize -j $(JOBS)
 
-lint: configure python
+lint: mpi configure python
 	scripts/lint $(VENV)
 
 format: python
@@ -34,8 +34,14 @@ bench: configure python
 	cmake --build --preset release --target ringfault fingerprint_bench
 	$(PYTHON) bench/main.py
 
+bundle: all
+	scripts/bundle build/bundle
+
 clean:
 	rm -rf build
+
+mpi:
+	@scripts/install-packages mpi
 
 configure:
 	@scripts/install-packages build

@@ -129,13 +129,32 @@ class GuardedRun {
 };
 
 FinalState run_fault_free(const TrainingPlan& plan, const Machine& machine,
-                          const RunOptions& options) {
-  Trainer trainer(plan, machine);
+                          const RunOptions& options, const std::vector<Rollback>& recoveries) {
+  // A node that was blamed may really be bad, so it has no part in the reference either.
+  Placement placement(plan.cluster);
+  for (const Rollback& rollback : recoveries) {
+    for (const Node node : rollback.nodes) placement.replace(node);
+  }
+  Trainer trainer(plan, machine, placement);
   for (Step step = 1; step <= plan.steps; ++step) {
     trainer.run_step(step);
     for (RunObserver* observer : options.observers) observer->on_fault_free_step(step);
   }
   return FinalState::of(trainer);
+}
+
+// Each process has counted its own replicas, of which it may since have been relieved.
+DeviceCounters sum_over_processes(const DeviceCounters& own, ClusterShape cluster,
+                                  Transport& transport) {
+  std::vector<Gpu> gpus(cluster.gpus());
+  for (int i = 0; i < cluster.gpus(); ++i) gpus[i] = cluster.first_gpu_of(i);
+  std::vector<DeviceCounters> rows(gpus.size());
+  const auto hosted = [&](Gpu gpu) { return transport.hosts(gpu); };
+  rows[std::find_if(gpus.begin(), gpus.end(), hosted) - gpus.begin()] = own;
+  transport.share(std::as_writable_bytes(std::span(rows)), gpus);
+  DeviceCounters total;
+  for (const DeviceCounters& row : rows) total.add(row);
+  return total;
 }
 
 // Otherwise this was the fault-free run. An alarm counts too, since the hardware may really be bad.
@@ -150,13 +169,14 @@ bool was_disturbed(const RunResult& result) {
 RunResult run(const RunPlan& plan, const Machine& machine, const RunOptions& options) {
   Trainer::check_memory(plan.training, machine);
   RunResult result = GuardedRun(plan, machine, options).run();
+  result.counters = sum_over_processes(result.counters, plan.training.cluster, machine.transport);
   result.device = machine.backend.name();
-  result.device_description = machine.backend.description();
+
   result.exact = machine.backend.exact();
   if (result.stop || !result.final_state.finite) {
     result.damage = Damage::fatal;
   } else if (was_disturbed(result)) {
-    result.fault_free = run_fault_free(plan.training, machine, options);
+    result.fault_free = run_fault_free(plan.training, machine, options, result.recoveries);
     result.damage = judge_damage(result.final_state, *result.fault_free, plan.damage_tolerance);
   }
   result.expectations = plan.expect.compare(result);

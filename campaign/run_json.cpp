@@ -90,6 +90,13 @@ Json json_of_expectation(const Expectation& expectation) {
           {"met", expectation.met()}};
 }
 
+Json json_of_place(const ProcessPlace& place) {
+  return {{"node", place.gpu.node},
+          {"local_index", place.gpu.local_index},
+          {"host", place.host},
+          {"hardware", place.hardware}};
+}
+
 void add_counters(Json& json, const RunPlan& plan, const RunResult& result) {
   const auto mean = [&](std::int64_t total) {
     return static_cast<double>(total) /
@@ -116,6 +123,7 @@ Json json_of_fault_free(const FinalState& state) {
 std::string to_json(const RunPlan& plan, const RunResult& result) {
   const FinalState& state = result.final_state;
   Json json{{"device", result.device},
+
             {"exact", result.exact},
             {"parameters", plan.training.layout.parameter_count},
             {"steps", result.steps},
@@ -133,6 +141,8 @@ std::string to_json(const RunPlan& plan, const RunResult& result) {
             {"stopped", result.stop ? json_of_stop(*result.stop) : Json()},
             {"notes", plan.training.notes}};
   add_counters(json, plan, result);
+  json["transport"] = result.whereabouts.transport;
+  json["processes"] = list_of(result.whereabouts.processes, json_of_place);
   json["expect"] = list_of(result.expectations, json_of_expectation);
   json["faults"] = faults_of(plan, result);
   json["recoveries"] = list_of(result.recoveries, json_of_rollback);

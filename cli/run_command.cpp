@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cstdio>
 
+#include "ringfault/campaign/job.hpp"
 #include "ringfault/campaign/run.hpp"
 #include "ringfault/campaign/run_file.hpp"
 #include "ringfault/campaign/run_json.hpp"
@@ -12,7 +12,6 @@
 #include "ringfault/cli/timeline.hpp"
 #include "ringfault/cli/verdict.hpp"
 #include "ringfault/core/text.hpp"
-#include "ringfault/net/thread_transport.hpp"
 
 namespace ringfault::cli {
 namespace {
@@ -58,6 +57,38 @@ void report_result(const Arguments& arguments, const RunPlan& plan, const RunRes
   }
 }
 
+std::string hardware_of(Job& job) {
+  const Whereabouts& where = job.whereabouts();
+  const std::string hardware = job.machine().backend.description();
+  if (where.processes.empty()) return hardware;
+  return fmt::format("{} in {} processes, over {}", hardware, where.processes.size(),
+                     where.transport);
+}
+
+// The run as the one process sees it that prints and writes.
+ExitStatus lead(const Arguments& arguments, const RunPlan& plan, Job& job) {
+  for (const std::string& note : plan.training.notes) {
+    fmt::print(stderr, "ringfault: note: {}\n", printable(note));
+  }
+  InterruptWatch interrupts;
+  Outputs outputs(arguments, plan);
+  Timeline timeline(plan, hardware_of(job), !arguments.has("json"));
+  RunOptions options{.observers = {&job, &timeline, &interrupts},
+                     .overwrite = arguments.overwrite(),
+                     .save_weights = arguments.has("save-weights"),
+                     .weights_file = outputs.weights ? &outputs.weights->file() : nullptr};
+  if (outputs.results) options.observers.push_back(&*outputs.results);
+
+  RunResult result = run(plan, job.machine(), options);
+  result.whereabouts = job.whereabouts();
+  timeline.finish();
+  if (outputs.weights) outputs.weights->commit();
+  if (outputs.results) outputs.results->commit(result);
+  report_result(arguments, plan, result);
+  job.finish();
+  return result.meets_expectations() ? ExitStatus::ran : ExitStatus::failed;
+}
+
 }  // namespace
 
 ExitStatus run_command(const std::vector<std::string>& words) {
@@ -67,28 +98,11 @@ ExitStatus run_command(const std::vector<std::string>& words) {
   if (!arguments.parse(words)) return ExitStatus::ran;
   Document scenario = arguments.scenario();
   const RunPlan plan = RunPlan::read(scenario);
-  for (const std::string& note : plan.training.notes) {
-    fmt::print(stderr, "ringfault: note: {}\n", printable(note));
-  }
-
-  const std::unique_ptr<Backend> backend = open_backend(plan.training.backend);
-  ThreadPool pool(std::min(arguments.threads(), plan.training.cluster.ranks()));
-  ThreadTransport transport(pool);
-  InterruptWatch interrupts;
-  Outputs outputs(arguments, plan);
-  Timeline timeline(plan, backend->description(), !arguments.has("json"));
-  RunOptions options{.observers = {&timeline, &interrupts},
-                     .overwrite = arguments.overwrite(),
-                     .save_weights = arguments.has("save-weights"),
-                     .weights_file = outputs.weights ? &outputs.weights->file() : nullptr};
-  if (outputs.results) options.observers.push_back(&*outputs.results);
-
-  const RunResult result = run(plan, {*backend, transport, pool}, options);
-  timeline.finish();
-  if (outputs.weights) outputs.weights->commit();
-  if (outputs.results) outputs.results->commit(result);
-  report_result(arguments, plan, result);
-  return result.meets_expectations() ? ExitStatus::ran : ExitStatus::failed;
+  Job job(plan.training, arguments.threads());
+  if (job.leads()) return lead(arguments, plan, job);
+  run(plan, job.machine(), {.observers = {&job}, .save_weights = arguments.has("save-weights")});
+  job.finish();
+  return ExitStatus::ran;
 }
 
 }  // namespace ringfault::cli

@@ -1,1 +1,15 @@
-ringfault_layer(net SOURCES placement.cpp ring.cpp thread_transport.cpp USES kernels)
+ringfault_layer(net
+  SOURCES placement.cpp process_group.cpp process_transport.cpp ring.cpp thread_transport.cpp
+  USES kernels)
+
+# Looking again each time finds an MPI that was installed after the first build.
+set(MPI_CXX_SKIP_MPICXX ON)
+find_program(MPI_WRAPPER mpicxx NO_CACHE)
+if(MPI_WRAPPER)
+  set(MPI_CXX_COMPILER ${MPI_WRAPPER} CACHE FILEPATH "MPI compiler for CXX")
+  find_package(MPI REQUIRED COMPONENTS CXX)
+  ringfault_plugin(mpi mpi/mpi_group.cpp)
+  target_link_libraries(ringfault_mpi PRIVATE ringfault::net MPI::MPI_CXX)
+else()
+  message(STATUS "No mpicxx on the path: the MPI plug-in is not built")
+endif()

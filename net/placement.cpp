@@ -10,7 +10,7 @@ ClusterShape ClusterShape::read(const Table& cluster) {
   constexpr int kMostNodes = 1'000'000;
   return {.nodes = static_cast<int>(cluster.integer("nodes", 4, {1, kMostNodes})),
           .gpus_per_node = static_cast<int>(cluster.integer("gpus_per_node", 1, {1, 1024})),
-          .spare_nodes = static_cast<int>(cluster.integer("spare_nodes", 1, {0, kMostNodes}))};
+          .spare_nodes = static_cast<int>(cluster.integer("spare_nodes", 1, {0, 1024}))};
 }
 
 Placement::Placement(ClusterShape shape) : shape_(shape), next_spare_(shape.nodes) {

@@ -14,6 +14,8 @@ struct ClusterShape {
 
   static ClusterShape read(const Table& cluster);
   int ranks() const { return nodes * gpus_per_node; }
+  // With those of the spares.
+  int gpus() const { return (nodes + spare_nodes) * gpus_per_node; }
   Gpu first_gpu_of(Rank rank) const { return {rank / gpus_per_node, rank % gpus_per_node}; }
 };
 

@@ -17,14 +17,14 @@ add_executable(ringfault_tests
   inject/fault_test.cpp inject/lifetime_test.cpp
   kernels/arithmetic_test.cpp kernels/cuda_test.cpp kernels/emulator_test.cpp
   kernels/fingerprint_test.cpp kernels/simd_test.cpp
-  net/ring_test.cpp
+  net/mpi_test.cpp net/ring_test.cpp
   recover/recovery_test.cpp
   train/data_test.cpp train/trainer_test.cpp train/weights_test.cpp)
 target_link_libraries(ringfault_tests PRIVATE ringfault_test_support ringfault_cuda_emulator rapidcheck)
 add_dependencies(ringfault_tests ringfault)
 # Plug-ins are looked for beside the program that runs.
 file(CREATE_LINK ../plugins ${CMAKE_CURRENT_BINARY_DIR}/plugins SYMBOLIC)
-gtest_discover_tests(ringfault_tests DISCOVERY_TIMEOUT 60 PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
+gtest_discover_tests(ringfault_tests DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
 
 # Tests spend their time in the libraries, so optimising them would only slow the build.
 target_compile_options(ringfault_test_support PUBLIC -O0)

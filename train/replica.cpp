@@ -9,6 +9,7 @@ ReplicaTensors::ReplicaTensors(const TrainingPlan& plan, const Backend& backend,
       gradient(allocate(DType::f32, plan.layout.parameter_count)),
       audit_gradient(allocate(DType::f32, plan.layout.parameter_count)),
       inbox(allocate(DType::f32, Ring::inbox_elements(plan.cluster.ranks(), plan.bucket_elements))),
+      token_rows(allocate(DType::u32, plan.layout.shape.tied ? 0 : plan.layout.shape.vocabulary)),
       readings(allocate(DType::byte, sizeof(Readings))),
       result(allocate(DType::byte, sizeof(Summary))),
       activations(plan.layout.shape, backend, allocate) {

@@ -33,6 +33,8 @@ struct ReplicaTensors {
   // For another rank's micro-batch, so that an audit leaves training untouched.
   Tensor audit_gradient;
   Tensor inbox;
+  // For an untied model: which rows of the token table this step updates.
+  Tensor token_rows;
   Tensor readings;
   // For the result of a Summarize or Fingerprint on its way to the host, and for an audit's loss.
   Tensor result;

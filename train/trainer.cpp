@@ -17,7 +17,8 @@ constexpr std::int64_t kStatePiece = 1 << 18;
 }  // namespace
 
 void Trainer::check_memory(const TrainingPlan& plan, const Machine& machine) {
-  const int replicas = plan.cluster.ranks();
+  const int replicas =
+      machine.replicas_in_memory > 0 ? machine.replicas_in_memory : plan.cluster.ranks();
   const double needed = replicas * ReplicaTensors::bytes_needed(plan, machine.backend);
   const auto free = static_cast<double>(machine.backend.free_bytes());
   if (needed <= free) return;
@@ -29,16 +30,17 @@ void Trainer::check_memory(const TrainingPlan& plan, const Machine& machine) {
       counted(plan.layout.shape.tokens(), "token"), format_size(needed), format_size(free)));
 }
 
-Trainer::Trainer(const TrainingPlan& plan, const Machine& machine)
+Trainer::Trainer(const TrainingPlan& plan, const Machine& machine, Placement placement)
     : plan_(plan),
       machine_(machine),
-      placement_(plan.cluster),
+      placement_(std::move(placement)),
       ring_(machine.transport, placement_.ranks(), plan.bucket_elements),
       replicas_(placement_.ranks()),
       members_(placement_.ranks()),
       readings_(placement_.ranks()),
       own_gradients_(placement_.ranks()),
-      audit_results_(placement_.ranks()) {
+      audit_results_(placement_.ranks()),
+      tokens_in_use_(plan.layout.shape) {
   for (Rank rank = 0; rank < placement_.ranks(); ++rank) open_replica(rank);
   import_state(Replica::kWeights,
                [&](const Parameter& parameter, std::int64_t first, std::span<float> values) {
@@ -103,6 +105,7 @@ bool Trainer::run_step(Step step) {
   });
   if (!passes_inspection(Stage::reduced_gradient, step)) return false;
 
+  if (!plan_.layout.shape.tied) tokens_in_use_.find(plan_.dataset, step, placement_.ranks());
   for_each_replica([&](Replica& /*replica*/, Rank rank) { run_update(work_on(rank, step)); });
   return passes_inspection(Stage::updated_weights, step);
 }
@@ -141,15 +144,30 @@ void Trainer::run_update(const Work& work) {
   const Optimizer& optimizer = plan_.optimizer;
   if (skips_update(readings_[work.rank])) return;
   Replica& replica = work.replica;
-  op::Update update{.rule = optimizer.rule,
-                    .clock = {optimizer.schedule.learning_rate(work.step), ++replica.updates},
-                    .weights = replica.weights(),
-                    .gradient = replica.gradient,
-                    .summary = replica.gradient_summary(),
-                    .clip_norm = optimizer.clip_norm,
-                    .clip_value = optimizer.clip_value};
-  std::copy(replica.states.begin() + 1, replica.states.end(), update.states.begin());
-  taps_.run(work, {}, update);
+  const rules::UpdateClock clock{optimizer.schedule.learning_rate(work.step), ++replica.updates};
+  const auto update_part = [&](std::int64_t first, std::int64_t count, Tensor rows) {
+    op::Update update{.rule = optimizer.rule,
+                      .clock = clock,
+                      .weights = replica.weights().slice(first, count),
+                      .gradient = replica.gradient.slice(first, count),
+                      .summary = replica.gradient_summary(),
+                      .clip_norm = optimizer.clip_norm,
+                      .clip_value = optimizer.clip_value,
+                      .rows = rows,
+                      .row_width = plan_.layout.shape.width};
+    for (std::size_t i = 1; i < replica.states.size(); ++i) {
+      update.states[i - 1] = replica.states[i].slice(first, count);
+    }
+    taps_.run(work, {}, update);
+  };
+  // The token table comes first.
+  const std::int64_t sparse = plan_.layout.shape.tied ? 0 : plan_.layout.parameters.front().count;
+  if (sparse > 0) {
+    const Tensor rows = replica.token_rows.slice(0, std::ssize(tokens_in_use_.ids()));
+    replica.device().upload(rows, std::as_bytes(tokens_in_use_.ids()));
+    update_part(0, sparse, rows);
+  }
+  update_part(sparse, plan_.layout.parameter_count - sparse, {});
 }
 
 const std::vector<Summary>& Trainer::own_gradients() {

@@ -7,6 +7,7 @@
 
 #include "ringfault/core/thread_pool.hpp"
 #include "ringfault/net/ring.hpp"
+#include "ringfault/train/data/tokens_in_use.hpp"
 #include "ringfault/train/tap.hpp"
 
 namespace ringfault {
@@ -16,6 +17,8 @@ struct Machine {
   const Backend& backend;
   Transport& transport;
   ThreadPool& pool;
+  // How many replicas draw on Backend::free_bytes(); all ranks', if 0.
+  int replicas_in_memory = 0;
 };
 
 // Data-parallel training in lockstep: each part of a step runs on all ranks before the next
@@ -29,7 +32,9 @@ class Trainer {
   static void check_memory(const TrainingPlan& plan, const Machine& machine);
 
   // Starts at the state before step 1. `plan` must outlive the trainer.
-  Trainer(const TrainingPlan& plan, const Machine& machine);
+  Trainer(const TrainingPlan& plan, const Machine& machine)
+      : Trainer(plan, machine, Placement(plan.cluster)) {}
+  Trainer(const TrainingPlan& plan, const Machine& machine, Placement placement);
 
   const TrainingPlan& plan() const { return plan_; }
   const Placement& placement() const { return placement_; }
@@ -95,6 +100,7 @@ class Trainer {
   std::vector<RingMember> members_;
   std::vector<Readings> readings_;
   std::vector<Summary> own_gradients_, audit_results_;
+  TokensInUse tokens_in_use_;
   bool own_gradients_known_ = false;
 };
 

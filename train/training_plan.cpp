@@ -86,6 +86,7 @@ TrainingPlan TrainingPlan::read(const Table& root) {
   return {.seed = seed,
           .cluster = cluster_shape,
           .backend = read_backend_kind(cluster),
+          .timeout = cluster.duration("timeout", "10min"),
           .layout = layout,
           .weights = weights,
           .dataset = Dataset(data, data_origin_of(data, model, layout.shape, *corpus), corpus,
@@ -95,6 +96,7 @@ TrainingPlan TrainingPlan::read(const Table& root) {
           .bucket_elements = std::min(bucket_bytes / 4, layout.parameter_count),
           .checkpoints = read_checkpoint_plan(train, weights.get()),
           .size_origin = size_origin_of(root, layout.shape, cluster_shape),
+          .cluster_origin = cluster.where("nodes"),
           .notes = std::move(notes)};
 }
 

@@ -32,6 +32,8 @@ struct TrainingPlan {
   std::uint64_t seed;
   ClusterShape cluster;
   BackendKind backend;
+  // How long a process waits for another.
+  Duration timeout;
   Layout layout;
   // Null if the weights are drawn from the seed.
   std::shared_ptr<const WeightsFile> weights;
@@ -40,8 +42,8 @@ struct TrainingPlan {
   Optimizer optimizer;
   std::int64_t bucket_elements;
   CheckpointPlan checkpoints;
-  // For messages about the job's size.
-  std::string size_origin;
+  // For messages about the job's size, and about its number of processes.
+  std::string size_origin, cluster_origin;
   // What was assumed where the input left room for doubt.
   std::vector<std::string> notes;
 };

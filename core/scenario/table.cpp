@@ -179,6 +179,17 @@ std::int64_t Table::size(std::string_view key, std::string_view fallback,
   return *bytes;
 }
 
+Duration Table::duration(std::string_view key, std::string_view fallback) const {
+  constexpr Duration kLongest = std::chrono::years(1);
+  const Entry& entry = take(key, std::string(fallback));
+  const auto* written = std::get_if<std::string>(&entry.value);
+  const auto time = written != nullptr ? parse_duration(*written) : std::nullopt;
+  if (!time) fail(key, mismatch(fmt::format("a time with a unit, like \"{}\"", fallback), entry));
+  if (*time <= Duration::zero() || *time > kLongest)
+    fail(key, "must be above 0 and at most a year");
+  return *time;
+}
+
 std::optional<std::filesystem::path> Table::path(std::string_view key) const {
   if (!has(key)) return std::nullopt;
   std::string written = text(key, "");

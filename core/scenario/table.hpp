@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "ringfault/core/units.hpp"
+
 namespace ringfault {
 
 namespace scenario {
@@ -46,6 +48,8 @@ class Table {
   std::string text(std::string_view key, std::string_view fallback) const;
   // Bytes, written with a unit.
   std::int64_t size(std::string_view key, std::string_view fallback, IntegerRange range) const;
+  // More than zero, written with a unit.
+  Duration duration(std::string_view key, std::string_view fallback) const;
   // Empty if not given. A single number counts as a list of one.
   std::vector<std::int64_t> integers(std::string_view key, IntegerRange range) const;
   std::optional<std::filesystem::path> path(std::string_view key) const;

@@ -1,7 +1,6 @@
 """Loss, gradients and whole training runs, against Hugging Face's GPT-2 and torch.optim."""
 
 import subprocess
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -38,38 +37,6 @@ def scrambled(model):
     return model
 
 
-@dataclass
-class Dump:
-    batches: torch.Tensor  # step, rank, inputs or targets, sequence, position
-    losses: torch.Tensor  # step, rank
-    gradients: torch.Tensor  # rank, element
-    names: list[str]
-
-
-@pytest.fixture
-def dump(root, tmp_path):
-    def dump_training(scenario, ranks=2, steps=1, micro_batch=3):
-        (tmp_path / "s.toml").write_text(
-            f"cluster.device = 'cpu'\ncluster.nodes = {ranks}\ntrain.steps = {steps}\n"
-            f"train.micro_batch = {micro_batch}\n{scenario}"
-        )
-        subprocess.run(
-            [root / "build/tests/dump_training", tmp_path / "s.toml", tmp_path], check=True
-        )
-
-        def array(name, dtype):
-            return torch.from_numpy(np.fromfile(tmp_path / name, dtype))
-
-        return Dump(
-            array("batches.u32", np.int32).long().view(steps, ranks, 2, micro_batch, -1),
-            array("losses.f32", np.float32).view(steps, ranks),
-            array("gradients.f32", np.float32).view(ranks, -1),
-            (tmp_path / "parameters.txt").read_text().split(),
-        )
-
-    return dump_training
-
-
 def loss_of(model, batch):
     logits = model(batch[0]).logits
     return torch.nn.functional.cross_entropy(logits.flatten(0, 1), batch[1].flatten())
@@ -79,7 +46,9 @@ def loss_and_gradients(model, batch, names):
     model.zero_grad()
     loss = loss_of(model, batch)
     loss.backward()
-    parameters = dict(model.transformer.named_parameters())
+    parameters = {
+        name.removeprefix("transformer."): value for name, value in model.named_parameters()
+    }
     assert sorted(names) == sorted(parameters)
     return loss.item(), [parameters[name].grad.flatten().clone() for name in names]
 
@@ -92,7 +61,12 @@ def largest_error(flat, expected):
 
 
 @pytest.mark.parametrize(
-    "sizes", [{}, {"layers": 3, "width": 42, "heads": 3, "context": 37, "vocabulary": 301}]
+    "sizes",
+    [
+        {},
+        {"layers": 3, "width": 42, "heads": 3, "context": 37, "vocabulary": 301},
+        {"tie_word_embeddings": False},
+    ],
 )
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 5e-2)])
 def test_loss_and_every_gradient(dump, tmp_path, sizes, precision, tolerance):
@@ -101,7 +75,7 @@ def test_loss_and_every_gradient(dump, tmp_path, sizes, precision, tolerance):
     ours = dump(f"model.weights = 'model'\nmodel.precision = '{precision}'")
     for rank, batch in enumerate(ours.batches[0]):
         loss, gradients = loss_and_gradients(model, batch, ours.names)
-        error = largest_error(ours.gradients[rank], gradients)
+        error = largest_error(ours.gradients[0, rank], gradients)
         print(f"largest error of a gradient: {error:.1e}")
         assert ours.losses[0, rank].item() == pytest.approx(loss, rel=tolerance)
         assert error < tolerance
@@ -127,7 +101,7 @@ def test_published_weights_on_real_tokens(dump, root, tmp_path, name):
     # than 1e-4. So both are measured against its fp64.
     loss, single = loss_and_gradients(model, ours.batches[0, 0], ours.names)
     _, double = loss_and_gradients(model.double(), ours.batches[0, 0], ours.names)
-    our_error = largest_error(ours.gradients[0], double)
+    our_error = largest_error(ours.gradients[0, 0], double)
     their_error = largest_error(torch.cat(single), double)
     print(f"against fp64: ringfault {our_error:.1e}, PyTorch's fp32 {their_error:.1e}")
     assert ours.losses[0, 0].item() == pytest.approx(loss, rel=1e-4)
@@ -192,7 +166,13 @@ def test_refuses_a_model_that_it_would_get_wrong(program, tmp_path, settings, ke
     gpt2(**settings).save_pretrained(tmp_path)
     if not keep_config:
         (tmp_path / "config.json").unlink()
-    command = [program, "run", "/dev/null", f"--set=model.weights={tmp_path}"]
+    command = [
+        program,
+        "run",
+        "/dev/null",
+        f"--set=model.weights={tmp_path}",
+        "--set=model.tied=true",
+    ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 2
     assert cause in done.stderr

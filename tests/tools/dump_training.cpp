@@ -1,6 +1,6 @@
 // dump_training SCENARIO FOLDER writes what PyTorch needs to repeat a scenario's training:
 // initial.safetensors, final.safetensors, and raw arrays of each step and rank: batches.u32,
-// losses.f32, and for step 1 gradients.f32, in the order of parameters.txt.
+// losses.f32, and gradients.f32, in the order of parameters.txt.
 #include <fstream>
 
 #include "ringfault/campaign/run_plan.hpp"
@@ -21,7 +21,7 @@ class Recorder final : public Tap {
     next();
     append(batches_, work, work.replica.activations.batch);
     append(losses_, work, work.replica.loss());
-    if (work.step == 1) append(gradients_, work, gradient);
+    append(gradients_, work, gradient);
   }
 
  private:

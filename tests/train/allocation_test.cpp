@@ -34,8 +34,8 @@ namespace ringfault::test {
 namespace {
 
 TEST(Training, AStepWithAllChecksAllocatesNothing) {
-  for (const char* precision : {"model.precision=fp32", "model.precision=bf16"}) {
-    const RunPlan plan = tiny_plan({precision, faults({"site='activation', step=100"})});
+  for (const char* variant : {"model.precision=fp32", "model.precision=bf16", "model.tied=false"}) {
+    const RunPlan plan = tiny_plan({variant, faults({"site='activation', step=100"})});
     LocalMachine local(plan, 2);
     const std::int64_t at_start = allocations;
     Trainer trainer(plan.training, local.machine());

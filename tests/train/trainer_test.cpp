@@ -1,4 +1,5 @@
 #include <cmath>
+#include <set>
 
 #include "support/runs.hpp"
 
@@ -80,6 +81,35 @@ TEST(Taps, CanReplaceAnOperationOrTheCollective) {
   tap.reduce = false;
   trainer.run_step(2);
   EXPECT_NE(weights()[0], weights()[2]);
+}
+
+TEST(Training, AnUntiedTokenTableIsUpdatedOnlyInTheRowsOfTheStep) {
+  for (const char* device : {"cluster.device=cpu", "cluster.device=cuda-emulated"}) {
+    const RunPlan plan = tiny_plan({device, "model.tied=false", "cluster.nodes=2"});
+    LocalMachine local(plan);
+    Trainer trainer(plan.training, local.machine());
+    const auto weights = [&] {
+      std::vector<float> values;
+      trainer.export_state(Replica::kWeights,
+                           [&](auto piece) { values.assign(piece.begin(), piece.end()); });
+      return values;
+    };
+    // From the second step on, momentum would also move the rows of the first.
+    for (Step step = 1; step <= 2; ++step) {
+      std::set<std::uint32_t> tokens;
+      std::vector<std::uint32_t> batch(28);
+      for (const Rank rank : {0, 1}) {
+        plan.training.dataset.training_batch(step, rank, batch);
+        tokens.insert(batch.begin(), batch.begin() + 14);
+      }
+      const std::vector<float> before = weights();
+      trainer.run_step(step);
+      const std::vector<float> after = weights();
+      for (int i = 0; i < 123 * 12; ++i)
+        ASSERT_EQ(after[i] != before[i], tokens.contains(i / 12)) << i;
+      EXPECT_NE(after.back(), before.back()) << "the output layer is dense";
+    }
+  }
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ void Gpt2::forward(Tensor loss) const {
   norm(layout_.final_norm, residual, at_.final_norm);
   emit_({Role::forward_product, layout_.output_product, at_.logits},
         op::MatMul{.a = at_.final_norm.output,
-                   .b = token_table,
+                   .b = part(layout_.output_table, weights_),
                    .out = at_.logits,
                    .rows = shape.tokens(),
                    .columns = shape.vocabulary,
@@ -45,14 +45,14 @@ void Gpt2::backward(Tensor gradient) const {
   const Tensor d_token_table = part(layout_.token_table, gradient);
   emit_({}, op::MatMul{.a = at_.logits,
                        .b = at_.final_norm.output,
-                       .out = d_token_table,
+                       .out = part(layout_.output_table, gradient),
                        .rows = shape.vocabulary,
                        .columns = shape.width,
                        .depth = shape.tokens(),
                        .a_transposed = true});
   emit_({Role::backward_product, layout_.output_product, at_.narrow_scratch},
         op::MatMul{.a = at_.logits,
-                   .b = part(layout_.token_table, weights_),
+                   .b = part(layout_.output_table, weights_),
                    .out = at_.narrow_scratch,
                    .rows = shape.tokens(),
                    .columns = shape.width,
@@ -62,6 +62,7 @@ void Gpt2::backward(Tensor gradient) const {
   for (std::size_t layer = layout_.blocks.size(); layer-- > 0;) {
     block_backward(layout_.blocks[layer], at_.blocks[layer], gradient);
   }
+  if (!shape.tied) emit_({}, op::Zero{d_token_table});
   emit_({}, op::EmbedBackward{at_.batch.slice(0, shape.tokens()), at_.d_residual, d_token_table,
                               part(layout_.position_table, gradient), shape.context, shape.width});
 }

@@ -19,6 +19,8 @@ Layout::Layout(const ModelShape& model_shape) : shape(model_shape) {
                       .mlp_projection = add_linear(name("mlp.c_proj"), 4 * width, width)});
   }
   final_norm = add_norm("ln_f");
+  output_table =
+      shape.tied ? token_table : add_parameter("lm_head.weight", {shape.vocabulary, width});
   output_product = add_product("lm_head", width, shape.vocabulary);
 }
 

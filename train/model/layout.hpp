@@ -54,6 +54,8 @@ struct Layout {
   int token_table = 0, position_table = 0;
   std::vector<Block> blocks;
   Norm final_norm{};
+  // The token table again, if tied.
+  int output_table = 0;
   int output_product = 0;
 
  private:

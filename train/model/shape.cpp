@@ -71,6 +71,12 @@ ModelShape read_model_shape(const Table& model, const Table& train, const Weight
         model.has("heads") ? "heads" : "width",
         fmt::format("a width of {} does not divide into {} heads", shape.width, shape.heads));
   }
+  const bool can_be_tied = weights == nullptr || weights->sizes().tied;
+  shape.tied = model.boolean("tied", can_be_tied);
+  if (shape.tied && !can_be_tied) {
+    model.fail("tied",
+               fmt::format("in {}, 'lm_head.weight' differs from 'wte.weight'", weights->name()));
+  }
   const bool bf16 = model.choice("precision", "fp32", {"fp32", "bf16"}) == 1;
   shape.activations = bf16 ? DType::bf16 : DType::f32;
   shape.micro_batch = train.integer("micro_batch", shape.micro_batch, kMicroBatch);

@@ -22,6 +22,8 @@ struct ModelShape {
   std::int64_t vocabulary = 256;
   std::int64_t micro_batch = 4;
   DType activations = DType::f32;
+  // Whether the output layer is the token table. If not, that table's gradient is sparse.
+  bool tied = true;
 
   std::int64_t tokens() const { return micro_batch * context; }
   op::AttentionShape attention() const { return {micro_batch, context, heads, width / heads}; }

@@ -59,6 +59,8 @@ void WeightsFile::fail(const std::string& cause) const {
 
 const safetensors::Entry& WeightsFile::entry(const std::string& tensor) const {
   const auto found = entries_.find(tensor);
+  // An untied model can start from a tied one.
+  if (found == entries_.end() && tensor == "lm_head.weight") return entry("wte.weight");
   if (found == entries_.end()) fail(fmt::format("has no tensor '{}', which a GPT-2 needs", tensor));
   if (!safetensors::is_float(found->second)) {
     fail(fmt::format("'{}' is {}; F32, F16, BF16 and F64 can be read", tensor, found->second.type));
@@ -83,14 +85,18 @@ void WeightsFile::merge_tied_output() {
     safetensors::read_floats(file_, output, first, theirs);
     tied = std::memcmp(ours.data(), theirs.data(), ours.size() * sizeof(float)) == 0;
   }
-  if (!tied) fail("'lm_head.weight' differs from 'wte.weight', but this model ties them");
+  if (!tied) entries_.emplace("lm_head.weight", output);
 }
 
 void WeightsFile::read_sizes() {
   const auto& tokens = entry("wte.weight").dimensions;
   const auto& positions = entry("wpe.weight").dimensions;
   if (tokens.size() != 2 || positions.size() != 2) fail("its embedding tables are not matrices");
-  sizes_ = {.layers = 1, .width = tokens[1], .vocabulary = tokens[0], .positions = positions[0]};
+  sizes_ = {.layers = 1,
+            .width = tokens[1],
+            .vocabulary = tokens[0],
+            .positions = positions[0],
+            .tied = !entries_.contains("lm_head.weight")};
   while (entries_.contains(fmt::format("h.{}.ln_1.weight", sizes_.layers))) ++sizes_.layers;
 }
 

@@ -15,6 +15,8 @@ class WeightsFile {
   struct Sizes {
     std::int64_t layers = 0, width = 0, vocabulary = 0, positions = 0;
     std::optional<std::int64_t> heads;
+    // False if it has an output layer that differs from its token table.
+    bool tied = true;
   };
 
   // `path` is the file, or a folder that holds model.safetensors.

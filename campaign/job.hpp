@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "ringfault/campaign/run_result.hpp"
+#include "ringfault/net/process_group.hpp"
+
+namespace ringfault {
+
+// This process's part in a run: all of it, or one GPU of it if mpirun or srun started several.
+// It follows the run, so that a process that falls silent is named by the rank it holds then.
+class Job final : public RunObserver {
+ public:
+  Job(const TrainingPlan& plan, int threads);
+
+  Machine machine() { return {*backend_, *transport_, pool_, replicas_in_memory_}; }
+  bool leads() const { return transport_->leads(); }
+  const Whereabouts& whereabouts() const { return whereabouts_; }
+
+  void on_step(const StepRecord& record) override;
+  // After the results are written. Every process calls it.
+  void finish();
+
+ private:
+  void find_places(const TrainingPlan& plan);
+  std::string describe(int process) const;
+
+  std::unique_ptr<ProcessGroup> group_;
+  std::unique_ptr<Backend> backend_;
+  ThreadPool pool_;
+  std::unique_ptr<Transport> transport_;
+  // Only with a group.
+  std::optional<Placement> placement_;
+  int replicas_in_memory_;
+  Whereabouts whereabouts_;
+};
+
+}  // namespace ringfault

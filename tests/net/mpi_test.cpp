@@ -1,0 +1,110 @@
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "support/program.hpp"
+#include "support/runs.hpp"
+#include "support/scratch.hpp"
+
+namespace ringfault::test {
+namespace {
+
+using nlohmann::json;
+using testing::HasSubstr;
+
+class Mpi : public testing::Test {
+ protected:
+  void SetUp() override {
+    const auto plugins = std::filesystem::path(RINGFAULT_PROGRAM).replace_filename("plugins");
+    if (!exists(plugins / "libringfault_mpi.so"))
+      GTEST_SKIP() << "no MPI plug-in; `make test-all` installs MPI";
+  }
+
+  // On this machine alone, over shared memory. Open MPI never frees all it allocates.
+  static std::string mpirun(int processes) {
+    return fmt::format(
+        "ASAN_OPTIONS=detect_leaks=0 timeout 120 mpirun --allow-run-as-root --oversubscribe --host "
+        "localhost:{0} "
+        "--mca pml ob1 --mca btl self,vader -np {0}",
+        processes);
+  }
+
+  static json portable_part(const Outcome& outcome) {
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    json result = json::parse(outcome.out);
+    for (const char* key : {"seconds_per_step", "transport", "processes", "device_to_host",
+                            "host_to_device", "device_to_device"}) {
+      result.erase(key);
+    }
+    return result;
+  }
+
+  // The victim sends itself the signal once the job has written checkpoint 10.
+  Outcome run_and_signal(const char* signal, const std::string& fault = "faults=[]") {
+    const std::string script = scratch_.write(
+        "signal.sh", fmt::format(R"(
+      if [ "$OMPI_COMM_WORLD_RANK" = {} ]; then
+        (until [ -e {} ] || ! kill -0 $$; do sleep 0.05; done; kill -{} $$) &
+      fi
+      exec "$@")",
+                                 victim_, scratch_.path("kept/step-00000010.safetensors"), signal));
+    return run_tiny_program(
+        {"--set=train.steps=1000000", "--set=cluster.timeout=4s", "--set=" + fault,
+         "--set=train.keep_checkpoints=500", "--set=train.checkpoint_dir=" + scratch_.path("kept")},
+        mpirun(5) + " sh " + script);
+  }
+
+  Scratch scratch_;
+  int victim_ = 2;
+};
+
+TEST_F(Mpi, FaultsChecksAndSparesGiveWhatOneProcessGives) {
+  // Node 0, which also keeps the files, is replaced first.
+  const std::vector<std::string> words{
+      "--json",
+      "--set=cluster.nodes=3",
+      "--set=cluster.gpus_per_node=2",
+      "--set=cluster.spare_nodes=3",
+      "--set=train.bucket_size=5KB",
+      "--set=model.tied=false",
+      "--set=" + faults({"rank=1, step=4, kind='nan', site='activation'",
+                         "rank=3, step=15, kind='random', lifetime='permanent', count=3",
+                         "rank=4, step=30, site='reduced', kind='set', value=1",
+                         "rank=0, step=27, scope='software', bit=20"})};
+  const auto saving = [&](const char* name) {
+    std::vector<std::string> all = words;
+    all.push_back("--save-weights=" + scratch_.path(name));
+    return all;
+  };
+  const Outcome spread = run_tiny_program(saving("spread"), mpirun(12));
+  const json result = portable_part(spread);
+  EXPECT_EQ(result, portable_part(run_tiny_program(saving("alone"))));
+  EXPECT_TRUE(scratch_.read("spread") == scratch_.read("alone"));
+  std::vector<std::string> checks;
+  for (const json& alarm : result.at("alarms")) checks.push_back(alarm.at("check"));
+  EXPECT_THAT(checks, testing::ElementsAre("nonfinite", "replay", "fingerprint"));
+  EXPECT_EQ(json::parse(spread.out).at("processes").size(), 12);
+}
+
+TEST_F(Mpi, EndsWithTheStatusOfTheRun) {
+  const Outcome miscounted = run_tiny_program({}, mpirun(4));
+  EXPECT_EQ(miscounted.status, 2);
+  EXPECT_THAT(miscounted.err, HasSubstr("4 processes were started, but the cluster needs 5"));
+  EXPECT_EQ(run_tiny_program({"--out", scratch_.write("r.h5", "precious")}, mpirun(5)).status, 2);
+  EXPECT_EQ(run_tiny_program({"--set=expect.damage=fatal"}, mpirun(5)).status, 1);
+}
+
+TEST_F(Mpi, AStuckProcessIsNamedByTheRankThatItHolds) {
+  victim_ = 4;
+  const Outcome outcome = run_and_signal("STOP", faults({"rank=1, step=3, kind='nan'"}));
+  EXPECT_EQ(outcome.status, 3);
+  EXPECT_THAT(outcome.err, HasSubstr("no answer from rank 1 (process 4, node 4, host "));
+}
+
+TEST_F(Mpi, AKilledProcessEndsTheJob) {
+  const Outcome outcome = run_and_signal("KILL");
+  EXPECT_THAT(outcome.status, testing::AnyOf(3, 128 + 9));
+  EXPECT_THAT(outcome.err + outcome.out, HasSubstr("rank 2"));
+}
+
+}  // namespace
+}  // namespace ringfault::test
