@@ -59,7 +59,7 @@ void report_result(const Arguments& arguments, const RunPlan& plan, const RunRes
 
 std::string hardware_of(Job& job) {
   const Whereabouts& where = job.whereabouts();
-  const std::string hardware = job.machine().backend.description();
+  std::string hardware = job.machine().backend.description();
   if (where.processes.empty()) return hardware;
   return fmt::format("{} in {} processes, over {}", hardware, where.processes.size(),
                      where.transport);

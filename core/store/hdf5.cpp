@@ -17,17 +17,20 @@ namespace {
 constexpr hsize_t kValuesPerChunk = 1024;
 
 // Turns the C library's negative results into errors that name the file, and closes what it opens.
+// After a failure the file is abandoned unclosed: HDF5 1.14 crashes closing what it cannot write.
 class Calls {
  public:
-  Calls(hid_t file, const std::string& name) : file_(file), name_(name) { errno = 0; }
+  Calls(hid_t& file, const std::string& name) : file_(file), name_(name) { errno = 0; }
   Calls(const Calls&) = delete;
   Calls& operator=(const Calls&) = delete;
   ~Calls() {
+    if (file_ < 0) return;
     for (auto id = open_.rbegin(); id != open_.rend(); ++id) H5Idec_ref(*id);
   }
 
   void check(std::int64_t result) const {
     if (result >= 0) return;
+    file_ = H5I_INVALID_HID;
     throw RunError(errno != 0 ? system_failure(name_, "write") : name_ + ": cannot write HDF5");
   }
 
@@ -90,13 +93,13 @@ class Calls {
                           own(H5Screate_simple(dimensions, empty.data(), largest.data())), layout);
   }
 
-  hid_t file_;
+  hid_t& file_;
   const std::string& name_;
   std::vector<hid_t> open_;
 };
 
 hid_t create_file(const std::filesystem::path& path) {
-  // The library's exit handler crashes on a file whose close failed, as it does on a full disk.
+  // The library's exit handler would close abandoned files.
   H5dont_atexit();
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
@@ -115,7 +118,7 @@ Hdf5Writer::Hdf5Writer(const std::filesystem::path& path, Overwrite overwrite)
 }
 
 Hdf5Writer::~Hdf5Writer() {
-  if (file_ >= 0) H5Fclose(file_);
+  if (file_ >= 0 && H5Fflush(file_, H5F_SCOPE_LOCAL) >= 0) H5Fclose(file_);
 }
 
 void Hdf5Writer::attribute(const std::string& name, std::int64_t value) {
@@ -161,6 +164,7 @@ void Hdf5Writer::append(const std::string& dataset, std::span<const std::string>
 
 void Hdf5Writer::commit() {
   const Calls calls(file_, name_);
+  calls.check(H5Fflush(file_, H5F_SCOPE_LOCAL));
   calls.check(H5Fclose(std::exchange(file_, -1)));
   output_.commit();
 }

@@ -76,7 +76,7 @@ TEST(RunCommand, AFailedWriteIsStatusThreeAndKeepsTheOldFile) {
     const Scratch scratch;
     const Outcome outcome =
         run_tiny_program({flag, scratch.write("result", "precious"), "--force", "--set=checks={}"},
-                         // HDF5 does not free a file that it could not close.
+                         // An HDF5 file that cannot be written is left open.
                          "ulimit -f 16; ASAN_OPTIONS=detect_leaks=0");
     EXPECT_EQ(outcome.status, 3) << outcome.err;
     EXPECT_THAT(outcome.err, HasSubstr("cannot write"));
