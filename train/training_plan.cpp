@@ -58,7 +58,10 @@ std::string size_origin_of(const Table& root, const ModelShape& shape, ClusterSh
        {"cluster", "gpus_per_node", cluster.gpus_per_node}}};
   const Growth& most = *std::max_element(growths.begin(), growths.end(),
                                          [](auto a, auto b) { return a.factor < b.factor; });
-  return root.table(most.table).where(most.key);
+  const Table table = root.table(most.table);
+  const bool from_weights =
+      std::string_view(most.table) == "model" && table.has("weights") && !table.has(most.key);
+  return table.where(from_weights ? "weights" : most.key);
 }
 
 }  // namespace
