@@ -85,5 +85,15 @@ TEST_F(Weights, AreNeverDeletedAsAnOldCheckpoint) {
   EXPECT_THAT(refusal_of([&] { tiny_plan(changes); }), HasSubstr("this run would delete"));
 }
 
+TEST_F(Weights, TakeTheirHeadsFromAConfigOrSayWhatIsWrongWithIt) {
+  const auto with_config = [&](const char* config) {
+    scratch_.write("config.json", config);
+    return refusal(saved_with("n_head", "x_head"));
+  };
+  EXPECT_THAT(with_config(R"({"n_embd": 12.0, "n_head": 3.0})"), HasSubstr("is 2, but"));
+  EXPECT_THAT(with_config(R"({"n_embd": 12, "n_head": "3"})"), HasSubstr("n_head must be"));
+  EXPECT_THAT(with_config("{\n\"n_embd\": 12,\n}"), HasSubstr("at line 3"));
+}
+
 }  // namespace
 }  // namespace ringfault::test

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cmath>
 
 #include "ringfault/core/error.hpp"
 
@@ -21,6 +22,24 @@ fs::path file_in(const fs::path& path) {
 bool is_no_weight(const std::string& name) {
   return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
          name.starts_with("optimizer.");
+}
+
+nlohmann::json read_json(const fs::path& path) {
+  try {
+    return nlohmann::json::parse(read_text_file(path, 1 << 20));
+  } catch (const nlohmann::json::exception& error) {
+    throw InputError(fmt::format("{}: not valid JSON: {:.200}", path.string(), error.what()));
+  }
+}
+
+std::optional<std::int64_t> size_in(const nlohmann::json& config, const char* key,
+                                    const fs::path& path) {
+  if (!config.contains(key)) return std::nullopt;
+  const double size = config[key].is_number() ? config[key].get<double>() : 0;
+  if (size < 1 || size > 0x1p31 || size != std::floor(size)) {
+    throw InputError(fmt::format("{}: {} must be a positive whole number", path.string(), key));
+  }
+  return static_cast<std::int64_t>(size);
 }
 
 // OpenAI's four models and their distillations all have heads of width 64.
@@ -103,10 +122,9 @@ void WeightsFile::read_sizes() {
 void WeightsFile::read_config(const fs::path& path) {
   std::error_code ignored;
   if (!fs::is_regular_file(path, ignored)) return;
-  const auto config = nlohmann::json::parse(read_text_file(path, 1 << 20), nullptr, false);
-  if (config.is_discarded()) throw InputError(path.string() + ": is not valid JSON");
+  const nlohmann::json config = read_json(path);
   // A file of that name may belong to something else.
-  if (!config.contains("n_embd") || config["n_embd"] != sizes_.width) return;
+  if (size_in(config, "n_embd", path) != sizes_.width) return;
   const nlohmann::json supported{{"activation_function", {"gelu_new", "gelu_pytorch_tanh"}},
                                  {"layer_norm_epsilon", {1e-5}},
                                  {"scale_attn_weights", {true}},
@@ -117,9 +135,7 @@ void WeightsFile::read_config(const fs::path& path) {
           fmt::format("{}: only {} = {} is supported", path.string(), key, values.front().dump()));
     }
   }
-  if (config.contains("n_head") && config["n_head"].is_number_integer()) {
-    sizes_.heads = config["n_head"].get<std::int64_t>();
-  }
+  sizes_.heads = size_in(config, "n_head", path);
 }
 
 void WeightsFile::check_against(const Layout& layout) const {
