@@ -3,7 +3,7 @@ VENV ?= .venv
 PYTHON = $(VENV)/bin/python
 JOBS ?= $(shell nproc)
 
-.PHONY: all demo test test-all sanitize lint format bench bundle clean configure mpi python
+.PHONY: all demo test test-all sanitize lint format bench bench-gpu bundle clean configure mpi python
 .NOTPARALLEL:
 
 all: configure
@@ -33,6 +33,9 @@ format: python
 bench: configure python
 	cmake --build --preset release --target ringfault fingerprint_bench
 	$(PYTHON) bench/main.py
+
+bench-gpu: all python
+	CUDA_VISIBLE_DEVICES=$${CUDA_VISIBLE_DEVICES:-0} $(PYTHON) bench/gpu.py
 
 bundle: all
 	scripts/bundle build/bundle

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 import torch_gpt
-from torch_gpt import Shape
+from torch_gpt import CPU, Shape
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 ROUNDS = 5
@@ -18,9 +18,13 @@ EXAMPLE = Shape(layers=2, width=64, heads=4, context=64)
 LARGER = Shape(layers=4, width=256, heads=4, context=128)
 
 
-def ringfault_command(shape: Shape, steps: int, *extra: str) -> list[str]:
-    keys = {f"model.{key}": getattr(shape, key) for key in ("layers", "width", "heads", "context")}
-    keys |= {"train.steps": steps, "cluster.device": "cpu"}
+def ringfault_command(shape: Shape, steps: int, *extra: str, device: str = CPU) -> list[str]:
+    sizes = ("layers", "width", "heads", "context", "vocabulary")
+    keys = {f"model.{key}": getattr(shape, key) for key in sizes}
+    keys |= {"train.steps": steps, "train.micro_batch": shape.micro_batch}
+    keys |= {"cluster.nodes": shape.ranks, "cluster.device": device}
+    if device != CPU:
+        keys |= {"model.math": "fast", "model.precision": "bf16"}
     changes = [f"--set={key}={value}" for key, value in keys.items()]
     return [str(BUILD / "ringfault"), "run", os.devnull, "--json", "--threads=1", *changes, *extra]
 
@@ -33,13 +37,13 @@ def report(name: str, figures: str, target: str, met: bool) -> None:
     print(f"{name:<26}{figures}\n{'':<26}target {target}: {'met' if met else 'MISSED'}", flush=True)
 
 
-def compare_step(name: str, shape: Shape, steps: int, target: float) -> None:
+def compare_step(name: str, shape: Shape, steps: int, target: float, device: str = CPU) -> None:
     ours, theirs = [], []
     # The two take turns, so that a noisy neighbour slows both.
     for _ in range(ROUNDS):
-        result = json_from(ringfault_command(shape, steps, "--set=checks={}"))
+        result = json_from(ringfault_command(shape, steps, "--set=checks={}", device=device))
         ours.append(result["seconds_per_step"])
-        theirs.append(torch_gpt.seconds_per_step(shape, steps))
+        theirs.append(torch_gpt.seconds_per_step(shape, steps, device))
         if result["parameters"] != torch_gpt.parameter_count(shape):
             raise RuntimeError("the two models differ in size")
     ratios = sorted(slow / fast for slow, fast in zip(theirs, ours, strict=True))

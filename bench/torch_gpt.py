@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+CPU, GPU = "cpu", "cuda"
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -63,26 +65,29 @@ def parameter_count(shape: Shape) -> int:
     return sum(parameter.numel() for parameter in Gpt(shape).parameters())
 
 
-def seconds_per_step(shape: Shape, steps: int) -> float:
-    """The median step on one thread.
+def seconds_per_step(shape: Shape, steps: int, device: str) -> float:
+    """The median step: in fp32 on one thread, or under bf16 autocast on a GPU.
 
     This favours PyTorch: the ranks take turns on one replica and add up their gradients in place,
     so it does no all-reduce and one fused update, where ringfault does one update per rank.
     """
     torch.set_num_threads(1)
     torch.manual_seed(1)
-    model = Gpt(shape)
+    model = Gpt(shape).to(device)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3, fused=True)
     batches = torch.randint(
-        shape.vocabulary, (steps, shape.ranks, shape.micro_batch, shape.context + 1)
+        shape.vocabulary, (steps, shape.ranks, shape.micro_batch, shape.context + 1), device=device
     )
     seconds = []
     for batch in batches:
         start = time.perf_counter()
         optimizer.zero_grad()
         for windows in batch:
-            (model(windows) / shape.ranks).backward()
+            with torch.autocast(device, torch.bfloat16, enabled=device == GPU):
+                loss = model(windows) / shape.ranks
+            loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)
         optimizer.step()
+        loss.item()
         seconds.append(time.perf_counter() - start)
     return statistics.median(seconds)

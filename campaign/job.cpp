@@ -1,70 +1,55 @@
 #include "ringfault/campaign/job.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
+#include <set>
 
-#include "ringfault/net/process_transport.hpp"
+#include "ringfault/core/host.hpp"
 #include "ringfault/net/thread_transport.hpp"
 
 namespace ringfault {
-namespace {
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
-}
-
-std::vector<std::string> gather_texts(ProcessGroup& group, const std::string& own) {
-  using Field = std::array<char, 256>;
-  Field field{};
-  own.copy(field.data(), field.size() - 1);
-  std::vector<Field> fields(group.size());
-  group.all_gather(std::as_bytes(std::span(field)), std::as_writable_bytes(std::span(fields)));
-  std::vector<std::string> texts;
-  texts.reserve(fields.size());
-  for (const Field& text : fields) texts.emplace_back(text.data());
-  return texts;
-}
-
-}  // namespace
 
 Job::Job(const TrainingPlan& plan, int threads)
     : group_(join_launched_job(plan.timeout)),
-      backend_(open_backend(plan.backend)),
+      backend_(open_backend(plan.backend, plan.math)),
       pool_(group_ ? 1 : std::min(threads, plan.cluster.ranks())),
       replicas_in_memory_(plan.cluster.ranks()) {
   if (!group_) {
+    if (plan.ring.carrier == RingOptions::Carrier::nccl) {
+      throw RunError(
+          fmt::format("{}: NCCL needs one process per GPU; start {} with mpirun, srun or torchrun",
+                      plan.ring.origin, plan.cluster.gpus()));
+    }
     transport_ = std::make_unique<ThreadTransport>(pool_);
     return;
   }
   if (group_->size() != plan.cluster.gpus()) {
-    throw InputError(
-        fmt::format("{}: {} processes were started, but the cluster needs {}: one for each of {} "
-                    "ranks, and {} for "
-                    "cluster.spare_nodes = {}",
-                    plan.cluster_origin, group_->size(), plan.cluster.gpus(), plan.cluster.ranks(),
-                    plan.cluster.gpus() - plan.cluster.ranks(), plan.cluster.spare_nodes));
+    throw InputError(fmt::format(
+        "{}: {} processes were started, but the cluster needs {}: one for each of {} ranks, and {} "
+        "for cluster.spare_nodes = {}",
+        plan.cluster_origin, group_->size(), plan.cluster.gpus(), plan.cluster.ranks(),
+        plan.cluster.gpus() - plan.cluster.ranks(), plan.cluster.spare_nodes));
   }
   placement_.emplace(plan.cluster);
-  transport_ = std::make_unique<ProcessTransport>(*group_, plan.cluster);
   find_places(plan);
   group_->describe_with([this](int process) { return describe(process); });
+  // With `auto`, a host that has lost its GPU would otherwise go on with its CPU unnoticed.
+  require_alike(backend_->name(), "runs on");
+  // Another type of GPU gives other bits, which an audit would take for a fault.
+  if (!backend_->exact()) require_alike(backend_->description(), "runs the fast path on");
+  choose_transport(plan);
 }
 
 // The processes of a host take its GPUs in turn.
 void Job::find_places(const TrainingPlan& plan) {
-  const std::vector<std::string> hosts = gather_texts(*group_, host_name());
+  const std::vector<std::string> hosts = group_->gather_texts(host_name());
   const std::string& host = hosts[group_->index()];
   const std::vector<std::string> pieces = backend_->hardware();
   const auto piece =
       std::count(hosts.begin(), hosts.begin() + group_->index(), host) % std::ssize(pieces);
   backend_->use_only(static_cast<int>(piece));
-  const std::vector<std::string> hardware = gather_texts(*group_, pieces[piece]);
-  const std::vector<std::string> devices = gather_texts(*group_, backend_->name());
+  const std::vector<std::string> hardware = group_->gather_texts(pieces[piece]);
 
   whereabouts_.transport = group_->description();
   replicas_in_memory_ = 0;
@@ -72,12 +57,58 @@ void Job::find_places(const TrainingPlan& plan) {
     whereabouts_.processes.push_back(
         {plan.cluster.first_gpu_of(process), hosts[process], hardware[process]});
     replicas_in_memory_ += hosts[process] == host && hardware[process] == pieces[piece] ? 1 : 0;
-    // With `auto`, a host that has lost its GPU would otherwise go on with its CPU unnoticed.
-    if (devices[process] != devices.front()) {
-      throw RunError(fmt::format("process 0 runs on {}, but process {} on {} runs on {}",
-                                 devices.front(), process, hosts[process], devices[process]));
+  }
+  if (const auto doubt = doubt_about(whereabouts_.processes)) whereabouts_.notes.push_back(*doubt);
+}
+
+void Job::require_alike(const std::string& own, const char* verb) {
+  const std::vector<std::string> all = group_->gather_texts(own);
+  for (int process = 1; process < group_->size(); ++process) {
+    if (all[process] == all.front()) continue;
+    throw RunError(fmt::format("{0} {1} {2}, but {3} {1} {4}", describe(0), verb, all.front(),
+                               describe(process), all[process]));
+  }
+}
+
+void Job::choose_transport(const TrainingPlan& plan) {
+  using enum RingOptions::Carrier;
+  const RingOptions::Carrier carrier = plan.ring.carrier;
+  if (carrier == nccl || (carrier == automatic && backend_->name() == "cuda")) {
+    const std::string obstacle = obstacle_to_nccl(carrier);
+    if (obstacle.empty()) {
+      const nccl::Library& library = nccl::Library::get();
+      require_alike(library.version, "has NCCL");
+      whereabouts_.nccl = {library.version, library.path, plan.ring.native};
+      auto transport = std::make_unique<NcclTransport>(*group_, plan.cluster, plan.ring.native);
+      nccl_ = transport.get();
+      transport_ = std::move(transport);
+      return;
+    }
+    if (carrier == nccl) throw RunError(fmt::format("{}: {}", plan.ring.origin, obstacle));
+    whereabouts_.notes.push_back("the ring goes through host memory, not NCCL: " + obstacle);
+  }
+  transport_ = std::make_unique<ProcessTransport>(*group_, plan.cluster);
+}
+
+// Empty if there is none. All processes come to the same answer.
+std::string Job::obstacle_to_nccl(RingOptions::Carrier carrier) {
+  // The emulator's memory suits only a stand-in for NCCL, which has to be named.
+  if (backend_->name() == "cpu" || (backend_->name() != "cuda" && !environment("RINGFAULT_NCCL"))) {
+    return "NCCL needs GPUs, and this job runs on " + backend_->name();
+  }
+  std::set<std::pair<std::string, std::string>> gpus;
+  for (const ProcessPlace& place : whereabouts_.processes) {
+    if (!gpus.emplace(place.host, place.hardware).second && carrier != RingOptions::Carrier::nccl) {
+      return fmt::format("processes on {} share a GPU", place.host);
     }
   }
+  std::string own;
+  try {
+    nccl::Library::get();
+  } catch (const RunError& error) {
+    own = fmt::format("on {}: {}", host_name(), error.what());
+  }
+  return std::ranges::max(group_->gather_texts(own));
 }
 
 void Job::on_step(const StepRecord& record) {
@@ -95,8 +126,16 @@ std::string Job::describe(int process) const {
       place.gpu.node, place.host);
 }
 
+void Job::take_stock() {
+  if (whereabouts_.nccl) whereabouts_.nccl->transports = nccl_->gather_transports();
+}
+
 void Job::finish() {
-  if (group_) group_->finish();
+  if (!group_) return;
+  // The leader writes its files first, and only the group's waits can name a process.
+  group_->gather_texts("");
+  if (nccl_ != nullptr) nccl_->disconnect();
+  group_->finish();
 }
 
 }  // namespace ringfault

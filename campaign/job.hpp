@@ -4,12 +4,13 @@
 #include <vector>
 
 #include "ringfault/campaign/run_result.hpp"
+#include "ringfault/net/nccl/nccl_transport.hpp"
 #include "ringfault/net/process_group.hpp"
 
 namespace ringfault {
 
-// This process's part in a run: all of it, or one GPU of it if mpirun or srun started several.
-// It follows the run, so that a process that falls silent is named by the rank it holds then.
+// This process's part in a run: all of it, or one GPU of it if a launcher started several. It
+// follows the run, so that a process that falls silent is named by the rank it holds then.
 class Job final : public RunObserver {
  public:
   Job(const TrainingPlan& plan, int threads);
@@ -19,17 +20,24 @@ class Job final : public RunObserver {
   const Whereabouts& whereabouts() const { return whereabouts_; }
 
   void on_step(const StepRecord& record) override;
+  // After the run, to complete whereabouts(). Every process calls it.
+  void take_stock();
   // After the results are written. Every process calls it.
   void finish();
 
  private:
   void find_places(const TrainingPlan& plan);
+  void require_alike(const std::string& own, const char* verb);
+  void choose_transport(const TrainingPlan& plan);
+  std::string obstacle_to_nccl(RingOptions::Carrier carrier);
   std::string describe(int process) const;
 
   std::unique_ptr<ProcessGroup> group_;
   std::unique_ptr<Backend> backend_;
   ThreadPool pool_;
   std::unique_ptr<Transport> transport_;
+  // The transport again, if it is this kind.
+  NcclTransport* nccl_ = nullptr;
   // Only with a group.
   std::optional<Placement> placement_;
   int replicas_in_memory_;

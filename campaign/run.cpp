@@ -171,8 +171,7 @@ RunResult run(const RunPlan& plan, const Machine& machine, const RunOptions& opt
   RunResult result = GuardedRun(plan, machine, options).run();
   result.counters = sum_over_processes(result.counters, plan.training.cluster, machine.transport);
   result.device = machine.backend.name();
-
-  result.exact = machine.backend.exact();
+  result.exact = machine.backend.exact() && machine.transport.exact();
   if (result.stop || !result.final_state.finite) {
     result.damage = Damage::fatal;
   } else if (was_disturbed(result)) {

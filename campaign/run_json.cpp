@@ -97,6 +97,13 @@ Json json_of_place(const ProcessPlace& place) {
           {"hardware", place.hardware}};
 }
 
+Json json_of_nccl(const NcclInUse& nccl) {
+  return {{"version", nccl.version},
+          {"library", nccl.library},
+          {"all_reduce", nccl.native ? "nccl" : "ring"},
+          {"transports", nccl.transports ? Json(*nccl.transports) : Json()}};
+}
+
 void add_counters(Json& json, const RunPlan& plan, const RunResult& result) {
   const auto mean = [&](std::int64_t total) {
     return static_cast<double>(total) /
@@ -123,7 +130,6 @@ Json json_of_fault_free(const FinalState& state) {
 std::string to_json(const RunPlan& plan, const RunResult& result) {
   const FinalState& state = result.final_state;
   Json json{{"device", result.device},
-
             {"exact", result.exact},
             {"parameters", plan.training.layout.parameter_count},
             {"steps", result.steps},
@@ -141,7 +147,9 @@ std::string to_json(const RunPlan& plan, const RunResult& result) {
             {"stopped", result.stop ? json_of_stop(*result.stop) : Json()},
             {"notes", plan.training.notes}};
   add_counters(json, plan, result);
+  for (const std::string& note : result.whereabouts.notes) json["notes"].push_back(note);
   json["transport"] = result.whereabouts.transport;
+  json["nccl"] = result.whereabouts.nccl ? json_of_nccl(*result.whereabouts.nccl) : Json();
   json["processes"] = list_of(result.whereabouts.processes, json_of_place);
   json["expect"] = list_of(result.expectations, json_of_expectation);
   json["faults"] = faults_of(plan, result);

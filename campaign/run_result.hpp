@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ringfault/campaign/damage.hpp"
+#include "ringfault/campaign/whereabouts.hpp"
 #include "ringfault/inject/injector.hpp"
 #include "ringfault/recover/recovery.hpp"
 
@@ -24,24 +25,9 @@ struct Expectation {
   bool met() const { return expected == actual; }
 };
 
-struct ProcessPlace {
-  Gpu gpu;
-  std::string host;
-  // With the GPU's UUID, if it is one.
-  std::string hardware;
-};
-
-// Where a run took place, which has no bearing on its bits.
-struct Whereabouts {
-  std::string transport = "threads";
-  // Empty for a run in one process.
-  std::vector<ProcessPlace> processes;
-};
-
 struct RunResult {
   Whereabouts whereabouts;
   std::string device;
-
   bool exact = true;
 
   // How far the run got: the scenario's steps, unless it stopped.

@@ -61,14 +61,18 @@ std::string hardware_of(Job& job) {
   const Whereabouts& where = job.whereabouts();
   std::string hardware = job.machine().backend.description();
   if (where.processes.empty()) return hardware;
-  return fmt::format("{} in {} processes, over {}", hardware, where.processes.size(),
+  const std::string nccl = where.nccl ? fmt::format("NCCL {}{} and ", where.nccl->version,
+                                                    where.nccl->native ? "'s own all-reduce" : "")
+                                      : "";
+  return fmt::format("{} in {} processes, over {}{}", hardware, where.processes.size(), nccl,
                      where.transport);
 }
 
 // The run as the one process sees it that prints and writes.
 ExitStatus lead(const Arguments& arguments, const RunPlan& plan, Job& job) {
-  for (const std::string& note : plan.training.notes) {
-    fmt::print(stderr, "ringfault: note: {}\n", printable(note));
+  for (const auto& notes : {plan.training.notes, job.whereabouts().notes}) {
+    for (const std::string& note : notes)
+      fmt::print(stderr, "ringfault: note: {}\n", printable(note));
   }
   InterruptWatch interrupts;
   Outputs outputs(arguments, plan);
@@ -80,6 +84,7 @@ ExitStatus lead(const Arguments& arguments, const RunPlan& plan, Job& job) {
   if (outputs.results) options.observers.push_back(&*outputs.results);
 
   RunResult result = run(plan, job.machine(), options);
+  job.take_stock();
   result.whereabouts = job.whereabouts();
   timeline.finish();
   if (outputs.weights) outputs.weights->commit();
@@ -101,6 +106,7 @@ ExitStatus run_command(const std::vector<std::string>& words) {
   Job job(plan.training, arguments.threads());
   if (job.leads()) return lead(arguments, plan, job);
   run(plan, job.machine(), {.observers = {&job}, .save_weights = arguments.has("save-weights")});
+  job.take_stock();
   job.finish();
   return ExitStatus::ran;
 }

@@ -3,103 +3,157 @@
 
 #include "ringfault/cli/arguments.hpp"
 #include "ringfault/cli/commands.hpp"
+#include "ringfault/core/host.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/kernels/selftest/selftest.hpp"
+#include "ringfault/net/nccl/nccl_cases.hpp"
 
 namespace ringfault::cli {
 namespace {
 
 constexpr Arguments::Help kSelftestHelp{
     "selftest", "",
-    "Runs every operation on each of this machine's devices, compares the bits with the CPU's "
-    "scalar\n"
-    "path, and measures the checks' bandwidth.",
+    "Runs every operation on each of this machine's devices, and compares the bits with the CPU's\n"
+    "scalar path. Then it tries NCCL between the GPUs, and measures the checks' bandwidth.",
     "  ringfault selftest\n"
     "  CUDA_VISIBLE_DEVICES=3 ringfault selftest --device cuda --duration 10min\n"};
 
-struct DeviceReport {
-  std::string device, hardware;
-  std::vector<selftest::OperationResult> operations;
-  // Empty for the emulator, whose speed says nothing.
-  std::optional<selftest::Bandwidth> bandwidth;
-  std::optional<selftest::Soak> soak;
+// Prints each part of the table as it is known, and collects the same as JSON.
+class Selftest {
+ public:
+  Selftest(bool as_json, std::optional<Duration> duration)
+      : as_json_(as_json), duration_(duration) {}
 
-  bool passed() const {
-    const auto failed = [](const auto& result) { return !result.failures.empty(); };
-    return std::none_of(operations.begin(), operations.end(), failed) &&
-           (!soak || soak->mismatches == 0);
+  // With `auto`, a GPU that is missing is a visible skip: on a GPU node that is itself the finding.
+  void run(BackendKind kind) {
+    if (kind != BackendKind::automatic) return examine_all(*open_backend(kind), kind);
+    examine_all(*open_backend(BackendKind::cpu), BackendKind::cpu);
+    std::unique_ptr<Backend> gpus;
+    unless_missing("cuda", [&] { gpus = open_backend(BackendKind::cuda); });
+    if (gpus) examine_all(*gpus, BackendKind::cuda);
   }
+
+  bool finish() {
+    const bool passed = failures_ == 0;
+    json_["passed"] = passed;
+    if (as_json_) fmt::print("{}\n", json_.dump(2));
+    say(fmt::format("selftest {}", passed ? "passed" : "FAILED"));
+    return passed;
+  }
+
+ private:
+  using Json = nlohmann::ordered_json;
+
+  void examine_all(Backend& backend, BackendKind kind) {
+    std::unique_ptr<Backend> fast;
+    if (kind != BackendKind::cpu) {
+      unless_missing("fast path", [&] { fast = open_backend(kind, Math::fast); });
+    }
+    int piece = 0;
+    for (const std::string& hardware : backend.hardware()) {
+      if (fast) fast->use_only(piece);
+      backend.use_only(piece++);
+      examine(backend, fast.get(), hardware);
+    }
+    if (kind == BackendKind::cuda || (kind != BackendKind::cpu && environment("RINGFAULT_NCCL"))) {
+      if (unless_missing("NCCL", [] { nccl::Library::get(); })) examine_nccl(backend);
+    }
+  }
+
+  void examine(const Backend& backend, const Backend* fast, const std::string& hardware) {
+    const bool gpu = backend.name() == "cuda";
+    const int failures_before = failures_;
+    say(fmt::format("{}: {}", backend.name(), hardware));
+    Json report{{"device", backend.name()},
+                {"hardware", hardware},
+                {"passed", nullptr},
+                {"bytes_per_second", nullptr},
+                {"soak", nullptr}};
+    std::vector<selftest::OperationResult> results = reference_.compare(backend);
+    if (fast != nullptr)
+      results.push_back(selftest::merged("fast path", reference_.compare(*fast)));
+    for (const auto& [operation, cases, failures] : results) {
+      row(operation, failures.empty(),
+          failures.empty()
+              ? counted(cases, "case")
+              : fmt::format("{} of {} cases, first {}", failures.size(), cases, failures.front()));
+      report["operations"].push_back(
+          {{"operation", operation}, {"cases", cases}, {"failures", failures}});
+    }
+    if (duration_) {
+      const selftest::Soak soak = selftest::soak(backend, gpu ? 4096 : 256, *duration_);
+      row("under load", soak.mismatches == 0,
+          fmt::format("{} of {} differ from the first", soak.mismatches,
+                      counted(soak.repeats, "repeat")));
+      report["soak"] = {{"repeats", soak.repeats}, {"mismatches", soak.mismatches}};
+    }
+    // The emulator's speed says nothing.
+    if (backend.name() != "cuda-emulated") {
+      const auto rates = selftest::measure_bandwidth(backend, std::int64_t{gpu ? 1024 : 128} << 20);
+      say(
+          fmt::format("  measured: fingerprint {:.1f} GB/s; the fused pass of nonfinite and replay "
+                      "{:.1f} GB/s",
+                      rates.fingerprint / 1e9, rates.summarize / 1e9));
+      report["bytes_per_second"] = {{"fingerprint", rates.fingerprint},
+                                    {"summarize", rates.summarize}};
+    }
+    report["passed"] = failures_ == failures_before;
+    json_["devices"].push_back(report);
+  }
+
+  void examine_nccl(Backend& backend) {
+    std::vector<std::unique_ptr<Device>> owned;
+    std::vector<Device*> devices;
+    for (int piece = 0; piece < std::ssize(backend.hardware()); ++piece) {
+      backend.use_only(piece);
+      devices.push_back(owned.emplace_back(backend.open({})).get());
+    }
+    const nccl::Library& library = nccl::Library::get();
+    say(fmt::format("NCCL {} from {}, on {}", library.version, library.path,
+                    counted(std::ssize(devices), "device")));
+    Json report{{"version", library.version}, {"library", library.path}, {"ranks", devices.size()}};
+    for (const auto& [name, failure] : nccl::run_cases(devices)) {
+      row(name, failure.empty(), failure);
+      report["cases"].push_back(
+          {{"case", name}, {"passed", failure.empty()}, {"failure", failure}});
+    }
+    report["transports"] = nccl::transports_in(library.log.text());
+    json_["nccl"] = report;
+  }
+
+  bool unless_missing(const char* part, FunctionRef<void()> open) {
+    try {
+      open();
+      return true;
+    } catch (const RunError& error) {
+      say(fmt::format("{}: SKIPPED: {}", part, error.what()));
+      json_["skipped"].push_back(error.what());
+      return false;
+    }
+  }
+
+  void row(const std::string& test, bool passed, const std::string& detail) {
+    failures_ += passed ? 0 : 1;
+
+    say(std::string(trimmed(fmt::format("{:<27} {:<7} {}", test, passed ? "ok" : "FAILED", detail)))
+            .insert(0, "  "));
+  }
+
+  void say(const std::string& line) const {
+    if (!as_json_) fmt::print("{}\n", printable(line));
+    std::fflush(stdout);
+  }
+
+  bool as_json_;
+  std::optional<Duration> duration_;
+  selftest::Reference reference_;
+  int failures_ = 0;
+
+  Json json_{{"passed", nullptr},
+             {"devices", Json::array()},
+             {"nccl", nullptr},
+             {"skipped", Json::array()}};
 };
-
-DeviceReport examine(const Backend& backend, std::string hardware,
-                     const selftest::Reference& reference, std::optional<Duration> duration) {
-  const bool gpu = backend.name() == "cuda";
-  DeviceReport report{backend.name(), std::move(hardware), reference.compare(backend)};
-  if (backend.name() != "cuda-emulated") {
-    report.bandwidth = selftest::measure_bandwidth(backend, std::int64_t{gpu ? 1024 : 128} << 20);
-  }
-  if (duration) report.soak = selftest::soak(backend, gpu ? 4096 : 256, *duration);
-  return report;
-}
-
-void print_table(const DeviceReport& report) {
-  const auto row = [](const std::string& test, bool passed, const std::string& detail) {
-    fmt::print("  {:<15} {:<7} {}\n", test, passed ? "ok" : "FAILED", detail);
-  };
-  fmt::print("{}: {}\n", report.device, report.hardware);
-  for (const auto& [operation, cases, failures] : report.operations) {
-    row(operation, failures.empty(),
-        failures.empty()
-            ? counted(cases, "case")
-            : fmt::format("{} of {} cases, first {}", failures.size(), cases, failures.front()));
-  }
-  if (report.soak) {
-    row("under load", report.soak->mismatches == 0,
-        fmt::format("{} of {} differ from the first", report.soak->mismatches,
-                    counted(report.soak->repeats, "repeat")));
-  }
-  if (report.bandwidth) {
-    fmt::print(
-        "  measured: fingerprint {:.1f} GB/s; the fused pass of nonfinite and replay {:.1f} GB/s\n",
-        report.bandwidth->fingerprint / 1e9, report.bandwidth->summarize / 1e9);
-  }
-}
-
-nlohmann::ordered_json json_of(const DeviceReport& report) {
-  nlohmann::ordered_json json{{"device", report.device},
-                              {"hardware", report.hardware},
-                              {"passed", report.passed()},
-                              {"bytes_per_second", nullptr},
-                              {"soak", nullptr}};
-  for (const auto& [operation, cases, failures] : report.operations) {
-    json["operations"].push_back(
-        {{"operation", operation}, {"cases", cases}, {"failures", failures}});
-  }
-  if (report.bandwidth) {
-    json["bytes_per_second"] = {{"fingerprint", report.bandwidth->fingerprint},
-                                {"summarize", report.bandwidth->summarize}};
-  }
-  if (report.soak) {
-    json["soak"] = {{"repeats", report.soak->repeats}, {"mismatches", report.soak->mismatches}};
-  }
-  return json;
-}
-
-// With `auto`, a GPU that is missing is a visible skip: on a GPU node that is itself the finding.
-std::vector<std::unique_ptr<Backend>> backends_for(const std::string& device,
-                                                   std::vector<std::string>& skipped) {
-  Document choice = Document::parse("");
-  choice.set("device=" + device);
-  const BackendKind kind = read_backend_kind(choice.root());
-  std::vector<std::unique_ptr<Backend>> backends;
-  backends.push_back(open_backend(kind == BackendKind::automatic ? BackendKind::cpu : kind));
-  try {
-    if (kind == BackendKind::automatic) backends.push_back(open_backend(BackendKind::cuda));
-  } catch (const RunError& error) {
-    skipped.emplace_back(error.what());
-  }
-  return backends;
-}
 
 }  // namespace
 
@@ -115,31 +169,13 @@ ExitStatus selftest_command(const std::vector<std::string>& words) {
   const auto duration = parse_duration(arguments.text("duration").value_or(""));
   if (arguments.has("duration") && !duration)
     arguments.fail("--duration needs a unit, as in 90s or 10min");
+  Document choice = Document::parse("");
+  choice.set("device=" + arguments.text("device").value_or("auto"));
+  const BackendKind kind = read_backend_kind(choice.root());
 
-  std::vector<std::string> skipped;
-  const auto backends = backends_for(arguments.text("device").value_or("auto"), skipped);
-  const selftest::Reference reference;
-  nlohmann::ordered_json devices;
-  bool passed = true;
-  for (const auto& backend : backends) {
-    int piece = 0;
-    for (const std::string& hardware : backend->hardware()) {
-      backend->use_only(piece++);
-      const DeviceReport report = examine(*backend, hardware, reference, duration);
-      passed = passed && report.passed();
-      devices.push_back(json_of(report));
-      if (!arguments.has("json")) print_table(report);
-    }
-  }
-  if (arguments.has("json")) {
-    const nlohmann::ordered_json json{
-        {"passed", passed}, {"devices", devices}, {"skipped", skipped}};
-    fmt::print("{}\n", json.dump(2));
-  } else {
-    for (const std::string& reason : skipped) fmt::print("cuda: SKIPPED: {}\n", printable(reason));
-    fmt::print("selftest {}\n", passed ? "passed" : "FAILED");
-  }
-  return passed ? ExitStatus::ran : ExitStatus::failed;
+  Selftest selftest(arguments.has("json"), duration);
+  selftest.run(kind);
+  return selftest.finish() ? ExitStatus::ran : ExitStatus::failed;
 }
 
 }  // namespace ringfault::cli

@@ -25,6 +25,10 @@ class File {
   ~File();
 
   const std::string& name() const { return name_; }
+  // Opens it again, even if it has no name.
+  std::string path_in_this_process() const {
+    return "/proc/self/fd/" + std::to_string(descriptor_);
+  }
   std::int64_t size() const;
   void read(std::int64_t offset, std::span<std::byte> into) const;
   void write(std::int64_t offset, std::span<const std::byte> bytes) const;

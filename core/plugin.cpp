@@ -1,33 +1,37 @@
 #include "ringfault/core/plugin.hpp"
 
-#include <dlfcn.h>
 #include <fmt/core.h>
 
-#include <cstdlib>
 #include <filesystem>
 
 #include "ringfault/core/error.hpp"
+#include "ringfault/core/host.hpp"
+#include "ringfault/core/shared_library.hpp"
 
 namespace ringfault {
+namespace {
+
+std::filesystem::path plugin_path(const std::string& plugin) {
+  const auto chosen = environment("RINGFAULT_PLUGIN_DIR");
+  const std::filesystem::path folder =
+      chosen ? std::filesystem::path(*chosen)
+             : std::filesystem::read_symlink("/proc/self/exe").replace_filename("plugins");
+  return folder / fmt::format("libringfault_{}.so", plugin);
+}
+
+}  // namespace
+
+bool has_plugin(const std::string& plugin) {
+  return std::filesystem::exists(plugin_path(plugin));
+}
 
 void* plugin_symbol(const std::string& plugin, const char* symbol) {
-  const char* chosen = std::getenv("RINGFAULT_PLUGIN_DIR");
-  const std::filesystem::path folder =
-      chosen != nullptr && *chosen != '\0'
-          ? std::filesystem::path(chosen)
-          : std::filesystem::read_symlink("/proc/self/exe").replace_filename("plugins");
-  const std::filesystem::path path = folder / fmt::format("libringfault_{}.so", plugin);
-  if (!std::filesystem::exists(path)) {
-    throw RunError(
-        fmt::format("there is no {} plug-in at {}; it is built where its toolkit is installed",
-                    plugin, path.string()));
+  const std::string path = plugin_path(plugin);
+  if (!has_plugin(plugin)) {
+    throw RunError(fmt::format(
+        "there is no {} plug-in at {}; it is built where its toolkit is installed", plugin, path));
   }
-  // Open MPI's own plug-ins look its symbols up globally.
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
-  void* address = library != nullptr ? dlsym(library, symbol) : nullptr;
-  if (address == nullptr)
-    throw RunError(fmt::format("cannot load the {} plug-in: {}", plugin, dlerror()));
-  return address;
+  return SharedLibrary(path, fmt::format("the {} plug-in", plugin)).symbol(symbol);
 }
 
 }  // namespace ringfault

@@ -10,6 +10,8 @@ namespace ringfault {
 
 std::string lowercase(std::string_view text);
 std::string_view trimmed(std::string_view text);
+// Empty parts are kept.
+std::vector<std::string_view> split(std::string_view text, char separator);
 
 // The candidate that `word` most likely misspells, if one is close.
 std::optional<std::string> nearest(std::string_view word,

@@ -8,8 +8,9 @@
 namespace ringfault {
 namespace {
 
-std::unique_ptr<Backend> load_backend(const char* plugin) {
-  return std::unique_ptr<Backend>(plugin_function<Backend*()>(plugin, "ringfault_make_backend")());
+std::unique_ptr<Backend> load_backend(const char* plugin, Math math) {
+  return std::unique_ptr<Backend>(
+      plugin_function<Backend*(Math)>(plugin, "ringfault_make_backend")(math));
 }
 
 bool has_cuda_driver() {
@@ -23,17 +24,32 @@ BackendKind read_backend_kind(const Table& cluster) {
       cluster.choice("device", "auto", {"auto", "cpu", "cuda", "cuda-emulated"}));
 }
 
-std::unique_ptr<Backend> open_backend(BackendKind kind) {
-  if (kind == BackendKind::cuda) return load_backend("cuda");
+Math read_math(const Table& model, BackendKind kind) {
+  const auto math = static_cast<Math>(model.choice("math", "exact", {"exact", "fast"}));
+  if (math == Math::fast && kind == BackendKind::cpu) {
+    model.fail("math", "\"fast\" needs a GPU, and cluster.device is \"cpu\"");
+  }
+  return math;
+}
+
+std::unique_ptr<Backend> open_backend(BackendKind kind, Math math) {
+  if (kind == BackendKind::cuda) return load_backend("cuda", math);
+  if (math == Math::fast && kind != BackendKind::cuda_emulated) {
+    try {
+      return load_backend("cuda", math);
+    } catch (const RunError& error) {
+      throw RunError(std::string("model.math = \"fast\" needs a GPU: ") + error.what());
+    }
+  }
   if (kind == BackendKind::cuda_emulated) {
 #ifdef __x86_64__
     if (!__builtin_cpu_supports("fma")) throw RunError("cuda-emulated needs a processor with FMA");
 #endif
-    return load_backend("cuda_emulated");
+    return load_backend("cuda_emulated", math);
   }
   if (kind == BackendKind::automatic && has_cuda_driver()) {
     try {
-      return load_backend("cuda");
+      return load_backend("cuda", math);
     } catch (const RunError&) {
       // A driver is often installed where there is no GPU. Output names the device either way.
       return cpu::make_backend();

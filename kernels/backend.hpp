@@ -46,10 +46,15 @@ class Backend {
 
 enum class BackendKind : std::uint8_t { automatic, cpu, cuda, cuda_emulated };
 
+// The fast path is CUDA's alone. It repeats its bits on one type of GPU, but they are not the
+// CPU's.
+enum class Math : std::uint8_t { exact, fast };
+
 BackendKind read_backend_kind(const Table& cluster);
+Math read_math(const Table& model, BackendKind kind);
 
 // A kind that is not there is a RunError, never another kind. `automatic` is CUDA where there is a
-// driver, a GPU and the plug-in, and the CPU elsewhere.
-std::unique_ptr<Backend> open_backend(BackendKind kind);
+// driver, a GPU and the plug-in, and the CPU elsewhere; for the fast path it is always CUDA.
+std::unique_ptr<Backend> open_backend(BackendKind kind, Math math = Math::exact);
 
 }  // namespace ringfault

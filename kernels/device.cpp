@@ -42,6 +42,15 @@ void Device::copy(Tensor target, Device& peer, Tensor source) {
   if (!target.empty()) copy_from_peer(target, peer, source);
 }
 
+void Device::lend(Tensor sent, Tensor received, FunctionRef<void(const Loan&)> library) {
+  const auto memory = [](Tensor tensor) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return std::span(reinterpret_cast<std::byte*>(tensor.address), tensor.bytes());
+  };
+  count_transfer(counters_.device_to_device, received, received.bytes());
+  library({memory(sent), memory(received), stream() == nullptr ? nullptr : stream()->select()});
+}
+
 Buffer::Buffer(Device& device, DType type, std::int64_t count)
     : device_(&device), tensor_{Address::none, count, type} {
   if (count > 0) tensor_.address = device.allocate(tensor_.bytes());

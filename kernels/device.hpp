@@ -5,6 +5,7 @@
 #include <span>
 
 #include "ringfault/kernels/operations.hpp"
+#include "ringfault/kernels/stream.hpp"
 #include "ringfault/kernels/tensor.hpp"
 
 namespace ringfault {
@@ -22,6 +23,14 @@ struct DeviceCounters {
   void add(const DeviceCounters& other, std::int64_t times = 1);
 };
 
+// Two tensors as a communication library needs them. With a stream they are a GPU's memory, and the
+// library must work in that stream. Without one they are the host's.
+struct Loan {
+  std::span<const std::byte> sent;
+  std::span<std::byte> received;
+  void* stream = nullptr;
+};
+
 // One GPU, or what stands in for one. Calls take effect in order, and only download() has to wait
 // for them. One thread uses a device at a time.
 class Device {
@@ -36,6 +45,11 @@ class Device {
   void download(Tensor source, std::span<std::byte> target);
   // `source` is on `peer`, which is this device or another of the same back end.
   void copy(Tensor target, Device& peer, Tensor source);
+  // For a library that sends one tensor to another device and fills the other from one. It counts
+  // as a copy of `received`.
+  void lend(Tensor sent, Tensor received, FunctionRef<void(const Loan&)> library);
+  // Null for a device that works in host memory, at once.
+  virtual const Stream* stream() const { return nullptr; }
 
   template <class Value>
   Value read(Tensor source) {

@@ -1,5 +1,8 @@
 ringfault_layer(net
-  SOURCES placement.cpp process_group.cpp process_transport.cpp ring.cpp thread_transport.cpp
+  SOURCES launcher.cpp placement.cpp process_group.cpp process_transport.cpp ring.cpp
+          thread_transport.cpp sockets/socket.cpp sockets/socket_group.cpp
+          nccl/communicator.cpp nccl/library.cpp nccl/log.cpp nccl/nccl_cases.cpp
+          nccl/nccl_transport.cpp nccl/teardown_watchdog.cpp
   USES kernels)
 
 # Looking again each time finds an MPI that was installed after the first build.

@@ -5,21 +5,38 @@
 namespace ringfault {
 
 void ProcessTransport::exchange(std::span<const Message> messages, FunctionRef<void(int)> arrived) {
-  const auto sent = std::find_if(messages.begin(), messages.end(),
-                                 [&](const Message& message) { return hosts(message.from.gpu); });
-  const auto received = std::find_if(messages.begin(), messages.end(),
-                                     [&](const Message& message) { return hosts(message.to.gpu); });
-  const bool sends = sent != messages.end();
-  const bool receives = received != messages.end();
-  outgoing_.resize(sends ? sent->from.tensor.bytes() : 0);
-  incoming_.resize(receives ? received->to.tensor.bytes() : 0);
-  if (sends) sent->from.device->download(sent->from.tensor, outgoing_);
-  group_.send_and_receive(sends ? process_of(sent->to.gpu) : ProcessGroup::kNobody, outgoing_,
-                          receives ? process_of(received->from.gpu) : ProcessGroup::kNobody,
-                          incoming_);
-  if (!receives) return;
-  received->to.device->upload(received->to.tensor, incoming_);
-  arrived(static_cast<int>(received - messages.begin()));
+  Handover handover;
+  Device* device = nullptr;
+  int arrival = -1;
+  for (int i = 0; i < std::ssize(messages); ++i) {
+    const auto& [sender, phase, from, to] = messages[i];
+    if (hosts(from.gpu)) {
+      handover.to = process_of(to.gpu);
+      handover.sent = from.tensor;
+      device = from.device;
+    }
+    if (hosts(to.gpu)) {
+      handover.from = process_of(from.gpu);
+      handover.received = to.tensor;
+      device = to.device;
+      arrival = i;
+    }
+  }
+  if (device != nullptr) carry(*device, handover);
+  if (arrival >= 0) arrived(arrival);
+}
+
+void ProcessTransport::carry(Device& device, const Handover& handover) {
+  if (device.stream() == nullptr) {
+    return device.lend(handover.sent, handover.received, [&](const Loan& loan) {
+      group_.send_and_receive(handover.to, loan.sent, handover.from, loan.received);
+    });
+  }
+  outgoing_.resize(handover.sent.bytes());
+  incoming_.resize(handover.received.bytes());
+  device.download(handover.sent, outgoing_);
+  group_.send_and_receive(handover.to, outgoing_, handover.from, incoming_);
+  device.upload(handover.received, incoming_);
 }
 
 void ProcessTransport::share(std::span<std::byte> rows, std::span<const Gpu> owners) {

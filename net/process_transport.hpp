@@ -9,17 +9,27 @@
 namespace ringfault {
 
 // For a job with one process per GPU, spares included: process p hosts the GPU on which rank p
-// would start. Messages go through host memory.
-class ProcessTransport final : public Transport {
+// would start. The group carries the messages, so a GPU's go through host memory.
+class ProcessTransport : public Transport {
  public:
   ProcessTransport(ProcessGroup& group, ClusterShape cluster) : group_(group), cluster_(cluster) {}
 
-  bool hosts(Gpu gpu) const override { return process_of(gpu) == group_.index(); }
-  void exchange(std::span<const Message> messages, FunctionRef<void(int)> arrived) override;
-  void share(std::span<std::byte> rows, std::span<const Gpu> owners) override;
+  bool hosts(Gpu gpu) const final { return process_of(gpu) == group_.index(); }
+  void exchange(std::span<const Message> messages, FunctionRef<void(int)> arrived) final;
+  void share(std::span<std::byte> rows, std::span<const Gpu> owners) final;
+
+ protected:
+  // This process's part in an exchange. A side that it has no part in is kNobody, and empty.
+  struct Handover {
+    int to = ProcessGroup::kNobody, from = ProcessGroup::kNobody;
+    Tensor sent, received;
+  };
+
+  ProcessGroup& group() const { return group_; }
+  int process_of(Gpu gpu) const { return gpu.node * cluster_.gpus_per_node + gpu.local_index; }
 
  private:
-  int process_of(Gpu gpu) const { return gpu.node * cluster_.gpus_per_node + gpu.local_index; }
+  virtual void carry(Device& device, const Handover& handover);
 
   ProcessGroup& group_;
   ClusterShape cluster_;

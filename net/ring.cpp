@@ -9,6 +9,10 @@ Ring::Ring(Transport& transport, int ranks, std::int64_t bucket_elements)
 
 void Ring::average(std::span<const RingMember> members) {
   invariant(members.size() == messages_.size(), "the ring has one member per rank");
+  transport_.all_reduce(members, bucket_elements_, [&] { run_buckets(members); });
+}
+
+void Ring::run_buckets(std::span<const RingMember> members) {
   const auto ranks = static_cast<int>(members.size());
   for (std::int64_t end = members.front().values.count; end > 0; end -= bucket_elements_) {
     const std::int64_t count = std::min(bucket_elements_, end);

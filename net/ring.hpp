@@ -7,15 +7,6 @@
 
 namespace ringfault {
 
-// As in an Endpoint, the tensors of a member in another process have only their sizes.
-struct RingMember {
-  Gpu gpu;
-  Device* device = nullptr;
-  Tensor values;
-  // Takes an arriving chunk before it is added.
-  Tensor inbox;
-};
-
 // The ring all-reduce. The values are cut into *buckets*, last first, which is the order in which a
 // backward pass fills them. A bucket is cut into one *chunk* per rank. In the reduce phase chunk c
 // starts at rank c and visits every rank, each adding its own; the last divides by their number.
@@ -36,6 +27,7 @@ class Ring {
     std::int64_t first, count;
   };
 
+  void run_buckets(std::span<const RingMember> members);
   void ring_step(std::span<const RingMember> members, Bucket bucket, RingPhase phase, int step);
 
   Transport& transport_;

@@ -24,6 +24,15 @@ struct Message {
   Endpoint from, to;
 };
 
+// As in an Endpoint, the tensors of a member in another process have only their sizes.
+struct RingMember {
+  Gpu gpu;
+  Device* device = nullptr;
+  Tensor values;
+  // Takes an arriving chunk before it is added.
+  Tensor inbox;
+};
+
 // The only way from one GPU to another. Every process of a job makes the same calls in the same
 // order, and does the part that concerns the GPUs it hosts.
 class Transport {
@@ -37,6 +46,14 @@ class Transport {
   virtual ~Transport() = default;
 
   virtual bool hosts(Gpu gpu) const = 0;
+  // Whether an all-reduce gives the ring's bits.
+  virtual bool exact() const { return true; }
+
+  // Encloses the exchanges of one all-reduce, which `ring` makes. A library may replace them.
+  virtual void all_reduce(std::span<const RingMember> /*members*/, std::int64_t /*bucket_elements*/,
+                          FunctionRef<void()> ring) {
+    ring();
+  }
 
   // Delivers the messages, of which a GPU sends one and receives one at most. arrived(i) then runs
   // where message i landed, and may use that device.

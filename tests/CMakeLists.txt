@@ -2,7 +2,8 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-add_library(ringfault_test_support STATIC support/program.cpp support/runs.cpp support/scratch.cpp)
+add_library(ringfault_test_support STATIC
+  support/launch.cpp support/program.cpp support/runs.cpp support/scratch.cpp)
 target_include_directories(ringfault_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ringfault_test_support
   PUBLIC ringfault::campaign GTest::gmock_main nlohmann_json::nlohmann_json)
@@ -17,11 +18,25 @@ add_executable(ringfault_tests
   inject/fault_test.cpp inject/lifetime_test.cpp
   kernels/arithmetic_test.cpp kernels/cuda_test.cpp kernels/emulator_test.cpp
   kernels/fingerprint_test.cpp kernels/simd_test.cpp
-  net/mpi_test.cpp net/ring_test.cpp
+  net/mpi_test.cpp net/nccl_test.cpp net/real_nccl_test.cpp net/ring_test.cpp net/sockets_test.cpp
   recover/recovery_test.cpp
   train/data_test.cpp train/trainer_test.cpp train/weights_test.cpp)
 target_link_libraries(ringfault_tests PRIVATE ringfault_test_support ringfault_cuda_emulator rapidcheck)
-add_dependencies(ringfault_tests ringfault)
+add_library(stand_in_nccl MODULE net/stand_in_nccl.cpp)
+target_compile_definitions(ringfault_tests PRIVATE RINGFAULT_STAND_IN_NCCL="$<TARGET_FILE:stand_in_nccl>")
+add_dependencies(ringfault_tests ringfault stand_in_nccl)
+
+if(RINGFAULT_CUDA)
+  find_package(CUDAToolkit QUIET)
+  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  find_library(NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR})
+endif()
+set_source_files_properties(net/real_nccl_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(CUDAToolkit_FOUND AND NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
+  target_include_directories(ringfault_tests SYSTEM PRIVATE ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
+  target_compile_definitions(ringfault_tests PRIVATE RINGFAULT_HAS_NCCL="${NCCL_LIBRARY}")
+endif()
+
 # Plug-ins are looked for beside the program that runs.
 file(CREATE_LINK ../plugins ${CMAKE_CURRENT_BINARY_DIR}/plugins SYMBOLIC)
 gtest_discover_tests(ringfault_tests DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)

@@ -89,6 +89,8 @@ TrainingPlan TrainingPlan::read(const Table& root) {
   return {.seed = seed,
           .cluster = cluster_shape,
           .backend = read_backend_kind(cluster),
+          .math = read_math(model, read_backend_kind(cluster)),
+          .ring = RingOptions::read(cluster),
           .timeout = cluster.duration("timeout", "10min"),
           .layout = layout,
           .weights = weights,

@@ -6,6 +6,7 @@
 
 #include "ringfault/kernels/backend.hpp"
 #include "ringfault/net/placement.hpp"
+#include "ringfault/net/ring_options.hpp"
 #include "ringfault/train/data/dataset.hpp"
 #include "ringfault/train/model/layout.hpp"
 #include "ringfault/train/optimizer.hpp"
@@ -32,6 +33,8 @@ struct TrainingPlan {
   std::uint64_t seed;
   ClusterShape cluster;
   BackendKind backend;
+  Math math;
+  RingOptions ring;
   // How long a process waits for another.
   Duration timeout;
   Layout layout;

@@ -75,9 +75,7 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> make_backend() {
-  if (const char* target = std::getenv("RINGFAULT_SIMD"); target != nullptr && *target != '\0') {
-    force_simd_target(target);
-  }
+  if (const auto target = environment("RINGFAULT_SIMD")) force_simd_target(*target);
   return std::make_unique<CpuBackend>();
 }
 

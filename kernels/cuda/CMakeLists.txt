@@ -1,11 +1,12 @@
 # The files are compiled as one unit, since parsing the headers takes longer than any kernel.
 set(unit "")
 foreach(name accumulate attention column_sum corrupt cross_entropy cuda_device embed fingerprint gelu
-             layer_norm matmul summarize update)
+             layer_norm matmul summarize update
+             fast/attention fast/column_sums fast/cross_entropy fast/matmul)
   string(APPEND unit "#include \"ringfault/kernels/cuda/${name}.cu\"\n")
 endforeach()
 
-add_library(ringfault_cuda_emulator STATIC emulator/executor.cpp)
+add_library(ringfault_cuda_emulator STATIC emulator/cublas.cpp emulator/executor.cpp)
 target_link_libraries(ringfault_cuda_emulator PUBLIC ringfault::kernels PRIVATE Boost::context)
 set_target_properties(ringfault_cuda_emulator PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
@@ -30,7 +31,8 @@ if(RINGFAULT_CUDA AND CMAKE_CUDA_COMPILER AND CUDAToolkit_FOUND)
   # CMake before 3.25.2 does not know that nvcc has C++20.
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
-  file(CONFIGURE OUTPUT native.cu CONTENT "${unit}")
+  file(CONFIGURE OUTPUT native.cu
+    CONTENT "${unit}#include \"ringfault/kernels/cuda/fast/load_cublas.cu\"\n")
   ringfault_plugin(cuda ${CMAKE_CURRENT_BINARY_DIR}/native.cu)
   target_link_libraries(ringfault_cuda PRIVATE ringfault::kernels)
   target_compile_options(ringfault_cuda PRIVATE --expt-relaxed-constexpr)

@@ -43,7 +43,13 @@ void run(const op::CrossEntropy& args, const Queue& queue) {
                  pointer<std::uint32_t>(args.targets), losses, rows, args.logits.count / rows,
                  weight);
   });
-  queue.launch(mean_loss_kernel, 1, losses, pointer<float>(args.loss), rows, weight);
+  average_row_losses(args, queue);
+}
+
+void average_row_losses(const op::CrossEntropy& args, const Queue& queue) {
+  const std::int64_t rows = args.targets.count;
+  queue.launch(mean_loss_kernel, 1, pointer<float>(args.row_losses), pointer<float>(args.loss),
+               rows, 1.0F / static_cast<float>(rows));
 }
 
 }  // namespace ringfault::cuda

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <limits>
+#include <optional>
 #include <vector>
 
 #include "ringfault/core/plugin.hpp"
 #include "ringfault/kernels/backend.hpp"
-#include "ringfault/kernels/cuda/kernels.cuh"
+#include "ringfault/kernels/cuda/cuda_stream.cuh"
+#include "ringfault/kernels/cuda/fast/kernels.cuh"
 
 namespace ringfault::cuda {
 namespace {
@@ -26,21 +28,23 @@ struct Card {
 // A stream and its memory on one card. Any thread may call it, so each call selects the card first.
 class CudaDevice final : public Device {
  public:
-  explicit CudaDevice(std::shared_ptr<const Card> card) : card_(std::move(card)) {
-    select();
-    check(cudaStreamCreateWithFlags(&queue_.stream, cudaStreamNonBlocking), "create a stream");
-    queue_.most_blocks = card_->properties.multiProcessorCount * kBlocksPerMultiprocessor;
+  CudaDevice(std::shared_ptr<const Card> card, Math math)
+      : card_(std::move(card)),
+        stream_(card_->ordinal),
+        queue_{stream_.handle(), card_->properties.multiProcessorCount * kBlocksPerMultiprocessor} {
+    if (math == Math::fast) blas_.emplace(stream_.handle());
   }
 
   ~CudaDevice() override {
-    scratch_ = {};
     cudaSetDevice(card_->ordinal);
-    cudaStreamDestroy(queue_.stream);
+    scratch_.release();
   }
 
+  const Stream* stream() const override { return &stream_; }
+
  private:
-  void select() const { check(cudaSetDevice(card_->ordinal), "select the GPU"); }
-  void finish() const { check(cudaStreamSynchronize(queue_.stream), "finish its work"); }
+  void select() const { stream_.select(); }
+  void finish() const { stream_.finish(); }
 
   Address allocate(std::int64_t bytes) override {
     select();
@@ -62,13 +66,15 @@ class CudaDevice final : public Device {
 
   template <class Arguments>
   void launch(const Arguments& arguments) {
+    if constexpr (requires(fast::Tools tools) { fast::run(arguments, tools); }) {
+      if (blas_) return fast::run(arguments, {queue_, *blas_, scratch_});
+    }
     cuda::run(arguments, queue_);
   }
 
   void launch(const op::Summarize& arguments) {
-    const std::int64_t bytes = summarize_scratch_bytes(arguments.input.count);
-    if (bytes > scratch_.tensor().count) scratch_ = Buffer(*this, DType::byte, bytes);
-    cuda::run(arguments, queue_, scratch_.tensor());
+    cuda::run(arguments, queue_,
+              scratch_.take(DType::byte, summarize_scratch_bytes(arguments.input.count)));
   }
 
   // From pageable memory, CUDA has taken the bytes by the time the call returns.
@@ -99,8 +105,11 @@ class CudaDevice final : public Device {
   }
 
   std::shared_ptr<const Card> card_;
+  CudaStream stream_;
   Queue queue_;
-  Buffer scratch_;
+  Scratch scratch_{*this};
+  // Only on the fast path.
+  std::optional<fast::Blas> blas_;
 };
 
 std::string name_with_uuid(const cudaDeviceProp& properties) {
@@ -115,7 +124,7 @@ std::string name_with_uuid(const cudaDeviceProp& properties) {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend() {
+  explicit CudaBackend(Math math) : math_(math) {
     // Without a driver the call fails and leaves the count unset.
     int count = 0;
     check(cudaGetDeviceCount(&count), "find a GPU and its driver");
@@ -127,6 +136,7 @@ class CudaBackend final : public Backend {
     }
     if (cards_.empty()) throw RunError("CUDA has no GPU of compute capability 8.0 or later");
     end_ = cards_.size();
+    if (math == Math::fast) cublas::library();
   }
 
   std::string name() const override { return kEmulated ? "cuda-emulated" : "cuda"; }
@@ -134,7 +144,7 @@ class CudaBackend final : public Backend {
     const std::string model = cards_[first_]->properties.name;
     return end_ - first_ == 1 ? model : std::to_string(end_ - first_) + " x " + model;
   }
-  bool exact() const override { return true; }
+  bool exact() const override { return math_ == Math::exact; }
 
   // Devices are spread evenly, so the fullest card sets the limit.
   std::int64_t free_bytes() const override {
@@ -150,6 +160,7 @@ class CudaBackend final : public Backend {
   }
 
   AttentionMemory attention_memory(const op::AttentionShape& shape) const override {
+    if (math_ == Math::fast) return fast::attention_memory(shape);
     const std::int64_t squares = shape.batch * shape.heads * shape.context * shape.context;
     return {squares, squares};
   }
@@ -159,8 +170,14 @@ class CudaBackend final : public Backend {
     std::size_t idlest = first_;
     for (std::size_t i = first_; i < end_; ++i) {
       if (cards_[i].use_count() < cards_[idlest].use_count()) idlest = i;
+      if (math_ == Math::fast &&
+          std::string(cards_[i]->properties.name) != cards_[first_]->properties.name) {
+        throw RunError(
+            "the fast path repeats its bits only on one type of GPU; choose some that are alike "
+            "with CUDA_VISIBLE_DEVICES");
+      }
     }
-    return std::make_unique<CudaDevice>(cards_[idlest]);
+    return std::make_unique<CudaDevice>(cards_[idlest], math_);
   }
 
   std::vector<std::string> hardware() const override {
@@ -178,6 +195,7 @@ class CudaBackend final : public Backend {
   }
 
  private:
+  Math math_;
   std::vector<std::shared_ptr<const Card>> cards_;
   // The cards in use.
   std::size_t first_ = 0, end_ = 0;
@@ -186,6 +204,6 @@ class CudaBackend final : public Backend {
 }  // namespace
 }  // namespace ringfault::cuda
 
-RINGFAULT_PLUGIN_ENTRY ringfault::Backend* ringfault_make_backend() {
-  return new ringfault::cuda::CudaBackend();
+RINGFAULT_PLUGIN_ENTRY ringfault::Backend* ringfault_make_backend(ringfault::Math math) {
+  return new ringfault::cuda::CudaBackend(math);
 }

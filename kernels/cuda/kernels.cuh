@@ -7,6 +7,10 @@ namespace ringfault::cuda {
 // Device memory that a Summarize of `count` elements needs between its two passes.
 std::int64_t summarize_scratch_bytes(std::int64_t count);
 
+// Parts of operations that the fast path shares.
+void norm_input_backward(const op::LayerNormBackward& args, const Queue& queue);
+void average_row_losses(const op::CrossEntropy& args, const Queue& queue);
+
 void run(const op::Summarize& args, const Queue& queue, Tensor scratch);
 void run(const op::MatMul& args, const Queue& queue);
 void run(const op::ColumnSum& args, const Queue& queue);

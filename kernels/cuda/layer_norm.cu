@@ -94,15 +94,22 @@ void run(const op::LayerNorm& args, const Queue& queue) {
   });
 }
 
-void run(const op::LayerNormBackward& args, const Queue& queue) {
+void norm_input_backward(const op::LayerNormBackward& args, const Queue& queue) {
   with_type_of(args.input, [&](auto stored) {
     using Stored = decltype(stored);
     const NormRows<Stored> norm = norm_rows<Stored>(args);
-    const auto* d_out = pointer<Stored>(args.d_out);
-    queue.launch(norm_input_backward_kernel<Stored>, blocks_for_warps(norm.rows), norm, d_out,
-                 pointer<Stored>(args.d_input));
-    queue.launch(norm_weights_backward_kernel<Stored>, blocks_for_threads(norm.width), norm, d_out,
-                 pointer<float>(args.d_gain), pointer<float>(args.d_bias));
+    queue.launch(norm_input_backward_kernel<Stored>, blocks_for_warps(norm.rows), norm,
+                 pointer<Stored>(args.d_out), pointer<Stored>(args.d_input));
+  });
+}
+
+void run(const op::LayerNormBackward& args, const Queue& queue) {
+  norm_input_backward(args, queue);
+  with_type_of(args.input, [&](auto stored) {
+    using Stored = decltype(stored);
+    queue.launch(norm_weights_backward_kernel<Stored>, blocks_for_threads(args.gain.count),
+                 norm_rows<Stored>(args), pointer<Stored>(args.d_out), pointer<float>(args.d_gain),
+                 pointer<float>(args.d_bias));
   });
 }
 

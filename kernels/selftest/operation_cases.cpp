@@ -163,7 +163,7 @@ std::vector<OperationCase> operation_cases() {
       {"attention",
        attention_case,
        true,
-       {{1, 1, 1, 1}, {2, 7, 2, 6}, {1, 32, 2, 16}, {1, 51, 1, 70}}},
+       {{1, 1, 1, 1}, {2, 7, 2, 6}, {1, 32, 2, 16}, {1, 51, 1, 70}, {1, 261, 1, 3}}},
       {"cross_entropy", cross_entropy_case, true, {{1, 2}, {37, 123}, {3, 1024}}},
       {"accumulate", accumulate_case, false, {{1}, {1003}}},
       {"summarize", summarize_case, false, {{0}, {1}, {64}, {8192}, {20'001}}},

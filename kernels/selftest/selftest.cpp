@@ -1,11 +1,59 @@
 #include "ringfault/kernels/selftest/selftest.hpp"
 
+#include <cmath>
+#include <cstring>
+
 #include "ringfault/core/statistics.hpp"
 #include "ringfault/kernels/cpu/cpu_device.hpp"
 #include "ringfault/kernels/cpu/simd_targets.hpp"
 #include "ringfault/kernels/summary.hpp"
 
 namespace ringfault::selftest {
+namespace {
+
+std::vector<float> numbers_in(const std::string& bytes, DType type) {
+  const std::int64_t size = bytes_per_element(type);
+  std::vector<float> numbers(bytes.size() / size);
+  for (std::size_t i = 0; i < numbers.size(); ++i) {
+    std::memcpy(reinterpret_cast<char*>(&numbers[i]) + 4 - size, &bytes[i * size], size);
+  }
+  return numbers;
+}
+
+// The part of the tolerance that goes by the whole tensor is for sums that cancel.
+bool is_close(const std::string& bytes, const std::string& expected_bytes, DType type) {
+  if (bytes == expected_bytes || (type != DType::f32 && type != DType::bf16)) {
+    return bytes == expected_bytes;
+  }
+  const std::vector<float> numbers = numbers_in(bytes, type);
+  const std::vector<float> expected = numbers_in(expected_bytes, type);
+  double squares = 0;
+  for (const double value : expected) squares += value * value;
+  const double typical = std::sqrt(squares / static_cast<double>(expected.size()));
+  return std::ranges::equal(numbers, expected, [&](float got, float wanted) {
+    return std::abs(got - wanted) <= 0.02 * std::abs(wanted) + 0.05 * typical;
+  });
+}
+
+}  // namespace
+
+OperationResult merged(const std::string& name, const std::vector<OperationResult>& results) {
+  OperationResult all{name};
+  for (const auto& [operation, cases, failures] : results) {
+    all.cases += cases;
+    for (const std::string& failure : failures) all.failures.push_back(operation + " " += failure);
+  }
+  return all;
+}
+
+bool Reference::Row::is_met_by(const Backend& backend) const {
+  const std::vector<std::string> got = operation_case.results(backend, values);
+  if (got == results || backend.exact()) return got == results;
+  for (std::size_t i = 0; i < got.size() && values == Values::ordinary; ++i) {
+    if (!is_close(got[i], results[i], types[i])) return false;
+  }
+  return got == operation_case.results(backend, values);
+}
 
 Reference::Reference() {
   const auto backend = cpu::make_backend();
@@ -13,7 +61,9 @@ Reference::Reference() {
   cpu::force_simd_target(cpu::simd_targets().back());
   for (const OperationCase& operation_case : operation_cases()) {
     for (const Values values : {Values::ordinary, Values::hostile}) {
-      rows_.push_back({operation_case, values, operation_case.results(*backend, values)});
+      Workbench bench(*backend, values);
+      operation_case.run(bench);
+      rows_.push_back({operation_case, values, bench.results(), bench.result_types()});
     }
   }
   cpu::force_simd_target(usual_target);
@@ -21,15 +71,17 @@ Reference::Reference() {
 
 std::vector<OperationResult> Reference::compare(const Backend& backend) const {
   std::vector<OperationResult> results;
-  for (const auto& [operation_case, values, expected] : rows_) {
+  for (const Row& row : rows_) {
+    const OperationCase& operation_case = row.operation_case;
     if (results.empty() || results.back().operation != operation_case.operation) {
       results.push_back({operation_case.operation});
     }
     OperationResult& result = results.back();
     ++result.cases;
-    const std::string name = operation_case.detail + (values == Values::hostile ? " hostile" : "");
+    const std::string name =
+        operation_case.detail + (row.values == Values::hostile ? " hostile" : "");
     try {
-      if (operation_case.results(backend, values) != expected) result.failures.push_back(name);
+      if (!row.is_met_by(backend)) result.failures.push_back(name);
     } catch (const RunError& error) {
       result.failures.push_back(name + ": " + error.what());
     }

@@ -15,11 +15,15 @@ struct OperationResult {
   std::vector<std::string> failures;
 };
 
+OperationResult merged(const std::string& name, const std::vector<OperationResult>& results);
+
 // Every operation's results on the CPU's plain scalar path, to hold a device against.
 class Reference {
  public:
   Reference();
 
+  // An exact back end must give the same bits. Any other must come within bf16's rounding, and give
+  // its own bits twice.
   std::vector<OperationResult> compare(const Backend& backend) const;
 
  private:
@@ -27,6 +31,9 @@ class Reference {
     OperationCase operation_case;
     Values values;
     std::vector<std::string> results;
+    std::vector<DType> types;
+
+    bool is_met_by(const Backend& backend) const;
   };
 
   std::vector<Row> rows_;

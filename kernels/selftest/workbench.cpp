@@ -18,7 +18,7 @@ constexpr std::array<std::uint32_t, 8> kHostileBits{0xFFC12345, 0x7F810001, 0x7F
 Tensor Workbench::place(DType type, std::span<const std::byte> bytes) {
   const std::int64_t size = std::ssize(bytes);
   const std::vector<char> guards(size + 2 * kGuardBytes, kGuardByte);
-  tensors_.push_back({Buffer(*device_, DType::byte, std::ssize(guards))});
+  tensors_.push_back({Buffer(*device_, DType::byte, std::ssize(guards)), type});
   const Tensor whole = tensors_.back().buffer.tensor();
   const Tensor inner = whole.slice(kGuardBytes, size);
   device_->upload(whole, std::as_bytes(std::span(guards)));
@@ -75,6 +75,14 @@ std::vector<std::string> Workbench::results() {
       contents.push_back(bytes.substr(kGuardBytes, bytes.size() - 2 * kGuardBytes));
   }
   return contents;
+}
+
+std::vector<DType> Workbench::result_types() const {
+  std::vector<DType> types;
+  for (const Guarded& tensor : tensors_) {
+    if (tensor.compared) types.push_back(tensor.type);
+  }
+  return types;
 }
 
 }  // namespace ringfault::selftest

@@ -31,10 +31,13 @@ class Workbench {
 
   // The bytes of every tensor but scratch. A damaged guard region is a RunError.
   std::vector<std::string> results();
+  // Of the same tensors.
+  std::vector<DType> result_types() const;
 
  private:
   struct Guarded {
     Buffer buffer;
+    DType type;
     bool compared = true;
   };
 

@@ -2,23 +2,18 @@
 #include <mpi.h>
 
 #include <array>
-#include <cstdlib>
-#include <future>
 #include <limits>
-#include <thread>
 #include <vector>
 
+#include "ringfault/core/deadline.hpp"
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/plugin.hpp"
-#include "ringfault/core/text.hpp"
 #include "ringfault/net/process_group.hpp"
 
 namespace ringfault {
 namespace {
 
 enum Tag : std::uint8_t { kData, kRollCall, kPresent };
-
-constexpr Duration kRollCallTime{2}, kSpinTime{2e-3}, kNap{1e-4};
 
 void check(int status) {
   if (status == MPI_SUCCESS) return;
@@ -35,27 +30,12 @@ int count_of(std::span<const std::byte> bytes) {
   return static_cast<int>(bytes.size());
 }
 
-// MPI_Init and MPI_Finalize cannot be polled or cancelled, so a second thread ends the process.
-template <class Call>
-void call_by_deadline(Duration deadline, const char* what, const Call& call) {
-  std::promise<void> returned;
-  const std::jthread guard([&, done = returned.get_future()] {
-    if (done.wait_for(deadline) == std::future_status::ready) return;
-    fmt::print(stderr, "ringfault: not all processes {} within cluster.timeout, {}\n", what,
-               format_duration(deadline));
-    std::_Exit(3);
-  });
-  const int status = call();
-  returned.set_value();
-  check(status);
-}
-
 class MpiGroup final : public ProcessGroup {
  public:
-  explicit MpiGroup(Duration deadline) : deadline_(deadline) {
+  explicit MpiGroup(Duration deadline) : ProcessGroup(deadline) {
     int provided = 0;
-    call_by_deadline(deadline, "joined the job", [&] {
-      return MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+    call_by_deadline(deadline, not_all("joined the job"), [&] {
+      check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided));
     });
     check(MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN));
     check(MPI_Comm_size(MPI_COMM_WORLD, &size_));
@@ -64,7 +44,6 @@ class MpiGroup final : public ProcessGroup {
 
   int size() const override { return size_; }
   int index() const override { return index_; }
-  void describe_with(Describe describe) override { describe_ = std::move(describe); }
 
   std::string description() const override {
     std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
@@ -102,46 +81,34 @@ class MpiGroup final : public ProcessGroup {
   void finish() override {
     check(MPI_Ibarrier(MPI_COMM_WORLD, requests_.data()));
     wait();
-    call_by_deadline(deadline_, "left the job", MPI_Finalize);
+    call_by_deadline(deadline(), not_all("left the job"), [] { check(MPI_Finalize()); });
   }
 
  private:
-  void wait() {
-    const Stopwatch watch;
-    for (int done = 0;;) {
-      check(MPI_Testall(std::ssize(requests_), requests_.data(), &done, MPI_STATUSES_IGNORE));
-      if (done != 0) return;
-      if (watch.elapsed() < kSpinTime) {
-        std::this_thread::yield();
-        continue;
-      }
-      answer_roll_calls();
-      if (watch.elapsed() > deadline_) throw RunError(name_the_absent());
-      std::this_thread::sleep_for(kNap);
-    }
+  std::string not_all(const char* what) const {
+    return fmt::format("not all processes {} within cluster.timeout, {}", what,
+                       format_duration(deadline()));
   }
 
-  // In a ring everybody waits for a neighbour, so the one waited for is rarely the one at fault.
-  // But all who merely wait can answer a roll call.
-  std::string name_the_absent() const {
+  void wait() {
+    wait_until([&] {
+      int done = 0;
+      check(MPI_Testall(std::ssize(requests_), requests_.data(), &done, MPI_STATUSES_IGNORE));
+      return done != 0;
+    });
+  }
+
+  std::vector<bool> call_roll() override {
     for (int process = 0; process < size_; ++process) signal(process, kRollCall);
     std::vector<bool> present(size_);
-    for (const Stopwatch watch; watch.elapsed() < kRollCallTime;) {
-      answer_roll_calls();
+    poll_for(kRollCallTime, [&] {
       for (int process = 0; (process = take_signal(kPresent)) != kNobody;) present[process] = true;
-      std::this_thread::sleep_for(kNap);
-    }
-    std::vector<std::string> absent;
-    for (int process = 0; process < size_; ++process) {
-      if (!present[process]) absent.push_back(describe_(process));
-    }
-    return fmt::format("no progress within cluster.timeout, {}: {}", format_duration(deadline_),
-                       absent.empty()
-                           ? "every process answers, so one was slow or a message was lost"
-                           : "no answer from " + listed(absent));
+      return false;
+    });
+    return present;
   }
 
-  static void answer_roll_calls() {
+  void answer_roll_calls() override {
     for (int process = 0; (process = take_signal(kRollCall)) != kNobody;) signal(process, kPresent);
   }
 
@@ -162,10 +129,8 @@ class MpiGroup final : public ProcessGroup {
     return status.MPI_SOURCE;
   }
 
-  Duration deadline_;
   int size_ = 0;
   int index_ = 0;
-  Describe describe_ = [](int process) { return fmt::format("process {}", process); };
   std::array<MPI_Request, 2> requests_{MPI_REQUEST_NULL, MPI_REQUEST_NULL};
 };
 

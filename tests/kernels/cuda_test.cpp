@@ -4,6 +4,7 @@
 
 #include "ringfault/kernels/cpu/cpu_device.hpp"
 #include "ringfault/kernels/selftest/selftest.hpp"
+#include "support/program.hpp"
 #include "support/runs.hpp"
 
 namespace ringfault::test {
@@ -85,6 +86,38 @@ TEST_P(Cuda, ARunWithFaultsAndRecoveryEqualsTheCpus) {
     EXPECT_EQ(result.final_state.held_out_loss, expected.final_state.held_out_loss);
     EXPECT_EQ(result.damage, expected.damage);
   }
+}
+
+TEST_P(Cuda, TheFastPathIsCloseToTheExactOneAndRepeatsItself) {
+  const auto fast = open_backend(tiny_plan({device()}).training.backend, Math::fast);
+  EXPECT_THAT(selftest::merged("", selftest::Reference().compare(*fast)).failures,
+              testing::IsEmpty());
+
+  // A width of whole packs, and an audit in every step.
+  Changes changes{"model.precision=bf16",
+                  "model.width=16",
+                  "model.heads=2",
+                  "model.context=8",
+                  "train.steps=4",
+                  "cluster.nodes=3",
+                  "checks={replay={every=1}}",
+                  "data.held_out_sequences=2"};
+  const RunResult exact = run_tiny(changes);
+  changes.insert(changes.end(), {device(), "model.math=fast"});
+  const RunResult result = run_tiny(changes, 2);
+  EXPECT_FALSE(result.exact);
+  EXPECT_THAT(result.alarms, testing::IsEmpty());
+  EXPECT_NE(result.final_state.fingerprint, exact.final_state.fingerprint);
+  EXPECT_NEAR(result.final_state.held_out_loss, exact.final_state.held_out_loss, 2e-3);
+  EXPECT_EQ(result.final_state.fingerprint, run_tiny(changes).final_state.fingerprint);
+}
+
+TEST(FastPath, NeverFallsBackToTheCpu) {
+  EXPECT_EQ(run_tiny_program({"--set=model.math=fast", "--set=cluster.device=cpu"}).status, 2);
+  const Outcome outcome = run_tiny_program({"--set=model.math=fast", "--set=cluster.device=auto"},
+                                           "CUDA_VISIBLE_DEVICES=");
+  EXPECT_EQ(outcome.status, 3);
+  EXPECT_THAT(outcome.err, testing::HasSubstr("needs a GPU"));
 }
 
 INSTANTIATE_TEST_SUITE_P(On, Cuda, testing::Values("cuda-emulated", "cuda"),

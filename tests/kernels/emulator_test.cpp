@@ -40,6 +40,18 @@ TEST(Emulator, ExposesASumThatDependsOnTheOrderOfBlocks) {
   EXPECT_GT(totals.size(), 1);
 }
 
+TEST(Emulator, LetsTheSanitizerSeeAnOverrun) {
+#ifdef RINGFAULT_SANITIZE
+  void* memory = nullptr;
+  cudaMalloc(&memory, 63 * sizeof(float));
+  const auto kernel = [&] { static_cast<float*>(memory)[threadIdx.x] = 1; };
+  EXPECT_DEATH(emulator::run_grid(1, 64, 1, kernel), "heap-buffer-overflow");
+  cudaFree(memory);
+#else
+  GTEST_SKIP() << "runs in `make sanitize`";
+#endif
+}
+
 TEST(Emulator, ShufflesStayWithinAWarp) {
   std::vector<unsigned> sums(64);
   emulator::run_grid(1, 64, 1, [&] {

@@ -1,9 +1,8 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include "support/program.hpp"
+#include "support/launch.hpp"
 #include "support/runs.hpp"
-#include "support/scratch.hpp"
 
 namespace ringfault::test {
 namespace {
@@ -28,25 +27,12 @@ class Mpi : public testing::Test {
         processes);
   }
 
-  static json portable_part(const Outcome& outcome) {
-    EXPECT_EQ(outcome.status, 0) << outcome.err;
-    json result = json::parse(outcome.out);
-    for (const char* key : {"seconds_per_step", "transport", "processes", "device_to_host",
-                            "host_to_device", "device_to_device"}) {
-      result.erase(key);
-    }
-    return result;
-  }
-
   // The victim sends itself the signal once the job has written checkpoint 10.
   Outcome run_and_signal(const char* signal, const std::string& fault = "faults=[]") {
+    const std::string checkpoint = scratch_.path("kept/step-00000010.safetensors");
     const std::string script = scratch_.write(
-        "signal.sh", fmt::format(R"(
-      if [ "$OMPI_COMM_WORLD_RANK" = {} ]; then
-        (until [ -e {} ] || ! kill -0 $$; do sleep 0.05; done; kill -{} $$) &
-      fi
-      exec "$@")",
-                                 victim_, scratch_.path("kept/step-00000010.safetensors"), signal));
+        "signal.sh",
+        signal_when("OMPI_COMM_WORLD_RANK", victim_, checkpoint, signal) + "\nexec \"$@\"");
     return run_tiny_program(
         {"--set=train.steps=1000000", "--set=cluster.timeout=4s", "--set=" + fault,
          "--set=train.keep_checkpoints=500", "--set=train.checkpoint_dir=" + scratch_.path("kept")},

@@ -24,7 +24,9 @@ std::string faults(const std::vector<std::string>& tables);
 
 struct LocalMachine {
   explicit LocalMachine(const RunPlan& plan, int threads = 1)
-      : backend(open_backend(plan.training.backend)), pool(threads), transport(pool) {}
+      : backend(open_backend(plan.training.backend, plan.training.math)),
+        pool(threads),
+        transport(pool) {}
 
   Machine machine() { return {*backend, transport, pool}; }
 

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "support/runs.hpp"
+#include "support/scratch.hpp"
 
 namespace ringfault::test {
 namespace {
@@ -46,6 +47,22 @@ TEST(Training, SkipsANonfiniteStepOnlyWhenAsked) {
   const RunResult guarded = run_tiny({fault, "checks={}", "train.skip_nonfinite=true"});
   EXPECT_EQ(guarded.skipped_steps, 1);
   EXPECT_TRUE(guarded.final_state.finite);
+}
+
+TEST(Training, ATapCanReplaceACheckpointWrite) {
+  struct : Tap {
+    void checkpoint(Step step, Next next) override {
+      if (step != 10) next();
+    }
+  } forgetful;
+  const Scratch scratch;
+  const RunPlan plan = tiny_plan({"train.checkpoint_dir=" + scratch.path()});
+  LocalMachine local(plan);
+  Trainer trainer(plan.training, local.machine());
+  trainer.taps().attach(forgetful);
+  Checkpoints checkpoints(plan.training.checkpoints, Overwrite::refuse, true);
+  for (const Step step : {10, 20}) checkpoints.save(trainer, step);
+  EXPECT_THAT(scratch.names(), testing::ElementsAre("step-00000020.safetensors"));
 }
 
 // Replaces the update of rank 1 and, if asked, the all-reduce with nothing.

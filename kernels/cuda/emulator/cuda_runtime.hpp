@@ -3,6 +3,9 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <memory>
+#include <utility>
+#include <vector>
 
 #include "ringfault/core/host.hpp"
 #include "ringfault/kernels/cuda/emulator/executor.hpp"
@@ -41,12 +44,23 @@ struct alignas(8) float2 {
   float x, y;
 };
 
-enum cudaError_t : std::uint8_t { cudaSuccess, cudaErrorMemoryAllocation };
+enum cudaError_t : std::uint8_t { cudaSuccess, cudaErrorMemoryAllocation, cudaErrorNotReady };
 enum cudaMemcpyKind : std::uint8_t { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
 inline constexpr unsigned cudaStreamNonBlocking = 1;
 
+// A graph records no work here. It only holds its user objects.
+using cudaUserObject_t = std::shared_ptr<void>*;
+using cudaGraph_t = std::vector<std::shared_ptr<void>>*;
+enum cudaStreamCaptureStatus : std::uint8_t {
+  cudaStreamCaptureStatusNone,
+  cudaStreamCaptureStatusActive
+};
+inline constexpr unsigned cudaStreamCaptureModeRelaxed = 2, cudaUserObjectNoDestructorSync = 1,
+                          cudaGraphUserObjectMove = 1;
+
 struct CUstream_st {
   std::uint64_t next_schedule;
+  cudaGraph_t capture = nullptr;
 };
 using cudaStream_t = CUstream_st*;
 
@@ -94,6 +108,49 @@ inline cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 inline cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) {
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaStreamQuery(cudaStream_t /*stream*/) {
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaGetLastError() {
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaStreamBeginCapture(cudaStream_t stream, unsigned /*mode*/) {
+  stream->capture = new std::vector<std::shared_ptr<void>>();
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                                            unsigned long long* /*id*/, cudaGraph_t* graph) {
+  *graph = stream->capture;
+  *status = *graph == nullptr ? cudaStreamCaptureStatusNone : cudaStreamCaptureStatusActive;
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  *graph = std::exchange(stream->capture, nullptr);
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaUserObjectCreate(cudaUserObject_t* object, void* data,
+                                        void (*destroy)(void*), unsigned /*references*/,
+                                        unsigned /*flags*/) {
+  *object = new std::shared_ptr<void>(data, destroy);
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaGraphRetainUserObject(cudaGraph_t graph, cudaUserObject_t object,
+                                             unsigned /*references*/, unsigned /*flags*/) {
+  graph->push_back(*std::unique_ptr<std::shared_ptr<void>>(object));
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  delete graph;
   return cudaSuccess;
 }
 

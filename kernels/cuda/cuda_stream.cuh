@@ -1,0 +1,77 @@
+#pragma once
+
+#include "ringfault/kernels/cuda/launch.cuh"
+#include "ringfault/kernels/stream.hpp"
+
+namespace ringfault::cuda {
+
+// Any thread may call it, so each call selects the card first.
+class CudaStream final : public Stream {
+ public:
+  explicit CudaStream(int ordinal) : ordinal_(ordinal) {
+    select();
+    check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "create a stream");
+  }
+
+  ~CudaStream() override {
+    cudaSetDevice(ordinal_);
+    cudaStreamDestroy(stream_);
+  }
+
+  cudaStream_t handle() const { return stream_; }
+
+  void* select() const override {
+    check(cudaSetDevice(ordinal_), "select the GPU");
+    return stream_;
+  }
+
+  bool idle() const override {
+    select();
+    const cudaError_t status = cudaStreamQuery(stream_);
+    if (status != cudaErrorNotReady) check(status, "finish its work");
+    // Otherwise the next launch could take "not ready" for its own error.
+    cudaGetLastError();
+    return status == cudaSuccess;
+  }
+
+  void finish() const override {
+    select();
+    check(cudaStreamSynchronize(stream_), "finish its work");
+  }
+
+  // Relaxed, because NCCL's own threads and other ranks' go on calling CUDA meanwhile.
+  Graph capture(FunctionRef<void()> work) const override {
+    select();
+    check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeRelaxed), "begin a capture");
+    cudaGraph_t graph = nullptr;
+    try {
+      work();
+    } catch (...) {
+      if (cudaStreamEndCapture(stream_, &graph) == cudaSuccess) cudaGraphDestroy(graph);
+      throw;
+    }
+    check(cudaStreamEndCapture(stream_, &graph), "end a capture");
+    return {graph, cudaGraphDestroy};
+  }
+
+  void keep_while_captured(const std::shared_ptr<void>& token) const override {
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    cudaGraph_t graph = nullptr;
+    check(cudaStreamGetCaptureInfo(stream_, &status, nullptr, &graph), "look for a capture");
+    if (status != cudaStreamCaptureStatusActive) return;
+    cudaUserObject_t object = nullptr;
+    check(cudaUserObjectCreate(&object, new std::shared_ptr<void>(token), drop_token, 1,
+                               cudaUserObjectNoDestructorSync),
+          "make a user object");
+    check(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove),
+          "give a user object to a graph");
+  }
+
+ private:
+  static void drop_token(void* token) { delete static_cast<std::shared_ptr<void>*>(token); }
+
+  int ordinal_;
+  cudaStream_t stream_ = nullptr;
+};
+
+}  // namespace ringfault::cuda

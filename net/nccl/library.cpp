@@ -1,0 +1,49 @@
+#include "ringfault/net/nccl/library.hpp"
+
+#include <fmt/core.h>
+
+#include "ringfault/core/error.hpp"
+#include "ringfault/core/host.hpp"
+#include "ringfault/core/shared_library.hpp"
+
+namespace ringfault::nccl {
+
+const Library& Library::get() {
+  static const Library library;
+  return library;
+}
+
+Library::Library() {
+  const SharedLibrary file(environment("RINGFAULT_NCCL").value_or("libnccl.so.2"),
+                           "NCCL (RINGFAULT_NCCL names its file)");
+  path = file.path();
+  Result (*get_version)(int*) = nullptr;
+  file.bind(get_version, "ncclGetVersion");
+  int code = 0;
+  get_version(&code);
+  // Up to 2.8 the minor version had one digit.
+  const int major_step = code < 10'000 ? 1'000 : 10'000;
+  version = fmt::format("{}.{}.{}", code / major_step, code % major_step / 100, code % 100);
+  if (code < kOldestVersion) {
+    throw RunError(fmt::format("{} is NCCL {}, and 2.14 or later is needed", path, version));
+  }
+  file.bind(error_text, "ncclGetErrorString");
+  file.bind(make_id, "ncclGetUniqueId");
+  file.bind(init, "ncclCommInitRankConfig");
+  file.bind(state_of, "ncclCommGetAsyncError");
+  file.bind(finalize, "ncclCommFinalize");
+  file.bind(destroy, "ncclCommDestroy");
+  file.bind(abort, "ncclCommAbort");
+  file.bind(group_start, "ncclGroupStart");
+  file.bind(group_end, "ncclGroupEnd");
+  file.bind(send, "ncclSend");
+  file.bind(receive, "ncclRecv");
+  file.bind(all_reduce, "ncclAllReduce");
+}
+
+std::string Library::explain(Result result) const {
+  const std::string warning = last_warning_in(log.text());
+  return error_text(result) + (warning.empty() ? "" : fmt::format("; it warned: {}", warning));
+}
+
+}  // namespace ringfault::nccl

@@ -1,0 +1,92 @@
+#include "ringfault/net/nccl/nccl_transport.hpp"
+
+#include <algorithm>
+
+#include "ringfault/core/text.hpp"
+
+namespace ringfault {
+
+void NcclTransport::all_reduce(std::span<const RingMember> members, std::int64_t bucket_elements,
+                               FunctionRef<void()> ring) {
+  const auto found =
+      std::ranges::find_if(members, [&](const RingMember& member) { return hosts(member.gpu); });
+  const RingMember* own = found == members.end() ? nullptr : &*found;
+  try {
+    // If this GPU hangs in its own work, the process must miss the roll call, and so be named.
+    if (own != nullptr) own->device->stream()->finish();
+    if (!std::ranges::equal(members, connected_, {}, &RingMember::gpu)) connect(members, own);
+    if (own == nullptr) return;
+    if (!native_) ring();
+    for (std::int64_t end = own->values.count; native_ && end > 0; end -= bucket_elements) {
+      const std::int64_t count = std::min(bucket_elements, end);
+      communicator().average(*own->device, own->values.slice(end - count, count));
+      pace(*own->device);
+    }
+    communicator().finish(*own->device);
+  } catch (const nccl::Failure& failure) {
+    communicator_.reset();
+    group().give_up(failure.what());
+  }
+}
+
+void NcclTransport::connect(std::span<const RingMember> members, const RingMember* own) {
+  disconnect();
+  rank_of_.assign(group().size(), nccl::Communicator::kNobody);
+  for (const RingMember& member : members) {
+    rank_of_[process_of(member.gpu)] = static_cast<Rank>(connected_.size());
+    connected_.push_back(member.gpu);
+  }
+  nccl::UniqueId id = own == members.data() ? nccl::Communicator::make_id() : nccl::UniqueId();
+  broadcast(std::as_writable_bytes(std::span(id.bytes)), members.front().gpu);
+  if (own == nullptr) return;
+  communicator_.emplace(
+      *own->device, id, rank_of_[group().index()], static_cast<int>(members.size()),
+      nccl::CommunicatorOptions{.deadline = group().deadline(),
+                                .wait_until = [this](auto done) { group().wait_until(done); }});
+}
+
+void NcclTransport::disconnect() {
+  if (communicator_) {
+    communicator_->finalize();
+    communicator_->destroy();
+  }
+  communicator_.reset();
+  connected_.clear();
+}
+
+nccl::Communicator& NcclTransport::communicator() {
+  if (!communicator_) abort_on_broken_invariant("NCCL is connected", __FILE__, __LINE__);
+  return *communicator_;
+}
+
+void NcclTransport::carry(Device& device, const Handover& handover) {
+  const auto rank = [&](int process) {
+    return process == ProcessGroup::kNobody ? nccl::Communicator::kNobody : rank_of_[process];
+  };
+  communicator().exchange(device, rank(handover.to), handover.sent, rank(handover.from),
+                          handover.received);
+  pace(device);
+}
+
+// A launch into a full queue blocks, and no deadline could end that.
+void NcclTransport::pace(Device& device) {
+  constexpr int kMostInFlight = 128;
+  if (++enqueued_ < kMostInFlight) return;
+  enqueued_ = 0;
+  communicator().finish(device);
+}
+
+std::optional<std::vector<std::string>> NcclTransport::gather_transports() {
+  const nccl::Log& log = nccl::Library::get().log;
+  std::string own;
+  for (const std::string& name : nccl::transports_in(log.text())) own += name + '\n';
+  std::set<std::string> names;
+  for (const std::string& text : group().gather_texts(own)) {
+    for (const std::string_view name : split(text, '\n')) names.emplace(name);
+  }
+  names.erase("");
+  if (!log.is_ours()) return std::nullopt;
+  return std::vector(names.begin(), names.end());
+}
+
+}  // namespace ringfault

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ringfault/net/nccl/communicator.hpp"
+#include "ringfault/net/process_transport.hpp"
+
+namespace ringfault {
+
+// Moves the ring's messages from GPU to GPU. The communicator holds the working GPUs alone, and is
+// made anew when a spare steps in, so that a cordoned GPU has no part in it.
+class NcclTransport final : public ProcessTransport {
+ public:
+  // With `native`, NCCL's own all-reduce replaces the ring.
+  NcclTransport(ProcessGroup& group, ClusterShape cluster, bool native)
+      : ProcessTransport(group, cluster), native_(native) {}
+
+  bool exact() const override { return !native_; }
+  void all_reduce(std::span<const RingMember> members, std::int64_t bucket_elements,
+                  FunctionRef<void()> ring) override;
+
+  // What NCCL chose between the GPUs, in all processes; nothing if the user has its log.
+  std::optional<std::vector<std::string>> gather_transports();
+  void disconnect();
+
+ private:
+  void carry(Device& device, const Handover& handover) override;
+  void connect(std::span<const RingMember> members, const RingMember* own);
+  nccl::Communicator& communicator();
+  void pace(Device& device);
+
+  bool native_;
+  std::vector<Gpu> connected_;
+  // By process, or kNobody.
+  std::vector<Rank> rank_of_;
+  std::optional<nccl::Communicator> communicator_;
+  int enqueued_ = 0;
+};
+
+}  // namespace ringfault
