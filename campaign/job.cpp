@@ -6,15 +6,19 @@
 #include <set>
 
 #include "ringfault/core/host.hpp"
+#include "ringfault/core/text.hpp"
+#include "ringfault/kernels/fingerprint.hpp"
 #include "ringfault/net/thread_transport.hpp"
 
 namespace ringfault {
 
-Job::Job(const TrainingPlan& plan, int threads)
+Job::Job(const TrainingPlan& plan, int threads, const std::string& scenario)
     : group_(join_launched_job(plan.timeout)),
-      backend_(open_backend(plan.backend, plan.math)),
+      backend_(open_backend(plan.backend, plan.math, &whereabouts_.notes)),
       pool_(group_ ? 1 : std::min(threads, plan.cluster.ranks())),
       replicas_in_memory_(plan.cluster.ranks()) {
+  // Later than the roll call, at which the others name a process whose GPU hangs.
+  backend_->set_deadline(plan.timeout + Duration(10));
   if (!group_) {
     if (plan.ring.carrier == RingOptions::Carrier::nccl) {
       throw RunError(
@@ -34,6 +38,7 @@ Job::Job(const TrainingPlan& plan, int threads)
   placement_.emplace(plan.cluster);
   find_places(plan);
   group_->describe_with([this](int process) { return describe(process); });
+  require_same_input(plan, scenario);
   // With `auto`, a host that has lost its GPU would otherwise go on with its CPU unnoticed.
   require_alike(backend_->name(), "runs on");
   // Another type of GPU gives other bits, which an audit would take for a fault.
@@ -68,6 +73,31 @@ void Job::require_alike(const std::string& own, const char* verb) {
     throw RunError(fmt::format("{0} {1} {2}, but {3} {1} {4}", describe(0), verb, all.front(),
                                describe(process), all[process]));
   }
+}
+
+// A stale copy of a file on one host would look just like a bad GPU there.
+void Job::require_same_input(const TrainingPlan& plan, const std::string& scenario) {
+  require_alike(RINGFAULT_VERSION, "has ringfault");
+  std::vector<std::string> lines;
+  std::string all;
+  for (const std::string_view line : split(scenario, '\n')) {
+    // Paths may differ from host to host.
+    if (line.find("= \"/") != std::string::npos || line.find("= '/") != std::string::npos) continue;
+    all += lines.emplace_back(line) + '\n';
+  }
+  const std::vector<std::string> hashes =
+      group_->gather_texts(hex(fingerprint::of(std::as_bytes(std::span(all)))));
+  if (std::ranges::count(hashes, hashes.front()) < group_->size()) {
+    constexpr std::size_t kMostLinesCompared = 1000;
+    lines.resize(kMostLinesCompared);
+    for (const std::string& line : lines) require_alike("'" + line + "'", "has in its scenario");
+    require_alike(hashes[group_->index()], "has a scenario of fingerprint");
+  }
+  require_alike(hex(plan.dataset.corpus().fingerprint()), "has data of fingerprint");
+}
+
+void Job::while_waiting(std::function<void()> action) {
+  if (group_) group_->while_waiting(std::move(action));
 }
 
 void Job::choose_transport(const TrainingPlan& plan) {

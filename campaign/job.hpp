@@ -13,12 +13,15 @@ namespace ringfault {
 // follows the run, so that a process that falls silent is named by the rank it holds then.
 class Job final : public RunObserver {
  public:
-  Job(const TrainingPlan& plan, int threads);
+  // Processes whose `scenario` or data differ are refused.
+  Job(const TrainingPlan& plan, int threads, const std::string& scenario = "");
 
   Machine machine() { return {*backend_, *transport_, pool_, replicas_in_memory_}; }
   bool leads() const { return transport_->leads(); }
   const Whereabouts& whereabouts() const { return whereabouts_; }
 
+  // Called during long waits for other processes, which it may end by throwing.
+  void while_waiting(std::function<void()> action);
   void on_step(const StepRecord& record) override;
   // After the run, to complete whereabouts(). Every process calls it.
   void take_stock();
@@ -28,10 +31,12 @@ class Job final : public RunObserver {
  private:
   void find_places(const TrainingPlan& plan);
   void require_alike(const std::string& own, const char* verb);
+  void require_same_input(const TrainingPlan& plan, const std::string& scenario);
   void choose_transport(const TrainingPlan& plan);
   std::string obstacle_to_nccl(RingOptions::Carrier carrier);
   std::string describe(int process) const;
 
+  Whereabouts whereabouts_;
   std::unique_ptr<ProcessGroup> group_;
   std::unique_ptr<Backend> backend_;
   ThreadPool pool_;
@@ -41,7 +46,6 @@ class Job final : public RunObserver {
   // Only with a group.
   std::optional<Placement> placement_;
   int replicas_in_memory_;
-  Whereabouts whereabouts_;
 };
 
 }  // namespace ringfault

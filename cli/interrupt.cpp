@@ -12,10 +12,6 @@ void note_signal(int number) {
   pending_signal = number;
 }
 
-void stop_if_interrupted() {
-  if (pending_signal != 0) throw RunError("interrupted");
-}
-
 }  // namespace
 
 InterruptWatch::InterruptWatch() {
@@ -30,12 +26,16 @@ InterruptWatch::InterruptWatch() {
   }
 }
 
+void InterruptWatch::check() {
+  if (pending_signal != 0) throw RunError("interrupted");
+}
+
 void InterruptWatch::on_step(const StepRecord& /*record*/) {
-  stop_if_interrupted();
+  check();
 }
 
 void InterruptWatch::on_fault_free_step(Step /*step*/) {
-  stop_if_interrupted();
+  check();
 }
 
 void die_of_pending_interrupt() {

@@ -10,6 +10,7 @@ class InterruptWatch final : public RunObserver {
  public:
   InterruptWatch();
 
+  static void check();
   void on_step(const StepRecord& record) override;
   void on_fault_free_step(Step step) override;
 };

@@ -75,6 +75,7 @@ ExitStatus lead(const Arguments& arguments, const RunPlan& plan, Job& job) {
       fmt::print(stderr, "ringfault: note: {}\n", printable(note));
   }
   InterruptWatch interrupts;
+  job.while_waiting(InterruptWatch::check);
   Outputs outputs(arguments, plan);
   Timeline timeline(plan, hardware_of(job), !arguments.has("json"));
   RunOptions options{.observers = {&job, &timeline, &interrupts},
@@ -103,7 +104,7 @@ ExitStatus run_command(const std::vector<std::string>& words) {
   if (!arguments.parse(words)) return ExitStatus::ran;
   Document scenario = arguments.scenario();
   const RunPlan plan = RunPlan::read(scenario);
-  Job job(plan.training, arguments.threads());
+  Job job(plan.training, arguments.threads(), plan.resolved_scenario);
   if (job.leads()) return lead(arguments, plan, job);
   run(plan, job.machine(), {.observers = {&job}, .save_weights = arguments.has("save-weights")});
   job.take_stock();

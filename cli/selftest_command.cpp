@@ -56,7 +56,9 @@ class Selftest {
       examine(backend, fast.get(), hardware);
     }
     if (kind == BackendKind::cuda || (kind != BackendKind::cpu && environment("RINGFAULT_NCCL"))) {
-      if (unless_missing("NCCL", [] { nccl::Library::get(); })) examine_nccl(backend);
+      if (unless_missing("NCCL", [] { nccl::Library::get(); })) {
+        attempt("NCCL", [&] { examine_nccl(backend); });
+      }
     }
   }
 
@@ -64,11 +66,8 @@ class Selftest {
     const bool gpu = backend.name() == "cuda";
     const int failures_before = failures_;
     say(fmt::format("{}: {}", backend.name(), hardware));
-    Json report{{"device", backend.name()},
-                {"hardware", hardware},
-                {"passed", nullptr},
-                {"bytes_per_second", nullptr},
-                {"soak", nullptr}};
+    Json report{{"device", backend.name()},    {"hardware", hardware}, {"passed", nullptr},
+                {"bytes_per_second", nullptr}, {"soak", nullptr},      {"fast_soak", nullptr}};
     std::vector<selftest::OperationResult> results = reference_.compare(backend);
     if (fast != nullptr)
       results.push_back(selftest::merged("fast path", reference_.compare(*fast)));
@@ -80,25 +79,46 @@ class Selftest {
       report["operations"].push_back(
           {{"operation", operation}, {"cases", cases}, {"failures", failures}});
     }
-    if (duration_) {
-      const selftest::Soak soak = selftest::soak(backend, gpu ? 4096 : 256, *duration_);
-      row("under load", soak.mismatches == 0,
-          fmt::format("{} of {} differ from the first", soak.mismatches,
-                      counted(soak.repeats, "repeat")));
-      report["soak"] = {{"repeats", soak.repeats}, {"mismatches", soak.mismatches}};
+    // The cases are small, so only this reaches all of a GPU's multiprocessors.
+    if (duration_ || gpu) {
+      const Duration time = duration_.value_or(Duration(2)) / (fast == nullptr ? 1 : 2);
+      attempt("under load", [&] { report["soak"] = soak("under load", backend, time); });
+      const char* name = "fast path under load";
+      if (fast != nullptr) attempt(name, [&] { report["fast_soak"] = soak(name, *fast, time); });
     }
     // The emulator's speed says nothing.
     if (backend.name() != "cuda-emulated") {
-      const auto rates = selftest::measure_bandwidth(backend, std::int64_t{gpu ? 1024 : 128} << 20);
-      say(
-          fmt::format("  measured: fingerprint {:.1f} GB/s; the fused pass of nonfinite and replay "
-                      "{:.1f} GB/s",
-                      rates.fingerprint / 1e9, rates.summarize / 1e9));
-      report["bytes_per_second"] = {{"fingerprint", rates.fingerprint},
-                                    {"summarize", rates.summarize}};
+      attempt("bandwidth", [&] { report["bytes_per_second"] = bandwidth(backend); });
     }
     report["passed"] = failures_ == failures_before;
     json_["devices"].push_back(report);
+  }
+
+  Json soak(const char* name, const Backend& backend, Duration time) {
+    const auto [repeats, mismatches] =
+        selftest::soak(backend, backend.name() == "cuda" ? 4096 : 256, time);
+    row(name, mismatches == 0,
+        fmt::format("{} of {} differ from the first", mismatches, counted(repeats, "repeat")));
+    return {{"repeats", repeats}, {"mismatches", mismatches}};
+  }
+
+  Json bandwidth(const Backend& backend) const {
+    const auto [fingerprint, summarize] = selftest::measure_bandwidth(
+        backend, std::int64_t{backend.name() == "cuda" ? 1024 : 128} << 20);
+    say(fmt::format(
+        "  measured: fingerprint {:.1f} GB/s; the fused pass of nonfinite and replay {:.1f} GB/s",
+        fingerprint / 1e9, summarize / 1e9));
+    return {{"fingerprint", fingerprint}, {"summarize", summarize}};
+  }
+
+  // A GPU that has failed once often fails every later call, and the report must outlive that.
+  void attempt(const char* test, FunctionRef<void()> action) {
+    try {
+      action();
+    } catch (const RunError& error) {
+      row(test, false, error.what());
+      json_["errors"].push_back(fmt::format("{}: {}", test, error.what()));
+    }
   }
 
   void examine_nccl(Backend& backend) {
@@ -152,7 +172,8 @@ class Selftest {
   Json json_{{"passed", nullptr},
              {"devices", Json::array()},
              {"nccl", nullptr},
-             {"skipped", Json::array()}};
+             {"skipped", Json::array()},
+             {"errors", Json::array()}};
 };
 
 }  // namespace

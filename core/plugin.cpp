@@ -21,13 +21,9 @@ std::filesystem::path plugin_path(const std::string& plugin) {
 
 }  // namespace
 
-bool has_plugin(const std::string& plugin) {
-  return std::filesystem::exists(plugin_path(plugin));
-}
-
 void* plugin_symbol(const std::string& plugin, const char* symbol) {
   const std::string path = plugin_path(plugin);
-  if (!has_plugin(plugin)) {
+  if (!std::filesystem::exists(path)) {
     throw RunError(fmt::format(
         "there is no {} plug-in at {}; it is built where its toolkit is installed", plugin, path));
   }

@@ -4,8 +4,6 @@
 
 namespace ringfault {
 
-bool has_plugin(const std::string& plugin);
-
 // Loads libringfault_<plugin>.so for the rest of the process's life, from $RINGFAULT_PLUGIN_DIR or
 // else from `plugins` beside the program. A failure is a RunError.
 void* plugin_symbol(const std::string& plugin, const char* symbol);

@@ -32,7 +32,8 @@ Math read_math(const Table& model, BackendKind kind) {
   return math;
 }
 
-std::unique_ptr<Backend> open_backend(BackendKind kind, Math math) {
+std::unique_ptr<Backend> open_backend(BackendKind kind, Math math,
+                                      std::vector<std::string>* notes) {
   if (kind == BackendKind::cuda) return load_backend("cuda", math);
   if (math == Math::fast && kind != BackendKind::cuda_emulated) {
     try {
@@ -50,8 +51,9 @@ std::unique_ptr<Backend> open_backend(BackendKind kind, Math math) {
   if (kind == BackendKind::automatic && has_cuda_driver()) {
     try {
       return load_backend("cuda", math);
-    } catch (const RunError&) {
-      // A driver is often installed where there is no GPU. Output names the device either way.
+    } catch (const RunError& error) {
+      // A driver is often installed where there is no GPU.
+      if (notes != nullptr) notes->push_back(std::string("running on the CPU: ") + error.what());
       return cpu::make_backend();
     }
   }

@@ -42,6 +42,8 @@ class Backend {
   virtual std::vector<std::string> hardware() const { return {description()}; }
   // Devices that are opened from now on go on that piece.
   virtual void use_only(int /*piece*/) {}
+  // And end the process with status 3 if one of their calls hangs for that long.
+  virtual void set_deadline(Duration /*deadline*/) {}
 };
 
 enum class BackendKind : std::uint8_t { automatic, cpu, cuda, cuda_emulated };
@@ -54,7 +56,9 @@ BackendKind read_backend_kind(const Table& cluster);
 Math read_math(const Table& model, BackendKind kind);
 
 // A kind that is not there is a RunError, never another kind. `automatic` is CUDA where there is a
-// driver, a GPU and the plug-in, and the CPU elsewhere; for the fast path it is always CUDA.
-std::unique_ptr<Backend> open_backend(BackendKind kind, Math math = Math::exact);
+// driver, a GPU and the plug-in, and the CPU elsewhere; for the fast path it is always CUDA. If
+// there is a driver and it is the CPU all the same, `notes` is told why.
+std::unique_ptr<Backend> open_backend(BackendKind kind, Math math = Math::exact,
+                                      std::vector<std::string>* notes = nullptr);
 
 }  // namespace ringfault

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
 
 #include "ringfault/kernels/number_formats.hpp"
 
@@ -38,6 +40,17 @@ RINGFAULT_PORTABLE std::uint64_t word_term(std::uint64_t word, std::int64_t inde
 
 RINGFAULT_PORTABLE std::uint64_t length_term(std::int64_t bytes) {
   return mix(static_cast<std::uint64_t>(bytes));
+}
+
+// Of host memory.
+inline std::uint64_t of(std::span<const std::byte> bytes) {
+  std::uint64_t sum = length_term(std::ssize(bytes));
+  for (std::size_t first = 0; first < bytes.size(); first += 8) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, &bytes[first], std::min<std::size_t>(8, bytes.size() - first));
+    sum += word_term(word, static_cast<std::int64_t>(first / 8));
+  }
+  return sum;
 }
 
 }  // namespace ringfault::fingerprint

@@ -43,14 +43,18 @@ Launcher if_several(const char* size_variable, Launcher launcher) {
   return integer_variable(size_variable, 1, kMostProcesses) > 1 ? launcher : Launcher::none;
 }
 
-std::uint64_t hash_of_variables(std::initializer_list<const char*> names) {
-  std::uint64_t hash = 0;
-  for (const char* name : names) {
-    for (const char letter : environment(name).value_or("") + '\n') {
-      hash = fingerprint::mix(hash + static_cast<unsigned char>(letter));
-    }
+bool mpi_loads() {
+  try {
+    return plugin_symbol("mpi", "ringfault_join_job") != nullptr;
+  } catch (const RunError&) {
+    return false;
   }
-  return hash;
+}
+
+std::uint64_t hash_of_variables(std::initializer_list<const char*> names) {
+  std::string text;
+  for (const char* name : names) text += environment(name).value_or("") + '\n';
+  return fingerprint::of(std::as_bytes(std::span(text)));
 }
 
 }  // namespace
@@ -69,10 +73,10 @@ Launcher find_launcher() {
   if (environment("WORLD_SIZE") && environment("RANK")) {
     return if_several("WORLD_SIZE", Launcher::torchrun);
   }
-  if (environment("SLURM_STEP_NUM_TASKS")) {
-    const bool offers_mpi = environment("PMIX_RANK") || environment("PMI_SIZE");
+  // MPICH's mpirun sets MPI_LOCALNRANKS. Slurm's PMI-2 is no use, since Open MPI needs PMIx.
+  if (environment("SLURM_STEP_NUM_TASKS") && !environment("MPI_LOCALNRANKS")) {
     return if_several("SLURM_STEP_NUM_TASKS",
-                      offers_mpi && has_plugin("mpi") ? Launcher::mpi : Launcher::slurm);
+                      environment("PMIX_RANK") && mpi_loads() ? Launcher::mpi : Launcher::slurm);
   }
   return environment("PMI_SIZE") ? if_several("PMI_SIZE", Launcher::mpi) : Launcher::none;
 }

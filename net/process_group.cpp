@@ -36,6 +36,7 @@ bool ProcessGroup::poll_for(Duration time, FunctionRef<bool()> done) {
       continue;
     }
     answer_roll_calls();
+    while_waiting_();
     if (watch.elapsed() > time) return false;
     std::this_thread::sleep_for(kNap);
   }
@@ -44,21 +45,21 @@ bool ProcessGroup::poll_for(Duration time, FunctionRef<bool()> done) {
 
 void ProcessGroup::wait_until(FunctionRef<bool()> done) {
   if (poll_for(deadline_, done)) return;
-  give_up("no progress within cluster.timeout, " + format_duration(deadline_));
+  give_up("no progress within cluster.timeout, " + format_duration(deadline_),
+          ", so one was slow or a message was lost");
 }
 
 // In a ring everybody waits for a neighbour, so the one waited for is rarely the one at fault. But
 // all who merely wait can answer a roll call.
-void ProcessGroup::give_up(const std::string& cause) {
+void ProcessGroup::give_up(const std::string& cause, const std::string& if_all_answer) {
   const std::vector<bool> present = call_roll();
   std::vector<std::string> absent;
   for (int process = 0; process < size(); ++process) {
     if (!present[process]) absent.push_back(describe(process));
   }
   end_job(fmt::format("{}: {}", cause,
-                      absent.empty()
-                          ? "every process answers, so one was slow or a message was lost"
-                          : "no answer from " + listed(absent)));
+                      absent.empty() ? "every process answers" + if_all_answer
+                                     : "no answer from " + listed(absent)));
 }
 
 void ProcessGroup::end_job(const std::string& message) {

@@ -31,6 +31,8 @@ class ProcessGroup {
   // The library and its version.
   virtual std::string description() const = 0;
   void describe_with(Describe describe) { describe_ = std::move(describe); }
+  // Called again and again during a long wait, which it may end by throwing.
+  void while_waiting(std::function<void()> action) { while_waiting_ = std::move(action); }
   Duration deadline() const { return deadline_; }
 
   virtual void all_gather(std::span<const std::byte> own, std::span<std::byte> all) = 0;
@@ -44,7 +46,7 @@ class ProcessGroup {
   // Polls for something that depends on other processes, and answers their roll calls meanwhile.
   void wait_until(FunctionRef<bool()> done);
   // For when something has broken: calls the roll, and throws a RunError that names the absent.
-  [[noreturn]] void give_up(const std::string& cause);
+  [[noreturn]] void give_up(const std::string& cause, const std::string& if_all_answer = "");
 
   // Ends the job in order. A process that exits without it makes the others end with an error.
   virtual void finish() = 0;
@@ -66,6 +68,7 @@ class ProcessGroup {
 
   Duration deadline_;
   Describe describe_;
+  std::function<void()> while_waiting_ = [] {};
 };
 
 // Null unless mpirun, srun or torchrun started this process as one of several.

@@ -28,9 +28,9 @@ struct Card {
 // A stream and its memory on one card. Any thread may call it, so each call selects the card first.
 class CudaDevice final : public Device {
  public:
-  CudaDevice(std::shared_ptr<const Card> card, Math math)
+  CudaDevice(std::shared_ptr<const Card> card, Math math, Duration deadline)
       : card_(std::move(card)),
-        stream_(card_->ordinal),
+        stream_(card_->ordinal, deadline),
         queue_{stream_.handle(), card_->properties.multiProcessorCount * kBlocksPerMultiprocessor} {
     if (math == Math::fast) blas_.emplace(stream_.handle());
   }
@@ -43,24 +43,29 @@ class CudaDevice final : public Device {
   const Stream* stream() const override { return &stream_; }
 
  private:
-  void select() const { stream_.select(); }
+  [[nodiscard]] auto enter() const {
+    auto call = stream_.watched();
+    stream_.select();
+    return call;
+  }
   void finish() const { stream_.finish(); }
 
   Address allocate(std::int64_t bytes) override {
-    select();
+    const auto call = enter();
     void* memory = nullptr;
     check(cudaMalloc(&memory, bytes), "allocate memory");
     return Address{reinterpret_cast<std::uintptr_t>(memory)};
   }
 
   void release(Address address) noexcept override {
+    const auto call = stream_.watched();
     cudaSetDevice(card_->ordinal);
     cudaStreamSynchronize(queue_.stream);
     cudaFree(pointer<void>({address}));
   }
 
   void execute(const Operation& operation) override {
-    select();
+    const auto call = enter();
     std::visit([this](const auto& arguments) { this->launch(arguments); }, operation);
   }
 
@@ -79,14 +84,14 @@ class CudaDevice final : public Device {
 
   // From pageable memory, CUDA has taken the bytes by the time the call returns.
   void copy_from_host(Tensor target, const std::byte* source) override {
-    select();
+    const auto call = enter();
     check(cudaMemcpyAsync(pointer<void>(target), source, target.bytes(), cudaMemcpyHostToDevice,
                           queue_.stream),
           "upload");
   }
 
   void copy_to_host(Tensor source, std::byte* target) override {
-    select();
+    const auto call = enter();
     check(cudaMemcpyAsync(target, pointer<void>(source), source.bytes(), cudaMemcpyDeviceToHost,
                           queue_.stream),
           "download");
@@ -97,7 +102,7 @@ class CudaDevice final : public Device {
   void copy_from_peer(Tensor target, Device& peer, Tensor source) override {
     const auto& other = static_cast<const CudaDevice&>(peer);
     other.finish();
-    select();
+    const auto call = enter();
     check(cudaMemcpyPeerAsync(pointer<void>(target), card_->ordinal, pointer<void>(source),
                               other.card_->ordinal, source.bytes(), queue_.stream),
           "copy between GPUs");
@@ -141,7 +146,12 @@ class CudaBackend final : public Backend {
 
   std::string name() const override { return kEmulated ? "cuda-emulated" : "cuda"; }
   std::string description() const override {
-    const std::string model = cards_[first_]->properties.name;
+    std::string model = cards_[first_]->properties.name;
+    // All that the fast path's bits depend on.
+    if (math_ == Math::fast && !kEmulated) {
+      model += " (" + std::to_string(cards_[first_]->properties.multiProcessorCount) +
+               " SMs, cuBLAS " + cublas::library().version + ")";
+    }
     return end_ - first_ == 1 ? model : std::to_string(end_ - first_) + " x " + model;
   }
   bool exact() const override { return math_ == Math::exact; }
@@ -177,7 +187,7 @@ class CudaBackend final : public Backend {
             "with CUDA_VISIBLE_DEVICES");
       }
     }
-    return std::make_unique<CudaDevice>(cards_[idlest], math_);
+    return std::make_unique<CudaDevice>(cards_[idlest], math_, deadline_);
   }
 
   std::vector<std::string> hardware() const override {
@@ -188,6 +198,8 @@ class CudaBackend final : public Backend {
     return names;
   }
 
+  void set_deadline(Duration deadline) override { deadline_ = deadline; }
+
   void use_only(int piece) override {
     invariant(piece >= 0 && piece < std::ssize(cards_), "the GPU exists");
     first_ = piece;
@@ -196,6 +208,7 @@ class CudaBackend final : public Backend {
 
  private:
   Math math_;
+  Duration deadline_{600};
   std::vector<std::shared_ptr<const Card>> cards_;
   // The cards in use.
   std::size_t first_ = 0, end_ = 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "ringfault/core/deadline.hpp"
+#include "ringfault/core/host.hpp"
 #include "ringfault/kernels/cuda/launch.cuh"
 #include "ringfault/kernels/stream.hpp"
 
@@ -8,7 +10,10 @@ namespace ringfault::cuda {
 // Any thread may call it, so each call selects the card first.
 class CudaStream final : public Stream {
  public:
-  explicit CudaStream(int ordinal) : ordinal_(ordinal) {
+  CudaStream(int ordinal, Duration deadline)
+      : ordinal_(ordinal),
+        watch_(deadline, "GPU " + std::to_string(ordinal) + " on " + host_name() +
+                             " has not answered for " + format_duration(deadline)) {
     select();
     check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "create a stream");
   }
@@ -19,6 +24,8 @@ class CudaStream final : public Stream {
   }
 
   cudaStream_t handle() const { return stream_; }
+  // On a GPU that hangs, any call of CUDA's can block for ever, a launch too.
+  [[nodiscard]] auto watched() const { return watch_.enter(); }
 
   void* select() const override {
     check(cudaSetDevice(ordinal_), "select the GPU");
@@ -35,6 +42,7 @@ class CudaStream final : public Stream {
   }
 
   void finish() const override {
+    const auto call = watched();
     select();
     check(cudaStreamSynchronize(stream_), "finish its work");
   }
@@ -71,6 +79,7 @@ class CudaStream final : public Stream {
   static void drop_token(void* token) { delete static_cast<std::shared_ptr<void>*>(token); }
 
   int ordinal_;
+  mutable CallWatch watch_;
   cudaStream_t stream_ = nullptr;
 };
 

@@ -113,10 +113,12 @@ Bandwidth measure_bandwidth(const Backend& backend, std::int64_t bytes) {
 
 Soak soak(const Backend& backend, std::int64_t size, Duration duration) {
   Workbench bench(backend, Values::ordinary);
-  const op::MatMul product{bench.input(DType::f32, size * size),
+  // In bf16 the fast path is sure to use the tensor cores.
+  const DType type = backend.exact() ? DType::f32 : DType::bf16;
+  const op::MatMul product{bench.input(type, size * size),
                            bench.input(DType::f32, size * size),
                            {},
-                           bench.output(DType::f32, size * size),
+                           bench.output(type, size * size),
                            size,
                            size,
                            size};

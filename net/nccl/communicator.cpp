@@ -111,8 +111,8 @@ TeardownWatchdog& Communicator::watchdog() {
 
 void Communicator::call_in_time(Result (*call)(Handle), const char* action) {
   call_by_deadline(options_.deadline,
-                   fmt::format("rank {}: NCCL did not {} within {}", rank_, action,
-                               format_duration(options_.deadline)),
+                   fmt::format("rank {}: NCCL did not {} within {}, perhaps for want of a peer",
+                               rank_, action, format_duration(options_.deadline)),
                    [&] { check(call(handle_), action); });
 }
 

@@ -42,7 +42,16 @@ void NcclTransport::connect(std::span<const RingMember> members, const RingMembe
   communicator_.emplace(
       *own->device, id, rank_of_[group().index()], static_cast<int>(members.size()),
       nccl::CommunicatorOptions{.deadline = group().deadline(),
-                                .wait_until = [this](auto done) { group().wait_until(done); }});
+                                .wait_until = [this](auto done) { wait_until(done); }});
+}
+
+// The roll is called before the communicator aborts, since a process answers nobody while it does.
+void NcclTransport::wait_until(FunctionRef<bool()> done) {
+  try {
+    group().wait_until(done);
+  } catch (const nccl::Failure& failure) {
+    group().give_up(failure.what());
+  }
 }
 
 void NcclTransport::disconnect() {

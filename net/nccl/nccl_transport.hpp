@@ -29,6 +29,7 @@ class NcclTransport final : public ProcessTransport {
   void carry(Device& device, const Handover& handover) override;
   void connect(std::span<const RingMember> members, const RingMember* own);
   nccl::Communicator& communicator();
+  void wait_until(FunctionRef<bool()> done);
   void pace(Device& device);
 
   bool native_;

@@ -90,6 +90,12 @@ Socket::~Socket() {
   if (is_open()) close(descriptor_);
 }
 
+bool Socket::has_ended() const {
+  char next = 0;
+  const long result = recv(descriptor_, &next, 1, MSG_PEEK);
+  return result == 0 || (result < 0 && errno != EAGAIN && errno != EINTR);
+}
+
 SocketAddress Socket::own_address() const {
   SocketAddress address;
   socklen_t size = sizeof address.storage_;

@@ -48,6 +48,8 @@ class Socket {
   ~Socket();
 
   bool is_open() const { return descriptor_ >= 0; }
+  // Whether the other end is gone, and all that it sent has been read.
+  bool has_ended() const;
   SocketAddress own_address() const;
   SocketAddress peer_address() const;
 

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/text.hpp"
@@ -21,12 +22,23 @@ void allow_many_sockets() {
   setrlimit(RLIMIT_NOFILE, &files);
 }
 
+// Under Kubernetes a pod's name is often known only some time after it has started.
+SocketAddress find_leader(const Rendezvous& rendezvous, Duration deadline) {
+  for (const Stopwatch watch;; std::this_thread::sleep_for(Duration(1))) {
+    try {
+      return SocketAddress::resolve(rendezvous.host, rendezvous.port);
+    } catch (const RunError&) {
+      if (watch.elapsed() > deadline) throw;
+    }
+  }
+}
+
 }  // namespace
 
 SocketGroup::SocketGroup(Rendezvous rendezvous, Duration deadline)
     : ProcessGroup(deadline),
       rendezvous_(std::move(rendezvous)),
-      leader_(SocketAddress::resolve(rendezvous_.host, rendezvous_.port)),
+      leader_(find_leader(rendezvous_, deadline)),
       addresses_(rendezvous_.size) {
   allow_many_sockets();
   // Debian gives a host's own name a loopback address, so the name decides and not the address.
@@ -82,6 +94,10 @@ void SocketGroup::answer_roll_calls() {
     if (caller.hear()) take(caller);
   }
   std::erase_if(callers_, [](const Call& caller) { return !caller.socket.is_open(); });
+  // The wait may be for NCCL, which need not notice that a process has died.
+  for (const auto& [process, socket] : incoming_) {
+    if (watch_lines_ && socket.has_ended()) lose(process);
+  }
 }
 
 void SocketGroup::take(Call& caller) {
@@ -123,11 +139,13 @@ std::vector<bool> SocketGroup::call_roll() {
 
 void SocketGroup::tell_others(const std::string& message) {
   ending_ = true;
+  watch_lines_ = false;
   call_everyone(GreetingPurpose::end_job, message);
 }
 
 // It may have left because another told it to, and then that message is on its way here too.
 void SocketGroup::lose(int process) {
+  watch_lines_ = false;
   poll_for(kRollCallTime / 2, [] { return false; });
   end_job(describe(process) + " has ended, or its connection broke");
 }
@@ -187,6 +205,7 @@ void SocketGroup::broadcast(std::span<std::byte> bytes, int from) {
 }
 
 void SocketGroup::finish() {
+  watch_lines_ = false;
   gather_texts("");
 }
 

@@ -47,6 +47,7 @@ class SocketGroup final : public ProcessGroup {
   std::map<int, Call> outgoing_;
   std::map<int, Socket> incoming_;
   std::vector<std::byte> gathered_;
+  bool watch_lines_ = true;
   bool ending_ = false;
 };
 

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "ringfault/campaign/whereabouts.hpp"
+#include "ringfault/core/deadline.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/net/launcher.hpp"
 #include "support/launch.hpp"
@@ -67,6 +68,31 @@ TEST_F(WithoutMpi, AProcessThatNeverStartsIsNamed) {
   };
   EXPECT_THAT(without("3").err, HasSubstr("process 3 did not join the job"));
   EXPECT_THAT(without("0").err, HasSubstr("process 0 did not answer at 127.0.0.1"));
+}
+
+TEST_F(WithoutMpi, AProcessWithOtherInputIsRefusedAndNotBlamed) {
+  const std::string text(3000, 'a');
+  const auto where_one_has = [&](const std::string& change) {
+    return run_tiny_program(
+        {"--set=data.path=" + scratch_.write("text", text)},
+        plain_launcher(scratch_, 5, "[ $RANK != 1 ] || set -- \"$@\" --set=" + change));
+  };
+  EXPECT_EQ(where_one_has("data.path=" + scratch_.write("copy", text)).status, 0);
+  EXPECT_THAT(where_one_has("data.path=" + scratch_.write("stale", "b" + text.substr(1))).err,
+              testing::ContainsRegex("but rank 1 .* has data of fingerprint"));
+  EXPECT_THAT(where_one_has("train.learning_rate=0.5").err,
+              testing::ContainsRegex("but rank 1 .* has in its scenario 'learning_rate = 0.5'"));
+}
+
+TEST(Deadline, EndsTheProcessOnlyWhenACallHangs) {
+  const auto work = [](Duration call_time) {
+    CallWatch watch(Duration(0.5), "it hangs");
+    std::this_thread::sleep_for(Duration(0.7));
+    const auto call = watch.enter();
+    std::this_thread::sleep_for(call_time);
+  };
+  work(Duration(0));
+  EXPECT_EXIT(work(Duration(60)), testing::ExitedWithCode(3), "it hangs");
 }
 
 TEST(Launcher, RefusesVariablesThatMakeNoSense) {

@@ -9,6 +9,7 @@
 
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/text.hpp"
+#include "ringfault/kernels/fingerprint.hpp"
 #include "ringfault/train/data/builtin_text.hpp"
 
 namespace ringfault {
@@ -145,6 +146,19 @@ void Corpus::read(std::int64_t first, std::span<std::uint32_t> tokens) const {
     std::memcpy(&token, raw.data() + i * token_bytes_, token_bytes_);
     tokens[i] = token;
   }
+}
+
+std::uint64_t Corpus::fingerprint() const {
+  constexpr std::int64_t kStretch = 1 << 17, kMostStretches = 1024;
+  const std::int64_t spacing = std::max(kStretch, size_ / kMostStretches);
+  std::uint64_t sum = size_;
+  std::vector<std::uint32_t> tokens;
+  for (std::int64_t first = 0; first < size_; first += spacing) {
+    tokens.resize(std::min(kStretch, size_ - first));
+    read(first, tokens);
+    sum = fingerprint::mix(sum) + fingerprint::of(std::as_bytes(std::span(tokens)));
+  }
+  return sum;
 }
 
 std::vector<std::uint32_t> Corpus::opening() const {

@@ -27,6 +27,8 @@ class Corpus {
   void read(std::int64_t first, std::span<std::uint32_t> tokens) const;
   // The first tokens, as many as can be looked at without a wait.
   std::vector<std::uint32_t> opening() const;
+  // Of all tokens, or of evenly spaced stretches if there are more than 2^27.
+  std::uint64_t fingerprint() const;
 
  private:
   enum class Format : std::uint8_t { automatic, bytes, nanogpt, llmc };

@@ -56,13 +56,13 @@ Status gemm(Handle /*handle*/, int op_a, int op_b, int m, int n, int k, const vo
 }  // namespace
 
 const Library& library() {
-  static constexpr Library kEmulated{[](Status) { return "an argument is not valid"; },
-                                     [](Handle*) { return 0; },
-                                     [](Handle) { return 0; },
-                                     [](Handle, void*) { return 0; },
-                                     [](Handle, int) { return 0; },
-                                     gemm};
-  return kEmulated;
+  static const Library emulated{[](Status) { return "an argument is not valid"; },
+                                [](Handle*) { return 0; },
+                                [](Handle) { return 0; },
+                                [](Handle, void*) { return 0; },
+                                [](Handle, int) { return 0; },
+                                gemm};
+  return emulated;
 }
 
 }  // namespace ringfault::cuda::cublas

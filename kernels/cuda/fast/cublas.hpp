@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 // The part of cuBLAS's C interface that is in use. Linking the library would cost every start
 // 100 ms and 200 MB, so it is loaded only for the fast path.
 namespace ringfault::cuda::cublas {
@@ -25,6 +27,7 @@ struct Library {
   Status (*set_stream)(Handle, void* stream) = nullptr;
   Status (*set_math_mode)(Handle, int mode) = nullptr;
   Gemm* gemm = nullptr;
+  std::string version;
 };
 
 // The real one on a GPU, and a plain loop in the emulator. Throws RunError.

@@ -1,4 +1,5 @@
 #include <cuda_runtime.h>
+#include <library_types.h>
 
 #include <string>
 
@@ -29,6 +30,13 @@ const Library& library() {
     file.bind(functions.set_stream, "cublasSetStream_v2");
     file.bind(functions.set_math_mode, "cublasSetMathMode");
     file.bind(functions.gemm, "cublasGemmStridedBatchedEx");
+    Status (*property)(libraryPropertyType, int*) = nullptr;
+    file.bind(property, "cublasGetProperty");
+    for (const libraryPropertyType part : {MAJOR_VERSION, MINOR_VERSION, PATCH_LEVEL}) {
+      int number = 0;
+      property(part, &number);
+      functions.version += (part == MAJOR_VERSION ? "" : ".") + std::to_string(number);
+    }
     return functions;
   }();
   return loaded;
