@@ -21,13 +21,16 @@ find_package(hwy 1.0.3 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(tomlplusplus 3.3 REQUIRED)
+find_package(ZLIB REQUIRED)
+find_library(FEC_LIBRARY fec REQUIRED)
+find_library(SIMGRID_LIBRARY simgrid REQUIRED)
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 
 include(cmake/flags.cmake)
 include(cmake/layer.cmake)
 include(cmake/plugin.cmake)
 
-foreach(folder core kernels net train inject detect recover campaign cli)
+foreach(folder core kernels net train inject detect recover campaign sim cli)
   add_subdirectory(${folder})
 endforeach()
 

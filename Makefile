@@ -33,6 +33,7 @@ format: python
 bench: configure python
 	cmake --build --preset release --target ringfault fingerprint_bench
 	$(PYTHON) bench/main.py
+	$(PYTHON) bench/simulator.py
 
 bench-gpu: all python
 	CUDA_VISIBLE_DEVICES=$${CUDA_VISIBLE_DEVICES:-0} $(PYTHON) bench/gpu.py

@@ -6,7 +6,8 @@ import time
 
 import torch
 import torch_gpt
-from main import BUILD, compare_step, json_from, report
+from main import compare_step
+from measure import BUILD, json_from, report
 from torch_gpt import Shape
 
 # The vocabulary is padded as in nanoGPT, since an odd one slows both sides' products.

@@ -1,18 +1,14 @@
 """Measures ringfault beside its peers, in one run on one core. `make bench` runs this."""
 
-import json
 import os
 import statistics
-import subprocess
 import tempfile
-from pathlib import Path
-from typing import Any
 
 import torch
 import torch_gpt
+from measure import BUILD, json_from, peak_megabytes_of, report
 from torch_gpt import CPU, Shape
 
-BUILD = Path(__file__).resolve().parent.parent / "build"
 ROUNDS = 5
 EXAMPLE = Shape(layers=2, width=64, heads=4, context=64)
 LARGER = Shape(layers=4, width=256, heads=4, context=128)
@@ -27,14 +23,6 @@ def ringfault_command(shape: Shape, steps: int, *extra: str, device: str = CPU) 
         keys |= {"model.math": "fast", "model.precision": "bf16"}
     changes = [f"--set={key}={value}" for key, value in keys.items()]
     return [str(BUILD / "ringfault"), "run", os.devnull, "--json", "--threads=1", *changes, *extra]
-
-
-def json_from(command: list[str]) -> Any:
-    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
-
-
-def report(name: str, figures: str, target: str, met: bool) -> None:
-    print(f"{name:<26}{figures}\n{'':<26}target {target}: {'met' if met else 'MISSED'}", flush=True)
 
 
 def compare_step(name: str, shape: Shape, steps: int, target: float, device: str = CPU) -> None:
@@ -78,11 +66,7 @@ def compare_fingerprint() -> None:
 
 def peak_megabytes(steps: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        # A child of this process would count PyTorch's pages as its own.
-        peak = Path(folder) / "peak"
-        command = ringfault_command(EXAMPLE, steps, f"--out={folder}/run.h5")
-        json_from(["time", "--format=%M", f"--output={peak}", *command])
-        return int(peak.read_text()) * 1024 / 1e6
+        return peak_megabytes_of(ringfault_command(EXAMPLE, steps, f"--out={folder}/run.h5"))
 
 
 def compare_memory() -> None:

@@ -62,6 +62,7 @@ class GuardedRun {
     result_.final_state = FinalState::of(trainer_);
     result_.tallies = injector_.tallies();
     result_.injections = injector_.injections();
+    result_.ports = injector_.ports();
     return std::move(result_);
   }
 
@@ -79,6 +80,7 @@ class GuardedRun {
     record.alarms = monitor.alarms();
     ++result_.steps_run;
     result_.alarms.insert(result_.alarms.end(), record.alarms.begin(), record.alarms.end());
+    if (has_failed_link(record)) return record;
     if (!record.completed) {
       recover(record);
       return record;
@@ -91,6 +93,19 @@ class GuardedRun {
     if (record.alarms.empty()) recovery_.window().record_clean(step, monitor);
     checkpoint(step);
     return record;
+  }
+
+  // NCCL ends the job when a connection runs out of retries.
+  bool has_failed_link(StepRecord& record) {
+    for (const Port& port : injector_.ports()) {
+      if (port.counters.failures == 0) continue;
+      record.completed = false;
+      record.stop = &result_.stop.emplace(
+          Stop{record.step, Stop::Cause::link_failed,
+               "the link from rank " + std::to_string(port.rank) + " ran out of retries"});
+      return true;
+    }
+    return false;
   }
 
   void recover(StepRecord& record) {

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ringfault/core/text.hpp"
+#include "ringfault/net/link/port_json.hpp"
 
 namespace ringfault {
 namespace {
@@ -33,11 +34,16 @@ Json faults_of(const RunPlan& plan, const RunResult& result) {
   std::size_t index = 0;
   return list_of(plan.faults, [&](const Fault& fault) {
     const FaultTally& tally = result.tallies[index++];
-    return Json{{"step", fault.trigger.start()},      {"rank", fault.rank},
-                {"site", name_of(fault.target.site)}, {"tensor", fault.target.name},
-                {"state", state_of(fault.target)},    {"status", name_of(status_of(tally))},
-                {"firings", tally.firings},           {"elements", tally.elements},
-                {"changed", tally.changed},           {"unlisted", tally.elements - tally.listed}};
+    return Json{{"step", fault.trigger.start()},
+                {"rank", fault.rank},
+                {"site", name_of(fault.target.site)},
+                {"tensor", fault.corruption ? Json(fault.target.name) : Json()},
+                {"state", state_of(fault.target)},
+                {"status", name_of(status_of(tally))},
+                {"firings", tally.firings},
+                {"elements", tally.elements},
+                {"changed", tally.changed},
+                {"unlisted", tally.elements - tally.listed}};
   });
 }
 
@@ -78,8 +84,9 @@ Json json_of_rollback(const Rollback& rollback) {
 }
 
 Json json_of_stop(const Stop& stop) {
+  constexpr std::array kCauses{"out_of_spares", "out_of_retries", "link_failed"};
   return {{"step", stop.step},
-          {"cause", stop.cause == Stop::Cause::out_of_spares ? "out_of_spares" : "out_of_retries"},
+          {"cause", kCauses.at(static_cast<std::size_t>(stop.cause))},
           {"reason", stop.reason}};
 }
 
@@ -95,6 +102,12 @@ Json json_of_place(const ProcessPlace& place) {
           {"local_index", place.gpu.local_index},
           {"host", place.host},
           {"hardware", place.hardware}};
+}
+
+Json json_of_port(const Port& port) {
+  Json json{{"rank", port.rank}, {"node", port.gpu.node}};
+  link::add_counters(json, port.counters);
+  return json;
 }
 
 Json json_of_nccl(const NcclInUse& nccl) {
@@ -153,6 +166,7 @@ std::string to_json(const RunPlan& plan, const RunResult& result) {
   json["processes"] = list_of(result.whereabouts.processes, json_of_place);
   json["expect"] = list_of(result.expectations, json_of_expectation);
   json["faults"] = faults_of(plan, result);
+  json["ports"] = list_of(result.ports, json_of_port);
   json["recoveries"] = list_of(result.recoveries, json_of_rollback);
   json["alarms"] = list_of(result.alarms, json_of_alarm);
   json["injections"] = injections_of(plan, result);

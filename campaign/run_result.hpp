@@ -48,6 +48,7 @@ struct RunResult {
   // By fault.
   std::vector<FaultTally> tallies;
   std::vector<Injection> injections;
+  std::vector<Port> ports;
   std::vector<Alarm> alarms;
   std::vector<Rollback> recoveries;
   std::optional<Stop> stop;

@@ -3,11 +3,13 @@
 #include <boost/program_options/parsers.hpp>
 #include <fmt/core.h>
 
+#include <map>
 #include <sstream>
 
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/host.hpp"
 #include "ringfault/core/text.hpp"
+#include "ringfault/core/words.hpp"
 
 namespace ringfault::cli {
 
@@ -19,8 +21,7 @@ Arguments::Arguments(Help help) : help_(help) {
 }
 
 void Arguments::add_scenario_flags() {
-  options_.add_options()("set", po::value<std::vector<std::string>>()->value_name("KEY=VALUE"),
-                         "change one key of the scenario; may be repeated");
+  add_repeated("set", "KEY=VALUE", "change one key of the scenario; may be repeated");
   options_.add_options()("threads", po::value<int>()->value_name("N"),
                          "threads to use (default: all cores); the result is the same");
   add_option("out", "FILE.h5", "write the results as HDF5");
@@ -29,6 +30,11 @@ void Arguments::add_scenario_flags() {
 
 void Arguments::add_option(const char* name, const char* value_name, const char* meaning) {
   options_.add_options()(name, po::value<std::string>()->value_name(value_name), meaning);
+}
+
+void Arguments::add_repeated(const char* name, const char* value_name, const char* meaning) {
+  options_.add_options()(name, po::value<std::vector<std::string>>()->value_name(value_name),
+                         meaning);
 }
 
 bool Arguments::parse(const std::vector<std::string>& words) {
@@ -60,13 +66,45 @@ std::optional<std::string> Arguments::text(const char* option) const {
   return has(option) ? std::optional(values_[option].as<std::string>()) : std::nullopt;
 }
 
+std::vector<std::string> Arguments::texts(const char* option) const {
+  return has(option) ? values_[option].as<std::vector<std::string>>() : std::vector<std::string>();
+}
+
+std::optional<double> Arguments::number(const char* option, NumberRange range) const {
+  const auto written = text(option);
+  if (!written) return std::nullopt;
+  const auto value = parse_number(trimmed(*written));
+  if (value && *value >= range.least && *value <= range.most) return value;
+  fail(fmt::format("--{} must be a number from {:g} to {:g}, not '{}'", option, range.least,
+                   range.most, *written));
+}
+
+void Arguments::require_distinct(std::initializer_list<const char*> options) const {
+  std::map<std::filesystem::path, const char*> seen;
+  for (const char* option : options) {
+    const std::string path = text(option).value_or("");
+    if (path.empty()) continue;
+    const auto [first, is_new] =
+        seen.emplace(std::filesystem::absolute(path).lexically_normal(), option);
+    if (!is_new) fail(fmt::format("--{} and --{} name the same file", first->second, option));
+  }
+}
+
+void Arguments::refuse_operands() const {
+  if (!operands_.empty()) fail("unexpected '" + operands_.front() + "'");
+}
+
+void print_notes(const std::vector<std::string>& notes) {
+  for (const std::string& note : notes)
+    fmt::print(stderr, "ringfault: note: {}\n", printable(note));
+}
+
 Document Arguments::scenario() const {
   if (operands_.size() != 1)
     fail(fmt::format("expected one scenario file, not {}", operands_.size()));
-  Document document = Document::load(operands_.front());
-  if (has("set")) {
-    for (const auto& change : values_["set"].as<std::vector<std::string>>()) document.set(change);
-  }
+  if (!scenario_text_) scenario_text_ = Document::text_of(operands_.front());
+  Document document = Document::parse(*scenario_text_, operands_.front());
+  for (const std::string& change : texts("set")) document.set(change);
   return document;
 }
 

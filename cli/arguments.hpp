@@ -28,13 +28,20 @@ class Arguments {
   void add_scenario_flags();
   void add_option(const char* name, const char* value_name, const char* meaning);
 
+  void add_repeated(const char* name, const char* value_name, const char* meaning);
+
   // Returns false if it printed the help. Throws InputError.
   bool parse(const std::vector<std::string>& words);
 
   bool has(const char* flag) const { return values_.count(flag) > 0; }
   std::optional<std::string> text(const char* option) const;
+  std::vector<std::string> texts(const char* option) const;
+  std::optional<double> number(const char* option, NumberRange range) const;
+  // Fails if two of these options name one file.
+  void require_distinct(std::initializer_list<const char*> options) const;
   const std::vector<std::string>& operands() const { return operands_; }
 
+  void refuse_operands() const;
   // The one operand, with every --set applied.
   Document scenario() const;
   int threads() const;
@@ -47,6 +54,11 @@ class Arguments {
   boost::program_options::options_description options_{"Options", 100};
   boost::program_options::variables_map values_;
   std::vector<std::string> operands_;
+  // The scenario may be a pipe, and a sweep reads it many times.
+  mutable std::optional<std::string> scenario_text_;
 };
+
+// On stderr, so that they show beside --json too.
+void print_notes(const std::vector<std::string>& notes);
 
 }  // namespace ringfault::cli

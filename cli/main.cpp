@@ -22,6 +22,8 @@ struct Command {
 
 constexpr std::array kCommands{
     Command{"run", "one training run with its faults, checks and recovery", run_command},
+    Command{"sim", "step time at scale, with bad links and checks", sim_command},
+    Command{"link fec", "what FEC makes of a BER or a histogram", link_fec_command},
     Command{"selftest", "this machine's devices against the reference", selftest_command},
 };
 
@@ -42,8 +44,11 @@ ExitStatus dispatch(const std::vector<std::string>& words) {
     print_usage(stderr);
     return ExitStatus::bad_input;
   }
-  const std::string& name = words.front();
-  if (name == "--help" || name == "-h" || name == "help") {
+  // The commands about links have names of two words.
+  const int length = words.front() == "link" && words.size() > 1 ? 2 : 1;
+  const std::string name = length == 2 ? words[0] + " " + words[1] : words[0];
+  if (const std::string& last = words[length - 1];
+      last == "--help" || last == "-h" || last == "help") {
     print_usage(stdout);
     return ExitStatus::ran;
   }
@@ -53,7 +58,7 @@ ExitStatus dispatch(const std::vector<std::string>& words) {
   }
   std::vector<std::string> names;
   for (const Command& command : kCommands) {
-    if (name == command.name) return command.run({words.begin() + 1, words.end()});
+    if (name == command.name) return command.run({words.begin() + length, words.end()});
     names.emplace_back(command.name);
   }
   const auto guess = nearest(name, names);

@@ -29,11 +29,7 @@ struct Outputs {
   Outputs(const Arguments& arguments, const RunPlan& plan) {
     const auto results_path = arguments.text("out");
     const auto weights_path = arguments.text("save-weights");
-    if (results_path && weights_path && !results_path->empty() && !weights_path->empty() &&
-        std::filesystem::absolute(*results_path).lexically_normal() ==
-            std::filesystem::absolute(*weights_path).lexically_normal()) {
-      arguments.fail("--out and --save-weights name the same file");
-    }
+    arguments.require_distinct({"out", "save-weights"});
     if (results_path) results.emplace(*results_path, arguments.overwrite(), plan);
     if (weights_path) weights.emplace(*weights_path, arguments.overwrite());
   }
@@ -70,10 +66,8 @@ std::string hardware_of(Job& job) {
 
 // The run as the one process sees it that prints and writes.
 ExitStatus lead(const Arguments& arguments, const RunPlan& plan, Job& job) {
-  for (const auto& notes : {plan.training.notes, job.whereabouts().notes}) {
-    for (const std::string& note : notes)
-      fmt::print(stderr, "ringfault: note: {}\n", printable(note));
-  }
+  print_notes(plan.training.notes);
+  print_notes(job.whereabouts().notes);
   InterruptWatch interrupts;
   job.while_waiting(InterruptWatch::check);
   Outputs outputs(arguments, plan);

@@ -185,8 +185,7 @@ ExitStatus selftest_command(const std::vector<std::string>& words) {
   arguments.add_option("duration", "TIME",
                        "also keep each device under load, and compare every repeat");
   if (!arguments.parse(words)) return ExitStatus::ran;
-  if (!arguments.operands().empty())
-    arguments.fail("unexpected '" + arguments.operands().front() + "'");
+  arguments.refuse_operands();
   const auto duration = parse_duration(arguments.text("duration").value_or(""));
   if (arguments.has("duration") && !duration)
     arguments.fail("--duration needs a unit, as in 90s or 10min");

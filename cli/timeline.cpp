@@ -21,7 +21,8 @@ std::string checks_line(const RunPlan& plan) {
   return fmt::format("{}{}", fmt::join(parts, ", "), plan.recovery.enabled ? "" : "; no recovery");
 }
 
-std::string place_of(const Target& target) {
+std::string place_of(const Fault& fault) {
+  const Target& target = fault.target;
   switch (target.site) {
     case Site::activation:
       return "the output of " + target.name;
@@ -33,8 +34,14 @@ std::string place_of(const Target& target) {
       return "the reduced gradient of " + target.name;
     case Site::optimizer:
       return fmt::format("the optimizer's {} of {}", target.state_name, target.name);
+    case Site::link:
     case Site::weight:
       break;
+  }
+  if (fault.link) {
+    return fmt::format("the gradient of {} {} in the {} phase", target.name,
+                       fault.link->layer == LinkFault::Layer::wire ? "on the wire" : "in a switch",
+                       fault.link->phase == RingPhase::gather ? "gather" : "reduce");
   }
   return target.name;
 }
@@ -79,7 +86,7 @@ void Timeline::print_fault(const Injection& injection) {
   const Elements& elements = fault.target.elements;
   event(injection.step, "fault",
         fmt::format("rank {} on node {} {} {} ({}{})", fault.rank, injection.gpu.node,
-                    fault.corruption->action(), place_of(fault.target), fault.trigger.description(),
+                    fault.corruption->action(), place_of(fault), fault.trigger.description(),
                     fault.scope == Scope::software ? ", software" : ""));
   const std::string others = elements.count == 1
                                  ? ""

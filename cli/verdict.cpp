@@ -4,15 +4,12 @@
 
 #include <algorithm>
 
+#include "ringfault/cli/lines.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/core/units.hpp"
 
 namespace ringfault::cli {
 namespace {
-
-void line(const std::string& label, const std::string& text) {
-  fmt::print("{:<9} {}\n", label, text);
-}
 
 std::string why_never_fired(const Fault& fault, const RunResult& result) {
   const Step start = fault.trigger.start();
@@ -35,6 +32,11 @@ std::string why_never_fired(const Fault& fault, const RunResult& result) {
 
 std::string account_of(const Fault& fault, const FaultTally& tally, const RunResult& result) {
   if (tally.firings == 0) return "never fired: " + why_never_fired(fault, result);
+  if (fault.link && fault.link->errors) {
+    return fmt::format("{} in {} on the link from rank {}: {}", counted(tally.changed, "wrong bit"),
+                       counted(tally.firings, "step"), fault.rank,
+                       fault.link->errors->description());
+  }
   const std::string fired = tally.firings == 1 ? "once" : counted(tally.firings, "time");
   if (tally.changed == 0) return fmt::format("fired {} and changed nothing", fired);
   return fmt::format("fired {} and changed {}", fired, counted(tally.changed, "value"));
@@ -68,12 +70,12 @@ std::string explain_damage(const RunResult& result) {
 
 void print_training(const RunResult& result) {
   if (!result.first_loss || !result.final_loss || !result.seconds_per_step) return;
-  line("training",
-       fmt::format(
-           "loss {:.3f} to {:.3f} in {}{}, {} a step", *result.first_loss, *result.final_loss,
-           counted(result.steps, "step"),
-           result.skipped_steps > 0 ? fmt::format(" ({} skipped)", result.skipped_steps) : "",
-           format_duration(Duration(*result.seconds_per_step))));
+  print_line("training",
+             fmt::format(
+                 "loss {:.3f} to {:.3f} in {}{}, {} a step", *result.first_loss, *result.final_loss,
+                 counted(result.steps, "step"),
+                 result.skipped_steps > 0 ? fmt::format(" ({} skipped)", result.skipped_steps) : "",
+                 format_duration(Duration(*result.seconds_per_step))));
 }
 
 }  // namespace
@@ -82,13 +84,16 @@ void print_verdict(const RunPlan& plan, const RunResult& result) {
   if (!result.injections.empty() || !result.alarms.empty()) fmt::print("\n");
   print_training(result);
   for (std::size_t i = 0; i < plan.faults.size(); ++i) {
-    line(fmt::format("fault {}", i), account_of(plan.faults[i], result.tallies[i], result));
+    print_line(fmt::format("fault {}", i), account_of(plan.faults[i], result.tallies[i], result));
   }
-  line("alarms", alarm_counts(plan, result));
-  line("weights", fmt::format("fingerprint {}{}", hex(result.final_state.fingerprint),
-                              result.final_state.replicas_agree ? "" : "; the replicas differ"));
-  line("verdict", fmt::format("damage {}: {}", name_of(result.damage), explain_damage(result)));
-  if (!result.expectations.empty() && result.meets_expectations()) line("expect", "met");
+  for (const Port& port : result.ports) print_port(port.rank, port.counters);
+  print_line("alarms", alarm_counts(plan, result));
+  print_line("weights",
+             fmt::format("fingerprint {}{}", hex(result.final_state.fingerprint),
+                         result.final_state.replicas_agree ? "" : "; the replicas differ"));
+  print_line("verdict",
+             fmt::format("damage {}: {}", name_of(result.damage), explain_damage(result)));
+  if (!result.expectations.empty() && result.meets_expectations()) print_line("expect", "met");
 }
 
 }  // namespace ringfault::cli

@@ -2,6 +2,8 @@
 
 #include <Random123/philox.h>
 
+#include <cmath>
+
 #include "ringfault/core/error.hpp"
 
 namespace ringfault {
@@ -23,6 +25,19 @@ std::int64_t RandomStream::below(std::int64_t bound, Draw draw) const {
 
 double RandomStream::uniform(Draw draw) const {
   return static_cast<double>(bits(draw) >> 11U) * 0x1p-53;
+}
+
+RandomSequence::result_type RandomSequence::operator()() {
+  if (left_ == 0) {
+    block_ = stream_.block(next_);
+    ++next_.index;
+    left_ = block_.size();
+  }
+  return block_[--left_];
+}
+
+double RandomSequence::exponential() {
+  return -std::log(uniform());
 }
 
 float RandomStream::normal(Draw draw) const {

@@ -17,6 +17,11 @@ enum class Purpose : std::uint8_t {
   fault_firing = 6,
   fault_bits = 7,
   sampling = 8,
+  link_errors = 9,
+  link_episodes = 10,
+  jitter = 11,
+  mapping = 12,
+  port_counters = 13,
 };
 
 struct Draw {
@@ -45,6 +50,33 @@ class RandomStream {
   std::uint64_t seed_;
   Purpose purpose_;
   std::uint64_t owner_;
+};
+
+// The draws of one step and rank in turn, for work that cannot tell beforehand how many it needs.
+// It is a uniform random bit generator.
+class RandomSequence {
+ public:
+  using result_type = std::uint64_t;
+
+  // Each `part`, below 2^23, has draws of its own.
+  RandomSequence(RandomStream stream, Step step, Rank rank, std::int64_t part = 0)
+      : stream_(stream), next_{step, rank, part << 40U} {}
+
+  static constexpr result_type min() { return 0; }
+  static constexpr result_type max() { return ~result_type{0}; }
+  result_type operator()();
+
+  std::int64_t below(std::int64_t bound) { return static_cast<std::int64_t>((*this)() % bound); }
+  // In (0, 1).
+  double uniform() { return (static_cast<double>((*this)() >> 12U) + 0.5) * 0x1p-52; }
+  // With mean 1. This one uses libm, so it must not decide a run's weights.
+  double exponential();
+
+ private:
+  RandomStream stream_;
+  Draw next_;
+  std::array<std::uint64_t, 4> block_{};
+  std::size_t left_ = 0;
 };
 
 }  // namespace ringfault

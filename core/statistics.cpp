@@ -1,10 +1,60 @@
 #include "ringfault/core/statistics.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
 
 #include "ringfault/core/random.hpp"
 
 namespace ringfault {
+namespace {
+
+constexpr double kZ95 = 1.959963984540054;
+
+// A table, and from there the first terms of its expansion about the normal's.
+double students_t95(double degrees) {
+  constexpr std::array kFew{12.706, 4.303, 3.182, 2.776};
+  if (degrees <= kFew.size()) return kFew[static_cast<std::size_t>(degrees) - 1];
+  return kZ95 + (2.3723 + (2.8225 + 2.5558 / degrees) / degrees) / degrees;
+}
+
+}  // namespace
+
+Interval wilson_interval(double successes, double trials) {
+  if (trials == 0) return {0, 1};
+  const double pull = kZ95 * kZ95;
+  const double centre = (successes + pull / 2) / (trials + pull);
+  const double half =
+      kZ95 * std::sqrt(successes * (trials - successes) / trials + pull / 4) / (trials + pull);
+  return {successes == 0 ? 0 : centre - half, successes == trials ? 1 : centre + half};
+}
+
+Interval interval_of_mean(std::span<const double> values) {
+  const auto count = static_cast<double>(values.size());
+  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
+  double squares = 0;
+  for (const double value : values) squares += (value - mean) * (value - mean);
+  const double half = students_t95(count - 1) * std::sqrt(squares / (count - 1) / count);
+  return {mean - half, mean + half};
+}
+
+LineFit fit_line(std::span<const WeightedPoint> points) {
+  WeightedPoint sum{0, 0, 0};
+  for (const auto& [x, y, weight] : points)
+    sum = {sum.x + weight * x, sum.y + weight * y, sum.weight + weight};
+  const double mean_x = sum.x / sum.weight;
+  const double mean_y = sum.y / sum.weight;
+  double xx = 0;
+  double xy = 0;
+  double yy = 0;
+  for (const auto& [x, y, weight] : points) {
+    xx += weight * (x - mean_x) * (x - mean_x);
+    xy += weight * (x - mean_x) * (y - mean_y);
+    yy += weight * (y - mean_y) * (y - mean_y);
+  }
+  return {mean_y - xy / xx * mean_x, xy / xx, yy > 0 ? xy * xy / (xx * yy) : 1};
+}
 
 StreamMedian::StreamMedian(std::size_t capacity) : capacity_(capacity) {
   sample_.reserve(capacity);

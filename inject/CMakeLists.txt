@@ -1,3 +1,4 @@
 ringfault_layer(inject
-  SOURCES bit_faults.cpp corruption.cpp fault.cpp injector.cpp target.cpp trigger.cpp
+  SOURCES bit_faults.cpp corruption.cpp fault.cpp injector.cpp link_fault.cpp
+          link_injector.cpp target.cpp trigger.cpp
   USES train)

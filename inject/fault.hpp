@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "ringfault/inject/link_fault.hpp"
 #include "ringfault/inject/target.hpp"
 #include "ringfault/inject/trigger.hpp"
 
@@ -19,12 +20,16 @@ struct Fault {
   Gpu gpu;
   Scope scope;
   Target target;
+  // Null for a link with an error rate, whose target is only a site.
   std::shared_ptr<const Corruption> corruption;
   Trigger trigger;
   // Elements past this many are counted, but not listed.
   std::int64_t log_limit;
+  std::optional<LinkFault> link;
 };
 
-std::vector<Fault> read_faults(const Table& root, const TrainingPlan& plan);
+// Reads [[faults]], then [[links]], and the [network] that they need.
+std::vector<Fault> read_faults(const Table& root, const TrainingPlan& plan,
+                               std::vector<std::string>* notes = nullptr);
 
 }  // namespace ringfault

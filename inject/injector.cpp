@@ -7,6 +7,7 @@ namespace ringfault {
 Injector::Injector(std::vector<Fault> faults, const TrainingPlan& plan)
     : layout_(plan.layout),
       faults_(std::move(faults)),
+      links_(faults_, plan.cluster.ranks()),
       software_occasions_(faults_.size()),
       pending_(plan.cluster.ranks()),
       pending_sizes_(plan.cluster.ranks()),
@@ -16,7 +17,7 @@ void Injector::begin_step(Step step) {
   for (std::size_t i = 0; i < faults_.size(); ++i) {
     Trigger& trigger = faults_[i].trigger;
     trigger.reach(step);
-    if (faults_[i].scope != Scope::software) continue;
+    if (faults_[i].scope != Scope::software || faults_[i].link) continue;
     const auto occasion = trigger.next_occasion(step);
     // The defect is in the work from its step on, so earlier steps stay sound after a rollback.
     software_occasions_[i] = step >= trigger.start() ? occasion : std::nullopt;
@@ -47,6 +48,28 @@ void Injector::pass(const Work& work, Tensor gradient, Next next) {
          [&](const Target& target) { return layout_.parameters[target.tensor].in(gradient); });
 }
 
+void Injector::all_reduce(Step step, Trainer& trainer, Next next) {
+  links_.begin_all_reduce(step, trainer.placement());
+  next();
+}
+
+void Injector::delivered(Step step, const Message& message) {
+  if (faults_.empty()) return;
+  Pending& pending = pending_[(message.sender + 1) % pending_.size()];
+  links_.delivered(step, message, [&](int fault, const ElementChange* element, std::int64_t bits) {
+    // An all-reduce is one firing, however many of its messages are hit.
+    auto firing = std::ranges::find(pending.firings, fault, &Firing::fault);
+    if (firing == pending.firings.end()) firing = pending.firings.insert(firing, {fault});
+    firing->elements += element != nullptr ? 1 : bits;
+    firing->changed += element != nullptr && element->changed() ? 1 : bits;
+    if (element != nullptr &&
+        tallies_[fault].listed + firing->elements <= faults_[fault].log_limit) {
+      pending.injections.push_back(
+          {fault, step, message.from.gpu, message.sender, false, *element});
+    }
+  });
+}
+
 void Injector::reduced(const Work& work) {
   strike(work, Site::reduced, [&](const Target& target) {
     return layout_.parameters[target.tensor].in(work.replica.gradient);
@@ -74,7 +97,7 @@ void Injector::strike(const Work& work, Site site, FunctionRef<Tensor(const Targ
 void Injector::fire(int index, const Work& work, Tensor tensor, std::int64_t occasion) {
   const Fault& fault = faults_[index];
   Pending& pending = pending_[work.holder];
-  Firing firing{index, 0};
+  Firing firing{index, fault.target.elements.count};
   std::int64_t room = fault.log_limit - tallies_[index].listed;
   fault.corruption->apply(
       work.replica.device(), tensor, fault.target.elements, occasion,
@@ -88,6 +111,7 @@ void Injector::fire(int index, const Work& work, Tensor tensor, std::int64_t occ
 
 std::span<const Injection> Injector::collect(Trainer& trainer) {
   if (faults_.empty()) return {};
+  links_.collect(trainer);
   trainer.gather(pending_sizes_, [&](Replica& /*replica*/, Rank rank) {
     return PendingSize{pending_[rank].firings.size(), pending_[rank].injections.size()};
   });
@@ -105,7 +129,7 @@ std::span<const Injection> Injector::collect(Trainer& trainer) {
     for (const Firing& firing : pending.firings) {
       FaultTally& tally = tallies_[firing.fault];
       ++tally.firings;
-      tally.elements += faults_[firing.fault].target.elements.count;
+      tally.elements += firing.elements;
       tally.changed += firing.changed;
       faults_[firing.fault].trigger.spend();
     }

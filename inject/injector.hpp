@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "ringfault/inject/fault.hpp"
+#include "ringfault/inject/link_injector.hpp"
 #include "ringfault/train/trainer.hpp"
 
 namespace ringfault {
@@ -21,7 +21,8 @@ struct Injection {
   ElementChange element;
 };
 
-// What a fault did in a run. Unlike the list of injections, these counts have no limit.
+// What a fault did in a run. Unlike the list of injections, these counts have no limit. For a
+// link with an error rate, the elements are bits.
 struct FaultTally {
   std::int64_t firings = 0;
   std::int64_t elements = 0;
@@ -39,6 +40,8 @@ class Injector final : public Tap {
   void pass(const Work& work, Tensor gradient, Next next) override;
   void operation(const Work& work, const OperationLabel& label, const Operation& operation,
                  NextOperation next) override;
+  void all_reduce(Step step, Trainer& trainer, Next next) override;
+  void delivered(Step step, const Message& message) override;
   void reduced(const Work& work) override;
 
   // After each step, in every process: gathers what happened, and returns the new injections.
@@ -47,11 +50,12 @@ class Injector final : public Tap {
   const std::vector<Fault>& faults() const { return faults_; }
   const std::vector<FaultTally>& tallies() const { return tallies_; }
   const std::vector<Injection>& injections() const { return injections_; }
+  const std::vector<Port>& ports() const { return links_.ports(); }
 
  private:
   struct Firing {
     int fault;
-    std::int64_t changed;
+    std::int64_t elements = 0, changed = 0;
   };
   // What one rank's GPU has done since the last collect().
   struct Pending {
@@ -67,6 +71,7 @@ class Injector final : public Tap {
 
   const Layout& layout_;
   std::vector<Fault> faults_;
+  LinkInjector links_;
   // For a software fault, this step's occasion if it fires: all GPUs must agree on it.
   std::vector<std::optional<std::int64_t>> software_occasions_;
   std::vector<Pending> pending_;

@@ -10,11 +10,13 @@ namespace ringfault {
 namespace {
 
 constexpr std::int64_t kLargestCount = std::int64_t{1} << 31;
-constexpr Draw kTensorDraw{.index = 0}, kIndexDraw{.index = 1}, kStateDraw{.index = 2};
+constexpr std::int64_t kTensorDraw = 0, kIndexDraw = 1;
+constexpr Draw kStateDraw{.index = 2};
+constexpr Step kMostAttempts = 100;
 
 const std::vector<std::string>& site_names() {
-  static const std::vector<std::string> names{"activation", "backward", "gradient",
-                                              "reduced",    "weight",   "optimizer"};
+  static const std::vector<std::string> names{"activation", "backward",  "gradient", "reduced",
+                                              "weight",     "optimizer", "link"};
   return names;
 }
 
@@ -59,7 +61,7 @@ int named_tensor(const Table& fault, Site site, const std::vector<std::string>& 
 
 // `reach` is how many elements a tensor must have.
 int drawn_tensor(const Table& fault, const Candidates& candidates, std::int64_t reach,
-                 RandomStream random) {
+                 RandomStream random, Step attempt) {
   const auto places = [&](std::int64_t count) {
     return std::max<std::int64_t>(0, count - reach + 1);
   };
@@ -70,10 +72,10 @@ int drawn_tensor(const Table& fault, const Candidates& candidates, std::int64_t 
         fault.has("index") ? "index" : "count",
         fmt::format("reaches element {}, and no tensor at this site is that large", reach - 1));
   }
-  std::int64_t place = random.below(total, kTensorDraw);
+  std::int64_t place = random.below(total, {attempt, 0, kTensorDraw});
   int tensor = 0;
   while ((place -= places(candidates.counts[tensor])) >= 0) ++tensor;
-  fault.text("tensor", candidates.names[tensor]);
+
   return tensor;
 }
 
@@ -91,17 +93,8 @@ void read_state(const Table& fault, const Optimizer& optimizer, RandomStream ran
   target.state_name = names[chosen];
 }
 
-}  // namespace
-
-Site read_site(const Table& fault) {
-  return static_cast<Site>(fault.choice("site", "gradient", site_names()));
-}
-
-const std::string& name_of(Site site) {
-  return site_names()[static_cast<std::size_t>(site)];
-}
-
-Target Target::read(const Table& fault, Site site, const TrainingPlan& plan, RandomStream random) {
+Target draw_target(const Table& fault, Site site, const TrainingPlan& plan, RandomStream random,
+                   Step attempt) {
   Target target{.site = site,
                 .type = is_product(site) ? plan.layout.shape.activations : DType::f32};
   read_state(fault, plan.optimizer, random, target);
@@ -115,8 +108,9 @@ Target Target::read(const Table& fault, Site site, const TrainingPlan& plan, Ran
   const Candidates candidates = candidates_at(site, plan.layout);
   const std::int64_t reach = elements.index + elements.span();
   target.tensor = fault.has("tensor") ? named_tensor(fault, site, candidates.names)
-                                      : drawn_tensor(fault, candidates, reach, random);
+                                      : drawn_tensor(fault, candidates, reach, random, attempt);
   target.name = candidates.names[target.tensor];
+  if (!is_product(site)) target.offset = plan.layout.parameters[target.tensor].offset;
   const std::int64_t size = candidates.counts[target.tensor];
   if (reach > size) {
     fault.fail(
@@ -126,10 +120,40 @@ Target Target::read(const Table& fault, Site site, const TrainingPlan& plan, Ran
   }
   if (!fault.has("index")) {
     const std::int64_t starts = to_the_end ? std::min(elements.stride, size) : size - reach + 1;
-    elements.index = fault.integer("index", random.below(starts, kIndexDraw), {});
+    elements.index = random.below(starts, {attempt, 0, kIndexDraw});
   }
   if (to_the_end) elements.count = (size - 1 - elements.index) / elements.stride + 1;
   return target;
+}
+
+}  // namespace
+
+Site read_site(const Table& fault) {
+  return static_cast<Site>(fault.choice("site", "gradient", site_names()));
+}
+
+const std::string& name_of(Site site) {
+  return site_names()[static_cast<std::size_t>(site)];
+}
+
+Target Target::read(const Table& fault, Site site, const TrainingPlan& plan, RandomStream random,
+                    FunctionRef<bool(std::int64_t)> reaches) {
+  for (Step attempt = 0; attempt < kMostAttempts; ++attempt) {
+    const Target target = draw_target(fault, site, plan, random, attempt);
+    const Elements& elements = target.elements;
+    std::int64_t missed = 0;
+    while (missed < elements.count &&
+           !reaches(target.offset + elements.index + missed * elements.stride))
+      ++missed;
+    if (missed == elements.count) continue;
+    // What was drawn goes into the resolved scenario.
+    fault.text("tensor", target.name);
+    fault.integer("index", elements.index, {});
+    return target;
+  }
+  fault.fail(fault.has("index") ? "index" : "tensor",
+             "lies in the one chunk that this link does not carry in this phase; choose another "
+             "rank, phase or place");
 }
 
 }  // namespace ringfault

@@ -7,7 +7,7 @@
 
 namespace ringfault {
 
-enum class Site : std::uint8_t { activation, backward, gradient, reduced, weight, optimizer };
+enum class Site : std::uint8_t { activation, backward, gradient, reduced, weight, optimizer, link };
 
 Site read_site(const Table& fault);
 const std::string& name_of(Site site);
@@ -22,11 +22,15 @@ struct Target {
   // Into Replica::states, for `weight` and `optimizer`; only the latter has a name.
   int state = 0;
   std::string state_name;
+  // Of a parameter, in the flat tensor.
+  std::int64_t offset = 0;
   Elements elements;
 
   // Reads `tensor`, `state`, `index`, `count` and `stride`. What is left out is drawn, with every
-  // place where the elements fit equally likely.
-  static Target read(const Table& fault, Site site, const TrainingPlan& plan, RandomStream random);
+  // place where the elements fit equally likely. `reaches` tells whether the fault can get at an
+  // element of the flat tensor, as it must at one of its own.
+  static Target read(const Table& fault, Site site, const TrainingPlan& plan, RandomStream random,
+                     FunctionRef<bool(std::int64_t)> reaches);
 };
 
 }  // namespace ringfault

@@ -4,16 +4,22 @@
 
 namespace ringfault {
 
-Trigger::Trigger(const Table& fault, Step start, RandomStream random)
+Trigger::Trigger(const Table& fault, Step start, RandomStream random, const char* usual_lifetime)
     : start_(start),
       random_(random),
       lifetime_(static_cast<Lifetime>(
-          fault.choice("lifetime", "once", {"once", "intermittent", "permanent"}))) {
+          fault.choice("lifetime", usual_lifetime, {"once", "intermittent", "permanent"}))) {
   if (lifetime_ == Lifetime::intermittent) {
     probability_ = fault.number("probability", 0.1, {0, 1});
   } else {
     fault.forbid("probability", "needs lifetime = \"intermittent\"");
   }
+}
+
+Trigger Trigger::lasting(const Table& table, RandomStream random) {
+  Trigger trigger(random, table.has("probability") ? Lifetime::intermittent : Lifetime::permanent);
+  if (trigger.is_intermittent()) trigger.probability_ = table.number("probability", 1, {0, 1});
+  return trigger;
 }
 
 std::string Trigger::description() const {

@@ -12,7 +12,9 @@ namespace ringfault {
 class Trigger {
  public:
   // Reads `lifetime` and `probability`.
-  Trigger(const Table& fault, Step start, RandomStream random);
+  Trigger(const Table& fault, Step start, RandomStream random, const char* usual_lifetime = "once");
+  // From step 1 on, and intermittent if the table has a `probability`.
+  static Trigger lasting(const Table& table, RandomStream random);
 
   Step start() const { return start_; }
   bool is_intermittent() const { return lifetime_ == Lifetime::intermittent; }
@@ -28,6 +30,9 @@ class Trigger {
 
  private:
   enum class Lifetime : std::uint8_t { once, intermittent, permanent };
+
+  Trigger(RandomStream random, Lifetime lifetime)
+      : start_(1), random_(random), lifetime_(lifetime) {}
 
   Step start_;
   RandomStream random_;

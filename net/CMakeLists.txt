@@ -3,7 +3,11 @@ ringfault_layer(net
           thread_transport.cpp sockets/socket.cpp sockets/socket_group.cpp
           nccl/communicator.cpp nccl/library.cpp nccl/log.cpp nccl/nccl_cases.cpp
           nccl/nccl_transport.cpp nccl/teardown_watchdog.cpp
-  USES kernels)
+          link/burst_errors.cpp link/error_model.cpp link/fec_block.cpp link/frame.cpp
+          link/histogram.cpp link/histogram_file.cpp link/independent_errors.cpp link/link_ends.cpp
+          link/network.cpp link/reed_solomon.cpp link/retransmission.cpp link/wire.cpp
+  USES kernels
+  LIBRARIES ${FEC_LIBRARY} ZLIB::ZLIB nlohmann_json::nlohmann_json)
 
 # Looking again each time finds an MPI that was installed after the first build.
 set(MPI_CXX_SKIP_MPICXX ON)

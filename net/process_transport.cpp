@@ -9,7 +9,8 @@ void ProcessTransport::exchange(std::span<const Message> messages, FunctionRef<v
   Device* device = nullptr;
   int arrival = -1;
   for (int i = 0; i < std::ssize(messages); ++i) {
-    const auto& [sender, phase, from, to] = messages[i];
+    const Endpoint& from = messages[i].from;
+    const Endpoint& to = messages[i].to;
     if (hosts(from.gpu)) {
       handover.to = process_of(to.gpu);
       handover.sent = from.tensor;

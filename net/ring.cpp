@@ -3,48 +3,71 @@
 #include <algorithm>
 
 namespace ringfault {
+namespace {
+
+int chunk_sent(Rank sender, int ranks, RingPhase phase, int step) {
+  return (sender - step + (phase == RingPhase::reduce ? 0 : 1) + ranks) % ranks;
+}
+
+}  // namespace
+
+Ring::Bucket Ring::Bucket::chunk(int index, int ranks) const {
+  const std::int64_t start = count * index / ranks;
+  return {first + start, count * (index + 1) / ranks - start};
+}
+
+bool Ring::carries(Sizes sizes, Rank sender, RingPhase phase, std::int64_t element) {
+  const std::int64_t end =
+      sizes.values - (sizes.values - 1 - element) / sizes.bucket_elements * sizes.bucket_elements;
+  const std::int64_t count = std::min(sizes.bucket_elements, end);
+  const Bucket kept = Bucket{end - count, count}.chunk(
+      chunk_sent(sender, sizes.ranks, phase, sizes.ranks - 1), sizes.ranks);
+  return element < kept.first || element >= kept.first + kept.count;
+}
 
 Ring::Ring(Transport& transport, int ranks, std::int64_t bucket_elements)
     : transport_(transport), bucket_elements_(bucket_elements), messages_(ranks) {}
 
-void Ring::average(std::span<const RingMember> members) {
+void Ring::average(std::span<const RingMember> members, Delivered delivered) {
   invariant(members.size() == messages_.size(), "the ring has one member per rank");
-  transport_.all_reduce(members, bucket_elements_, [&] { run_buckets(members); });
+  transport_.all_reduce(members, bucket_elements_, [&] { run_buckets(members, delivered); });
 }
 
-void Ring::run_buckets(std::span<const RingMember> members) {
+void Ring::run_buckets(std::span<const RingMember> members, Delivered delivered) {
   const auto ranks = static_cast<int>(members.size());
   for (std::int64_t end = members.front().values.count; end > 0; end -= bucket_elements_) {
     const std::int64_t count = std::min(bucket_elements_, end);
     for (const RingPhase phase : {RingPhase::reduce, RingPhase::gather}) {
       for (int step = 0; step < ranks - 1; ++step) {
-        ring_step(members, {end - count, count}, phase, step);
+        ring_step(members, {end - count, count}, phase, step, delivered);
       }
     }
   }
 }
 
-void Ring::ring_step(std::span<const RingMember> members, Bucket bucket, RingPhase phase,
-                     int step) {
+void Ring::ring_step(std::span<const RingMember> members, Bucket bucket, RingPhase phase, int step,
+                     Delivered delivered) {
   const auto ranks = static_cast<int>(members.size());
   const bool reducing = phase == RingPhase::reduce;
-  // The chunk that `sender` passes on, as a part of the values of `holder`.
   const auto chunk = [&](Rank sender, const RingMember& holder) {
-    const std::int64_t index = (sender - step + (reducing ? 0 : 1) + ranks) % ranks;
-    const std::int64_t first = bucket.count * index / ranks;
-    return holder.values.slice(bucket.first + first, bucket.count * (index + 1) / ranks - first);
+    const Bucket part = bucket.chunk(chunk_sent(sender, ranks, phase, step), ranks);
+    return holder.values.slice(part.first, part.count);
   };
   for (Rank sender = 0; sender < ranks; ++sender) {
     const RingMember& from = members[sender];
     const RingMember& to = members[(sender + 1) % ranks];
     const Tensor sent = chunk(sender, from);
     const Tensor landing = reducing ? to.inbox.slice(0, sent.count) : chunk(sender, to);
-    messages_[sender] = {
-        sender, phase, {from.gpu, from.device, sent}, {to.gpu, to.device, landing}};
+    messages_[sender] = {sender,
+                         phase,
+                         {from.gpu, from.device, sent},
+                         {to.gpu, to.device, landing},
+                         bucket.chunk(chunk_sent(sender, ranks, phase, step), ranks).first};
   }
   const float scale = step == ranks - 2 ? 1.0F / static_cast<float>(ranks) : 1.0F;
   transport_.exchange(messages_, [&](Rank sender) {
     const Endpoint& arrival = messages_[sender].to;
+    delivered(messages_[sender]);
     if (!reducing || arrival.tensor.empty()) return;
     arrival.device->run(
         op::Accumulate{chunk(sender, members[(sender + 1) % ranks]), arrival.tensor, scale});

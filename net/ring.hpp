@@ -13,6 +13,17 @@ namespace ringfault {
 // In the gather phase that result goes round once more.
 class Ring {
  public:
+  // Runs where a message has arrived, before its chunk is used.
+  using Delivered = FunctionRef<void(const Message&)>;
+
+  struct Sizes {
+    std::int64_t values, bucket_elements;
+    int ranks;
+  };
+
+  // In each phase there is one chunk of a bucket that a rank does not pass on.
+  static bool carries(Sizes sizes, Rank sender, RingPhase phase, std::int64_t element);
+
   Ring(Transport& transport, int ranks, std::int64_t bucket_elements);
 
   static std::int64_t inbox_elements(int ranks, std::int64_t bucket_elements) {
@@ -20,15 +31,21 @@ class Ring {
   }
 
   // Leaves the members' mean, with the same bits, in each member's values.
-  void average(std::span<const RingMember> members);
+  void average(std::span<const RingMember> members) {
+    average(members, [](const Message&) {});
+  }
+  void average(std::span<const RingMember> members, Delivered delivered);
 
  private:
   struct Bucket {
     std::int64_t first, count;
+
+    Bucket chunk(int index, int ranks) const;
   };
 
-  void run_buckets(std::span<const RingMember> members);
-  void ring_step(std::span<const RingMember> members, Bucket bucket, RingPhase phase, int step);
+  void run_buckets(std::span<const RingMember> members, Delivered delivered);
+  void ring_step(std::span<const RingMember> members, Bucket bucket, RingPhase phase, int step,
+                 Delivered delivered);
 
   Transport& transport_;
   std::int64_t bucket_elements_;

@@ -22,6 +22,8 @@ struct Message {
   Rank sender = 0;
   RingPhase phase = RingPhase::reduce;
   Endpoint from, to;
+  // Where in the values that are averaged its chunk begins.
+  std::int64_t first = 0;
 };
 
 // As in an Endpoint, the tensors of a member in another process have only their sizes.

@@ -27,7 +27,7 @@ struct Rollback {
 
 // The run cannot go on.
 struct Stop {
-  enum class Cause : std::uint8_t { out_of_spares, out_of_retries };
+  enum class Cause : std::uint8_t { out_of_spares, out_of_retries, link_failed };
 
   Step step = 0;
   Cause cause = Cause::out_of_spares;

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "ringfault/core/function_ref.hpp"
+#include "ringfault/net/transport.hpp"
 #include "ringfault/train/model/gpt2.hpp"
 #include "ringfault/train/replica.hpp"
 
@@ -51,6 +52,8 @@ class Tap {
     next(operation);
   }
   virtual void all_reduce(Step /*step*/, Trainer& /*trainer*/, Next next) { next(); }
+  // Where a chunk of the ring has arrived, before it is used, on that GPU's thread.
+  virtual void delivered(Step /*step*/, const Message& /*message*/) {}
   // When a rank has its copy of the reduced gradient, before anything reads it.
   virtual void reduced(const Work& /*work*/) {}
   virtual Flow inspect(Stage /*stage*/, Step /*step*/, Trainer& /*trainer*/) { return Flow::go_on; }

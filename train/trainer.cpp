@@ -96,8 +96,11 @@ bool Trainer::run_step(Step step) {
   });
   if (!passes_inspection(Stage::own_gradient, step)) return false;
 
+  const auto delivered = [&](const Message& message) {
+    for (Tap* tap : taps_) tap->delivered(step, message);
+  };
   taps_.wrap([&](Tap& tap, Tap::Next next) { tap.all_reduce(step, *this, next); },
-             [&] { ring_.average(members_); });
+             [&] { ring_.average(members_, delivered); });
   gather(readings_, [&](Replica& replica, Rank rank) {
     for (Tap* tap : taps_) tap->reduced(work_on(rank, step));
     replica.device().run(op::Summarize{replica.gradient, replica.gradient_summary()});

@@ -105,7 +105,11 @@ Document& Document::operator=(Document&& other) noexcept = default;
 Document::~Document() = default;
 
 Document Document::load(const std::filesystem::path& path) {
-  return parse(read_text_file(path, kLargestScenario), path);
+  return parse(text_of(path), path);
+}
+
+std::string Document::text_of(const std::filesystem::path& path) {
+  return read_text_file(path, kLargestScenario);
 }
 
 Document Document::parse(std::string_view text, const std::filesystem::path& path) {
@@ -113,8 +117,8 @@ Document Document::parse(std::string_view text, const std::filesystem::path& pat
       scenario::parse_toml(text, {.name = path.string(), .folder = path.parent_path()})));
 }
 
-void Document::set(std::string_view assignment) {
-  const std::string origin = fmt::format("--set {}", assignment);
+void Document::set(std::string_view assignment, std::string_view flag) {
+  const std::string origin = fmt::format("{} {}", flag, assignment);
   const std::size_t equals = assignment.find('=');
   const std::vector<std::string> parts = key_parts(assignment.substr(0, equals));
   if (equals == std::string_view::npos || parts.size() > kMostKeyParts ||

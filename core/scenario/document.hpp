@@ -13,6 +13,8 @@ namespace ringfault {
 class Document {
  public:
   static Document load(const std::filesystem::path& path);
+  // What load() parses.
+  static std::string text_of(const std::filesystem::path& path);
   // `path` is used in messages, and relative paths start from its folder.
   static Document parse(std::string_view text, const std::filesystem::path& path = "scenario");
 
@@ -20,8 +22,9 @@ class Document {
   Document& operator=(Document&& other) noexcept;
   ~Document();
 
-  // "table.key=value", or "faults[0].bit=3". A value that is not TOML is taken as text.
-  void set(std::string_view assignment);
+  // "table.key=value", or "faults[0].bit=3". A value that is not TOML is taken as text. Messages
+  // say that `flag` set it.
+  void set(std::string_view assignment, std::string_view flag = "--set");
 
   Table root();
 

@@ -40,6 +40,11 @@ std::string out_of_range(const Entry& entry, Range range) {
                      range.most);
 }
 
+void mark_read(Entry& entry) {
+  entry.read = true;
+  for (Entry& child : entry.children) mark_read(child);
+}
+
 }  // namespace
 
 std::string Table::name_of(std::string_view key) const {
@@ -180,13 +185,31 @@ std::int64_t Table::size(std::string_view key, std::string_view fallback,
 }
 
 Duration Table::duration(std::string_view key, std::string_view fallback) const {
+  const Duration time = duration_or_zero(key, fallback);
+  if (time == Duration::zero()) fail(key, "must be above 0");
+  return time;
+}
+
+double Table::rate(std::string_view key, std::string_view fallback) const {
+  const Entry& entry = take(key, std::string(fallback));
+  const auto* written = std::get_if<std::string>(&entry.value);
+  const auto rate = written != nullptr ? parse_rate(*written) : std::nullopt;
+  if (!rate) fail(key, mismatch(R"(a rate with a unit, like "400Gbps" or "50GB/s")", entry));
+  if (*rate < 1e3 || *rate > 1e16) fail(key, "must be from 1 kB/s to 10,000 TB/s");
+  return *rate;
+}
+
+void Table::ignore(std::string_view key) const {
+  if (has(key)) mark_read(*entry_->child(key));
+}
+
+Duration Table::duration_or_zero(std::string_view key, std::string_view fallback) const {
   constexpr Duration kLongest = std::chrono::years(1);
   const Entry& entry = take(key, std::string(fallback));
   const auto* written = std::get_if<std::string>(&entry.value);
   const auto time = written != nullptr ? parse_duration(*written) : std::nullopt;
   if (!time) fail(key, mismatch(fmt::format("a time with a unit, like \"{}\"", fallback), entry));
-  if (*time <= Duration::zero() || *time > kLongest)
-    fail(key, "must be above 0 and at most a year");
+  if (*time > kLongest) fail(key, "must be at most a year");
   return *time;
 }
 

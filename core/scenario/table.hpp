@@ -50,6 +50,9 @@ class Table {
   std::int64_t size(std::string_view key, std::string_view fallback, IntegerRange range) const;
   // More than zero, written with a unit.
   Duration duration(std::string_view key, std::string_view fallback) const;
+  Duration duration_or_zero(std::string_view key, std::string_view fallback) const;
+  // Bytes a second, written with a unit.
+  double rate(std::string_view key, std::string_view fallback) const;
   // Empty if not given. A single number counts as a list of one.
   std::vector<std::int64_t> integers(std::string_view key, IntegerRange range) const;
   std::optional<std::filesystem::path> path(std::string_view key) const;
@@ -66,6 +69,9 @@ class Table {
     for (const auto& candidate : rows) names.emplace_back(candidate.name);
     return rows[choice(key, fallback, names)];
   }
+
+  // For what another command reads: it is accepted unread, with all that it holds.
+  void ignore(std::string_view key) const;
 
   // "<file>:<line>: <table>.<key>", the start of every message about the key.
   std::string where(std::string_view key) const;

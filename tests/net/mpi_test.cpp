@@ -7,7 +7,6 @@
 namespace ringfault::test {
 namespace {
 
-using nlohmann::json;
 using testing::HasSubstr;
 
 class Mpi : public testing::Test {
@@ -62,13 +61,13 @@ TEST_F(Mpi, FaultsChecksAndSparesGiveWhatOneProcessGives) {
     return all;
   };
   const Outcome spread = run_tiny_program(saving("spread"), mpirun(12));
-  const json result = portable_part(spread);
+  const nlohmann::json result = portable_part(spread);
   EXPECT_EQ(result, portable_part(run_tiny_program(saving("alone"))));
   EXPECT_TRUE(scratch_.read("spread") == scratch_.read("alone"));
   std::vector<std::string> checks;
-  for (const json& alarm : result.at("alarms")) checks.push_back(alarm.at("check"));
+  for (const nlohmann::json& alarm : result.at("alarms")) checks.push_back(alarm.at("check"));
   EXPECT_THAT(checks, testing::ElementsAre("nonfinite", "replay", "fingerprint"));
-  EXPECT_EQ(json::parse(spread.out).at("processes").size(), 12);
+  EXPECT_EQ(nlohmann::json::parse(spread.out).at("processes").size(), 12);
 }
 
 TEST_F(Mpi, EndsWithTheStatusOfTheRun) {

@@ -1,5 +1,6 @@
 #include "support/program.hpp"
 
+#include <nlohmann/json.hpp>
 #include <sys/wait.h>
 
 #include <cstdlib>
@@ -26,6 +27,18 @@ Outcome run_program(const std::vector<std::string>& words, const std::string& la
   const int status = std::system(command.c_str());
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), scratch.read("out"),
           scratch.read("err")};
+}
+
+nlohmann::json json_of(std::vector<std::string> words) {
+  words.emplace_back("--json");
+  const Outcome outcome = run_program(words);
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  return nlohmann::json::parse(outcome.out);
+}
+
+std::string shared_file(const std::string& name) {
+  const std::string path = RINGFAULT_SOURCE_DIR "/../shared/" + name;
+  return std::filesystem::exists(path) ? path : "";
 }
 
 Outcome run_tiny_program(const std::vector<std::string>& words, const std::string& launcher) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include <string>
 #include <vector>
 
@@ -12,6 +14,12 @@ struct Outcome {
 
 // Runs the built program. `launcher` is shell text to put before it.
 Outcome run_program(const std::vector<std::string>& words, const std::string& launcher = "");
+
+// What a command that must succeed prints with --json.
+nlohmann::json json_of(std::vector<std::string> words);
+
+// A path in ../shared, or empty if it is not there.
+std::string shared_file(const std::string& name);
 
 // `ringfault run` on the tiny model, with these further words.
 Outcome run_tiny_program(const std::vector<std::string>& words, const std::string& launcher = "");

@@ -1,0 +1,25 @@
+"""What the benchmarks share."""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+BUILD = Path(__file__).resolve().parent.parent / "build"
+
+
+def json_from(command: list[str]) -> Any:
+    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+
+
+def peak_megabytes_of(command: list[str]) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        # A child of this process would count PyTorch's pages as its own.
+        peak = Path(folder) / "peak"
+        json_from(["time", "--format=%M", f"--output={peak}", *command])
+        return int(peak.read_text()) * 1024 / 1e6
+
+
+def report(name: str, figures: str, target: str, met: bool) -> None:
+    print(f"{name:<26}{figures}\n{'':<26}target {target}: {'met' if met else 'MISSED'}", flush=True)

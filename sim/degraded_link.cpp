@@ -1,0 +1,113 @@
+#include "ringfault/sim/degraded_link.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "ringfault/core/text.hpp"
+#include "ringfault/net/link/link_ends.hpp"
+
+namespace ringfault::sim {
+namespace {
+
+constexpr double kStepsPerDoubling = 32, kMostDoublings = 64;
+constexpr std::size_t kMostLinks = 1 << 21;
+
+}  // namespace
+
+Degradation::Degradation(const Table& entry, link::Line line, std::vector<std::string>& notes)
+    : start(entry.duration_or_zero("start", "0s")),
+      probability(entry.number("probability", 1, {0, 1})),
+      line_(line),
+      model_(link::read_error_model(entry, line, notes)) {
+  if (entry.has("episode")) episode = entry.duration("episode", "30s");
+  if (entry.has("stall") != entry.has("every")) {
+    entry.fail(entry.has("stall") ? "stall" : "every",
+               "stall and every go together, as in stall = \"100us\", every = \"10s\"");
+  }
+  if (entry.has("stall")) {
+    stall = entry.duration("stall", "100us");
+    every = entry.duration("every", "10s");
+  } else if (!model_) {
+    entry.fail("from", "the link needs a pre_fec_ber, post_fec_ber, histogram or stall");
+  }
+  if (!model_) entry.forbid("doubles_every", "needs an error rate");
+  if (entry.has_text("doubles_every")) {
+    doubling_time_ = entry.duration("doubles_every", "1h");
+  } else if (entry.has("doubles_every")) {
+    doubling_steps_ = entry.integer("doubles_every", 1, {1});
+  }
+}
+
+std::string Degradation::description() const {
+  std::vector<std::string> parts;
+  if (model_) parts.push_back(model_->description());
+  if (stall > Duration(0)) {
+    parts.push_back(
+        fmt::format("a stall of {} every {}", format_duration(stall), format_duration(every)));
+  }
+  if (probability < 1) parts.push_back(fmt::format("{:g}% of the time", 100 * probability));
+  if (start > Duration(0)) parts.push_back("after " + format_duration(start));
+  if (doubling_time_) parts.push_back("doubling every " + format_duration(*doubling_time_));
+  if (doubling_steps_ > 0) parts.push_back("doubling every " + counted(doubling_steps_, "step"));
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+const Degradation::Errors* Degradation::errors_at(Duration time, Duration clean_step) const {
+  if (!model_) return nullptr;
+  const Duration doubling =
+      doubling_time_.value_or(clean_step * static_cast<double>(doubling_steps_));
+  const double doublings =
+      doubling > Duration(0) ? std::clamp((time - start) / doubling, 0.0, kMostDoublings) : 0;
+  const auto level = static_cast<int>(std::lround(doublings * kStepsPerDoubling));
+  const auto [entry, is_new] = known_.try_emplace(level);
+  if (is_new) {
+    const link::ErrorProfile profile = model_->profile(std::exp2(level / kStepsPerDoubling));
+    entry->second = {profile, profile.losses_per_byte(line_), profile.loss_bytes(line_)};
+  }
+  return &entry->second;
+}
+
+bool DegradedLink::is_bad(Step step, Duration clean_step) const {
+  const Duration time = clean_step * static_cast<double>(step - 1);
+  if (time < degradation->start) return false;
+  if (degradation->probability == 1) return true;
+  const auto episode = degradation->episode
+                           ? static_cast<Step>(std::fmod(time / *degradation->episode, 0x1p62))
+                           : step;
+  return stream(Purpose::link_episodes).uniform({episode}) < degradation->probability;
+}
+
+std::vector<DegradedLink> read_links(const Table& root, const Topology& topology,
+                                     std::uint64_t seed, std::vector<std::string>& notes) {
+  const std::vector<Table> entries = root.tables("links");
+  if (entries.empty()) return {};
+  const std::vector<Rank> peers = topology.peers();
+  std::vector<std::uint64_t> entries_on(peers.size());
+  std::vector<DegradedLink> links;
+  for (const Table& entry : entries) {
+    std::vector<Rank> ports = link::read_senders(entry, topology.cluster().ranks());
+    for (Rank& rank : ports) {
+      if (peers[topology.port_of(rank)] < 0) {
+        entry.fail(
+            "from",
+            fmt::format("there is no link from rank {}: it sends nothing over the network", rank));
+      }
+      rank = topology.port_of(rank);
+    }
+    link::check_receiver(entry, ports, [&](Rank port) { return peers[port]; });
+    std::ranges::sort(ports);
+    ports.erase(std::unique(ports.begin(), ports.end()), ports.end());
+    const auto degradation =
+        std::make_shared<const Degradation>(entry, topology.network().line, notes);
+    // A link's draws follow from its port, so that adding another link leaves them alone.
+    for (const Rank port : ports)
+      links.push_back({port, peers[port], degradation, seed, entries_on[port]++ << 32U | port});
+    if (links.size() > kMostLinks)
+      entry.fail("from", fmt::format("gives more than the limit of {} degraded links",
+                                     with_commas(kMostLinks)));
+  }
+  return links;
+}
+
+}  // namespace ringfault::sim

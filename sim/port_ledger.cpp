@@ -1,0 +1,77 @@
+#include "ringfault/sim/port_ledger.hpp"
+
+#include <boost/random/poisson_distribution.hpp>
+
+#include <cmath>
+
+namespace ringfault::sim {
+namespace {
+
+// Boost's gives the same draws with any standard library.
+double poisson(double mean, RandomSequence& random) {
+  if (mean < 1e-30 || mean > 1e15) return std::round(mean);
+  return static_cast<double>(boost::random::poisson_distribution<std::int64_t>(mean)(random));
+}
+
+}  // namespace
+
+PortLedger::PortLedger(const SimPlan& plan, Duration clean_step, double bytes_per_link,
+                       bool all_ports)
+    : plan_(plan),
+      clean_step_(clean_step),
+      busy_codewords_(bytes_per_link / link::kCodewordBytes),
+      exposures_(plan.links.size() <= kMostLinks ? plan.links.size() : 0),
+      random_(RandomStream(plan.seed, Purpose::port_counters), 0, 0) {
+  for (std::size_t i = 0; i < exposures_.size(); ++i) {
+    for (const Rank port : {plan.links[i].from, plan.links[i].to}) ports_[port];
+  }
+  for (Rank rank = 0; all_ports && rank < plan.topology.cluster().ranks(); ++rank)
+    ports_[plan.topology.port_of(rank)];
+}
+
+void PortLedger::add(Step step, Duration time, double weight, std::span<const LinkTally> tallies) {
+  const link::Network& network = plan_.topology.network();
+  const double codewords = time.count() * network.bytes_per_second / link::kCodewordBytes;
+  codewords_ += weight * codewords;
+  for (std::size_t i = 0; i < exposures_.size(); ++i) {
+    const DegradedLink& link = plan_.links[i];
+    if (!link.is_bad(step, clean_step_)) continue;
+    const auto* errors =
+        link.degradation->errors_at(clean_step_ * static_cast<double>(step - 1), clean_step_);
+    if (errors != exposures_[i].errors) settle(i);
+    exposures_[i].errors = errors;
+    exposures_[i].codewords += weight * codewords;
+    exposures_[i].idle_codewords += weight * std::max(0.0, codewords - busy_codewords_);
+    if (tallies[i].counters.stall_seconds == 0) continue;
+    ports_[link.from].add_sent(tallies[i].counters, weight);
+    link::PortCounters& receiver = ports_[link.to];
+    receiver.add_received(tallies[i].counters, weight);
+    if (errors == nullptr || errors->profile.block_loss == 0) continue;
+    const double per_loss =
+        network.line.interleave * errors->profile.codeword_loss / errors->profile.block_loss;
+    receiver.uncorrectable_codewords +=
+        weight * std::floor(tallies[i].losses * per_loss + random_.uniform());
+  }
+}
+
+void PortLedger::settle(std::size_t index) {
+  const Exposure exposure = std::exchange(exposures_[index], {});
+  if (exposure.errors == nullptr) return;
+  const link::ErrorProfile& profile = exposure.errors->profile;
+  link::PortCounters& port = ports_[plan_.links[index].to];
+  for (int bin = 1; bin < link::kHistogramBins; ++bin) {
+    const double count = poisson(exposure.codewords * profile.histogram[bin], random_);
+    port.histogram[bin] += count;
+    port.corrected_bits += std::round(count * bin * profile.bits_per_wrong_symbol);
+  }
+  port.uncorrectable_codewords += poisson(exposure.idle_codewords * profile.codeword_loss, random_);
+}
+
+const Ports& PortLedger::read() {
+  for (std::size_t i = 0; i < exposures_.size(); ++i) settle(i);
+  for (auto& [rank, port] : ports_)
+    port.histogram[0] += std::max(0.0, std::round(codewords_ - port.codewords()));
+  return ports_;
+}
+
+}  // namespace ringfault::sim

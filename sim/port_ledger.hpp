@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "ringfault/sim/link_stalls.hpp"
+#include "ringfault/sim/sim_plan.hpp"
+
+namespace ringfault::sim {
+
+using Ports = std::map<Rank, link::PortCounters>;
+
+// The ports' counters as time passes. A line sends codewords whether or not it has frames to send,
+// so FEC's counts are drawn for all the time, and the rest is what the traffic met.
+class PortLedger {
+ public:
+  // With more degraded links than this, there are no counters.
+  static constexpr std::size_t kMostLinks = 4096;
+
+  // Keeps the ends of the degraded links, and with `all_ports` the others too.
+  PortLedger(const SimPlan& plan, Duration clean_step, double bytes_per_link, bool all_ports);
+
+  // A step that took `time`, and stands for `weight` steps.
+  void add(Step step, Duration time, double weight, std::span<const LinkTally> tallies);
+  // Counted from the start.
+  const Ports& read();
+
+ private:
+  // Time on a link whose codewords are not yet drawn.
+  struct Exposure {
+    const Degradation::Errors* errors = nullptr;
+    double codewords = 0, idle_codewords = 0;
+  };
+
+  void settle(std::size_t index);
+
+  const SimPlan& plan_;
+  Duration clean_step_;
+  double busy_codewords_;
+  double codewords_ = 0;
+  std::vector<Exposure> exposures_;
+  RandomSequence random_;
+  Ports ports_;
+};
+
+}  // namespace ringfault::sim

@@ -1,0 +1,82 @@
+#include "ringfault/sim/recording.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+namespace ringfault::sim {
+namespace {
+
+constexpr std::int64_t kRecordingVersion = 1;
+constexpr std::size_t kBufferedValues = 1 << 16;
+
+}  // namespace
+
+Recording::Recording(const std::filesystem::path& path, Overwrite overwrite, const SimPlan& plan)
+    : plan_(plan), writer_(path, overwrite), next_sample_(plan.record_every) {
+  writer_.attribute("format", "ringfault-recording");
+  writer_.attribute("version", kRecordingVersion);
+  writer_.attribute("source", "simulated");
+  writer_.attribute("ringfault_version", RINGFAULT_VERSION);
+  writer_.attribute("bits_per_second", 8 * plan.topology.network().bytes_per_second);
+}
+
+void Recording::on_step(Step step, Duration time, PortLedger& ports) {
+  if (step == 1) describe(ports.read());
+  now_ += time;
+  steps_.push_back(step);
+  series_["steps/seconds"].push_back(time.count());
+  series_["steps/end_time"].push_back(now_.count());
+  if (now_ >= next_sample_ || step == plan_.steps) {
+    sample(ports.read());
+    next_sample_ = plan_.record_every * (std::floor(now_ / plan_.record_every) + 1);
+  }
+  if (std::max(steps_.size(), series_["samples/time"].size() * ports_) >= kBufferedValues) flush();
+}
+
+void Recording::describe(const Ports& ports) {
+  const std::vector<Rank> peers = plan_.topology.peers();
+  std::vector<std::string> names;
+  std::map<std::string, std::vector<std::int64_t>> columns;
+  Ports zeros;
+  for (const auto& [rank, counters] : ports) {
+    const Gpu gpu = plan_.topology.mapping().gpu_of(rank);
+    names.push_back(
+        fmt::format("node{}:nic{}", gpu.node, gpu.local_index / plan_.topology.gpus_per_nic()));
+    columns["ports/rank"].push_back(rank);
+    columns["ports/node"].push_back(gpu.node);
+    columns["ports/sends_to"].push_back(peers[rank]);
+    zeros[rank];
+  }
+  ports_ = static_cast<int>(ports.size());
+  writer_.append("ports/name", names);
+  for (const auto& [name, values] : columns) writer_.append(name, values);
+  sample(zeros);
+}
+
+void Recording::sample(const Ports& ports) {
+  series_["samples/time"].push_back(now_.count());
+  for (const auto& [rank, port] : ports) {
+    port.for_each([&](std::string_view name, double value) {
+      const bool only_simulated = name == "undetected_frames" || name == "resent_frames" ||
+                                  name == "failures" || name == "stall_seconds";
+      if (!only_simulated) counters_[fmt::format("counters/{}", name)].push_back(value);
+    });
+    for (int bin = 0; bin < link::kHistogramBins; ++bin) {
+      counters_[fmt::format("counters/bin_{}", bin)].push_back(port.histogram[bin]);
+    }
+  }
+}
+
+void Recording::flush() {
+  writer_.append("steps/step", std::exchange(steps_, {}));
+  for (auto& [name, values] : series_) writer_.append(name, std::exchange(values, {}));
+  for (auto& [name, values] : counters_) writer_.append(name, std::exchange(values, {}), ports_);
+}
+
+void Recording::commit() {
+  flush();
+  writer_.commit();
+}
+
+}  // namespace ringfault::sim

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+
+#include "ringfault/core/store/hdf5.hpp"
+#include "ringfault/sim/simulation.hpp"
+
+namespace ringfault::sim {
+
+// What an operator would have of a run: the step times, and the ports' counters now and then. It
+// does not say which links were degraded.
+class Recording final : public SimObserver {
+ public:
+  Recording(const std::filesystem::path& path, Overwrite overwrite, const SimPlan& plan);
+
+  void on_step(Step step, Duration time, PortLedger& ports) override;
+  void commit();
+
+ private:
+  void describe(const Ports& ports);
+  void sample(const Ports& ports);
+  void flush();
+
+  const SimPlan& plan_;
+  Hdf5Writer writer_;
+  Duration now_{0}, next_sample_;
+  int ports_ = 0;
+  std::vector<std::int64_t> steps_;
+  // By dataset; those of the counters are samples x ports.
+  std::map<std::string, std::vector<double>> series_, counters_;
+};
+
+}  // namespace ringfault::sim

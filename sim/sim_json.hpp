@@ -1,0 +1,23 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "ringfault/sim/calibration.hpp"
+#include "ringfault/sim/simulation.hpp"
+
+namespace ringfault::sim {
+
+using Json = nlohmann::ordered_json;
+
+// `calibration` is null if latency and bandwidth are the scenario's own.
+Json to_json(const SimPlan& plan, const SimResult& result, const Calibration* calibration);
+
+// `against` may be null.
+Json to_json(const Calibration& calibration, const AllReduceTable* against);
+
+// A file's name need not be UTF-8.
+inline std::string dumped(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace ringfault::sim

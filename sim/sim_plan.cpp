@@ -1,0 +1,46 @@
+#include "ringfault/sim/sim_plan.hpp"
+
+namespace ringfault::sim {
+
+SimPlan SimPlan::read(Document& document) {
+  const Table root = document.root();
+  const Table sim = root.table("sim");
+  const auto seed = static_cast<std::uint64_t>(root.integer("seed", 1, {}));
+  Topology topology(root, seed);
+  Workload workload(root, topology.cluster().ranks(), seed);
+  std::vector<std::string> notes;
+  std::vector<DegradedLink> links = read_links(root, topology, seed, notes);
+  std::vector<CheckCost> checks = read_check_costs(root, topology, workload, notes);
+  if (topology.cluster().ranks() == 1 && workload.compute_time() == Duration(0)) {
+    sim.fail("compute_time", "must be above 0 for one rank, which has no all-reduce");
+  }
+  if (root.has("faults"))
+    notes.emplace_back("[[faults]] is for `ringfault run`, and is not simulated; [[links]] is");
+  SimPlan plan{
+      .seed = seed,
+      .topology = std::move(topology),
+      .workload = std::move(workload),
+      .links = std::move(links),
+      .checks = std::move(checks),
+      .pipelined = sim.boolean("pipelined", false),
+      .engine = static_cast<Engine>(sim.choice("engine", "auto", {"auto", "simgrid", "fast"})),
+      .steps = sim.integer("steps", 100, {1, 1'000'000'000'000}),
+      .time_limit = sim.duration("time_limit", "1h"),
+      .record_every = sim.duration("record_every", "10s"),
+      .fault_probability = sim.number("fault_probability", 0.1, {1e-12, 1}),
+      .checkpoint_every = root.table("train").integer("checkpoint_every", 20, {1}),
+      .restart_time = sim.duration_or_zero("restart_time", "0s"),
+      .engine_origin = sim.where("engine"),
+      .steps_origin = sim.where("steps"),
+      .notes = std::move(notes)};
+  // These are `run`'s.
+  for (const char* key : {"model", "data", "train", "recovery", "damage", "faults", "expect"})
+    root.ignore(key);
+  for (const char* key : {"device", "timeout", "transport", "all_reduce"})
+    root.table("cluster").ignore(key);
+  document.refuse_unknown_keys();
+  plan.resolved_scenario = document.resolved();
+  return plan;
+}
+
+}  // namespace ringfault::sim

@@ -1,0 +1,211 @@
+#include "ringfault/sim/simulation.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "ringfault/core/error.hpp"
+#include "ringfault/core/text.hpp"
+
+namespace ringfault::sim {
+namespace {
+
+// `auto` takes SimGrid up to the first, and the fast engine samples steps beyond the second.
+constexpr Duration kSimGridEffort{5}, kFastEffort{4};
+constexpr Step kFewestSamples = 4, kMostSamples = 2'000'000, kMostRecorded = 20'000'000;
+constexpr double kMostStallsInMemory = 2e7;
+constexpr double kEnoughEvents = 10;
+
+// Means of stretches of steps are nearly independent, even where a link's episodes are long.
+std::vector<double> batch_means(const std::vector<double>& values) {
+  const std::ptrdiff_t batches = std::min<std::ptrdiff_t>(30, std::ssize(values));
+  std::vector<double> means;
+  for (std::ptrdiff_t batch = 0; batch < batches; ++batch) {
+    const auto first = values.begin() + std::ssize(values) * batch / batches;
+    const auto end = values.begin() + std::ssize(values) * (batch + 1) / batches;
+    means.push_back(std::accumulate(first, end, 0.0) / static_cast<double>(end - first));
+  }
+  return means;
+}
+
+}  // namespace
+
+Simulation::Simulation(const SimPlan& plan, bool recording)
+    : plan_(plan), recording_(recording), model_(plan) {
+  if (recording && (plan.steps > kMostRecorded || plan.links.size() > PortLedger::kMostLinks)) {
+    throw InputError(fmt::format("{}: a recording holds at most {} steps and {} degraded links",
+                                 plan.steps_origin, with_commas(kMostRecorded),
+                                 with_commas(PortLedger::kMostLinks)));
+  }
+  if (model_.outlook().most_stalls > kMostStallsInMemory) {
+    throw InputError(
+        fmt::format("{}: one all-reduce would have {:.2g} stalls, past the limit of {:.0g}; "
+                    "degrade fewer links, or less",
+                    plan.engine_origin, model_.outlook().most_stalls, kMostStallsInMemory));
+  }
+  choose_engine();
+}
+
+void Simulation::choose_engine() {
+  const StepModel::Outlook& outlook = model_.outlook();
+  const auto links = static_cast<double>(plan_.links.size());
+  const Duration per_step = outlook.fast_effort + Duration(5e-8 * links);
+  const Step whole = recording_ ? plan_.steps : std::min(plan_.steps, kMostSamples);
+  const Duration on_simgrid =
+      outlook.simgrid_setup + (outlook.simgrid_effort + per_step) * static_cast<double>(whole);
+  const std::string obstacle = model_.obstacle();
+  engine_ = plan_.engine;
+  if (engine_ == Engine::automatic)
+    engine_ = on_simgrid <= kSimGridEffort || !obstacle.empty() ? Engine::simgrid : Engine::fast;
+  if (engine_ == Engine::fast && !obstacle.empty()) {
+    throw InputError(
+        fmt::format("{}: the fast engine cannot take this scenario: {}; SimGrid can, in about {}",
+                    plan_.engine_origin, obstacle, format_duration(on_simgrid)));
+  }
+  const double affordable = std::max<double>(kFewestSamples, kFastEffort / per_step);
+  samples_ = engine_ == Engine::simgrid || recording_
+                 ? whole
+                 : static_cast<Step>(std::min(static_cast<double>(whole), affordable));
+  effort_ = engine_ == Engine::simgrid ? on_simgrid : per_step * static_cast<double>(samples_);
+  if (effort_ <= plan_.time_limit) return;
+  std::string way_out = recording_ ? "record fewer steps" : "degrade fewer links, or less";
+  if (engine_ == Engine::simgrid) {
+    way_out =
+        obstacle.empty()
+            ? "set sim.engine = \"fast\""
+            : fmt::format("use fewer nodes or steps, since the fast engine cannot take it ({})",
+                          obstacle);
+  }
+  throw InputError(fmt::format("{}: {} would take about {}; {}, or raise sim.time_limit",
+                               plan_.engine_origin,
+                               engine_ == Engine::simgrid ? "SimGrid" : "the fast engine",
+                               format_duration(effort_), way_out));
+}
+
+SimResult Simulation::run(const std::vector<SimObserver*>& observers) {
+  model_.use(engine_);
+  SimResult result{.engine = engine_,
+                   .ring_steps = model_.ring_steps(),
+                   .clean_step = model_.clean_step(),
+                   .sampled = samples_ < plan_.steps,
+                   .simulated_steps = samples_,
+                   .notes = plan_.notes};
+  for (const CheckCost& check : plan_.checks) result.checks.push_back({model_.time_of(check)});
+  const bool few_ports =
+      plan_.topology.cluster().ranks() <= static_cast<int>(PortLedger::kMostLinks);
+  PortLedger ledger(plan_, model_.clean_step(), model_.bytes_per_link(), recording_ && few_ports);
+  std::vector<LinkTally> tallies(plan_.links.size());
+  std::vector<double> unchecked;
+  std::vector<double> times;
+  const double weight = static_cast<double>(plan_.steps) / static_cast<double>(samples_);
+  const RandomStream sampling(plan_.seed, Purpose::sampling);
+  for (Step sample = 0; sample < samples_; ++sample) {
+    // One from each equal stretch, at random, so as not to beat against anything periodic.
+    const double within = result.sampled ? sampling.uniform({sample}) : 0;
+    const Step step = std::min(
+        plan_.steps, 1 + static_cast<Step>((static_cast<double>(sample) + within) * weight));
+    Duration time = model_.run(step, tallies);
+    unchecked.push_back(time.count());
+    for (std::size_t i = 0; i < plan_.checks.size(); ++i) {
+      if (step % plan_.checks[i].every == 0) time += result.checks[i].time_per_run;
+    }
+    times.push_back(time.count());
+    ledger.add(step, time, weight, tallies);
+    for (LinkTally& tally : tallies) {
+      if (tally.counters.stall_seconds == 0) continue;
+      result.lost_frames += weight * tally.counters.crc_errors;
+      result.timeouts += weight * tally.counters.timeouts;
+      result.link_failures += weight * tally.counters.failures;
+      tally = {};
+    }
+    for (SimObserver* observer : observers) observer->on_step(step, time, ledger);
+  }
+  result.ports = ledger.read();
+  summarize(unchecked, times, result);
+  warn_of_rare_events(result);
+  return result;
+}
+
+void Simulation::summarize(std::vector<double>& unchecked, std::vector<double>& times,
+                           SimResult& result) const {
+  // As delays, so that a clean run's mean is the clean step to the last bit.
+  for (double& seconds : unchecked) seconds -= result.clean_step.count();
+  const Duration delay(std::accumulate(unchecked.begin(), unchecked.end(), 0.0) /
+                       static_cast<double>(samples_));
+  result.mean_step = result.clean_step + delay;
+  Duration long_run_step = result.mean_step;
+  for (std::size_t i = 0; i < plan_.checks.size(); ++i) {
+    const Step runs = plan_.steps / plan_.checks[i].every;
+    result.mean_step += result.checks[i].time_per_run * static_cast<double>(runs) /
+                        static_cast<double>(plan_.steps);
+    long_run_step += result.checks[i].time_per_run / static_cast<double>(plan_.checks[i].every);
+  }
+  if (samples_ > 1 || !model_.varies()) {
+    const Interval about = model_.varies() ? interval_of_mean(batch_means(unchecked)) : Interval();
+    const double half = (about.high - about.low) / 2;
+    // Only jitter can make a step faster than a clean one.
+    const double below =
+        plan_.workload.has_jitter() ? half : std::min(half, std::max(0.0, delay.count()));
+    result.interval = {result.mean_step.count() - below, result.mean_step.count() + half};
+  }
+  const auto p99 = times.begin() + (99 * std::ssize(times) + 99) / 100 - 1;
+  std::nth_element(times.begin(), p99, times.end());
+  result.p99_step = Duration(*p99);
+
+  for (std::size_t i = 0; i < plan_.checks.size(); ++i) {
+    CheckResult& check = result.checks[i];
+    check.penalty =
+        check.time_per_run / result.clean_step / static_cast<double>(plan_.checks[i].every);
+    check.latency_steps = plan_.checks[i].mean_latency(plan_.fault_probability);
+    check.latency = long_run_step * (check.latency_steps + 1);
+    // All is lost from the last checkpoint before the fault began.
+    const Duration lost = check.latency +
+                          long_run_step * static_cast<double>(plan_.checkpoint_every - 1) / 2 +
+                          plan_.restart_time;
+    check.gpu_hours_lost = lost / std::chrono::hours(1) * plan_.topology.cluster().ranks();
+  }
+}
+
+// An interval knows only what was seen, and a rare event that costs much may not have been.
+void Simulation::warn_of_rare_events(SimResult& result) const {
+  const Duration seen = result.mean_step - result.clean_step;
+  const auto warn = [&](const char* events, double per_step, Duration cost_per_step) {
+    const double expected = per_step * static_cast<double>(samples_);
+    if (expected >= kEnoughEvents || cost_per_step <= std::max(seen / 20, result.clean_step * 1e-6))
+      return;
+    result.notes.push_back(fmt::format(
+        "only {:.2g} {} are expected in the {} simulated, too few to trust the mean and its "
+        "interval{}",
+        expected, events, counted(samples_, "step"),
+        result.sampled ? ""
+                       : fmt::format("; set sim.steps to {} or more",
+                                     with_commas(std::llround(
+                                         std::min(1e12, 2 * kEnoughEvents / per_step))))));
+  };
+  const double timeouts = model_.outlook().timeouts;
+  warn("timeouts", timeouts, plan_.topology.network().retransmission.timeout * timeouts);
+  std::map<const Degradation*, double> links_with;
+  for (const DegradedLink& link : plan_.links) ++links_with[link.degradation.get()];
+  for (const DegradedLink& link : plan_.links) {
+    const Degradation& bad = *link.degradation;
+    const double links = std::exchange(links_with[&bad], 0) * bad.probability;
+    if (links == 0 || !model_.varies()) continue;
+    if (bad.stall > Duration(0)) {
+      const double stalls = links * (result.clean_step / bad.every);
+      warn("stalls", stalls, bad.stall * stalls);
+    }
+    const double weight = static_cast<double>(plan_.steps) / static_cast<double>(samples_);
+    const double fresh =
+        std::min(1.0, weight * (result.clean_step / bad.episode.value_or(result.clean_step)));
+    if (bad.probability < 1) warn("bad episodes", links * fresh, result.mean_step);
+  }
+  if (result.link_failures > 0) {
+    result.notes.emplace_back(
+        "a link ran out of retries, which ends a real job; here the step went on");
+  }
+}
+
+}  // namespace ringfault::sim

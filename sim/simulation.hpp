@@ -1,0 +1,76 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ringfault/core/statistics.hpp"
+#include "ringfault/sim/port_ledger.hpp"
+#include "ringfault/sim/step_model.hpp"
+
+namespace ringfault::sim {
+
+struct CheckResult {
+  Duration time_per_run{0};
+  // Of a clean step, in the long run.
+  double penalty = 0;
+  double latency_steps = 0;
+  Duration latency{0};
+  double gpu_hours_lost = 0;
+};
+
+struct SimResult {
+  Engine engine = Engine::fast;
+  std::int64_t ring_steps = 0;
+  Duration clean_step{0}, mean_step{0}, p99_step{0};
+  // Of the mean step; nothing from one random step.
+  std::optional<Interval> interval;
+  bool sampled = false;
+  Step simulated_steps = 0;
+  // In all steps, so estimates where they were sampled.
+  double lost_frames = 0, timeouts = 0, link_failures = 0;
+  // By check.
+  std::vector<CheckResult> checks;
+  Ports ports;
+  std::vector<std::string> notes;
+
+  double slowdown_at(double seconds) const { return seconds / clean_step.count() - 1; }
+};
+
+class SimObserver {
+ public:
+  SimObserver() = default;
+  SimObserver(const SimObserver&) = delete;
+  SimObserver& operator=(const SimObserver&) = delete;
+  virtual ~SimObserver() = default;
+
+  // For each step that is simulated, with its checks.
+  virtual void on_step(Step step, Duration time, PortLedger& ports) = 0;
+};
+
+// Choosing the engine and the sample comes first, so that a sweep can be refused before it starts.
+class Simulation {
+ public:
+  // A scenario that no engine can finish within its time limit is an InputError. A recording needs
+  // every step. `plan` must outlive it.
+  Simulation(const SimPlan& plan, bool recording);
+
+  // A rough estimate of what run() takes.
+  Duration effort() const { return effort_; }
+  SimResult run(const std::vector<SimObserver*>& observers = {});
+
+ private:
+  void choose_engine();
+  void warn_of_rare_events(SimResult& result) const;
+  void summarize(std::vector<double>& unchecked, std::vector<double>& times,
+                 SimResult& result) const;
+
+  const SimPlan& plan_;
+  bool recording_;
+  StepModel model_;
+  Engine engine_ = Engine::fast;
+  Step samples_ = 0;
+  Duration effort_{0};
+};
+
+}  // namespace ringfault::sim

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ringfault/core/ids.hpp"
+#include "ringfault/core/random.hpp"
+#include "ringfault/core/scenario/table.hpp"
+
+namespace ringfault::sim {
+
+// What the GPUs do in a step. No all-reduce can end before the slowest has its bucket, so only that
+// one's time counts.
+class Workload {
+ public:
+  struct Bucket {
+    double bytes = 0;
+    // The share of the compute time after which it is ready.
+    double ready_at = 1;
+  };
+
+  // Reads from [sim], and [[slow_gpus]].
+  Workload(const Table& root, int ranks, std::uint64_t seed);
+
+  double gradient_bytes() const { return gradient_bytes_; }
+  const std::vector<Bucket>& buckets() const { return buckets_; }
+  Duration compute_time() const { return compute_time_; }
+  bool has_jitter() const { return jitter_ > 0; }
+  // Without jitter.
+  Duration slowest_usual_time() const;
+  Duration slowest_time(Step step) const;
+
+ private:
+  // GPUs of one speed.
+  struct Group {
+    double factor = 1;
+    int count = 0;
+  };
+
+  double gradient_bytes_;
+  Duration compute_time_;
+  double jitter_;
+  std::vector<Bucket> buckets_;
+  std::vector<Group> groups_;
+  RandomStream random_;
+};
+
+}  // namespace ringfault::sim
