@@ -30,7 +30,7 @@ include(cmake/flags.cmake)
 include(cmake/layer.cmake)
 include(cmake/plugin.cmake)
 
-foreach(folder core kernels net train inject detect recover campaign sim cli)
+foreach(folder core kernels net train inject detect recover campaign sim analysis cli)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,6 +1,9 @@
 ringfault_layer(campaign
   SOURCES damage.cpp expect.cpp job.cpp run.cpp run_file.cpp run_json.cpp run_plan.cpp
           run_result.cpp whereabouts.cpp
-  USES inject recover store
-  LIBRARIES nlohmann_json::nlohmann_json)
+          trials/baseline.cpp trials/campaign.cpp trials/campaign_plan.cpp trials/check_cost.cpp
+          trials/crew.cpp trials/journal.cpp trials/results.cpp trials/summary.cpp
+          trials/trial_runner.cpp
+  USES inject recover store)
+target_link_libraries(ringfault_campaign PUBLIC nlohmann_json::nlohmann_json)
 target_compile_definitions(ringfault_campaign PUBLIC RINGFAULT_VERSION="${PROJECT_VERSION}")

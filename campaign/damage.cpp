@@ -15,12 +15,7 @@ struct ReplicaState {
 };
 
 ReplicaState state_of(Replica& replica, Rank /*rank*/) {
-  ReplicaState state{replica.summarize(replica.weights())};
-  for (std::int64_t i = 1; i < std::ssize(replica.states); ++i) {
-    state.optimizer_fingerprint +=
-        fingerprint::word_term(replica.fingerprint(replica.states[i]), i);
-  }
-  return state;
+  return {replica.summarize(replica.weights()), replica.optimizer_fingerprint()};
 }
 
 }  // namespace

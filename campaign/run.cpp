@@ -48,10 +48,11 @@ class GuardedRun {
 
   RunResult run() {
     trainer_.taps().attach(injector_);
+    for (Tap* tap : options_.taps) trainer_.taps().attach(*tap);
     Monitor monitor(plan_.checks, trainer_, plan_.recovery.enabled ? Flow::end_step : Flow::go_on);
     trainer_.taps().attach(monitor);
     checkpoint(0);
-    while (result_.steps < plan_.training.steps && !result_.stop) {
+    while (result_.steps < plan_.training.last_step && !result_.stop) {
       const StepRecord record = run_step(result_.steps + 1, monitor);
       for (RunObserver* observer : options_.observers) observer->on_step(record);
     }
@@ -90,7 +91,9 @@ class GuardedRun {
     result_.skipped_steps += trainer_.skipped_update() ? 1 : 0;
     losses_.record(record.loss());
     seconds_.add(record.seconds);
-    if (record.alarms.empty()) recovery_.window().record_clean(step, monitor);
+    if (std::ranges::all_of(record.alarms,
+                            [](const Alarm& alarm) { return alarm.finding.cleared; }))
+      recovery_.window().record_clean(step, monitor);
     checkpoint(step);
     return record;
   }
@@ -109,7 +112,7 @@ class GuardedRun {
   }
 
   void recover(StepRecord& record) {
-    auto answer = recovery_.answer(record.alarms.front());
+    auto answer = recovery_.answer(record.alarms.back());
     if (auto* rollback = std::get_if<Rollback>(&answer)) {
       record.rollback = &result_.recoveries.emplace_back(std::move(*rollback));
       result_.steps = record.rollback->resumed_from;
@@ -151,7 +154,7 @@ FinalState run_fault_free(const TrainingPlan& plan, const Machine& machine,
     for (const Node node : rollback.nodes) placement.replace(node);
   }
   Trainer trainer(plan, machine, placement);
-  for (Step step = 1; step <= plan.steps; ++step) {
+  for (Step step = 1; step <= plan.last_step; ++step) {
     trainer.run_step(step);
     for (RunObserver* observer : options.observers) observer->on_fault_free_step(step);
   }
@@ -181,9 +184,13 @@ bool was_disturbed(const RunResult& result) {
 
 }  // namespace
 
+RunResult run_unjudged(const RunPlan& plan, const Machine& machine, const RunOptions& options) {
+  return GuardedRun(plan, machine, options).run();
+}
+
 RunResult run(const RunPlan& plan, const Machine& machine, const RunOptions& options) {
   Trainer::check_memory(plan.training, machine);
-  RunResult result = GuardedRun(plan, machine, options).run();
+  RunResult result = run_unjudged(plan, machine, options);
   result.counters = sum_over_processes(result.counters, plan.training.cluster, machine.transport);
   result.device = machine.backend.name();
   result.exact = machine.backend.exact() && machine.transport.exact();

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "ringfault/core/json_number.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/net/link/port_json.hpp"
 
@@ -11,13 +12,6 @@ namespace ringfault {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-Json number(std::optional<double> value) {
-  if (!value) return nullptr;
-  if (std::isfinite(*value)) return *value;
-  if (std::isnan(*value)) return "nan";
-  return *value > 0 ? "inf" : "-inf";
-}
 
 Json state_of(const Target& target) {
   return target.state_name.empty() ? Json() : Json(target.state_name);
@@ -55,8 +49,8 @@ Json injections_of(const RunPlan& plan, const RunResult& result) {
                 {"site", name_of(fault.target.site)},
                 {"tensor", fault.target.name},
                 {"index", injection.element.index},
-                {"before", number(injection.element.before)},
-                {"after", number(injection.element.after)},
+                {"before", json_number(injection.element.before)},
+                {"after", json_number(injection.element.after)},
                 {"changed", injection.element.changed()},
                 {"fault", injection.fault},
                 {"node", injection.gpu.node},
@@ -70,6 +64,7 @@ Json json_of_alarm(const Alarm& alarm) {
           {"ranks", alarm.finding.blame.ranks},
           {"nodes", alarm.nodes},
           {"kind", alarm.finding.kind},
+          {"cleared", alarm.finding.cleared},
           {"tensors", alarm.finding.tensors},
           {"evidence", alarm.finding.evidence},
           {"reason", alarm.finding.blame.reason}};
@@ -135,7 +130,7 @@ void add_counters(Json& json, const RunPlan& plan, const RunResult& result) {
 Json json_of_fault_free(const FinalState& state) {
   return {{"fingerprint", hex(state.fingerprint)},
           {"optimizer_fingerprint", hex(state.optimizer_fingerprint)},
-          {"held_out_loss", number(state.held_out_loss)}};
+          {"held_out_loss", json_number(state.held_out_loss)}};
 }
 
 }  // namespace
@@ -148,10 +143,10 @@ std::string to_json(const RunPlan& plan, const RunResult& result) {
             {"steps", result.steps},
             {"steps_run", result.steps_run},
             {"skipped_steps", result.skipped_steps},
-            {"first_loss", number(result.first_loss)},
-            {"final_loss", number(result.final_loss)},
-            {"held_out_loss", number(state.held_out_loss)},
-            {"seconds_per_step", number(result.seconds_per_step)},
+            {"first_loss", json_number(result.first_loss)},
+            {"final_loss", json_number(result.final_loss)},
+            {"held_out_loss", json_number(state.held_out_loss)},
+            {"seconds_per_step", json_number(result.seconds_per_step)},
             {"fingerprint", hex(state.fingerprint)},
             {"optimizer_fingerprint", hex(state.optimizer_fingerprint)},
             {"replicas_agree", state.replicas_agree},
@@ -170,8 +165,7 @@ std::string to_json(const RunPlan& plan, const RunResult& result) {
   json["recoveries"] = list_of(result.recoveries, json_of_rollback);
   json["alarms"] = list_of(result.alarms, json_of_alarm);
   json["injections"] = injections_of(plan, result);
-  // A file's name need not be UTF-8.
-  return json.dump(2, ' ', false, Json::error_handler_t::replace);
+  return dumped(json);
 }
 
 }  // namespace ringfault

@@ -5,21 +5,29 @@
 namespace ringfault {
 
 RunPlan RunPlan::read(Document& document) {
-  const Table root = document.root();
+  RunPlan plan = read_parts(document.root());
+  plan.finish_reading(document, {"campaign", "sim", "slow_gpus"});
+  return plan;
+}
+
+RunPlan RunPlan::read_parts(const Table& root) {
   TrainingPlan training = TrainingPlan::read(root);
   const std::vector<Fault> faults = read_faults(root, training, &training.notes);
-  RunPlan plan{.training = training,
-               .checks = read_checks(root),
-               .recovery = RecoveryPlan::read(root),
-               .faults = faults,
-               .damage_tolerance = root.table("damage").number("tolerance", 0.001, {}),
-               .expect = Expect(root, training.cluster)};
-  // These are `sim`'s.
-  for (const char* key : {"sim", "slow_gpus"}) root.ignore(key);
-  for (const char* key : link::kFabricKeys) root.table("network").ignore(key);
+  return {.training = training,
+          .network = link::Network::read(root.table("network")),
+          .checks = read_checks(root),
+          .recovery = RecoveryPlan::read(root),
+          .faults = faults,
+          .damage_tolerance = root.table("damage").number("tolerance", 0.001, {}),
+          .expect = Expect(root, training.cluster)};
+}
+
+void RunPlan::finish_reading(Document& document, std::initializer_list<const char*> ignored) {
+  const Table root = document.root();
+  for (const char* key : ignored) root.ignore(key, training.notes);
+  for (const char* key : link::kFabricKeys) root.table("network").ignore(key, training.notes);
   document.refuse_unknown_keys();
-  plan.resolved_scenario = document.resolved();
-  return plan;
+  resolved_scenario = document.resolved();
 }
 
 }  // namespace ringfault

@@ -10,7 +10,13 @@ struct RunPlan {
   // Throws InputError, also for a key that no part knows.
   static RunPlan read(Document& document);
 
+  // The two halves of that, for a command with a table of its own to read between them. `ignored`
+  // are other commands' tables.
+  static RunPlan read_parts(const Table& root);
+  void finish_reading(Document& document, std::initializer_list<const char*> ignored);
+
   TrainingPlan training;
+  link::Network network;
   std::vector<CheckPlan> checks;
   RecoveryPlan recovery;
   std::vector<Fault> faults;

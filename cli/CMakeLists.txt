@@ -1,7 +1,9 @@
 ringfault_layer(cli
-  SOURCES arguments.cpp interrupt.cpp lines.cpp link_fec_command.cpp progress.cpp run_command.cpp
-          selftest_command.cpp sim_command.cpp sim_report.cpp sweep.cpp timeline.cpp verdict.cpp
-  USES campaign sim
+  SOURCES arguments.cpp campaign_command.cpp campaign_report.cpp replay_command.cpp
+          interrupt.cpp lines.cpp link_fec_command.cpp progress.cpp run_command.cpp
+          selftest_command.cpp sim_command.cpp sim_report.cpp sweep.cpp thresholds_command.cpp
+          timeline.cpp verdict.cpp
+  USES analysis campaign sim
   LIBRARIES nlohmann_json::nlohmann_json)
 target_link_libraries(ringfault_cli PUBLIC Boost::program_options)
 

@@ -28,6 +28,7 @@ class Arguments {
   void add_scenario_flags();
   void add_option(const char* name, const char* value_name, const char* meaning);
 
+  void add_switch(const char* name, const char* meaning) { options_.add_options()(name, meaning); }
   void add_repeated(const char* name, const char* value_name, const char* meaning);
 
   // Returns false if it printed the help. Throws InputError.

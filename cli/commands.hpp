@@ -10,6 +10,9 @@ enum class ExitStatus : std::uint8_t { ran = 0, failed = 1, bad_input = 2, could
 
 // Each takes the words after its own name.
 ExitStatus run_command(const std::vector<std::string>& words);
+ExitStatus campaign_command(const std::vector<std::string>& words);
+ExitStatus replay_command(const std::vector<std::string>& words);
+ExitStatus thresholds_command(const std::vector<std::string>& words);
 ExitStatus sim_command(const std::vector<std::string>& words);
 ExitStatus link_fec_command(const std::vector<std::string>& words);
 ExitStatus selftest_command(const std::vector<std::string>& words);

@@ -5,6 +5,7 @@
 
 #include "ringfault/cli/arguments.hpp"
 #include "ringfault/cli/commands.hpp"
+#include "ringfault/core/json_number.hpp"
 #include "ringfault/core/statistics.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/net/link/histogram.hpp"
@@ -79,9 +80,9 @@ void print_fec(const Json& json) {
              number("codeword_loss_ratio"), number("lost_codewords_per_second"));
   fmt::print("frames     loss ratio {:.4g}, at 4,096 bytes of payload\n",
              number("frame_loss_ratio"));
-  if (number("lost_codewords_per_second") > 0) {
+  if (number("losses_per_second") > 0) {
     fmt::print("losses     one every {} on average\n",
-               format_duration(Duration(1 / number("lost_codewords_per_second"))));
+               format_duration(Duration(1 / number("losses_per_second"))));
   }
   const Json& trial = json.at("monte_carlo");
   if (trial.is_null()) return;
@@ -124,13 +125,14 @@ ExitStatus link_fec_command(const std::vector<std::string>& words) {
       {"codewords_per_second", codewords},
       {"codeword_loss_ratio", profile.codeword_loss},
       {"lost_codewords_per_second", profile.codeword_loss * codewords},
+      {"losses_per_second", profile.losses_per_byte(line) * speed / 8},
       {"frame_loss_ratio", profile.frame_loss(line)},
       {"histogram", profile.histogram},
       {"monte_carlo", monte_carlo(arguments, *model, line)},
       {"notes", notes}};
   print_notes(notes);
   if (arguments.has("json")) {
-    fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
+    fmt::print("{}\n", dumped(json));
   } else {
     print_fec(json);
   }

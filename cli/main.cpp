@@ -22,6 +22,10 @@ struct Command {
 
 constexpr std::array kCommands{
     Command{"run", "one training run with its faults, checks and recovery", run_command},
+    Command{"campaign", "many drawn faults, scored", campaign_command},
+    Command{"replay", "one trial of a campaign again, bit for bit", replay_command},
+    Command{"thresholds", "thresholds and the cheapest checks, from a campaign",
+            thresholds_command},
     Command{"sim", "step time at scale, with bad links and checks", sim_command},
     Command{"link fec", "what FEC makes of a BER or a histogram", link_fec_command},
     Command{"selftest", "this machine's devices against the reference", selftest_command},
@@ -32,7 +36,7 @@ void print_usage(std::FILE* stream) {
              "ringfault corrupts data-parallel training on purpose, and shows what the checks "
              "catch.\n\nUsage: ringfault COMMAND [options]\n\nCommands:\n");
   for (const Command& command : kCommands) {
-    fmt::print(stream, "  {:<10}{}\n", command.name, command.job);
+    fmt::print(stream, "  {:<12}{}\n", command.name, command.job);
   }
   fmt::print(stream,
              "\nExample:\n  ringfault run scenarios/bad-gpu.toml\n\n"

@@ -63,7 +63,7 @@ class SimCommand {
     for (const char* flag : {"set", "sweep", "out", "csv", "record"}) {
       if (arguments_.has(flag)) arguments_.fail(fmt::format("--{} needs a scenario", flag));
     }
-    if (arguments_.has("json")) return fmt::print("{}\n", sim::dumped(calibration_json()));
+    if (arguments_.has("json")) return fmt::print("{}\n", dumped(calibration_json()));
     print_calibration(calibration_json());
   }
 
@@ -164,7 +164,7 @@ class SimCommand {
       csv->commit();
     }
     if (file) file->commit(scenarios_, table, summary);
-    if (arguments_.has("json")) return fmt::print("{}\n", sim::dumped(summary));
+    if (arguments_.has("json")) return fmt::print("{}\n", dumped(summary));
     if (sweeping) print_sweep(results);
     if (!calibration_) return;
     fmt::print("\n");

@@ -58,11 +58,11 @@ void Timeline::on_step(const StepRecord& record) {
     if (record.rollback != nullptr) print_rollback(*record.rollback);
     if (record.stop != nullptr) event(record.step, "stop", record.stop->reason);
   }
-  progress_.advance("training", record.step, plan_.training.steps);
+  progress_.advance("training", record.step, plan_.training.last_step);
 }
 
 void Timeline::on_fault_free_step(Step step) {
-  progress_.advance("fault-free run", step, plan_.training.steps);
+  progress_.advance("fault-free run", step, plan_.training.last_step);
 }
 
 void Timeline::print_setup() {
@@ -101,7 +101,8 @@ void Timeline::print_fault(const Injection& injection) {
 
 void Timeline::print_alarm(const Alarm& alarm) {
   // With recovery, every alarm changes the course of the run.
-  const int seen = plan_.recovery.enabled ? 1 : ++alarms_by_check_[alarm.check];
+  const int seen =
+      plan_.recovery.enabled && !alarm.finding.cleared ? 1 : ++alarms_by_check_[alarm.check];
   if (seen > kAlarmsShownPerCheck) return;
   const Blame& blame = alarm.finding.blame;
   event(alarm.step, "alarm", fmt::format("{}: {}", alarm.check, alarm.finding.evidence));

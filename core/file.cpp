@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -40,6 +41,16 @@ File File::create(const std::filesystem::path& path) {
   const int descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
   if (descriptor < 0) throw RunError(system_failure(path, "create"));
   return {descriptor, path};
+}
+
+File File::open_or_create(const std::filesystem::path& path) {
+  File file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666), path.string());
+  if (file.descriptor_ < 0) throw RunError(system_failure(path, "open"));
+  // Cluster file systems often have no locks, and then there is no telling.
+  if (flock(file.descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw RunError(path.string() + ": another process is writing it");
+  }
+  return file;
 }
 
 File File::anonymous() {

@@ -15,6 +15,8 @@ class File {
   static File open(const std::filesystem::path& path);
   // Throws RunError.
   static File create(const std::filesystem::path& path);
+  // Keeps what it holds, and locks it against another process that does the same. Throws RunError.
+  static File open_or_create(const std::filesystem::path& path);
   // In the temporary folder but without a name there, so that even a killed run leaves nothing.
   static File anonymous();
 

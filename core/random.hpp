@@ -22,6 +22,8 @@ enum class Purpose : std::uint8_t {
   jitter = 11,
   mapping = 12,
   port_counters = 13,
+  noise = 14,
+  campaign = 15,
 };
 
 struct Draw {

@@ -1,3 +1,5 @@
 ringfault_layer(detect
-  SOURCES audit.cpp check_table.cpp fingerprint.cpp monitor.cpp nonfinite.cpp replay.cpp vote.cpp
+  SOURCES audit.cpp auditor.cpp check_table.cpp fingerprint.cpp history.cpp matmul.cpp moments.cpp
+          monitor.cpp nonfinite.cpp reduce.cpp replay.cpp seal.cpp sketch.cpp spikes.cpp update.cpp
+          vote.cpp
   USES train)

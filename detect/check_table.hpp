@@ -11,8 +11,16 @@ std::vector<CheckPlan> read_checks(const Table& root);
 std::vector<std::string> check_names();
 
 // Each is defined in its check's file, and reads that check's keys other than `every`.
-MakeCheck read_nonfinite_check(const Table& settings);
-MakeCheck read_replay_check(const Table& settings);
-MakeCheck read_fingerprint_check(const Table& settings);
+CheckRecipe read_nonfinite_check(const Table& settings);
+CheckRecipe read_replay_check(const Table& settings);
+CheckRecipe read_fingerprint_check(const Table& settings);
+CheckRecipe read_seal_check(const Table& settings);
+CheckRecipe read_reduce_check(const Table& settings);
+CheckRecipe read_matmul_check(const Table& settings);
+CheckRecipe read_norm_check(const Table& settings);
+CheckRecipe read_loss_check(const Table& settings);
+CheckRecipe read_megatron_check(const Table& settings);
+CheckRecipe read_moments_check(const Table& settings);
+CheckRecipe read_update_check(const Table& settings);
 
 }  // namespace ringfault

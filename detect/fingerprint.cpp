@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ringfault/detect/check_table.hpp"
+#include "ringfault/detect/copies.hpp"
 #include "ringfault/detect/tensor_search.hpp"
 
 namespace ringfault {
@@ -26,12 +27,7 @@ class FingerprintCheck final : public Check {
     });
     if (!differ(fingerprints_)) return Inspection{};
 
-    std::vector<Ballot> ballots;
-    ballots.reserve(fingerprints_.size());
-    for (Rank rank = 0; rank < std::ssize(fingerprints_); ++rank) {
-      ballots.push_back({rank, trainer_.placement().node_of(rank), fingerprints_[rank]});
-    }
-    const Vote vote(ballots);
+    const Vote vote = vote_among(trainer_.placement(), fingerprints_);
     const std::vector<std::string> tensors = find_tensors(
         trainer_,
         [](Replica& replica, const Parameter& parameter) {
@@ -51,8 +47,8 @@ class FingerprintCheck final : public Check {
 
 }  // namespace
 
-MakeCheck read_fingerprint_check(const Table& /*settings*/) {
-  return [](Trainer& trainer) { return std::make_unique<FingerprintCheck>(trainer); };
+CheckRecipe read_fingerprint_check(const Table& /*settings*/) {
+  return {[](Trainer& trainer) { return std::make_unique<FingerprintCheck>(trainer); }};
 }
 
 }  // namespace ringfault

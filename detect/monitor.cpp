@@ -6,10 +6,22 @@ namespace ringfault {
 
 Monitor::Monitor(const std::vector<CheckPlan>& plans, Trainer& trainer, Flow on_alarm)
     : plans_(plans), on_alarm_(on_alarm), scores_(plans.size()) {
-  for (const CheckPlan& plan : plans) checks_.push_back(plan.make(trainer));
+  for (const CheckPlan& plan : plans) {
+    if (Tap* tap = checks_.emplace_back(plan.make(trainer))->tap()) trainer.taps().attach(*tap);
+  }
 }
 
-void Monitor::begin_step(Step /*step*/) {
+void Monitor::copy_histories(const Monitor& origin) {
+  for (std::size_t i = 0; i < checks_.size(); ++i) {
+    if (History* history = checks_[i]->history()) *history = *origin.checks_[i]->history();
+  }
+}
+
+void Monitor::begin_step(Step step) {
+  for (std::size_t i = 0; i < checks_.size(); ++i) {
+    if (History* history = checks_[i]->history()) history->drop_from(step);
+    checks_[i]->begin(step, step % plans_[i].every == 0);
+  }
   std::fill(scores_.begin(), scores_.end(), std::nullopt);
   alarms_.clear();
 }
@@ -23,7 +35,7 @@ Flow Monitor::inspect(Stage stage, Step step, Trainer& trainer) {
     if (!inspection->finding || has_alarmed(plans_[i].name)) continue;
     alarms_.push_back({step, plans_[i].name, *inspection->finding,
                        trainer.placement().nodes_of(inspection->finding->blame.ranks)});
-    if (on_alarm_ == Flow::end_step) return Flow::end_step;
+    if (on_alarm_ == Flow::end_step && !inspection->finding->cleared) return Flow::end_step;
   }
   return Flow::go_on;
 }

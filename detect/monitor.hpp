@@ -21,6 +21,9 @@ class Monitor final : public Tap {
   // `on_alarm` is what the step does after an alarm. `plans` must outlive the monitor.
   Monitor(const std::vector<CheckPlan>& plans, Trainer& trainer, Flow on_alarm);
 
+  // Of a monitor with the same plans.
+  void copy_histories(const Monitor& origin);
+
   void begin_step(Step step) override;
   Flow inspect(Stage stage, Step step, Trainer& trainer) override;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ringfault/detect/auditor.hpp"
 #include "ringfault/detect/check_table.hpp"
 #include "ringfault/detect/recompute.hpp"
 #include "ringfault/detect/tensor_search.hpp"
@@ -69,6 +70,7 @@ class NonfiniteCheck final : public Check {
   // if a healthy one does not. A GPU whose own gradient is not finite clears nobody.
   Blame blame_owners(Step step, const std::vector<Rank>& owners) {
     const Placement& placement = trainer_.placement();
+    if (const auto blame = blame_if_replicas_differ(trainer_)) return *blame;
     if (placement.nodes() == 1) return {{}, too_few_nodes(placement)};
     const auto finite_ballots = [](const Audit& audit) {
       return std::count_if(audit.ballots.begin(), audit.ballots.end(),
@@ -127,8 +129,8 @@ class NonfiniteCheck final : public Check {
 
 }  // namespace
 
-MakeCheck read_nonfinite_check(const Table& /*settings*/) {
-  return [](Trainer& trainer) { return std::make_unique<NonfiniteCheck>(trainer); };
+CheckRecipe read_nonfinite_check(const Table& /*settings*/) {
+  return {[](Trainer& trainer) { return std::make_unique<NonfiniteCheck>(trainer); }};
 }
 
 }  // namespace ringfault

@@ -1,56 +1,49 @@
 #include <fmt/core.h>
 
+#include <numeric>
+
 #include "ringfault/core/text.hpp"
+#include "ringfault/detect/auditor.hpp"
 #include "ringfault/detect/check_table.hpp"
-#include "ringfault/detect/recompute.hpp"
 
 namespace ringfault {
 namespace {
 
-// Computes every micro-batch again on the next node, and compares the gradients' fingerprints.
-// The score is the number of micro-batches that differ.
+// Computes every micro-batch again on the next node, and compares the gradients.
 class ReplayCheck final : public Check {
  public:
-  explicit ReplayCheck(Trainer& trainer)
-      : trainer_(trainer), repeats_(trainer.placement().ranks()) {}
+  ReplayCheck(Trainer& trainer, Auditor::Options options)
+      : nodes_(trainer.placement().nodes()),
+        auditor_(trainer, options),
+        everyone_(trainer.placement().ranks()) {
+    std::iota(everyone_.begin(), everyone_.end(), 0);
+  }
 
   std::optional<Inspection> inspect(Stage stage, Step step) override {
     if (stage != Stage::own_gradient) return std::nullopt;
-    const Placement& placement = trainer_.placement();
-    const std::vector<Summary>& own = trainer_.own_gradients();
-    trainer_.recompute(
-        step, 1, [](Rank /*rank*/) { return true; }, repeats_);
-
-    std::vector<Audit> disputed;
-    std::vector<Rank> owners;
-    for (Rank rank = 0; rank < placement.ranks(); ++rank) {
-      if (own[rank].fingerprint == repeats_[rank].fingerprint) continue;
-      disputed.push_back(
-          open_audit(placement, rank, own[rank].fingerprint, repeats_[rank].fingerprint));
-      owners.push_back(rank);
-    }
-    if (disputed.empty()) return Inspection{};
-
-    const auto ask =
-        ask_through(trainer_, step, [](const Summary& gradient) { return gradient.fingerprint; });
-    return Inspection{
-        static_cast<double>(owners.size()),
-        Finding{.kind = "mismatch",
-                .evidence = fmt::format(
-                    "the work of {} gives another gradient {}", numbered("rank", owners),
-                    placement.nodes() > 1 ? "on the next node" : "when repeated"),
-                .blame = blame_by_majority(std::move(disputed), placement, ask)}};
+    Auditor::Outcome outcome = auditor_.audit(step, everyone_);
+    if (outcome.disputed.empty()) return Inspection{outcome.score};
+    return Inspection{outcome.score, Finding{.kind = "mismatch",
+                                             .evidence = fmt::format(
+                                                 "the work of {} gives another gradient {}",
+                                                 numbered("rank", outcome.disputed),
+                                                 nodes_ > 1 ? "on the next node" : "when repeated"),
+                                             .blame = std::move(outcome.blame)}};
   }
 
  private:
-  Trainer& trainer_;
-  std::vector<Summary> repeats_;
+  int nodes_;
+  Auditor auditor_;
+  std::vector<Rank> everyone_;
 };
 
 }  // namespace
 
-MakeCheck read_replay_check(const Table& /*settings*/) {
-  return [](Trainer& trainer) { return std::make_unique<ReplayCheck>(trainer); };
+CheckRecipe read_replay_check(const Table& settings) {
+  const auto options = Auditor::Options::read(settings, {});
+  return {[options](Trainer& trainer) { return std::make_unique<ReplayCheck>(trainer, options); },
+          {options.tolerance, options.tolerance > 0 ? Limit::Kind::statistical : Limit::Kind::exact,
+           "tolerance"}};
 }
 
 }  // namespace ringfault

@@ -14,12 +14,6 @@ constexpr std::int64_t kTensorDraw = 0, kIndexDraw = 1;
 constexpr Draw kStateDraw{.index = 2};
 constexpr Step kMostAttempts = 100;
 
-const std::vector<std::string>& site_names() {
-  static const std::vector<std::string> names{"activation", "backward",  "gradient", "reduced",
-                                              "weight",     "optimizer", "link"};
-  return names;
-}
-
 bool is_product(Site site) {
   return site == Site::activation || site == Site::backward;
 }
@@ -128,6 +122,12 @@ Target draw_target(const Table& fault, Site site, const TrainingPlan& plan, Rand
 
 }  // namespace
 
+const std::vector<std::string>& site_names() {
+  static const std::vector<std::string> names{"activation", "backward",  "gradient", "reduced",
+                                              "weight",     "optimizer", "link"};
+  return names;
+}
+
 Site read_site(const Table& fault) {
   return static_cast<Site>(fault.choice("site", "gradient", site_names()));
 }
@@ -139,7 +139,7 @@ const std::string& name_of(Site site) {
 Target Target::read(const Table& fault, Site site, const TrainingPlan& plan, RandomStream random,
                     FunctionRef<bool(std::int64_t)> reaches) {
   for (Step attempt = 0; attempt < kMostAttempts; ++attempt) {
-    const Target target = draw_target(fault, site, plan, random, attempt);
+    Target target = draw_target(fault, site, plan, random, attempt);
     const Elements& elements = target.elements;
     std::int64_t missed = 0;
     while (missed < elements.count &&

@@ -9,6 +9,8 @@ namespace ringfault {
 
 enum class Site : std::uint8_t { activation, backward, gradient, reduced, weight, optimizer, link };
 
+// By the value of Site.
+const std::vector<std::string>& site_names();
 Site read_site(const Table& fault);
 const std::string& name_of(Site site);
 

@@ -25,6 +25,8 @@ class Trigger {
 
   // Counts one occasion, and returns its number if the fault fires on it.
   std::optional<std::int64_t> next_occasion(Step step);
+  // For a run that starts late: counts the occasions that went before.
+  void skip(std::int64_t occasions) { occasions_ += occasions; }
   // Tells it that the fault did fire.
   void spend() { spent_ = true; }
 

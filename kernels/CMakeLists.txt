@@ -1,5 +1,5 @@
 set(cpu_kernels
-  cpu/accumulate.cpp cpu/attention.cpp cpu/column_sum.cpp cpu/cross_entropy.cpp cpu/embed.cpp
+  cpu/accumulate.cpp cpu/attention.cpp cpu/checksum.cpp cpu/column_sum.cpp cpu/cross_entropy.cpp cpu/embed.cpp
   cpu/gelu.cpp cpu/layer_norm.cpp cpu/matmul.cpp cpu/summarize.cpp cpu/update.cpp)
 
 ringfault_layer(kernels

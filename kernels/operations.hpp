@@ -105,6 +105,22 @@ struct Fingerprint {
   Tensor input, out;
 };
 
+// A list of *pairs* is all their values, and then all their magnitudes. Row r of `matrix` gives the
+// pair of sum(m[r,k] w[k].value) and sum(|m[r,k]| w[k].magnitude), plus the one pair in `addend`.
+// Empty weights are ones. Unless transposed, the matrix may end early, as if in zeros.
+struct Checksum {
+  Tensor matrix, weights, addend, out;
+  std::int64_t rows = 0, columns = 0;
+  bool transposed = false;
+};
+
+// Writes the largest difference between two lists of pairs, each divided by a bound that is made
+// of their magnitudes.
+struct Residual {
+  Tensor measured, expected, out;
+  float by_measured = 0, by_expected = 0;
+};
+
 // Clips by the norm in `summary`, then by value, and takes one optimizer step. A limit of 0 is
 // none.
 struct Update {
@@ -139,6 +155,6 @@ using Operation =
     std::variant<op::MatMul, op::ColumnSum, op::Embed, op::EmbedBackward, op::LayerNorm,
                  op::LayerNormBackward, op::Gelu, op::GeluBackward, op::Attention,
                  op::AttentionBackward, op::CrossEntropy, op::Accumulate, op::Summarize,
-                 op::Fingerprint, op::Update, op::Corrupt, op::Zero>;
+                 op::Fingerprint, op::Update, op::Corrupt, op::Zero, op::Checksum, op::Residual>;
 
 }  // namespace ringfault

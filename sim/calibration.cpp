@@ -11,8 +11,8 @@ namespace ringfault::sim {
 
 using Row = AllReduceTable::Row;
 
-// A ring step takes latency + chunk / bandwidth, which is a line. A time is the sum of many
-// frames', so its variance grows as it does.
+// A ring step takes latency + chunk / bandwidth, which is a line. Equal weights would leave the
+// latency to the noise of the largest rows, and relative errors to the smallest row alone.
 RingFit RingFit::of(std::span<const Row> rows, int ranks) {
   std::vector<WeightedPoint> points;
   double xx = 0;
@@ -20,7 +20,7 @@ RingFit RingFit::of(std::span<const Row> rows, int ranks) {
   for (const Row& row : rows) {
     const double step = row.time.count() / (2.0 * (ranks - 1));
     const auto [x, y, weight] =
-        points.emplace_back(WeightedPoint{row.bytes / ranks, step, 1 / step});
+        points.emplace_back(WeightedPoint{row.bytes / ranks, step, 1 / std::sqrt(step)});
     xx += weight * x * x;
     xy += weight * x * y;
   }

@@ -13,6 +13,24 @@ namespace {
 constexpr double kStepsPerDoubling = 32, kMostDoublings = 64;
 constexpr std::size_t kMostLinks = 1 << 21;
 
+// FEC meets the errors of two entries together, and loses far more than from each alone.
+void note_overlaps(const std::vector<DegradedLink>& links, std::vector<std::string>& notes) {
+  std::map<Rank, double> largest;
+  for (const DegradedLink& link : links) {
+    const auto* errors = link.degradation->errors_at(Duration(0), Duration(1));
+    const double ber = errors != nullptr ? errors->profile.pre_fec_ber : 0;
+    double& other = largest[link.from];
+    if (std::min(ber, other) > 1e-6) {
+      notes.push_back(
+          fmt::format("two entries give the link from rank {} errors before FEC; each is decoded "
+                      "alone, which loses too little, so give it one",
+                      link.from));
+      return;
+    }
+    other = std::max(other, ber);
+  }
+}
+
 }  // namespace
 
 Degradation::Degradation(const Table& entry, link::Line line, std::vector<std::string>& notes)
@@ -107,6 +125,7 @@ std::vector<DegradedLink> read_links(const Table& root, const Topology& topology
       entry.fail("from", fmt::format("gives more than the limit of {} degraded links",
                                      with_commas(kMostLinks)));
   }
+  if (entries.size() > 1) note_overlaps(links, notes);
   return links;
 }
 

@@ -47,8 +47,8 @@ void PortLedger::add(Step step, Duration time, double weight, std::span<const Li
     link::PortCounters& receiver = ports_[link.to];
     receiver.add_received(tallies[i].counters, weight);
     if (errors == nullptr || errors->profile.block_loss == 0) continue;
-    const double per_loss =
-        network.line.interleave * errors->profile.codeword_loss / errors->profile.block_loss;
+    const double per_loss = errors->profile.blocks_per_loss * network.line.interleave *
+                            errors->profile.codeword_loss / errors->profile.block_loss;
     receiver.uncorrectable_codewords +=
         weight * std::floor(tallies[i].losses * per_loss + random_.uniform());
   }

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "ringfault/core/json_number.hpp"
 #include "ringfault/sim/calibration.hpp"
 #include "ringfault/sim/simulation.hpp"
 
@@ -14,10 +15,5 @@ Json to_json(const SimPlan& plan, const SimResult& result, const Calibration* ca
 
 // `against` may be null.
 Json to_json(const Calibration& calibration, const AllReduceTable* against);
-
-// A file's name need not be UTF-8.
-inline std::string dumped(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace);
-}
 
 }  // namespace ringfault::sim

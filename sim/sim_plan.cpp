@@ -34,10 +34,11 @@ SimPlan SimPlan::read(Document& document) {
       .steps_origin = sim.where("steps"),
       .notes = std::move(notes)};
   // These are `run`'s.
-  for (const char* key : {"model", "data", "train", "recovery", "damage", "faults", "expect"})
-    root.ignore(key);
+  for (const char* key :
+       {"model", "data", "noise", "campaign", "train", "recovery", "damage", "faults", "expect"})
+    root.ignore(key, plan.notes);
   for (const char* key : {"device", "timeout", "transport", "all_reduce"})
-    root.table("cluster").ignore(key);
+    root.table("cluster").ignore(key, plan.notes);
   document.refuse_unknown_keys();
   plan.resolved_scenario = document.resolved();
   return plan;

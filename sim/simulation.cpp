@@ -136,12 +136,9 @@ void Simulation::summarize(std::vector<double>& unchecked, std::vector<double>& 
   const Duration delay(std::accumulate(unchecked.begin(), unchecked.end(), 0.0) /
                        static_cast<double>(samples_));
   result.mean_step = result.clean_step + delay;
-  Duration long_run_step = result.mean_step;
+  // As in the long run, so that a check which is rarer than the steps simulated is not free.
   for (std::size_t i = 0; i < plan_.checks.size(); ++i) {
-    const Step runs = plan_.steps / plan_.checks[i].every;
-    result.mean_step += result.checks[i].time_per_run * static_cast<double>(runs) /
-                        static_cast<double>(plan_.steps);
-    long_run_step += result.checks[i].time_per_run / static_cast<double>(plan_.checks[i].every);
+    result.mean_step += result.checks[i].time_per_run / static_cast<double>(plan_.checks[i].every);
   }
   if (samples_ > 1 || !model_.varies()) {
     const Interval about = model_.varies() ? interval_of_mean(batch_means(unchecked)) : Interval();
@@ -160,11 +157,12 @@ void Simulation::summarize(std::vector<double>& unchecked, std::vector<double>& 
     check.penalty =
         check.time_per_run / result.clean_step / static_cast<double>(plan_.checks[i].every);
     check.latency_steps = plan_.checks[i].mean_latency(plan_.fault_probability);
-    check.latency = long_run_step * (check.latency_steps + 1);
-    // All is lost from the last checkpoint before the fault began.
-    const Duration lost = check.latency +
-                          long_run_step * static_cast<double>(plan_.checkpoint_every - 1) / 2 +
-                          plan_.restart_time;
+    check.latency = result.mean_step * (check.latency_steps + 1);
+    // All is lost from the last checkpoint before the fault first fired.
+    const double quiet_steps = (1 - plan_.fault_probability) / plan_.fault_probability;
+    const double steps = std::max(0.0, check.latency_steps - quiet_steps) +
+                         static_cast<double>(plan_.checkpoint_every + 1) / 2;
+    const Duration lost = result.mean_step * steps + plan_.restart_time;
     check.gpu_hours_lost = lost / std::chrono::hours(1) * plan_.topology.cluster().ranks();
   }
 }

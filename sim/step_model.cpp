@@ -98,23 +98,30 @@ void StepModel::look_ahead() {
 }
 
 void StepModel::expect(const Timed& timed, double slots) {
+  const Duration end = clean_step_ * static_cast<double>(plan_.steps);
+  // A stall can also reach into a phase from the idle time before it.
+  Duration longest_idle{0};
+  for (const Slot& slot : slots_)
+    longest_idle = std::max(longest_idle, slot.window.start - slot.window.idle_since);
   double stalls = 0;
   double losses = 0;
   double most_stalls = 0;
   for (const auto& [link, hop] : timed.crossings) {
     const Degradation& degradation = *plan_.links[link].degradation;
     const double periodic =
-        degradation.stall > Duration(0) ? timed.clean_seconds / degradation.every.count() : 0;
+        degradation.stall > Duration(0)
+            ? (Duration(timed.clean_seconds) + std::min(degradation.stall, longest_idle / slots)) /
+                  degradation.every
+            : 0;
     ExpectedLosses expected;
-    for (int look = 0; look < kLooks; ++look) {
-      const Duration time = clean_step_ * static_cast<double>(plan_.steps) * (look + 0.5) / kLooks;
-      if (time < degradation.start) continue;
+    for (int look = 0; look < kLooks && degradation.start < end; ++look) {
+      const Duration time = degradation.start + (end - degradation.start) * (look + 1) / kLooks;
       if (const auto* errors = degradation.errors_at(time, clean_step_)) {
         expected =
             expect_losses({hop, timed.phase.ring_steps, timed.phase.chunk_bytes, plan_.pipelined},
                           *errors, plan_.topology.network());
       }
-      const double weight = degradation.probability / kLooks;
+      const double weight = degradation.probability * (1 - degradation.start / end) / kLooks;
       stalls += weight * (expected.struck_chunks + periodic);
       losses += weight * expected.losses;
       outlook_.timeouts += slots * weight * expected.timeouts;

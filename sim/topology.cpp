@@ -114,12 +114,13 @@ Hop Topology::hop(const Phase& phase, int index) const {
     return {mapping_.rank_at(at, ring), mapping_.rank_at(at + 1, ring)};
   if (phase.shape != Shape::rails)
     return {at, (at + std::max(1, phase.distance)) % cluster_.ranks()};
-  // A rail leaves each node at its NIC's first GPU, having entered at the one after that.
+  // A rail leaves each node at its NIC's first GPU, and arrives at the next node's same NIC.
   const int entry = ring * gpus_per_nic() + 1;
   const auto rank = [&](int place) {
     return mapping_.rank_at(place / width, (entry + place) % width);
   };
-  return {rank(at), rank(at + 1), (at + 1) % width != 0 || cluster_.nodes == 1};
+  if ((at + 1) % width != 0 || cluster_.nodes == 1) return {rank(at), rank(at + 1), true};
+  return {rank(at), rank(at + width)};
 }
 
 int Topology::nic_of(Rank rank) const {

@@ -6,15 +6,16 @@ add_library(ringfault_test_support STATIC
   support/launch.cpp support/program.cpp support/runs.cpp support/scratch.cpp)
 target_include_directories(ringfault_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ringfault_test_support
-  PUBLIC ringfault::campaign ringfault::sim GTest::gmock_main nlohmann_json::nlohmann_json)
+  PUBLIC ringfault::analysis ringfault::campaign ringfault::sim GTest::gmock_main nlohmann_json::nlohmann_json)
 target_compile_definitions(ringfault_test_support PUBLIC
   RINGFAULT_PROGRAM="$<TARGET_FILE:ringfault>" RINGFAULT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 add_executable(ringfault_tests
-  campaign/damage_test.cpp campaign/determinism_test.cpp
+  analysis/thresholds_test.cpp
+  campaign/campaign_test.cpp campaign/damage_test.cpp campaign/determinism_test.cpp
   cli/bad_input_test.cpp cli/run_command_test.cpp cli/selftest_command_test.cpp
   core/document_test.cpp core/support_test.cpp
-  detect/checks_test.cpp detect/vote_test.cpp
+  detect/checks_test.cpp detect/further_checks_test.cpp detect/vote_test.cpp
   inject/fault_test.cpp inject/lifetime_test.cpp inject/link_fault_test.cpp
   kernels/arithmetic_test.cpp kernels/cuda_test.cpp kernels/emulator_test.cpp
   kernels/fingerprint_test.cpp kernels/simd_test.cpp
@@ -52,8 +53,8 @@ set_source_files_properties(kernels/emulator_test.cpp PROPERTIES SKIP_UNITY_BUIL
 
 file(GLOB_RECURSE scenarios CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
   ${PROJECT_SOURCE_DIR}/scenarios/*.toml)
-# Those for `ringfault sim` have their tests in sim/.
-list(FILTER scenarios EXCLUDE REGEX "^scenarios/sim/")
+# Those for other commands have their tests in campaign/ and sim/.
+list(FILTER scenarios EXCLUDE REGEX "^scenarios/(campaigns|sim)/")
 foreach(scenario ${scenarios})
   add_test(NAME ${scenario} COMMAND ringfault run ${scenario} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   # The last line appears only if there is an [expect] table and it is met.

@@ -1,5 +1,6 @@
 #include "ringfault/train/replica.hpp"
 
+#include "ringfault/kernels/fingerprint.hpp"
 #include "ringfault/net/ring.hpp"
 
 namespace ringfault {
@@ -43,6 +44,13 @@ std::uint64_t Replica::fingerprint(Tensor tensor) {
   const Tensor out = result.slice(0, sizeof(std::uint64_t));
   device().run(op::Fingerprint{tensor, out});
   return device().read<std::uint64_t>(out);
+}
+
+std::uint64_t Replica::optimizer_fingerprint() {
+  std::uint64_t sum = 0;
+  for (std::int64_t i = 1; i < std::ssize(states); ++i)
+    sum += fingerprint::word_term(fingerprint(states[i]), i);
+  return sum;
 }
 
 }  // namespace ringfault

@@ -62,6 +62,9 @@ struct Replica : DeviceMemory, ReplicaTensors {
 
   Summary summarize(Tensor tensor);
   std::uint64_t fingerprint(Tensor tensor);
+  std::uint64_t optimizer_fingerprint();
+  // Of the weights and the optimizer's state.
+  std::uint64_t state_fingerprint() { return fingerprint(weights()) + optimizer_fingerprint(); }
 
   // Optimizer steps taken.
   std::int64_t updates = 0;

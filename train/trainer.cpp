@@ -30,7 +30,8 @@ void Trainer::check_memory(const TrainingPlan& plan, const Machine& machine) {
       counted(plan.layout.shape.tokens(), "token"), format_size(needed), format_size(free)));
 }
 
-Trainer::Trainer(const TrainingPlan& plan, const Machine& machine, Placement placement)
+Trainer::Trainer(Unfilled /*tag*/, const TrainingPlan& plan, const Machine& machine,
+                 Placement placement)
     : plan_(plan),
       machine_(machine),
       placement_(std::move(placement)),
@@ -42,6 +43,20 @@ Trainer::Trainer(const TrainingPlan& plan, const Machine& machine, Placement pla
       audit_results_(placement_.ranks()),
       tokens_in_use_(plan.layout.shape) {
   for (Rank rank = 0; rank < placement_.ranks(); ++rank) open_replica(rank);
+}
+
+Trainer::Trainer(Fork /*tag*/, const Trainer& origin)
+    : Trainer(Unfilled(), origin.plan_, origin.machine_, origin.placement_) {
+  for_each_replica([&](Replica& replica, Rank rank) {
+    const Replica& source = *origin.replicas_[rank];
+    replica.updates = source.updates;
+    for (std::size_t i = 0; i < source.states.size(); ++i)
+      replica.device().copy(replica.states[i], source.device(), source.states[i]);
+  });
+}
+
+Trainer::Trainer(const TrainingPlan& plan, const Machine& machine, Placement placement)
+    : Trainer(Unfilled(), plan, machine, std::move(placement)) {
   import_state(Replica::kWeights,
                [&](const Parameter& parameter, std::int64_t first, std::span<float> values) {
                  if (plan.weights) return plan.weights->read(parameter, first, values);
@@ -87,7 +102,7 @@ Work Trainer::work_on(Rank holder, Step step) const {
 }
 
 bool Trainer::run_step(Step step) {
-  own_gradients_known_ = false;
+  own_gradients_known_ = own_losses_known_ = false;
   for (Tap* tap : taps_) tap->begin_step(step);
   for_each_replica([&](Replica& /*replica*/, Rank rank) {
     const Work work = work_on(rank, step);
@@ -122,6 +137,7 @@ void Trainer::run_pass(const Work& work) {
   Replica& replica = work.replica;
   const Tensor gradient = work.audit ? replica.audit_gradient : replica.gradient;
   plan_.dataset.training_batch(work.step, work.rank, replica.host_batch);
+  plan_.noise.apply(work.step, work.rank, work.audit ? 1 + work.holder : 0, replica.host_batch);
   replica.device().upload(replica.activations.batch, std::as_bytes(std::span(replica.host_batch)));
   const auto emit = [&](const OperationLabel& label, const Operation& operation) {
     taps_.run(work, label, operation);
@@ -181,14 +197,38 @@ const std::vector<Summary>& Trainer::own_gradients() {
   return own_gradients_;
 }
 
+const std::vector<float>& Trainer::own_losses() {
+  if (!std::exchange(own_losses_known_, true)) {
+    gather(own_losses_, [](Replica& replica, Rank /*rank*/) {
+      return replica.device().read<float>(replica.loss());
+    });
+  }
+  return own_losses_;
+}
+
+void Trainer::audit(Step step, Rank owner, Rank auditor) {
+  run_pass({step, owner, placement_.gpus()[auditor], auditor, true, *replicas_[auditor]});
+}
+
+void Trainer::audit_on_cpu(Step step, Rank owner, FunctionRef<void(Replica&)> judge) {
+  if (!replicas_[owner]) return;
+  // No GPU has this name, so no GPU's fault strikes there.
+  const Gpu host{-1, 0};
+  const auto backend = open_backend(BackendKind::cpu);
+  Replica cpu(plan_, *backend, host);
+  std::vector<std::byte> weights(cpu.weights().bytes());
+  replicas_[owner]->device().download(replicas_[owner]->weights(), weights);
+  cpu.device().upload(cpu.weights(), weights);
+  run_pass({step, owner, host, owner, true, cpu});
+  judge(cpu);
+}
+
 void Trainer::recompute(Step step, int distance, FunctionRef<bool(Rank)> is_owner,
                         std::vector<Summary>& by_rank) {
   gather(audit_results_, [&](Replica& replica, Rank auditor) {
-    Work work = work_on(auditor, step);
-    work.rank = placement_.along_ring(auditor, -distance);
-    work.audit = true;
-    if (!is_owner(work.rank)) return Summary{};
-    run_pass(work);
+    const Rank owner = placement_.along_ring(auditor, -distance);
+    if (!is_owner(owner)) return Summary{};
+    audit(step, owner, auditor);
     return replica.summarize(replica.audit_gradient);
   });
   by_rank.resize(placement_.ranks());

@@ -35,10 +35,14 @@ class Trainer {
   Trainer(const TrainingPlan& plan, const Machine& machine)
       : Trainer(plan, machine, Placement(plan.cluster)) {}
   Trainer(const TrainingPlan& plan, const Machine& machine, Placement placement);
+  // Starts with a copy of another's state, on the same machine, and with no taps.
+  struct Fork {};
+  Trainer(Fork /*tag*/, const Trainer& origin);
 
   const TrainingPlan& plan() const { return plan_; }
   const Placement& placement() const { return placement_; }
   Transport& transport() const { return machine_.transport; }
+  const Backend& backend() const { return machine_.backend; }
   TapChain& taps() { return taps_; }
 
   // Allocates nothing. Returns false if a tap ended the step early.
@@ -50,6 +54,12 @@ class Trainer {
   bool skipped_update() const;
   // By rank, at Stage::own_gradient. Computed once a step, however many ask.
   const std::vector<Summary>& own_gradients();
+  const std::vector<float>& own_losses();
+
+  // Computes the owner's micro-batch into the auditor's Replica::audit_gradient, on its thread.
+  void audit(Step step, Rank owner, Rank auditor);
+  // The same on the CPU's exact path, with the owner's weights, in the process that hosts it.
+  void audit_on_cpu(Step step, Rank owner, FunctionRef<void(Replica&)> judge);
 
   // Computes the owners' micro-batches again, each `distance` nodes along the ring from its owner,
   // with the weights there. Sets the owners' entries in `by_rank`.
@@ -83,6 +93,9 @@ class Trainer {
   double held_out_loss(Replica& replica) const;
 
  private:
+  struct Unfilled {};
+  Trainer(Unfilled /*tag*/, const TrainingPlan& plan, const Machine& machine, Placement placement);
+
   Work work_on(Rank holder, Step step) const;
   void open_replica(Rank rank);
   void run_pass(const Work& work);
@@ -101,7 +114,8 @@ class Trainer {
   std::vector<Readings> readings_;
   std::vector<Summary> own_gradients_, audit_results_;
   TokensInUse tokens_in_use_;
-  bool own_gradients_known_ = false;
+  std::vector<float> own_losses_;
+  bool own_gradients_known_ = false, own_losses_known_ = false;
 };
 
 }  // namespace ringfault

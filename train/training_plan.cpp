@@ -86,23 +86,26 @@ TrainingPlan TrainingPlan::read(const Table& root) {
   const ClusterShape cluster_shape = ClusterShape::read(cluster);
   const Step steps = train.integer("steps", 200, {1, kMostSteps});
   const std::int64_t bucket_bytes = train.size("bucket_size", "25MiB", {4, std::int64_t{1} << 40});
-  return {.seed = seed,
-          .cluster = cluster_shape,
-          .backend = read_backend_kind(cluster),
-          .math = read_math(model, read_backend_kind(cluster)),
-          .ring = RingOptions::read(cluster),
-          .timeout = cluster.duration("timeout", "10min"),
-          .layout = layout,
-          .weights = weights,
-          .dataset = Dataset(data, data_origin_of(data, model, layout.shape, *corpus), corpus,
-                             layout.shape, seed),
-          .steps = steps,
-          .optimizer = Optimizer(train, steps),
-          .bucket_elements = std::min(bucket_bytes / 4, layout.parameter_count),
-          .checkpoints = read_checkpoint_plan(train, weights.get()),
-          .size_origin = size_origin_of(root, layout.shape, cluster_shape),
-          .cluster_origin = cluster.where("nodes"),
-          .notes = std::move(notes)};
+  return {
+      .seed = seed,
+      .cluster = cluster_shape,
+      .backend = read_backend_kind(cluster),
+      .math = read_math(model, read_backend_kind(cluster)),
+      .ring = RingOptions::read(cluster),
+      .timeout = cluster.duration("timeout", "10min"),
+      .layout = layout,
+      .weights = weights,
+      .dataset = Dataset(data, data_origin_of(data, model, layout.shape, *corpus), corpus,
+                         layout.shape, seed),
+      .noise = Noise(root.table("noise"), layout.shape, seed),
+      .steps = steps,
+      .last_step = train.has("stop_after") ? train.integer("stop_after", steps, {1, steps}) : steps,
+      .optimizer = Optimizer(train, steps),
+      .bucket_elements = std::min(bucket_bytes / 4, layout.parameter_count),
+      .checkpoints = read_checkpoint_plan(train, weights.get()),
+      .size_origin = size_origin_of(root, layout.shape, cluster_shape),
+      .cluster_origin = cluster.where("nodes"),
+      .notes = std::move(notes)};
 }
 
 }  // namespace ringfault

@@ -8,6 +8,7 @@
 #include "ringfault/net/placement.hpp"
 #include "ringfault/net/ring_options.hpp"
 #include "ringfault/train/data/dataset.hpp"
+#include "ringfault/train/data/noise.hpp"
 #include "ringfault/train/model/layout.hpp"
 #include "ringfault/train/optimizer.hpp"
 #include "ringfault/train/state/weights_file.hpp"
@@ -41,7 +42,9 @@ struct TrainingPlan {
   // Null if the weights are drawn from the seed.
   std::shared_ptr<const WeightsFile> weights;
   Dataset dataset;
-  Step steps;
+  Noise noise;
+  // The schedule spans `steps`, and a run ends after `last_step`.
+  Step steps, last_step;
   Optimizer optimizer;
   std::int64_t bucket_elements;
   CheckpointPlan checkpoints;

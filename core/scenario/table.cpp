@@ -40,9 +40,14 @@ std::string out_of_range(const Entry& entry, Range range) {
                      range.most);
 }
 
-void mark_read(Entry& entry) {
+void mark_read(Entry& entry, std::vector<std::string>& notes) {
+  if (!entry.read && entry.children.empty() && entry.origin.starts_with("--")) {
+    const std::string note = entry.origin + ": this command does not read that key";
+    if (entry.origin.starts_with("--sweep")) throw InputError(note);
+    if (std::count(notes.begin(), notes.end(), note) == 0) notes.push_back(note);
+  }
   entry.read = true;
-  for (Entry& child : entry.children) mark_read(child);
+  for (Entry& child : entry.children) mark_read(child, notes);
 }
 
 }  // namespace
@@ -199,8 +204,20 @@ double Table::rate(std::string_view key, std::string_view fallback) const {
   return *rate;
 }
 
-void Table::ignore(std::string_view key) const {
-  if (has(key)) mark_read(*entry_->child(key));
+std::string Table::inline_text(const std::vector<std::string>& except) const {
+  std::string text;
+  for (const Entry& entry : entry_->children) {
+    if (entry.is_table() || entry.is_list() ||
+        std::count(except.begin(), except.end(), entry.key) > 0)
+      continue;
+    const auto* word = std::get_if<std::string>(&entry.value);
+    text += fmt::format(", {} = {}", entry.key, word != nullptr ? '"' + *word + '"' : shown(entry));
+  }
+  return text;
+}
+
+void Table::ignore(std::string_view key, std::vector<std::string>& notes) const {
+  if (has(key)) mark_read(*entry_->child(key), notes);
 }
 
 Duration Table::duration_or_zero(std::string_view key, std::string_view fallback) const {
@@ -228,13 +245,33 @@ std::optional<std::filesystem::path> Table::path(std::string_view key) const {
 
 std::size_t Table::choice(std::string_view key, std::string_view fallback,
                           const std::vector<std::string>& names) const {
-  const std::string written = text(key, fallback);
+  const std::size_t position = position_in(key, text(key, fallback), names);
+  entry_->child(key)->value = names[position];
+  return position;
+}
+
+std::vector<std::string> Table::choices(std::string_view key,
+                                        const std::vector<std::string>& fallback,
+                                        const std::vector<std::string>& names) const {
+  if (!has(key)) return fallback;
+  if (has_text(key)) return {names[choice(key, "", names)]};
+  const Entry& entry = take(key, Entry::ListTag{});
+  if (!entry.is_list()) fail(key, mismatch("a list of names in quotes", entry));
+  if (entry.children.empty()) fail(key, "is empty");
+  std::vector<std::string> chosen;
+  for (const Entry& item : entry.children) {
+    const auto* written = std::get_if<std::string>(&item.value);
+    if (written == nullptr) fail(key, mismatch("a name in quotes", item));
+    chosen.push_back(names[position_in(key, *written, names)]);
+  }
+  return chosen;
+}
+
+std::size_t Table::position_in(std::string_view key, const std::string& written,
+                               const std::vector<std::string>& names) const {
   const std::string word = lowercase(trimmed(written));
   const auto found = std::find(names.begin(), names.end(), word);
-  if (found != names.end()) {
-    entry_->child(key)->value = word;
-    return found - names.begin();
-  }
+  if (found != names.end()) return found - names.begin();
   const auto guess = nearest(word, names);
   fail(key, fmt::format("\"{}\" is not known{} Choose {}", written,
                         guess ? fmt::format("; did you mean \"{}\"?", *guess) : ".",

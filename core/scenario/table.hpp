@@ -61,6 +61,10 @@ class Table {
   std::size_t choice(std::string_view key, std::string_view fallback,
                      const std::vector<std::string>& names) const;
 
+  // A list of such values, or one. One that is given may not be empty.
+  std::vector<std::string> choices(std::string_view key, const std::vector<std::string>& fallback,
+                                   const std::vector<std::string>& names) const;
+
   // Looks the value up in a table whose rows have a `name`.
   template <class Rows>
   const auto& row(std::string_view key, std::string_view fallback, const Rows& rows) const {
@@ -70,8 +74,12 @@ class Table {
     return rows[choice(key, fallback, names)];
   }
 
-  // For what another command reads: it is accepted unread, with all that it holds.
-  void ignore(std::string_view key) const;
+  // ", key = value" for each of its plain values but these.
+  std::string inline_text(const std::vector<std::string>& except) const;
+
+  // For what another command reads: it is accepted unread, with all that it holds. Sweeping it
+  // is an InputError, and setting it by a flag adds to `notes`.
+  void ignore(std::string_view key, std::vector<std::string>& notes) const;
 
   // "<file>:<line>: <table>.<key>", the start of every message about the key.
   std::string where(std::string_view key) const;
@@ -84,6 +92,8 @@ class Table {
   scenario::Entry& take(std::string_view key, Value fallback) const;
   std::int64_t integer_in(std::string_view key, const scenario::Entry& entry,
                           IntegerRange range) const;
+  std::size_t position_in(std::string_view key, const std::string& written,
+                          const std::vector<std::string>& names) const;
   std::string name_of(std::string_view key) const;
 
   scenario::Entry* entry_;

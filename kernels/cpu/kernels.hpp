@@ -47,6 +47,8 @@ void run(const op::CrossEntropy& args);
 void run(const op::Accumulate& args);
 void run(const op::Summarize& args);
 void run(const op::Fingerprint& args);
+void run(const op::Checksum& args);
+void run(const op::Residual& args);
 void run(const op::Update& args);
 void run(const op::Corrupt& args);
 

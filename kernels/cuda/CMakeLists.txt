@@ -1,6 +1,6 @@
 # The files are compiled as one unit, since parsing the headers takes longer than any kernel.
 set(unit "")
-foreach(name accumulate attention column_sum corrupt cross_entropy cuda_device embed fingerprint gelu
+foreach(name accumulate attention checksum column_sum corrupt cross_entropy cuda_device embed fingerprint gelu
              layer_norm matmul summarize update
              fast/attention fast/column_sums fast/cross_entropy fast/matmul)
   string(APPEND unit "#include \"ringfault/kernels/cuda/${name}.cu\"\n")

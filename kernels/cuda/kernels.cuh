@@ -25,6 +25,8 @@ void run(const op::AttentionBackward& args, const Queue& queue);
 void run(const op::CrossEntropy& args, const Queue& queue);
 void run(const op::Accumulate& args, const Queue& queue);
 void run(const op::Fingerprint& args, const Queue& queue);
+void run(const op::Checksum& args, const Queue& queue);
+void run(const op::Residual& args, const Queue& queue);
 void run(const op::Update& args, const Queue& queue);
 void run(const op::Corrupt& args, const Queue& queue);
 

@@ -104,6 +104,22 @@ void fingerprint_case(Workbench& bench, DType type, Sizes sizes) {
   }
 }
 
+void checksum_case(Workbench& bench, DType type, Sizes sizes) {
+  const auto [rows, columns, missing, unused] = sizes;
+  const Tensor matrix = bench.input(type, rows * columns);
+  const Tensor weights = bench.input(kF32, 2 * columns);
+  const Tensor addend = bench.input(kF32, 2);
+  Tensor out;
+  for (const bool transposed : {false, true}) {
+    out = bench.output(kF32, 2 * rows);
+    bench.device().run(op::Checksum{matrix, weights, addend, out, rows, columns, transposed});
+  }
+  const op::Checksum plain{
+      matrix.slice(0, matrix.count - missing), {}, {}, bench.output(kF32, 2 * rows), rows, columns};
+  bench.device().run(plain);
+  bench.device().run(op::Residual{out, plain.out, bench.output(kF32, 1), 0, 0.25F});
+}
+
 void update_with(const UpdateRule& rule, Workbench& bench, std::int64_t count) {
   op::Update update{.rule = rule,
                     .weights = bench.input(kF32, count),
@@ -168,6 +184,7 @@ std::vector<OperationCase> operation_cases() {
       {"accumulate", accumulate_case, false, {{1}, {1003}}},
       {"summarize", summarize_case, false, {{0}, {1}, {64}, {8192}, {20'001}}},
       {"fingerprint", fingerprint_case, true, {{0}, {1}, {3}, {20'001}}},
+      {"checksum", checksum_case, true, {{1, 1}, {7, 64, 70}, {530, 37, 1}}},
       {"update", update_case, false, {{1}, {1003}}},
       {"corrupt", corrupt_case, true, {{1, 1}, {300, 3}}},
       {"zero", zero_case, true, {{1}, {1003}}}};

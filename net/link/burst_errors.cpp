@@ -80,6 +80,9 @@ class BurstErrors final : public ErrorModel {
     const Chain chain(ber_ * scale, length_);
     const GroupCounts counts = count_wrong_symbols(chain, line_.group_codewords());
     ErrorProfile result{.pre_fec_ber = chain.in_burst * kWrongInBurst, .histogram = {}};
+    // What is left of a burst at the end of a block is geometric again, and must be long enough.
+    const double fatal_length = kHistogramBins * kSymbolBits * line_.group_codewords();
+    result.blocks_per_loss += length_ / line_.block_bits() * std::exp(-fatal_length / length_);
     double wrong_symbols = 0;
     for (const int state : {0, 1}) {
       const States wrong = chain.across_symbol(state)[1];

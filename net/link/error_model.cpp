@@ -12,7 +12,7 @@ namespace ringfault::link {
 double ErrorProfile::losses_per_byte(Line line) const {
   if (post_fec_ber > 0) return -8 * std::log1p(-post_fec_ber);
   // Where every block is lost, any rate that loses them all will do.
-  return -std::log1p(-std::min(block_loss, 1 - 1e-12)) / line.block_bytes();
+  return -std::log1p(-std::min(block_loss, 1 - 1e-12)) / loss_bytes(line);
 }
 
 double ErrorProfile::frame_loss(Line line) const {

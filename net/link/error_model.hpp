@@ -19,13 +19,17 @@ struct ErrorProfile {
   std::array<double, kHistogramBins> histogram{1};
   double codeword_loss = 0;
   double block_loss = 0;
+  // A long burst takes several blocks in a row, and that is one loss.
+  double blocks_per_loss = 1;
   double bits_per_wrong_symbol = 1;
   // In the stream that the decoder passes on.
   double post_fec_ber = 0;
 
   // Losses start at this rate per byte of the stream, and each takes loss_bytes() with it.
   double losses_per_byte(Line line) const;
-  double loss_bytes(Line line) const { return post_fec_ber > 0 ? 0 : line.block_bytes(); }
+  double loss_bytes(Line line) const {
+    return post_fec_ber > 0 ? 0 : blocks_per_loss * line.block_bytes();
+  }
   // Of full frames.
   double frame_loss(Line line) const;
 };

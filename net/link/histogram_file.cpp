@@ -123,8 +123,15 @@ Bins bins_in_rows(const Words& lines, const std::string& name) {
     if (comma != std::string::npos && take_bin(before) && before.empty()) line[comma] = ' ';
     while (line.ends_with(',')) line.pop_back();
     Words words = words_of(line);
-    if (const auto bin = take_bin(words))
-      add_bin(bins, *bin, words, fmt::format("{}:{}", name, i + 1));
+    const std::string where = fmt::format("{}:{}", name, i + 1);
+    if (const auto bin = take_bin(words)) {
+      add_bin(bins, *bin, words, where);
+    } else if (!bins.empty() && words.size() == 2 && parse_count(words[1]) > 0 &&
+               lowercase(words[0]) != "total") {
+      throw InputError(fmt::format(
+          "{}: '{}' is no bin; a row is a number of symbols or 'uncorrectable', and its count",
+          where, words[0]));
+    }
   }
   return bins;
 }

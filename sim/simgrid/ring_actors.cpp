@@ -51,8 +51,8 @@ struct Platform {
 #endif
 
   static void start(s4u::Host* on, const std::function<void()>& code) {
-#if SIMGRID_VERSION >= 40100
-    on->add_actor("hop", code);
+#if SIMGRID_VERSION >= 40000
+    s4u::Engine::get_instance()->add_actor("hop", on, code);
 #else
     s4u::Actor::create("hop", on, code);
 #endif

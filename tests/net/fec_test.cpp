@@ -36,6 +36,13 @@ TEST(Fec, IndependentErrorsLoseWhatTheBinomialSays) {
             156.25e6);
 }
 
+TEST(Fec, ALongBurstIsOneLoss) {
+  // Half of a burst's bits are wrong.
+  const double bursts = 425e9 * 1e-8 / 0.5 / 1e5;
+  EXPECT_NEAR(json_of({"link", "fec", "--ber=1e-8", "--burst-length=1e5"}).at("losses_per_second"),
+              bursts, 0.02 * bursts);
+}
+
 TEST(Fec, RefusesFlagsThatMakeNoSense) {
   for (const char* flags :
        {"--ber=0.6", "--ber=-1e-8", "--ber=nan", "--ber=1e-8 --speed=400", "--speed=400G",
@@ -109,9 +116,7 @@ TEST(Frame, IsWhatScapyBuildsAndFailsOnAnyWrongBit) {
 TEST(Histogram, ReadsAsToolsAndSpreadsheetsWriteIt) {
   const Scratch scratch;
   for (const char* text :
-       {"0,5000000\n1,57484\n2,502\n",
-        "\xEF\xBB\xBF"
-        "Bin;Count\r\n\r\n0;5000000\r\n1;57484\r\n2;502\r\n",
+       {"0,5000000\n1,57484\n2,502\n", "\uFEFFBin;Count\r\n\r\n0;5000000\r\n1;57484\r\n2;502\r\n",
         "Port 7\nbin,count,\n0,\"5,000,000\",\n1,57,484\n2,502",
         "BIN0  5000000\nbin1\t57,484\nBIN2 5.02E+02\n",
         "\x1B[32m Bin 0  [0]  5000000\x1B[0m\n Bin 1 : [1] 57484\n Bin 2 [2] 502\n",
@@ -125,6 +130,7 @@ TEST(Histogram, ReadsAsToolsAndSpreadsheetsWriteIt) {
   for (const auto& [text, cause] : {std::pair{"0 9\n1 57.484\n", "h:2: expected one count"},
                                     {"0 9\n1 2\n0 9\n", "h:3: bin 0 is there twice"},
                                     {"1 5\n2 1\n", "from 0 on"},
+                                    {"0,9\n1,2\n16+,5\n", "h:3: '16+' is no bin"},
                                     {"Bin 0 [0] 9\nBin 1 [1:2] 4", "covers [1:2]"},
                                     {"{\"Bin 0\": ", "not whole JSON"},
                                     {"IFACE BIN0 BIN1\nA 9 1\nB 9 2\n", "it has A and B"}}) {

@@ -41,9 +41,16 @@ def test_a_sweep_with_a_bad_point_is_refused_before_any_runs(sim, tmp_path):
 
 
 def test_text_in_the_csv_is_no_formula(sim, tmp_path):
-    sim("/dev/null", "--sweep=data.path==1+1,'a,b'", "--csv=s.csv")
+    for name in ("=1+1", "a,b"):
+        (tmp_path / name).write_text("0,100\n1,0\n")
+    sim("/dev/null", "--sweep=links.0.histogram==1+1,'a,b'", "--csv=s.csv")
     rows = list(csv.DictReader((tmp_path / "s.csv").read_text().splitlines()))
-    assert [row["data.path"] for row in rows] == ["'=1+1", "'a,b'"]
+    assert [row["links.0.histogram"] for row in rows] == ["'=1+1", "'a,b'"]
+
+
+def test_a_key_that_is_not_simulated_cannot_be_swept(sim):
+    assert "does not read" in sim("/dev/null", "--sweep=train.checkpoint_evry=1,2", status=2)
+    assert "does not read" in sim("/dev/null", "--set=train.steps=5")["notes"][0]
 
 
 def test_a_recording_has_what_an_operator_would_have(sim, root, tmp_path):

@@ -82,8 +82,7 @@ TEST(Calibration, PredictsRealMeasurements) {
   EXPECT_NEAR(h100.at("bytes_per_second"), 49.0e9, 0.2e9);
   EXPECT_LT(h100.at("error").at("largest"), 0.03);
   EXPECT_LT(h100.at("held_out_error").at("mean"), 0.01);
-  // One row misses 3%; see docs/results.md.
-  EXPECT_LT(h100.at("held_out_error").at("largest"), 0.032);
+  EXPECT_LT(h100.at("held_out_error").at("largest"), 0.03);
   const nlohmann::json a100 = json_of({"sim", "--calibrate", folder + "abci-a100-02n.txt",
                                        "--against", folder + "abci-a100-04n.txt"});
   EXPECT_EQ(a100.at("against").at("nodes"), 4);

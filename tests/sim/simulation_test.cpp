@@ -115,8 +115,8 @@ TEST(Simulation, ACheckCostsItsComputeAndItsMessages) {
   EXPECT_NEAR(result.checks.at(1).time_per_run.count(), 2e-3 + 15e-6, 1e-8);
   EXPECT_NEAR(slowdown_of(result), result.checks[0].penalty + result.checks[1].penalty, 1e-12);
   EXPECT_NEAR((result.p99_step - result.clean_step).count(), replay + 2.015e-3, 1e-8);
-  // 9 steps until it fires, 2 until the check runs, that step, and 9.5 since the checkpoint.
-  EXPECT_NEAR(result.checks[1].gpu_hours_lost, 8 * (21.5 * result.mean_step.count() + 60) / 3600,
+  // 9.5 steps since the checkpoint, the one in which it first fires, and 2 until the check runs.
+  EXPECT_NEAR(result.checks[1].gpu_hours_lost, 8 * (12.5 * result.mean_step.count() + 60) / 3600,
               1e-9);
   EXPECT_THAT(simulate({}).checks, testing::IsEmpty());
 }

@@ -1,0 +1,73 @@
+#include "ringfault/analysis/scored_campaign.hpp"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+#include "ringfault/core/error.hpp"
+#include "ringfault/core/random.hpp"
+#include "ringfault/core/scenario/document.hpp"
+
+namespace ringfault::analysis {
+
+ScoredCampaign::ScoredCampaign(const CampaignFile& file, bool only_harmful) : name(file.name()) {
+  try {
+    const nlohmann::json summary = nlohmann::json::parse(file.summary());
+    ranks = summary.at("ranks");
+    for (std::size_t i = 0; i < file.checks().size(); ++i) {
+      const nlohmann::json& check = summary.at("checks").at(i);
+      checks.push_back({file.checks()[i], check.at("every"), check.at("kind"),
+                        check.at("threshold"), check.at("threshold_key")});
+      if (!summary.at("cost").empty())
+        checks.back().cost =
+            std::max(0.0, summary.at("cost").at(i).at("step_time_ratio").get<double>() - 1);
+    }
+  } catch (const nlohmann::json::exception& error) {
+    throw InputError(fmt::format("{}: its summary is damaged: {}", name, error.what()));
+  }
+  Document scenario = Document::parse(file.scenario(), name);
+  for (StoredCheck& check : checks) {
+    check.settings = scenario.root()
+                         .table("checks")
+                         .table(check.name)
+                         .inline_text({"every", check.threshold_key});
+  }
+  file.for_each(kBaseline, [&](CampaignRecord&& record) { baseline = std::move(record); });
+  file.for_each(kTrials, [&](CampaignRecord&& trial) {
+    if (trial.step + trial.steps - 1 > baseline.steps)
+      throw InputError(
+          fmt::format("{}: trial {} runs past the fault-free run", name, trial.number));
+    // Not by parity, since a shard may have only even numbers.
+    const std::int64_t half = RandomStream(0, Purpose::sampling).below(2, {.index = trial.number});
+    if (trial.changed > 0 && (trial.harmed() || !only_harmful))
+      trials.at(half).push_back(std::move(trial));
+  });
+  std::int64_t runs = 0;
+  file.for_each(kCleanRuns, [&](CampaignRecord&& run) {
+    const std::int64_t half = runs++ % 2;
+    clean_steps.at(half) += run.steps;
+    for (std::size_t i = 0; i < checks.size(); ++i) {
+      std::ranges::copy_if(run.checks[i].scores,
+                           std::back_inserter(checks[i].clean_scores.at(half)),
+                           [](double score) { return !std::isnan(score); });
+    }
+  });
+  for (StoredCheck& check : checks) {
+    for (std::vector<double>& scores : check.clean_scores) std::ranges::sort(scores);
+  }
+}
+
+std::optional<Step> ScoredCampaign::latency(const CampaignRecord& trial, std::size_t check,
+                                            double threshold) const {
+  const std::vector<double>& scores = trial.checks[check].scores;
+  for (Step since = 0; since < trial.steps; ++since) {
+    if (scores[since] > threshold &&
+        !(baseline.checks[check].scores[trial.step - 1 + since] > threshold))
+      return since;
+  }
+  return std::nullopt;
+}
+
+}  // namespace ringfault::analysis

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ringfault/core/store/campaign_file.hpp"
+
+namespace ringfault::analysis {
+
+// Choices are made on one half of the trials and fault-free seeds, and reported on the other.
+enum Half : std::uint8_t { kChoosing, kReporting };
+
+struct StoredCheck {
+  std::string name;
+  Step every = 1;
+  // "exact", "bound" or "statistical".
+  std::string kind;
+  double threshold = 0;
+  std::string threshold_key;
+  // The share that it adds to a step; nothing if that was not measured.
+  std::optional<double> cost;
+  // By half, sorted; of the steps in which it ran.
+  std::array<std::vector<double>, 2> clean_scores;
+  // Its other keys in the campaign's scenario, each after a comma.
+  std::string settings;
+};
+
+// A campaign's scores, in memory.
+struct ScoredCampaign {
+  // With `only_harmful`, trials count only if their damage is harmful or fatal. Those that changed
+  // nothing never do.
+  ScoredCampaign(const CampaignFile& file, bool only_harmful);
+
+  // Steps until the check's score is above the threshold where the fault-free run's is not.
+  std::optional<Step> latency(const CampaignRecord& trial, std::size_t check,
+                              double threshold) const;
+
+  std::string name;
+  int ranks = 0;
+  std::vector<StoredCheck> checks;
+  CampaignRecord baseline;
+  // By half.
+  std::array<std::vector<CampaignRecord>, 2> trials;
+  std::array<Step, 2> clean_steps{};
+};
+
+}  // namespace ringfault::analysis

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "ringfault/analysis/scored_campaign.hpp"
+#include "ringfault/core/units.hpp"
+
+namespace ringfault::analysis {
+
+// What the user's own job can bear and wants.
+struct Budget {
+  // In 30 days, of all checks together.
+  double alarms_a_month = 1;
+  double gpus = 16'384;
+  Duration step_time{1};
+  double coverage = 0.99;
+  // Checks to report as one set, in place of the cheapest.
+  std::vector<std::string> checks;
+};
+
+// The JSON of `ringfault thresholds`. A campaign with too little to go by is an InputError.
+nlohmann::ordered_json analyse_thresholds(const ScoredCampaign& campaign, const Budget& budget);
+
+}  // namespace ringfault::analysis

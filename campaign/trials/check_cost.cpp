@@ -1,0 +1,48 @@
+#include "ringfault/campaign/trials/check_cost.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace ringfault {
+
+StepTimeRatio measure_cost(const TrainingPlan& training, const CheckPlan& check, Step pairs,
+                           const Machine& machine, FunctionRef<void()> between_steps) {
+  std::vector<CheckPlan> alone{check};
+  alone.front().every = 1;
+  const auto seconds_of = [](Trainer& trainer, Step step) {
+    const Stopwatch watch;
+    trainer.run_step(step);
+    // A download waits for the update.
+    trainer.for_each_replica(
+        [](Replica& replica, Rank /*rank*/) { replica.device().read<float>(replica.loss()); });
+    return watch.elapsed().count();
+  };
+  std::vector<double> ratios;
+  // Where a trainer's memory lies makes it a little faster or slower, so the two change places.
+  for (const int turn : {0, 1}) {
+    Trainer first(training, machine);
+    Trainer second(Trainer::Fork(), first);
+    Trainer& checked = turn == 0 ? first : second;
+    Trainer& plain = turn == 0 ? second : first;
+    Monitor monitor(alone, checked, Flow::go_on);
+    checked.taps().attach(monitor);
+    // The first pair touches the memory, and is left out.
+    for (Step pair = 0; pair <= (pairs + turn) / 2; ++pair) {
+      between_steps();
+      const Step step = 1 + pair % training.steps;
+      const double before = pair % 2 == 0 ? seconds_of(plain, step) : 0;
+      const double with = seconds_of(checked, step);
+      const double without = pair % 2 == 0 ? before : seconds_of(plain, step);
+      if (pair > 0) ratios.push_back(1 + (with / without - 1) / static_cast<double>(check.every));
+    }
+  }
+  std::ranges::sort(ratios);
+  // The order statistics that hold a median with 95% confidence.
+  const auto count = static_cast<double>(pairs);
+  const auto outer = static_cast<std::size_t>(
+      std::max(0.0, std::floor((count - 1.96 * std::sqrt(count) - 1) / 2)));
+  return {(ratios[(pairs - 1) / 2] + ratios[pairs / 2]) / 2,
+          {ratios[outer], ratios[pairs - 1 - outer]}};
+}
+
+}  // namespace ringfault

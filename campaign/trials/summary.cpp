@@ -1,0 +1,208 @@
+#include "ringfault/campaign/trials/summary.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "ringfault/core/json_number.hpp"
+#include "ringfault/core/text.hpp"
+#include "ringfault/kernels/fingerprint.hpp"
+
+namespace ringfault {
+namespace {
+
+using OrderedJson = nlohmann::ordered_json;
+
+// Of one check, or of all together.
+struct Coverage {
+  void add(std::span<const CheckRecord> checks) {
+    ++trials;
+    std::int64_t first = -1;
+    for (const CheckRecord& check : checks) {
+      if (check.latency >= 0 && (first < 0 || check.latency < first)) first = check.latency;
+    }
+    if (first < 0) return;
+    ++detected;
+    ++latencies[first];
+    const auto any = [&](const auto& holds) { return std::ranges::any_of(checks, holds); };
+    confirmed += any([](const CheckRecord& check) { return check.confirmed_latency >= 0; }) ? 1 : 0;
+    if (any([](const CheckRecord& check) { return check.blamed_wrong > 0; })) {
+      ++blamed_wrong;
+    } else if (any([](const CheckRecord& check) { return check.blamed_right > 0; })) {
+      ++blamed_right;
+    }
+  }
+
+  // The latency of the nth detected trial, in rising order.
+  double nth_latency(std::int64_t nth) const {
+    auto entry = latencies.begin();
+    while ((nth -= entry->second) >= 0) ++entry;
+    return static_cast<double>(entry->first);
+  }
+
+  OrderedJson to_json(OrderedJson json) const {
+    const Interval interval =
+        wilson_interval(static_cast<double>(detected), static_cast<double>(trials));
+    json.update(
+        {{"trials", trials},
+         {"detected", detected},
+         {"interval", {interval.low, interval.high}},
+         {"confirmed", confirmed},
+         {"median_latency",
+          detected == 0
+              ? OrderedJson()
+              : OrderedJson((nth_latency((detected - 1) / 2) + nth_latency(detected / 2)) / 2)},
+         {"blamed_right", blamed_right},
+         {"blamed_wrong", blamed_wrong}});
+    return json;
+  }
+
+  std::int64_t trials = 0, detected = 0, confirmed = 0, blamed_right = 0, blamed_wrong = 0;
+  std::map<std::int64_t, std::int64_t> latencies;
+};
+
+class Tally {
+ public:
+  explicit Tally(const CampaignPlan& plan) : plan_(plan) {}
+
+  void add(const CampaignRecord& trial) {
+    constexpr std::size_t kMostEscapesListed = 100;
+    ++trials_;
+    digest_ += fingerprint::word_term(outcome_fingerprint(trial), trial.number);
+    if (trial.changed == 0) {
+      ++unchanged_;
+      return;
+    }
+    ++damage_[trial.damage];
+    all_.add(trial.checks);
+    for (std::size_t i = 0; i < trial.checks.size(); ++i) {
+      by_site_[{i, trial.site}].add({&trial.checks[i], 1});
+      by_damage_[{i, trial.damage}].add({&trial.checks[i], 1});
+    }
+    if (!trial.harmed()) return;
+    harmful_.add(trial.checks);
+    if (trial.quiet()) quiet_.add(trial.checks);
+    if (trial.quiet() && trial.lifetime == "permanent") quiet_permanent_.add(trial.checks);
+    const bool escaped = std::ranges::all_of(
+        trial.checks, [](const CheckRecord& check) { return check.latency < 0; });
+    if (escaped && escapes_.size() < kMostEscapesListed) escapes_.push_back(to_json(plan_, trial));
+  }
+
+  void write(OrderedJson& json) {
+    json.update({{"trials", trials_}, {"digest", hex(digest_)}, {"changed_nothing", unchanged_}});
+    for (const std::string& name : damage_names()) json["damage"][name] = damage_[name];
+    json["coverage"] = json["by_damage"] = OrderedJson::array();
+    for (std::size_t i = 0; i < plan_.run.checks.size(); ++i) {
+      const std::string& check = plan_.run.checks[i].name;
+      for (const std::string& site : site_names()) {
+        if (std::ranges::count(plan_.sites, site) > 0)
+          json["coverage"].push_back(
+              by_site_[{i, site}].to_json({{"check", check}, {"site", site}}));
+      }
+      for (const std::string& damage : damage_names()) {
+        json["by_damage"].push_back(
+            by_damage_[{i, damage}].to_json({{"check", check}, {"damage", damage}}));
+      }
+    }
+    for (const auto& [key, coverage] : {std::pair{"any_check", &all_},
+                                        {"harmful", &harmful_},
+                                        {"quiet", &quiet_},
+                                        {"quiet_permanent", &quiet_permanent_}}) {
+      json[key] = coverage->to_json(OrderedJson::object());
+    }
+    json["escapes"] = escapes_;
+  }
+
+ private:
+  const CampaignPlan& plan_;
+  std::int64_t trials_ = 0, unchanged_ = 0;
+  std::uint64_t digest_ = 0;
+  std::map<std::string, std::int64_t> damage_;
+  std::map<std::pair<std::size_t, std::string>, Coverage> by_site_, by_damage_;
+  Coverage all_, harmful_, quiet_, quiet_permanent_;
+  OrderedJson escapes_ = OrderedJson::array();
+};
+
+OrderedJson false_alarms_of(const CampaignPlan& plan, const Journal& journal) {
+  std::vector<CheckRecord> totals(plan.run.checks.size());
+  Step steps = 0;
+  journal.for_each(Unit::clean_run, [&](CampaignRecord&& run) {
+    steps += run.steps;
+    for (std::size_t i = 0; i < totals.size(); ++i) {
+      totals[i].alarms += run.checks[i].alarms;
+      totals[i].blamed_wrong += run.checks[i].blamed_wrong;
+    }
+  });
+  OrderedJson list = OrderedJson::array();
+  for (std::size_t i = 0; i < totals.size(); ++i) {
+    const Interval rate =
+        wilson_interval(static_cast<double>(totals[i].alarms), static_cast<double>(steps));
+    list.push_back({{"check", plan.run.checks[i].name},
+                    {"clean_steps", steps},
+                    {"alarms", totals[i].alarms},
+                    {"interval", {rate.low, rate.high}},
+                    {"blamed", totals[i].blamed_wrong}});
+  }
+  return list;
+}
+
+}  // namespace
+
+OrderedJson to_json(const CampaignPlan& plan, const CampaignRecord& trial) {
+  OrderedJson json{{"trial", trial.number}};
+  CampaignRecord::for_each_field(trial, [&]<class Value>(const char* name, const Value& value) {
+    if constexpr (std::is_same_v<Value, double>) {
+      json[name] = json_number(value);
+    } else {
+      json[name] = value;
+    }
+  });
+  for (const char* key : {"number", "steps"}) json.erase(key);
+  json["detected"] = OrderedJson::array();
+  for (std::size_t i = 0; i < trial.checks.size(); ++i) {
+    if (trial.checks[i].alarms == 0) continue;
+    OrderedJson& check =
+        json["detected"].emplace_back(OrderedJson{{"check", plan.run.checks[i].name}});
+    CampaignRecord::for_each_field_of(
+        trial.checks[i], [&](const char* name, std::int64_t value) { check[name] = value; });
+  }
+  json["device"] = trial.device;
+  return json;
+}
+
+OrderedJson summarize(const CampaignPlan& plan, const CampaignFacts& facts,
+                      const Journal& journal) {
+  OrderedJson json{{"device", facts.device},
+                   {"exact", facts.exact},
+                   {"ranks", plan.run.training.cluster.ranks()},
+                   {"parameters", plan.run.training.layout.parameter_count},
+                   {"horizon", plan.horizon},
+                   {"shard", {facts.shard.index, facts.shard.count}},
+                   {"trials_per_second", json_number(facts.trials_per_second)},
+                   {"checks", OrderedJson::array()},
+                   {"cost", OrderedJson::array()}};
+  for (std::size_t i = 0; i < plan.run.checks.size(); ++i) {
+    constexpr std::array kKinds{"exact", "bound", "statistical"};
+    const auto& [name, every, make, limit] = plan.run.checks[i];
+    json["checks"].push_back({{"check", name},
+                              {"every", every},
+                              {"threshold", limit.threshold},
+                              {"threshold_key", limit.key},
+                              {"kind", kKinds.at(static_cast<std::size_t>(limit.kind))}});
+    if (facts.costs.empty()) continue;
+    const auto [ratio, interval] = facts.costs[i];
+    json["cost"].push_back(
+        {{"check", name}, {"step_time_ratio", ratio}, {"interval", {interval.low, interval.high}}});
+  }
+  Tally tally(plan);
+  journal.for_each(Unit::trial, [&](CampaignRecord&& trial) { tally.add(trial); });
+  tally.write(json);
+  json["false_alarms"] = false_alarms_of(plan, journal);
+  json["repeats"] = {{"trials", facts.repeated_trials},
+                     {"on_other_hardware", facts.repeated_elsewhere}};
+  json["suspected_corruption"] = facts.suspected_corruption;
+  json["notes"] = facts.notes;
+  return json;
+}
+
+}  // namespace ringfault

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "ringfault/campaign/trials/campaign.hpp"
+#include "ringfault/core/store/campaign_file.hpp"
+
+namespace ringfault {
+
+// The JSON of `ringfault campaign`, from one pass over the journal.
+nlohmann::ordered_json summarize(const CampaignPlan& plan, const CampaignFacts& facts,
+                                 const Journal& journal);
+
+nlohmann::ordered_json to_json(const CampaignPlan& plan, const CampaignRecord& trial);
+
+void write_results(Hdf5Writer& file, const CampaignPlan& plan, const CampaignFacts& facts,
+                   const Journal& journal, const nlohmann::ordered_json& summary);
+
+// Puts the records of all shards of one campaign into the journal. One that is missing, there twice
+// or of another scenario is an InputError.
+CampaignFacts merge_shards(const std::vector<std::string>& paths, Journal& journal);
+
+}  // namespace ringfault

@@ -1,0 +1,104 @@
+#include <fmt/format.h>
+
+#include "ringfault/analysis/thresholds.hpp"
+#include "ringfault/cli/arguments.hpp"
+#include "ringfault/cli/campaign_report.hpp"
+#include "ringfault/cli/commands.hpp"
+#include "ringfault/cli/lines.hpp"
+#include "ringfault/core/json_number.hpp"
+
+namespace ringfault::cli {
+namespace {
+
+constexpr Arguments::Help kThresholdsHelp{
+    "thresholds", "RESULTS ",
+    "Sweeps a campaign's stored scores, without training. It chooses each check's threshold for a\n"
+    "budget of false alarms, and the cheapest set of checks for a wanted coverage.",
+    "  ringfault thresholds quick.h5\n"
+    "  ringfault thresholds standard.h5 --alarms-a-month 1 --gpus 16384 --step-time 5s --coverage "
+    "0.99\n"
+    "  ringfault thresholds standard.h5 --checks nonfinite,replay,fingerprint --json\n"};
+
+analysis::Budget budget_of(const Arguments& arguments) {
+  analysis::Budget budget;
+  budget.alarms_a_month =
+      arguments.number("alarms-a-month", {1e-9, 1e15}).value_or(budget.alarms_a_month);
+  budget.gpus = arguments.number("gpus", {1, 1e9}).value_or(budget.gpus);
+  budget.coverage = arguments.number("coverage", {0, 1}).value_or(budget.coverage);
+  budget.step_time =
+      parse_duration(arguments.text("step-time").value_or("1s")).value_or(Duration(0));
+  if (budget.step_time <= Duration(0))
+    arguments.fail("--step-time must be above 0 and have a unit, as in 2.5s");
+  if (const auto names = arguments.text("checks")) {
+    for (const std::string_view name : split(*names, ','))
+      budget.checks.push_back(lowercase(trimmed(name)));
+  }
+  return budget;
+}
+
+void print_thresholds(const nlohmann::ordered_json& json, const char* trials) {
+  print_line("budget",
+             fmt::format("{:g} false alarms a month on {} GPUs, at {} a step",
+                         json.at("alarms_a_month").get<double>(), with_commas(json.at("gpus")),
+                         format_duration(Duration(json.at("step_seconds").get<double>()))));
+  print_line(
+      "reported",
+      fmt::format("on the half of the {} and fault-free seeds that was not chosen on", trials));
+  const auto cost_of = [](const auto& cost) {
+    return cost.is_null() ? "not measured"
+                          : fmt::format("{:.1f}%", 100 * cost.template get<double>());
+  };
+  std::vector<std::vector<std::string>> rows{{"check", "threshold", "basis", "false alarms",
+                                              "detected (95% interval)", "latency", "cost"}};
+  for (const auto& check : json.at("checks")) {
+    rows.push_back({check.at("check"), check.at("threshold").dump(), check.at("basis"),
+                    fmt::format("{} in {}", with_commas(check.at("false_alarms")),
+                                with_commas(check.at("clean_steps"))),
+                    caught(check),
+                    check.at("median_latency").is_null()
+                        ? ""
+                        : fmt::format("{:g}", check.at("median_latency").get<double>()),
+                    cost_of(check.at("cost"))});
+  }
+  fmt::print("\n");
+  print_table(rows);
+  const auto& set = json.at("set");
+  fmt::print("\n");
+  print_line("set", set.at("checks").empty() ? "no check" : listed(set.at("checks")));
+  print_line("detects", caught(set));
+  print_line("quiet", caught(set.at("quiet")));
+  print_line("costs", cost_of(set.at("cost")) + ", as the sum of its checks' costs");
+  fmt::print("\n");
+  const std::string table = set.at("table");
+  for (const std::string_view line : split(table, '\n')) {
+    if (!line.empty()) fmt::print("{}\n", printable(line));
+  }
+}
+
+}  // namespace
+
+ExitStatus thresholds_command(const std::vector<std::string>& words) {
+  Arguments arguments(kThresholdsHelp);
+  arguments.add_option("alarms-a-month", "N", "false alarms that the job can bear (default: 1)");
+  arguments.add_option("gpus", "N", "of that job (default: 16384)");
+  arguments.add_option("step-time", "TIME", "of that job (default: 1s)");
+  arguments.add_option("coverage", "SHARE", "that the set of checks should reach (default: 0.99)");
+  arguments.add_option("checks", "A,B,C", "report this set, and not the cheapest");
+  arguments.add_switch("all-trials",
+                       "count every fault that changed a value, and not only the harmful");
+  if (!arguments.parse(words)) return ExitStatus::ran;
+  if (arguments.operands().size() != 1) arguments.fail("expected one results file");
+  const analysis::Budget budget = budget_of(arguments);
+  const bool all = arguments.has("all-trials");
+  const auto json = analyse_thresholds(
+      analysis::ScoredCampaign(CampaignFile(arguments.operands().front()), !all), budget);
+  print_notes(json.at("notes"));
+  if (arguments.has("json")) {
+    fmt::print("{}\n", dumped(json));
+  } else {
+    print_thresholds(json, all ? "trials" : "harmful or fatal trials");
+  }
+  return ExitStatus::ran;
+}
+
+}  // namespace ringfault::cli

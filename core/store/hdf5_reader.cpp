@@ -1,0 +1,150 @@
+#include "ringfault/core/store/hdf5_reader.hpp"
+
+#include <fmt/core.h>
+#include <hdf5.h>
+
+#include <array>
+
+#include "ringfault/core/error.hpp"
+#include "ringfault/core/file.hpp"
+
+namespace ringfault {
+namespace {
+
+constexpr hsize_t kMostValuesAtOnce = hsize_t{1} << 28U;
+
+// The calls for one dataset or attribute. It closes what they open.
+class Reading {
+ public:
+  Reading(const std::string& file, const std::string& item) : file_(file), item_(item) {}
+  Reading(const Reading&) = delete;
+  Reading& operator=(const Reading&) = delete;
+  ~Reading() {
+    for (auto id = open_.rbegin(); id != open_.rend(); ++id) H5Idec_ref(*id);
+  }
+
+  void require(bool holds) const {
+    if (!holds)
+      throw InputError(
+          fmt::format("{}: '{}' is missing, damaged or of another type", file_, item_));
+  }
+  hid_t own(hid_t id) {
+    require(id >= 0);
+    return open_.emplace_back(id);
+  }
+
+  template <class Value, class Read>
+  std::vector<Value> values(std::size_t count, const Read& read) {
+    std::vector<Value> result(count);
+    if constexpr (std::is_same_v<Value, std::string>) {
+      const hid_t type = own(H5Tcopy(H5T_C_S1));
+      require(H5Tset_size(type, H5T_VARIABLE) >= 0 && H5Tset_cset(type, H5T_CSET_UTF8) >= 0);
+      std::vector<char*> texts(count);
+      require(read(type, static_cast<void*>(texts.data())) >= 0);
+      for (std::size_t i = 0; i < count; ++i) {
+        if (texts[i] != nullptr) result[i] = texts[i];
+        H5free_memory(texts[i]);
+      }
+    } else {
+      require(read(std::is_same_v<Value, double> ? H5T_NATIVE_DOUBLE : H5T_NATIVE_INT64,
+                   result.data()) >= 0);
+    }
+    return result;
+  }
+
+  template <class Value>
+  Value attribute(hid_t file) {
+    const hid_t id = own(H5Aopen(file, item_.c_str(), H5P_DEFAULT));
+    require(H5Sget_simple_extent_npoints(own(H5Aget_space(id))) == 1);
+    return values<Value>(1, [&](hid_t type, void* into) { return H5Aread(id, type, into); })
+        .front();
+  }
+
+  // Rows, and values in a row.
+  std::array<hsize_t, 2> extent_of(hid_t space) const {
+    std::array<hsize_t, 2> extent{1, 1};
+    require(H5Sget_simple_extent_ndims(space) <= 2 &&
+            H5Sget_simple_extent_dims(space, extent.data(), nullptr) >= 0);
+    return extent;
+  }
+
+ private:
+  const std::string& file_;
+  const std::string& item_;
+  std::vector<hid_t> open_;
+};
+
+hid_t open_file(const std::filesystem::path& path) {
+  // For its message about a file that is not there.
+  File::open(path);
+  H5dont_atexit();
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+  const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+  H5Pset_file_locking(access, false, true);
+  const hid_t file = H5Fopen(path.c_str(), H5F_ACC_RDONLY, access);
+  H5Pclose(access);
+  if (file < 0) throw InputError(path.string() + ": is no HDF5 file, or is cut short");
+  return file;
+}
+
+}  // namespace
+
+Hdf5Reader::Hdf5Reader(const std::filesystem::path& path)
+    : name_(path.string()), file_(open_file(path)) {}
+
+Hdf5Reader::~Hdf5Reader() {
+  H5Fclose(file_);
+}
+
+std::string Hdf5Reader::text_attribute(const std::string& name) const {
+  return Reading(name_, name).attribute<std::string>(file_);
+}
+
+std::int64_t Hdf5Reader::integer_attribute(const std::string& name) const {
+  return Reading(name_, name).attribute<std::int64_t>(file_);
+}
+
+std::string Hdf5Reader::text(const std::string& dataset) const {
+  Reading(name_, dataset).require(rows(dataset) == 1);
+  return column<std::string>(dataset).at(0);
+}
+
+std::int64_t Hdf5Reader::rows(const std::string& dataset) const {
+  Reading reading(name_, dataset);
+  const hid_t id = reading.own(H5Dopen2(file_, dataset.c_str(), H5P_DEFAULT));
+  return static_cast<std::int64_t>(reading.extent_of(reading.own(H5Dget_space(id)))[0]);
+}
+
+template <class Value>
+std::vector<Value> Hdf5Reader::column(const std::string& dataset, std::int64_t first,
+                                      std::int64_t count) const {
+  Reading reading(name_, dataset);
+  const hid_t id = reading.own(H5Dopen2(file_, dataset.c_str(), H5P_DEFAULT));
+  const hid_t source = reading.own(H5Dget_space(id));
+  std::array<hsize_t, 2> extent = reading.extent_of(source);
+  const std::array<hsize_t, 2> start{static_cast<hsize_t>(first), 0};
+  if (count != kAllRows) {
+    reading.require(start[0] + count <= extent[0]);
+    extent[0] = count;
+  }
+  if (extent[0] == 0) return {};
+  reading.require(extent[1] <= kMostValuesAtOnce / extent[0]);
+  if (count != kAllRows) {
+    reading.require(H5Sselect_hyperslab(source, H5S_SELECT_SET, start.data(), nullptr,
+                                        extent.data(), nullptr) >= 0);
+  }
+  const hsize_t size = extent[0] * extent[1];
+  const hid_t target = reading.own(H5Screate_simple(1, &size, nullptr));
+  return reading.values<Value>(size, [&](hid_t type, void* into) {
+    return H5Dread(id, type, target, source, H5P_DEFAULT, into);
+  });
+}
+
+template std::vector<std::int64_t> Hdf5Reader::column(const std::string&, std::int64_t,
+                                                      std::int64_t) const;
+template std::vector<double> Hdf5Reader::column(const std::string&, std::int64_t,
+                                                std::int64_t) const;
+template std::vector<std::string> Hdf5Reader::column(const std::string&, std::int64_t,
+                                                     std::int64_t) const;
+
+}  // namespace ringfault
