@@ -17,6 +17,7 @@ test: configure
 	ctest --preset release -j $(JOBS)
 
 test-all: mpi test python
+	@scripts/install-packages browser
 	$(PYTHON) -m pytest
 
 sanitize: configure

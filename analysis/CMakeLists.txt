@@ -1,4 +1,6 @@
 ringfault_layer(analysis
   SOURCES check_set.cpp scored_campaign.cpp threshold_curve.cpp thresholds.cpp
+          report/campaign_section.cpp report/chart.cpp report/html.cpp report/report.cpp
+          report/run_section.cpp report/sim_section.cpp
   USES net store)
 target_link_libraries(ringfault_analysis PUBLIC nlohmann_json::nlohmann_json)

@@ -1,5 +1,5 @@
 ringfault_layer(cli
-  SOURCES arguments.cpp campaign_command.cpp campaign_report.cpp replay_command.cpp
+  SOURCES arguments.cpp campaign_command.cpp campaign_report.cpp replay_command.cpp report_command.cpp
           interrupt.cpp lines.cpp link_fec_command.cpp progress.cpp run_command.cpp
           selftest_command.cpp sim_command.cpp sim_report.cpp sweep.cpp thresholds_command.cpp
           timeline.cpp verdict.cpp

@@ -13,6 +13,7 @@ ExitStatus run_command(const std::vector<std::string>& words);
 ExitStatus campaign_command(const std::vector<std::string>& words);
 ExitStatus replay_command(const std::vector<std::string>& words);
 ExitStatus thresholds_command(const std::vector<std::string>& words);
+ExitStatus report_command(const std::vector<std::string>& words);
 ExitStatus sim_command(const std::vector<std::string>& words);
 ExitStatus link_fec_command(const std::vector<std::string>& words);
 ExitStatus selftest_command(const std::vector<std::string>& words);

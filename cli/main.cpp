@@ -26,6 +26,7 @@ constexpr std::array kCommands{
     Command{"replay", "one trial of a campaign again, bit for bit", replay_command},
     Command{"thresholds", "thresholds and the cheapest checks, from a campaign",
             thresholds_command},
+    Command{"report", "one self-contained page about results files", report_command},
     Command{"sim", "step time at scale, with bad links and checks", sim_command},
     Command{"link fec", "what FEC makes of a BER or a histogram", link_fec_command},
     Command{"selftest", "this machine's devices against the reference", selftest_command},

@@ -1,6 +1,9 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include <set>
+
+#include "ringfault/core/store/campaign_file.hpp"
 #include "support/launch.hpp"
 #include "support/runs.hpp"
 
@@ -68,6 +71,23 @@ TEST_F(Mpi, FaultsChecksAndSparesGiveWhatOneProcessGives) {
   for (const nlohmann::json& alarm : result.at("alarms")) checks.push_back(alarm.at("check"));
   EXPECT_THAT(checks, testing::ElementsAre("nonfinite", "replay", "fingerprint"));
   EXPECT_EQ(nlohmann::json::parse(spread.out).at("processes").size(), 12);
+}
+
+TEST_F(Mpi, ACampaignHasTheDigestOfOneProcess) {
+  std::vector<std::string> words{"campaign", "/dev/null", "--json"};
+  for (const std::string& change : tiny_model()) words.push_back("--set=" + change);
+  words.emplace_back("--set=campaign={trials=10, horizon=4, clean_steps=30, cost_steps=0}");
+  words.emplace_back("--set=checks={norm={}, fingerprint={every=2}}");
+  const nlohmann::json alone = nlohmann::json::parse(run_program(words).out);
+  words.push_back("--out=" + scratch_.path("r.h5"));
+  const Outcome spread = run_program(words, mpirun(3));
+  ASSERT_EQ(spread.status, 0) << spread.err;
+  EXPECT_EQ(nlohmann::json::parse(spread.out).at("digest"), alone.at("digest"));
+  std::set<std::string> devices;
+  CampaignFile(scratch_.path("r.h5")).for_each(kTrials, [&](CampaignRecord&& trial) {
+    devices.insert(trial.device);
+  });
+  EXPECT_EQ(devices.size(), 3);
 }
 
 TEST_F(Mpi, EndsWithTheStatusOfTheRun) {

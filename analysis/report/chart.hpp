@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace ringfault::analysis {
+
+enum class SeriesStyle : std::uint8_t { line, dots, both, upright };
+
+struct Chart {
+  struct Axis {
+    std::string title;
+    bool logarithmic = false;
+    // The axis reaches at least these.
+    std::vector<double> includes;
+  };
+  struct Point {
+    double x, y;
+  };
+  struct Series {
+    std::string name;
+    // An upright line stands at each x. Points that an axis cannot show are left out.
+    std::vector<Point> points;
+    SeriesStyle style = SeriesStyle::line;
+    // Series of one number have one colour in every chart; below 0, it is the series' place.
+    int colour = -1;
+  };
+
+  std::string svg() const;
+
+  Axis x, y;
+  std::vector<Series> series;
+};
+
+}  // namespace ringfault::analysis

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <string>
+#include <vector>
+
+#include "ringfault/core/store/hdf5_reader.hpp"
+
+namespace ringfault::analysis {
+
+// One results file's part of the page.
+struct Section {
+  // What it found, in plain sentences.
+  std::vector<std::string> answer;
+  // HTML.
+  std::string figures;
+};
+
+Section run_section(const Hdf5Reader& file, const nlohmann::ordered_json& summary);
+Section campaign_section(const Hdf5Reader& file, const nlohmann::ordered_json& summary);
+Section sim_section(const Hdf5Reader& file, const nlohmann::ordered_json& summary);
+
+struct Report {
+  // A file that is no results file is an InputError.
+  explicit Report(const std::vector<std::string>& paths);
+
+  // By file.
+  std::vector<std::vector<std::string>> answers;
+  std::string html;
+};
+
+}  // namespace ringfault::analysis

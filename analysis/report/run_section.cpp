@@ -1,0 +1,80 @@
+#include <fmt/core.h>
+
+#include <map>
+#include <set>
+
+#include "ringfault/analysis/report/chart.hpp"
+#include "ringfault/analysis/report/html.hpp"
+#include "ringfault/analysis/report/report.hpp"
+#include "ringfault/core/text.hpp"
+
+namespace ringfault::analysis {
+namespace {
+
+constexpr std::size_t kMostPointsDrawn = 2000, kMostEventsDrawn = 40;
+
+std::vector<std::string> run_answer(const nlohmann::ordered_json& summary) {
+  const std::map<std::string, std::string> meanings{
+      {"none", "the weights are bit for bit those of the fault-free run"},
+      {"benign", "the weights differ from the fault-free run's, and the held-out loss hardly does"},
+      {"harmful", "the held-out loss is higher than the fault-free run's"},
+      {"fatal", "the run stopped, or is not finite"}};
+  const std::string damage = summary.at("damage");
+  std::vector<std::string> answer{
+      fmt::format("After {} on {}, the damage is {}: {}.", counted(summary.at("steps"), "step"),
+                  summary.at("device").get<std::string>(), damage,
+                  meanings.contains(damage) ? meanings.at(damage) : "")};
+  if (summary.at("alarms").empty()) {
+    answer.emplace_back("No check raised an alarm.");
+    return answer;
+  }
+  const auto& first = summary.at("alarms").front();
+  const std::vector<int> nodes = first.at("nodes");
+  answer.push_back(
+      fmt::format("The first alarm came from {} in step {}, and blamed {}. The run had {}.",
+                  first.at("check").get<std::string>(), first.at("step").dump(),
+                  nodes.empty() ? "nobody" : numbered("node", nodes),
+                  counted(std::ssize(summary.at("recoveries")), "rollback")));
+  return answer;
+}
+
+Chart::Series events(const char* name, const nlohmann::ordered_json& list, const char* key,
+                     int colour) {
+  std::set<double> steps;
+  for (const auto& event : list) {
+    if (steps.size() < kMostEventsDrawn) steps.insert(event.at(key).get<double>());
+  }
+  Chart::Series series{name, {}, SeriesStyle::upright, colour};
+  for (const double step : steps) series.points.push_back({step, 0});
+  return series;
+}
+
+}  // namespace
+
+Section run_section(const Hdf5Reader& file, const nlohmann::ordered_json& summary) {
+  const auto steps = file.column<double>("steps/step");
+  const auto attempts = file.column<std::int64_t>("steps/attempt", 0, std::ssize(steps));
+  const auto losses = file.column<double>("steps/loss", 0, std::ssize(steps));
+  Chart chart{{"step"}, {"training loss"}};
+  const std::size_t stride = steps.size() / kMostPointsDrawn + 1;
+  for (std::size_t row = 0; row < steps.size(); row += stride) {
+    if (row == 0 || attempts[row] != attempts[row - stride]) {
+      const bool last = attempts[row] == attempts.back();
+      chart.series.push_back({last ? "loss" : (row == 0 ? "before a rollback" : ""),
+                              {},
+                              SeriesStyle::line,
+                              last ? 0 : 9});
+    }
+    chart.series.back().points.push_back({steps[row], losses[row]});
+  }
+  chart.series.push_back(events("fault begins", summary.at("faults"), "step", 10));
+  chart.series.push_back(events("alarm", summary.at("alarms"), "step", 4));
+  chart.series.push_back(events("resumed from", summary.at("recoveries"), "resumed_from", 2));
+  return {run_answer(summary),
+          figure("Timeline",
+                 fmt::format("Measured. Up to {} steps of each kind of event are marked.",
+                             kMostEventsDrawn),
+                 chart.svg())};
+}
+
+}  // namespace ringfault::analysis

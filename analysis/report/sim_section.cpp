@@ -1,0 +1,120 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "ringfault/analysis/report/chart.hpp"
+#include "ringfault/analysis/report/html.hpp"
+#include "ringfault/analysis/report/report.hpp"
+#include "ringfault/core/text.hpp"
+
+namespace ringfault::analysis {
+namespace {
+
+using SimPoint = nlohmann::ordered_json;
+
+std::string value_text(const SimPoint& value) {
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+std::string swept_text(const SimPoint& point, const std::string& except = "") {
+  std::vector<std::string> parts;
+  for (const auto& [key, value] : point.at("sweep").items()) {
+    if (key != except)
+      parts.push_back(except.empty() ? key + " = " + value_text(value) : value_text(value));
+  }
+  return listed(parts);
+}
+
+std::string slowdown_text(const SimPoint& point) {
+  const SimPoint& interval = point.at("slowdown_interval");
+  const bool has_width = !interval.is_null() && interval[0] != interval[1];
+  return percent(point.at("slowdown")) +
+         (has_width ? fmt::format(" ({} to {})", percent(interval[0]), percent(interval[1])) : "");
+}
+
+// Over the first swept key whose values are all numbers; a line for each value of the others.
+std::string scaling_curves(const SimPoint& points) {
+  std::string key;
+  for (const auto& item : points.front().at("sweep").items()) {
+    const auto is_number = [&](const SimPoint& point) {
+      return point.at("sweep").at(item.key()).is_number();
+    };
+    if (key.empty() && std::ranges::all_of(points, is_number)) key = item.key();
+  }
+  if (key.empty()) return "";
+  const auto x_of = [&](const SimPoint& point) { return point.at("sweep").at(key).get<double>(); };
+  const double least = x_of(*std::ranges::min_element(points, {}, x_of));
+  const Chart::Axis axis{
+      key, least > 0 && x_of(*std::ranges::max_element(points, {}, x_of)) > 20 * least};
+  const auto curve = [&](const char* title, const char* field, double factor) {
+    Chart chart{axis, {title, false, {0}}};
+    for (const SimPoint& point : points) {
+      const std::string name = swept_text(point, key);
+      auto series = std::ranges::find(chart.series, name, &Chart::Series::name);
+      if (series == chart.series.end())
+        series = chart.series.insert(series, {name, {}, SeriesStyle::both});
+      series->points.push_back({x_of(point), factor * point.at(field).get<double>()});
+      std::ranges::sort(series->points, {}, &Chart::Point::x);
+    }
+    return chart.svg();
+  };
+  return figure("Step time", "Simulated, with faults, jitter and checks.",
+                curve("mean step (s)", "mean_step_seconds", 1)) +
+         figure("Slowdown", "Simulated, against a step without faults, jitter or checks.",
+                curve("slowdown (%)", "slowdown", 100));
+}
+
+Section sweep_section(const SimPoint& points) {
+  std::vector<std::vector<Cell>> rows{
+      {{"point"}, {"ranks"}, {"engine"}, {"mean step"}, {"slowdown (95% interval)"}, {"notes"}}};
+  for (const SimPoint& point : points) {
+    rows.push_back({{swept_text(point)},
+                    {with_commas(point.at("ranks"))},
+                    {value_text(point.at("engine")) + (point.at("sampled") ? ", sampled" : "")},
+                    {fmt::format("{:.4g} s", point.at("mean_step_seconds").get<double>())},
+                    {slowdown_text(point)},
+                    {listed(point.at("notes"))}});
+  }
+  const auto [best, worst] = std::ranges::minmax_element(
+      points, {}, [](const SimPoint& point) { return point.at("slowdown").get<double>(); });
+  return {
+      {fmt::format("Over {}, the simulated slowdown goes from {}, at {}, to {}, at {}.",
+                   counted(std::ssize(points), "point"), slowdown_text(*best), swept_text(*best),
+                   slowdown_text(*worst), swept_text(*worst))},
+      scaling_curves(points) +
+          figure("All points", "Not modelled: " + listed(points.front().at("not_modelled")) + ".",
+                 table(rows, "words"))};
+}
+
+}  // namespace
+
+Section sim_section(const Hdf5Reader& file, const SimPoint& summary) {
+  if (summary.contains("points") && !summary.at("points").empty())
+    return sweep_section(summary.at("points"));
+  const auto steps = file.column<double>("steps/step");
+  const auto seconds = file.column<double>("steps/seconds", 0, std::ssize(steps));
+  // The slowest of each stretch, since the rare long step is what there is to see.
+  const std::ptrdiff_t stretch = std::ssize(steps) / 1000 + 1;
+  Chart chart{{"step"}, {"step time (s)", false, {0}}, {{}}};
+  for (std::ptrdiff_t first = 0; first < std::ssize(steps); first += stretch) {
+    chart.series[0].points.push_back(
+        {steps[first],
+         *std::max_element(seconds.begin() + first,
+                           seconds.begin() + std::min(first + stretch, std::ssize(steps)))});
+  }
+  Section section{
+      {fmt::format("On {} with the {} collective on {}, a simulated step takes {:.4g} s, which is "
+                   "a slowdown of {}.",
+                   counted(summary.at("ranks"), "rank"), value_text(summary.at("collective")),
+                   value_text(summary.at("fabric")), summary.at("mean_step_seconds").get<double>(),
+                   slowdown_text(summary))},
+      figure("Step times",
+             fmt::format("Simulated: the slowest in every {}. Not modelled: {}.",
+                         counted(stretch, "simulated step"), listed(summary.at("not_modelled"))),
+             chart.svg())};
+  for (const SimPoint& note : summary.at("notes"))
+    section.answer.push_back("Note: " + value_text(note) + ".");
+  return section;
+}
+
+}  // namespace ringfault::analysis

@@ -1,0 +1,48 @@
+#include <fmt/core.h>
+
+#include "ringfault/analysis/report/report.hpp"
+#include "ringfault/cli/arguments.hpp"
+#include "ringfault/cli/commands.hpp"
+#include "ringfault/core/json_number.hpp"
+#include "ringfault/core/text.hpp"
+
+namespace ringfault::cli {
+namespace {
+
+constexpr Arguments::Help kReportHelp{
+    "report", "RESULTS... -o FILE.html ",
+    "Writes one self-contained page about the results files of runs, campaigns and simulations.",
+    "  ringfault report quick.h5 -o quick.html\n"
+    "  ringfault report run.h5 standard.h5 sweep.h5 -o all.html\n"};
+
+}  // namespace
+
+ExitStatus report_command(const std::vector<std::string>& words) {
+  Arguments arguments(kReportHelp);
+  arguments.add_option("out,o", "FILE.html", "the page to write");
+  arguments.add_switch("force", "overwrite a page that exists");
+  if (!arguments.parse(words)) return ExitStatus::ran;
+  const auto path = arguments.text("out");
+  if (arguments.operands().empty() || !path)
+    arguments.fail("expected results files, and -o with the page to write");
+  for (const std::string& input : arguments.operands()) {
+    std::error_code ignored;
+    if (std::filesystem::equivalent(input, *path, ignored))
+      arguments.fail("-o names one of the results files");
+  }
+  OutputFile output(*path, arguments.overwrite());
+  const analysis::Report report(arguments.operands());
+  output.file().write(0, std::as_bytes(std::span(report.html)));
+  output.commit();
+  if (arguments.has("json")) {
+    fmt::print("{}\n", dumped({{"page", *path}, {"answers", report.answers}}));
+    return ExitStatus::ran;
+  }
+  for (const auto& answer : report.answers) {
+    for (const std::string& sentence : answer) fmt::print("{}\n", printable(sentence));
+  }
+  fmt::print("The page is {}\n", printable(*path));
+  return ExitStatus::ran;
+}
+
+}  // namespace ringfault::cli

@@ -1,0 +1,121 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import ringfault
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = ROOT / "build" / "ringfault"
+HOSTILE_NAME = "<img src=x onerror=alert(1)>.h5"
+
+
+def call(folder, *words, status=0):
+    done = subprocess.run([PROGRAM, *words], capture_output=True, text=True, cwd=folder)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("results")
+    small = ["model.width=16", "model.layers=1", "campaign.trials=96", "campaign.clean_steps=400"]
+    sets = [f"--set={change}" for change in small]
+    call(folder, "campaign", ROOT / "scenarios/campaigns/quick.toml", "--out=campaign.h5", *sets)
+    call(folder, "run", ROOT / "scenarios/bad-gpu.toml", f"--out={HOSTILE_NAME}", *sets[:2])
+    sweep = ["--sweep=cluster.nodes=8,64,4096", "--set=sim.engine=fast", "--out=sweep.h5"]
+    call(folder, "sim", ROOT / "scenarios/sim/checks-at-scale.toml", *sweep)
+    call(folder, "sim", ROOT / "scenarios/sim/failing-link.toml", "--out=sim.h5")
+    call(folder, "report", "campaign.h5", HOSTILE_NAME, "sweep.h5", "sim.h5", "-o", "page.html")
+    return folder
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.attributes, self.texts = [], set(), []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        self.attributes.update(name for name, _ in attrs)
+
+    def handle_data(self, data):
+        self.texts.append(data.strip())
+
+
+def test_the_page_opens_with_the_answer_and_needs_nothing_else(results):
+    html = (results / "page.html").read_text()
+    page = Page(html)
+    harmful = ringfault.read(results / "campaign.h5").summary["harmful"]
+    assert html.index(f"detected {harmful['detected']} of {harmful['trials']}") < html.index("<svg")
+    assert "replay in step 40, and blamed node 2" in html
+    assert HOSTILE_NAME in page.texts
+    assert not {"script", "img", "link"} & set(page.tags)
+    assert not {"src", "href", "onerror"} & page.attributes
+    assert not re.search(r'="[^"]*\b(nan|inf)\b', html)
+    assert page.tags.count("svg") == 7
+
+
+def test_chromium_draws_everything_inside_its_chart(results):
+    if shutil.which("chromium") is None:
+        pytest.skip("no chromium")
+    probe = """<script>
+      const inside = (a, b) => a.left >= b.left - 1 && a.right <= b.right + 1 &&
+                               a.top >= b.top - 1 && a.bottom <= b.bottom + 1;
+      document.title = JSON.stringify([...document.querySelectorAll("svg")].map(svg => {
+        const marks = [...svg.querySelectorAll("text, circle, line, polyline")]
+          .map(mark => mark.getBoundingClientRect()).filter(box => box.width + box.height > 0);
+        return [marks.length, marks.filter(b => !inside(b, svg.getBoundingClientRect())).length];
+      }));</script>"""
+    (results / "probe.html").write_text((results / "page.html").read_text() + probe)
+    flags = ["--headless", "--no-sandbox", f"--user-data-dir={results}/profile", "--dump-dom"]
+    flags += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    done = subprocess.run(
+        ["chromium", *flags, results / "probe.html"], capture_output=True, text=True, timeout=120
+    )
+    charts = json.loads(re.search("<title>(.*?)</title>", done.stdout)[1])
+    assert len(charts) == 7
+    assert all(marks > 15 and outside == 0 for marks, outside in charts), charts
+
+
+def test_a_report_loses_nothing(results):
+    assert "--force" in call(results, "report", "sim.h5", "-o", "page.html", status=2).stderr
+    call(results, "report", "sim.h5", "-o", "sim.h5", "--force", status=2)
+    (results / "cut.h5").write_bytes((results / "campaign.h5").read_bytes()[:9000])
+    assert "cut.h5" in call(results, "report", "cut.h5", "-o", "new.html", status=2).stderr
+    assert not list(results.glob("new.html*"))
+    with pytest.raises(ValueError, match=r"cut\.h5"):
+        ringfault.read(results / "cut.h5")
+
+
+def test_the_tables_give_the_summary_again(results):
+    campaign = ringfault.read(results / "campaign.h5")
+    changed = campaign["trials"].query("changed > 0")
+    counts = campaign["detections"].merge(changed).groupby(["check", "site"]).detected.sum()
+    assert counts.to_dict() == campaign["coverage"].set_index(["check", "site"]).detected.to_dict()
+    assert changed.harmed.sum() == campaign.summary["harmful"]["trials"] > 0
+    replays = campaign["clean_scores"].query("check == 'replay'")
+    assert len(replays) == 40
+    assert (replays.step % 10 == 0).all()
+    assert ringfault.read(results / "sweep.h5")["points"].ranks.tolist() == [64, 512, 32768]
+    steps = ringfault.read(results / HOSTILE_NAME)["steps"]
+    assert steps[steps["score.replay"] > 0].step.tolist() == [40]
+
+
+def test_csv_export(results, tmp_path):
+    command = [sys.executable, "-m", "ringfault", results / "campaign.h5", tmp_path]
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "python")}
+    subprocess.run(command, check=True, env=environment, capture_output=True)
+    assert len(pd.read_csv(tmp_path / "trials.csv")) == 96
+    assert subprocess.run(command, env=environment, capture_output=True).returncode == 2
+    table = pd.DataFrame({"text": ["=1+1", "plain"], "number": [-1, 2]})
+    ringfault.Results("run", {}, {"t": table}).to_csv(tmp_path)
+    assert (tmp_path / "t.csv").read_text() == "text,number\n'=1+1,-1\nplain,2\n"
