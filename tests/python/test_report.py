@@ -86,9 +86,20 @@ def test_chromium_draws_everything_inside_its_chart(results):
     assert all(marks > 15 and outside == 0 for marks, outside in charts), charts
 
 
+def test_the_matrix_has_each_count_in_its_place(results):
+    html = (results / "page.html").read_text()
+    matrix = re.search("What each check detects.*?</table>", html, re.DOTALL)[0]
+    shown = [(int(hits), int(trials)) for hits, trials in re.findall(r"(\d+) of (\d+) \(", matrix)]
+    coverage = ringfault.read(results / "campaign.h5")["coverage"].query("trials > 0")
+    assert shown == list(zip(coverage.detected, coverage.trials, strict=True))
+    assert len(set(shown)) > 4
+
+
 def test_a_report_loses_nothing(results):
+    before = {name: (results / name).read_bytes() for name in ("page.html", "sim.h5")}
     assert "--force" in call(results, "report", "sim.h5", "-o", "page.html", status=2).stderr
     call(results, "report", "sim.h5", "-o", "sim.h5", "--force", status=2)
+    assert before == {name: (results / name).read_bytes() for name in before}
     (results / "cut.h5").write_bytes((results / "campaign.h5").read_bytes()[:9000])
     assert "cut.h5" in call(results, "report", "cut.h5", "-o", "new.html", status=2).stderr
     assert not list(results.glob("new.html*"))
