@@ -1,4 +1,4 @@
-ringfault_layer(campaign
+ringfault_layer(campaign COLD
   SOURCES damage.cpp expect.cpp job.cpp run.cpp run_file.cpp run_json.cpp run_plan.cpp
           run_result.cpp whereabouts.cpp
           trials/baseline.cpp trials/campaign.cpp trials/campaign_plan.cpp trials/check_cost.cpp

@@ -1,4 +1,4 @@
-ringfault_layer(cli
+ringfault_layer(cli COLD
   SOURCES arguments.cpp campaign_command.cpp campaign_report.cpp replay_command.cpp report_command.cpp
           interrupt.cpp lines.cpp link_fec_command.cpp progress.cpp run_command.cpp
           selftest_command.cpp sim_command.cpp sim_report.cpp sweep.cpp thresholds_command.cpp
