@@ -56,11 +56,13 @@ void Job::find_places(const TrainingPlan& plan) {
   backend_->use_only(static_cast<int>(piece));
   const std::vector<std::string> hardware = group_->gather_texts(pieces[piece]);
 
+  const std::vector<std::string> names = group_->gather_texts(node_name());
+
   whereabouts_.transport = group_->description();
   replicas_in_memory_ = 0;
   for (int process = 0; process < group_->size(); ++process) {
     whereabouts_.processes.push_back(
-        {plan.cluster.first_gpu_of(process), hosts[process], hardware[process]});
+        {plan.cluster.first_gpu_of(process), hosts[process], hardware[process], names[process]});
     replicas_in_memory_ += hosts[process] == host && hardware[process] == pieces[piece] ? 1 : 0;
   }
   if (const auto doubt = doubt_about(whereabouts_.processes)) whereabouts_.notes.push_back(*doubt);

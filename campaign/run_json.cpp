@@ -96,7 +96,8 @@ Json json_of_place(const ProcessPlace& place) {
   return {{"node", place.gpu.node},
           {"local_index", place.gpu.local_index},
           {"host", place.host},
-          {"hardware", place.hardware}};
+          {"hardware", place.hardware},
+          {"node_name", place.node_name}};
 }
 
 Json json_of_port(const Port& port) {

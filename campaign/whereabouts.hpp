@@ -14,6 +14,8 @@ struct ProcessPlace {
   std::string host;
   // With the GPU's UUID, if it is one.
   std::string hardware;
+  // See node_name().
+  std::string node_name;
 };
 
 struct NcclInUse {

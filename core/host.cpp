@@ -76,6 +76,13 @@ std::string host_name() {
   return name.data();
 }
 
+std::string node_name() {
+  for (const char* variable : {"RINGFAULT_NODE_NAME", "SLURMD_NODENAME"}) {
+    if (const auto name = environment(variable)) return *name;
+  }
+  return environment("KUBERNETES_SERVICE_HOST") ? "" : host_name();
+}
+
 std::optional<std::string> environment(const char* name) {
   const char* value = std::getenv(name);
   if (value == nullptr || *value == '\0') return std::nullopt;

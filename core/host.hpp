@@ -15,6 +15,10 @@ std::int64_t usable_memory();
 
 std::string host_name();
 
+// The machine as its scheduler knows it: RINGFAULT_NODE_NAME, else Slurm's name, else the host's.
+// Empty in a Kubernetes pod without the first, since a pod's host name is not its node's.
+std::string node_name();
+
 // Nothing if the variable is unset or empty.
 std::optional<std::string> environment(const char* name);
 
