@@ -16,6 +16,9 @@ ScoredCampaign::ScoredCampaign(const CampaignFile& file, bool only_harmful) : na
   try {
     const nlohmann::json summary = nlohmann::json::parse(file.summary());
     ranks = summary.at("ranks");
+    caveats = summary.at("notes");
+    for (const nlohmann::json& finding : summary.at("suspected_corruption"))
+      caveats.push_back("real corruption is suspected: " + finding.get<std::string>());
     for (std::size_t i = 0; i < file.checks().size(); ++i) {
       const nlohmann::json& check = summary.at("checks").at(i);
       checks.push_back({file.checks()[i], check.at("every"), check.at("kind"),
@@ -28,6 +31,7 @@ ScoredCampaign::ScoredCampaign(const CampaignFile& file, bool only_harmful) : na
     throw InputError(fmt::format("{}: its summary is damaged: {}", name, error.what()));
   }
   Document scenario = Document::parse(file.scenario(), name);
+  with_recovery = scenario.root().table("recovery").boolean("enabled", false);
   for (StoredCheck& check : checks) {
     check.settings = scenario.root()
                          .table("checks")
@@ -68,6 +72,15 @@ std::optional<Step> ScoredCampaign::latency(const CampaignRecord& trial, std::si
       return since;
   }
   return std::nullopt;
+}
+
+bool ScoredCampaign::confirms(const CampaignRecord& trial, std::size_t check,
+                              double threshold) const {
+  if (checks[check].kind != "statistical" || checks[check].threshold_key == "tolerance")
+    return latency(trial, check, threshold).has_value();
+  const CheckRecord& record = trial.checks[check];
+  return record.confirmed_latency >= 0 && record.confirmed_latency < trial.steps &&
+         record.scores[record.confirmed_latency] > threshold;
 }
 
 }  // namespace ringfault::analysis

@@ -37,8 +37,15 @@ struct ScoredCampaign {
   std::optional<Step> latency(const CampaignRecord& trial, std::size_t check,
                               double threshold) const;
 
+  // Whether some such alarm is known not to be cleared. Only the first of those at the campaign's
+  // own threshold is on record, so for a check that clears alarms this errs low.
+  bool confirms(const CampaignRecord& trial, std::size_t check, double threshold) const;
+
   std::string name;
   int ranks = 0;
+  bool with_recovery = false;
+  // On what its figures do not cover.
+  std::vector<std::string> caveats;
   std::vector<StoredCheck> checks;
   CampaignRecord baseline;
   // By half.

@@ -74,14 +74,14 @@ ThresholdChoice choose_threshold(const StoredCheck& check, double alarms_per_ste
   using enum ThresholdChoice::Basis;
   const std::vector<double>& scores = check.clean_scores[kChoosing];
   if (check.kind == "exact") return {0, guaranteed};
-  const bool bounded = check.kind == "bound";
-  if (scores.size() < kFewestScores)
-    return bounded ? ThresholdChoice{1, guaranteed} : ThresholdChoice{check.threshold, unchanged};
-  const ThresholdChoice choice =
-      threshold_for(scores, alarms_per_step * static_cast<double>(check.every));
-  // A guarantee is worth more than a lower threshold that is only extrapolated.
-  if (bounded && (choice.basis == extrapolated || choice.threshold >= 1)) return {1, guaranteed};
-  return choice;
+  // These blame without a second opinion, so nothing below the bound is safe.
+  if (check.kind == "bound") return {1, guaranteed};
+  // Scores that hardly vary say nothing of a tail.
+  if (scores.size() < kFewestScores ||
+      scores[scores.size() - kFewestScores / 10] == scores.back() ||
+      scores[scores.size() - kFewestScores / 10] == 0)
+    return {check.threshold, unchanged};
+  return threshold_for(scores, alarms_per_step * static_cast<double>(check.every));
 }
 
 }  // namespace ringfault::analysis

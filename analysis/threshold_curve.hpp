@@ -29,7 +29,7 @@ struct ThresholdChoice {
     measured,
     // From the tail of the fault-free scores.
     extrapolated,
-    // There are too few fault-free scores, so it is the campaign's own.
+    // The fault-free scores are too few or all alike, so it is the campaign's own.
     unchanged,
   };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "ringfault/analysis/check_set.hpp"
 #include "ringfault/analysis/threshold_curve.hpp"
@@ -49,7 +50,7 @@ double rounded_up(double threshold, const StoredCheck& check) {
 class Analysis {
  public:
   Analysis(const ScoredCampaign& campaign, const Budget& budget)
-      : campaign_(campaign), budget_(budget) {
+      : campaign_(campaign), budget_(budget), notes_(campaign.caveats) {
     // A job's false alarms grow with its ranks, and the checks that can have any share the budget.
     const auto sharers = std::ranges::count(campaign.checks, "statistical", &StoredCheck::kind);
     const double steps_a_month = std::chrono::days(30) / budget.step_time;
@@ -84,6 +85,10 @@ class Analysis {
               {"basis", kBases.at(static_cast<std::size_t>(choice.basis))},
               {"beyond_data", choice.beyond_data}};
     json.update(json_of_point(CurvePoint::of(campaign_, index, choice.threshold, kReporting)));
+    json["confirmed"] =
+        std::ranges::count_if(campaign_.trials[kReporting], [&](const CampaignRecord& trial) {
+          return campaign_.confirms(trial, index, choice.threshold);
+        });
     for (const CurvePoint& point : curve_of(campaign_, index))
       json["curve"].push_back(json_of_point(point));
     if (choice.basis == ThresholdChoice::Basis::extrapolated) {
@@ -92,9 +97,9 @@ class Analysis {
                       "fault-free steps that it was chosen on",
                       check.name, 1 / choice.beyond_data));
     } else if (choice.basis == ThresholdChoice::Basis::unchanged) {
-      notes_.push_back(
-          check.name +
-          " has too few fault-free scores to choose by, and keeps the campaign's threshold");
+      notes_.push_back(check.name +
+                       " has too few different fault-free scores to choose by, and keeps the "
+                       "campaign's threshold");
     }
     if (is_noisy(index))
       notes_.push_back(check.name +
@@ -116,6 +121,13 @@ class Analysis {
     return set;
   }
 
+  CheckSet confirmers_of(const CampaignRecord& trial) const {
+    CheckSet set = 0;
+    for (std::size_t i = 0; i < choices_.size(); ++i)
+      set |= campaign_.confirms(trial, i, choices_[i].threshold) ? CheckSet{1} << i : 0;
+    return set;
+  }
+
   CheckSet cheapest() {
     CheckSet usable = 0;
     std::vector<double> costs;
@@ -127,7 +139,7 @@ class Analysis {
       notes_.emplace_back("no costs were measured, so the set is the smallest");
     std::vector<CheckSet> trials;
     for (const CampaignRecord& trial : campaign_.trials[kChoosing])
-      trials.push_back(detectors_of(trial) & usable);
+      trials.push_back(confirmers_of(trial) & usable);
     const auto found = std::ranges::count_if(trials, [](CheckSet set) { return set != 0; });
     if (static_cast<double>(found) < budget_.coverage * static_cast<double>(trials.size()) - 1e-9) {
       notes_.push_back(fmt::format(
@@ -148,35 +160,71 @@ class Analysis {
     return set;
   }
 
+  Json coverage_of(CheckSet set, std::initializer_list<Half> halves) const {
+    const auto among = [&](bool (*wanted)(const CampaignRecord&)) {
+      std::int64_t trials = 0, detected = 0, confirmed = 0;
+      for (const Half half : halves) {
+        for (const CampaignRecord& trial : campaign_.trials[half]) {
+          if (!wanted(trial)) continue;
+          ++trials;
+          detected += (detectors_of(trial) & set) != 0 ? 1 : 0;
+          confirmed += (confirmers_of(trial) & set) != 0 ? 1 : 0;
+        }
+      }
+      return Json{{"trials", trials},
+                  {"detected", detected},
+                  {"interval", rate_of(detected, trials)},
+                  {"confirmed", confirmed},
+                  {"confirmed_interval", rate_of(confirmed, trials)}};
+    };
+    Json json = among([](const CampaignRecord& /*trial*/) { return true; });
+    json["quiet"] = among([](const CampaignRecord& trial) { return trial.quiet(); });
+    json["quiet_permanent"] = among(
+        [](const CampaignRecord& trial) { return trial.quiet() && trial.lifetime == "permanent"; });
+    return json;
+  }
+
+  Json escapes_from(CheckSet set) const {
+    constexpr std::size_t kMostListed = 100;
+    std::map<std::int64_t, const CampaignRecord*> by_number;
+    for (const std::vector<CampaignRecord>& half : campaign_.trials) {
+      for (const CampaignRecord& trial : half) {
+        if ((confirmers_of(trial) & set) == 0) by_number[trial.number] = &trial;
+      }
+    }
+    Json list = Json::array();
+    for (const auto& [number, trial] : by_number) {
+      if (list.size() < kMostListed)
+        list.push_back({{"trial", number},
+                        {"fault", trial->fault},
+                        {"damage", trial->damage},
+                        {"loss_ratio", json_number(trial->loss_ratio)}});
+    }
+    return list;
+  }
+
   Json json_of_set(CheckSet set) const {
     Json json{{"checks", Json::array()}, {"wanted_coverage", budget_.coverage}};
     std::string table = "[checks]\n";
     double cost = 0;
+    std::int64_t false_alarms = 0;
     for (std::size_t i = 0; i < choices_.size(); ++i) {
       if ((set >> i & 1U) == 0) continue;
       const StoredCheck& check = campaign_.checks[i];
       json["checks"].push_back(check.name);
       cost += check.cost.value_or(0);
+      false_alarms += CurvePoint::of(campaign_, i, choices_[i].threshold, kReporting).false_alarms;
       table += fmt::format("{} = {{ every = {}{}{} }}\n", check.name, check.every,
                            check.kind == "exact" ? ""
                                                  : fmt::format(", {} = {}", check.threshold_key,
                                                                choices_[i].threshold),
                            check.settings);
     }
-    const auto coverage_of = [&](const auto& wanted) {
-      std::int64_t trials = 0;
-      std::int64_t detected = 0;
-      for (const CampaignRecord& trial : campaign_.trials[kReporting]) {
-        trials += wanted(trial) ? 1 : 0;
-        detected += wanted(trial) && (detectors_of(trial) & set) != 0 ? 1 : 0;
-      }
-      return Json{
-          {"trials", trials}, {"detected", detected}, {"interval", rate_of(detected, trials)}};
-    };
-    json.update(coverage_of([](const CampaignRecord& /*trial*/) { return true; }));
-    json["quiet"] = coverage_of([](const CampaignRecord& trial) { return trial.quiet(); });
-    json["quiet_permanent"] = coverage_of(
-        [](const CampaignRecord& trial) { return trial.quiet() && trial.lifetime == "permanent"; });
+    json.update(coverage_of(set, {kReporting}));
+    json["all_trials"] = coverage_of(set, {kChoosing, kReporting});
+    json["all_trials"]["escapes"] = escapes_from(set);
+    json.update(
+        {{"false_alarms", false_alarms}, {"clean_steps", campaign_.clean_steps[kReporting]}});
     json.update({{"cost", campaign_.checks.front().cost ? Json(cost) : Json()}, {"table", table}});
     return json;
   }
@@ -194,6 +242,11 @@ Json analyse_thresholds(const ScoredCampaign& campaign, const Budget& budget) {
   if (campaign.checks.empty() || campaign.checks.size() > kMostChecksInSet) {
     throw InputError(fmt::format("{}: has {}, and from 1 to {} are needed", campaign.name,
                                  counted(std::ssize(campaign.checks), "check"), kMostChecksInSet));
+  }
+  if (campaign.with_recovery) {
+    throw InputError(campaign.name +
+                     ": was run with recovery on, where the first alarm hides a fault from the "
+                     "other checks; run it with recovery off");
   }
   if (campaign.trials[kChoosing].empty() || campaign.trials[kReporting].empty()) {
     throw InputError(campaign.name +

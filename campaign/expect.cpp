@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 
 #include "ringfault/detect/check_table.hpp"
@@ -15,9 +16,13 @@ std::string as_set(const Numbers& numbers) {
                      fmt::join(std::set<std::int64_t>(numbers.begin(), numbers.end()), ", "));
 }
 
-// Without an alarm there is no check, no step and no blame.
+// A cleared one counts only if there is no other. Without an alarm there is no check, no step and
+// no blame.
 Alarm first_alarm(const RunResult& result) {
-  return result.alarms.empty() ? Alarm{.check = "none"} : result.alarms.front();
+  if (result.alarms.empty()) return {.check = "none"};
+  const auto standing = std::ranges::find_if(
+      result.alarms, [](const Alarm& alarm) { return !alarm.finding.cleared; });
+  return standing != result.alarms.end() ? *standing : result.alarms.front();
 }
 
 }  // namespace
@@ -40,7 +45,7 @@ Expect::Expect(const Table& root, ClusterShape cluster) {
 
   claim("detected_by", one_of(checks), [](const RunResult& run) { return first_alarm(run).check; });
   claim("detected_at", step, [](const RunResult& run) {
-    return run.alarms.empty() ? "no alarm" : std::to_string(run.alarms.front().step);
+    return run.alarms.empty() ? "no alarm" : std::to_string(first_alarm(run).step);
   });
   claim("blamed_nodes", numbers_below(cluster.nodes + cluster.spare_nodes),
         [](const RunResult& run) { return as_set(first_alarm(run).nodes); });
@@ -49,6 +54,10 @@ Expect::Expect(const Table& root, ClusterShape cluster) {
   claim("resumed_from", step, [](const RunResult& run) {
     return run.recoveries.empty() ? "no rollback"
                                   : std::to_string(run.recoveries.front().resumed_from);
+  });
+  claim("first_corrupted_step", step, [](const RunResult& run) {
+    const auto walk = run.recoveries.empty() ? std::nullopt : run.recoveries.front().walk;
+    return walk && walk->first_corrupted ? std::to_string(*walk->first_corrupted) : "none found";
   });
   claim("damage", one_of(damage_names()), [](const RunResult& run) { return name_of(run.damage); });
 }

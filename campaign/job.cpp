@@ -144,8 +144,23 @@ std::string Job::obstacle_to_nccl(RingOptions::Carrier carrier) {
 }
 
 void Job::on_step(const StepRecord& record) {
-  if (record.rollback == nullptr || !placement_) return;
-  for (const Node node : record.rollback->nodes) placement_->replace(node);
+  if (record.rollback != nullptr && placement_) record.rollback->apply_to(*placement_);
+}
+
+void Job::on_resume(const RunResult& so_far) {
+  for (const Rollback& rollback : so_far.recoveries) on_step({.rollback = &rollback});
+}
+
+std::vector<std::string> Job::machines() const {
+  std::vector<ProcessPlace> places = whereabouts_.processes;
+  if (places.empty())
+    places.push_back({{}, host_name(), listed(backend_->hardware()), node_name()});
+  std::vector<std::string> names;
+  for (const ProcessPlace& place : places) {
+    const std::string& node = place.node_name.empty() ? place.host : place.node_name;
+    names.push_back(backend_->name() == "cuda" ? place.hardware : node);
+  }
+  return names;
 }
 
 std::string Job::describe(int process) const {

@@ -23,6 +23,9 @@ class Job final : public RunObserver {
   // Called during long waits for other processes, which it may end by throwing.
   void while_waiting(std::function<void()> action);
   void on_step(const StepRecord& record) override;
+  void on_resume(const RunResult& so_far) override;
+  // For RunOptions::machines: a GPU's UUID, or else the node's name.
+  std::vector<std::string> machines() const;
   // After the run, to complete whereabouts(). Every process calls it.
   void take_stock();
   // After the results are written. Every process calls it.

@@ -15,6 +15,12 @@ struct RunOptions {
   // Rank 0's final weights go to `weights_file`, which only the leading process has.
   bool save_weights = false;
   const File* weights_file = nullptr;
+  // Goes on from what the checkpoint folder holds.
+  bool resume = false;
+  // By process: what tells its machine from others, also after a restart.
+  std::vector<std::string> machines;
+  // Lets a resumed run use machines that were blamed.
+  bool trust_nodes = false;
 };
 
 // Trains with the plan's faults, checks and recovery, and judges the end against the fault-free

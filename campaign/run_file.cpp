@@ -1,9 +1,10 @@
 #include "ringfault/campaign/run_file.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <limits>
 
+#include "ringfault/campaign/resume/run_identity.hpp"
 #include "ringfault/campaign/run_json.hpp"
 #include "ringfault/core/text.hpp"
 
@@ -13,6 +14,11 @@ namespace {
 constexpr std::int64_t kResultsVersion = 1;
 constexpr std::size_t kBufferedSteps = 1024;
 constexpr double kAbsent = std::numeric_limits<double>::quiet_NaN();
+
+// A step's row has these, then a value for each rank of the next two, then each check's score.
+constexpr std::array kIntegerSeries{"steps/step", "steps/attempt", "steps/completed"};
+constexpr std::array kRealSeries{"steps/seconds", "steps/learning_rate", "steps/loss"};
+constexpr std::array kSeriesByRank{"steps/rank_loss", "steps/grad_norm"};
 
 // Writes one field of all rows as a dataset of a group.
 template <class Row>
@@ -49,24 +55,58 @@ RunFile::RunFile(const std::filesystem::path& path, Overwrite overwrite, const R
   writer_.attribute("kind", "run");
   writer_.attribute("ringfault_version", RINGFAULT_VERSION);
   writer_.text("scenario", plan.resolved_scenario);
+  if (!plan.training.checkpoints.folder) return;
+  const RunIdentity identity = RunIdentity::of(plan);
+  std::string label = fmt::format("{} {}", identity.training, identity.faults);
+  for (const CheckPlan& check : plan.checks) label += check.name;
+  journal_.emplace(path.string() + ".journal", label,
+                   kIntegerSeries.size() + kRealSeries.size() +
+                       kSeriesByRank.size() * plan.training.cluster.ranks() + plan.checks.size());
+}
+
+std::vector<double> RunFile::row_of(const StepRecord& record) const {
+  std::vector<double> row{static_cast<double>(record.step),
+                          static_cast<double>(record.attempt),
+                          record.completed ? 1.0 : 0.0,
+                          record.seconds,
+                          record.learning_rate,
+                          record.completed ? record.loss() : kAbsent};
+  for (const bool norm : {false, true}) {
+    const std::size_t end = row.size() + plan_.training.cluster.ranks();
+    for (const Readings& rank : record.readings)
+      row.push_back(norm ? rank.gradient.norm() : rank.loss);
+    row.resize(end, kAbsent);
+  }
+  for (const std::optional<double>& score : record.scores) row.push_back(score.value_or(kAbsent));
+  return row;
+}
+
+void RunFile::before_checkpoint(const StepRecord& record) {
+  if (journal_) journal_->secure(row_of(record));
 }
 
 void RunFile::on_step(const StepRecord& record) {
-  integers_["steps/step"].push_back(record.step);
-  integers_["steps/attempt"].push_back(record.attempt);
-  integers_["steps/completed"].push_back(record.completed ? 1 : 0);
-  reals_["steps/seconds"].push_back(record.seconds);
-  reals_["steps/learning_rate"].push_back(record.learning_rate);
-  reals_["steps/loss"].push_back(record.completed ? record.loss() : kAbsent);
-  std::vector<double>& losses = reals_by_rank_["steps/rank_loss"];
-  std::vector<double>& norms = reals_by_rank_["steps/grad_norm"];
-  for (Rank rank = 0; rank < plan_.training.cluster.ranks(); ++rank) {
-    losses.push_back(record.completed ? record.readings[rank].loss : kAbsent);
-    norms.push_back(record.completed ? record.readings[rank].gradient.norm() : kAbsent);
+  const std::vector<double> row = row_of(record);
+  if (journal_) journal_->add(row);
+  add_row(row);
+}
+
+void RunFile::on_resume(const RunResult& so_far) {
+  const auto add = [&](std::span<const double> row) { add_row(row); };
+  has_all_steps_ =
+      journal_ && journal_->go_on_after(so_far.steps_run, add) && so_far.steps_run >= so_far.steps;
+}
+
+void RunFile::add_row(std::span<const double> row) {
+  auto next = row.begin();
+  for (const char* name : kIntegerSeries)
+    integers_[name].push_back(static_cast<std::int64_t>(*next++));
+  for (const char* name : kRealSeries) reals_[name].push_back(*next++);
+  for (const char* name : kSeriesByRank) {
+    for (Rank rank = 0; rank < plan_.training.cluster.ranks(); ++rank)
+      reals_by_rank_[name].push_back(*next++);
   }
-  for (std::size_t i = 0; i < plan_.checks.size(); ++i) {
-    reals_["scores/" + plan_.checks[i].name].push_back(record.scores[i].value_or(kAbsent));
-  }
+  for (const CheckPlan& check : plan_.checks) reals_["scores/" + check.name].push_back(*next++);
   if (integers_["steps/step"].size() == kBufferedSteps) flush_series();
 }
 
@@ -101,6 +141,7 @@ void RunFile::write_alarms_and_recoveries(const RunResult& result) {
   Columns alarms(writer_, "alarms", result.alarms);
   alarms.add<std::int64_t>("step", &Alarm::step);
   alarms.add<std::string>("check", &Alarm::check);
+  alarms.add<std::int64_t>("cleared", [](const auto& row) { return row.finding.cleared ? 1 : 0; });
   alarms.add<std::string>("ranks", [](const auto& row) { return joined(row.finding.blame.ranks); });
   alarms.add<std::string>("nodes", [](const auto& row) { return joined(row.nodes); });
 
@@ -119,6 +160,7 @@ void RunFile::commit(const RunResult& result) {
   writer_.attribute("fingerprint", hex(result.final_state.fingerprint));
   writer_.text("summary", to_json(plan_, result));
   writer_.commit();
+  if (journal_) journal_->remove();
 }
 
 }  // namespace ringfault

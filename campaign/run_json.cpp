@@ -70,19 +70,41 @@ Json json_of_alarm(const Alarm& alarm) {
           {"reason", alarm.finding.blame.reason}};
 }
 
+Json json_of_walk(const WalkBack& walk) {
+  constexpr std::array kEnds{"clean_intervals", "start", "retention"};
+  return {{"reached", walk.reached},
+          {"end", kEnds.at(static_cast<std::size_t>(walk.end))},
+          {"steps_replayed", walk.steps_replayed},
+          {"ranks", walk.ranks}};
+}
+
 Json json_of_rollback(const Rollback& rollback) {
+  const std::optional<WalkBack>& walk = rollback.walk;
   return {{"step", rollback.step},
           {"nodes", rollback.nodes},
           {"resumed_from", rollback.resumed_from},
           {"spares", rollback.spares},
-          {"suspect_from", rollback.suspect_from}};
+          {"suspect_from", rollback.suspect_from},
+          {"first_corrupted_step",
+           walk && walk->first_corrupted ? Json(*walk->first_corrupted) : Json()},
+          {"remaining_risk", walk ? Json(walk->risk) : Json()},
+          {"walk", walk ? json_of_walk(*walk) : Json()},
+          {"repeats", rollback.retest ? Json(rollback.retest->repeats) : Json()},
+          {"retests", rollback.retest ? rollback.retest->tries : 0},
+          {"kept", rollback.kept}};
 }
 
 Json json_of_stop(const Stop& stop) {
   constexpr std::array kCauses{"out_of_spares", "out_of_retries", "link_failed"};
   return {{"step", stop.step},
           {"cause", kCauses.at(static_cast<std::size_t>(stop.cause))},
-          {"reason", stop.reason}};
+          {"reason", stop.reason},
+          {"nodes", stop.nodes},
+          {"prepared", stop.prepared ? json_of_rollback(*stop.prepared) : Json()}};
+}
+
+Json json_of_damaged(const DamagedCheckpoint& damaged) {
+  return {{"step", damaged.step}, {"reason", damaged.reason}};
 }
 
 Json json_of_expectation(const Expectation& expectation) {
@@ -113,10 +135,9 @@ Json json_of_nccl(const NcclInUse& nccl) {
           {"transports", nccl.transports ? Json(*nccl.transports) : Json()}};
 }
 
-void add_counters(Json& json, const RunPlan& plan, const RunResult& result) {
+void add_counters(Json& json, const RunResult& result) {
   const auto mean = [&](std::int64_t total) {
-    return static_cast<double>(total) /
-           static_cast<double>(result.steps_run * plan.training.cluster.ranks());
+    return static_cast<double>(total) / static_cast<double>(result.rank_steps);
   };
   const auto transfers = [&](TransferCount count) {
     return Json{{"transfers_per_step", mean(count.transfers)},
@@ -155,8 +176,11 @@ std::string to_json(const RunPlan& plan, const RunResult& result) {
             {"fault_free", result.fault_free ? json_of_fault_free(*result.fault_free) : Json()},
             {"stopped", result.stop ? json_of_stop(*result.stop) : Json()},
             {"notes", plan.training.notes}};
-  add_counters(json, plan, result);
+  add_counters(json, result);
   for (const std::string& note : result.whereabouts.notes) json["notes"].push_back(note);
+  for (const std::string& note : result.notes) json["notes"].push_back(note);
+  json["resumed_at"] = result.resumed_at ? Json(*result.resumed_at) : Json();
+  json["damaged_checkpoints"] = list_of(result.damaged_checkpoints, json_of_damaged);
   json["transport"] = result.whereabouts.transport;
   json["nccl"] = result.whereabouts.nccl ? json_of_nccl(*result.whereabouts.nccl) : Json();
   json["processes"] = list_of(result.whereabouts.processes, json_of_place);

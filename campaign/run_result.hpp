@@ -54,6 +54,16 @@ struct RunResult {
   std::optional<Stop> stop;
   std::vector<Expectation> expectations;
 
+  // Steps run, each counted once for every rank that it had.
+  std::int64_t rank_steps = 0;
+  // The checkpoint that this call went on from.
+  std::optional<Step> resumed_at;
+  // Its lists may lack what happened before that.
+  bool past_unknown = false;
+  std::vector<DamagedCheckpoint> damaged_checkpoints;
+  // On checkpoints that were not as expected.
+  std::vector<std::string> notes;
+
   bool meets_expectations() const;
 };
 
@@ -86,6 +96,11 @@ class RunObserver {
 
   virtual void on_step(const StepRecord& record) = 0;
   virtual void on_fault_free_step(Step /*step*/) {}
+  // Before the first step of a resumed run, with what it did until then.
+  virtual void on_resume(const RunResult& /*so_far*/) {}
+  // Ahead of on_step(), if a checkpoint is about to count the step as run.
+  virtual void before_checkpoint(const StepRecord& /*record*/) {}
+  virtual void on_note(const std::string& /*text*/) {}
 };
 
 }  // namespace ringfault

@@ -61,13 +61,22 @@ void merge(const Arguments& arguments) {
 }
 
 // Beside the results, until those are whole.
-std::optional<std::filesystem::path> journal_path(const Arguments& arguments) {
+std::optional<std::filesystem::path> journal_path(const Arguments& arguments,
+                                                  const std::string& identity) {
   const auto out = arguments.text("out");
   if (!out) return std::nullopt;
   // Now is the time to find that the results cannot be written.
   const OutputFile trial_run(*out, arguments.overwrite());
   const std::filesystem::path path = *out + ".journal";
-  if (arguments.has("resume") || !std::filesystem::exists(path)) return path;
+  if (!std::filesystem::exists(path)) return path;
+  try {
+    if (arguments.has("resume")) {
+      const Journal fits(path, identity);
+      return path;
+    }
+  } catch (const InputError&) {
+    if (!arguments.has("force")) throw;
+  }
   if (!arguments.has("force")) {
     throw InputError(
         path.string() +
@@ -106,10 +115,13 @@ void run_trials(const Arguments& arguments) {
     run_campaign(plan, shard, crew, nullptr, {});
     return crew.finish();
   }
-  const auto path = journal_path(arguments);
-  Journal journal(path, fmt::format("{} {}/{} {}\n{}", RINGFAULT_VERSION, shard.index, shard.count,
-                                    hex(plan.run.training.dataset.corpus().fingerprint()),
-                                    plan.run.resolved_scenario));
+  // A check that cannot run must not leave a journal behind.
+  { const FaultFreeRun trial_run(plan.run, crew.local_workers().front().machine()); }
+  const std::string identity = fmt::format(
+      "{} {}/{} {}\n{}", RINGFAULT_VERSION, shard.index, shard.count,
+      hex(plan.run.training.dataset.corpus().fingerprint()), plan.run.resolved_scenario);
+  const auto path = journal_path(arguments, identity);
+  Journal journal(path, identity);
   const InterruptWatch interrupts;
   Progress progress;
   const auto advance = [&](const char* task, std::int64_t done, std::int64_t total) {

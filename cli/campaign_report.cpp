@@ -10,13 +10,15 @@ namespace {
 using Summary = nlohmann::ordered_json;
 
 void print_coverage(const Summary& summary) {
-  std::vector<std::vector<std::string>> rows{
-      {"check", "site", "detected (95% interval)", "median latency", "blamed right", "wrong"}};
+  std::vector<std::vector<std::string>> rows{{"check", "site", "detected (95% interval)",
+                                              "confirmed", "median latency", "blamed right",
+                                              "wrong"}};
   for (const Summary& row : summary.at("coverage")) {
-    if (row.at("detected") == 0) continue;
-    rows.push_back({row.at("check"), row.at("site"), caught(row),
-                    fmt::format("{:g}", row.at("median_latency").get<double>()),
-                    with_commas(row.at("blamed_right")), with_commas(row.at("blamed_wrong"))});
+    if (row.at("detected") == 0 && row.at("blamed_wrong") == 0) continue;
+    rows.push_back(
+        {row.at("check"), row.at("site"), caught(row), with_commas(row.at("confirmed")),
+         row.at("detected") == 0 ? "" : fmt::format("{:g}", row.at("median_latency").get<double>()),
+         with_commas(row.at("blamed_right")), with_commas(row.at("blamed_wrong"))});
   }
   if (rows.size() == 1) return;
   fmt::print("\n");
@@ -27,8 +29,8 @@ void print_coverage(const Summary& summary) {
 
 void print_prices(const Summary& summary) {
   if (summary.at("checks").empty()) return;
-  std::vector<std::vector<std::string>> rows{
-      {"check", "every", "false alarms", "a step, at most", "measured cost (95% interval)"}};
+  std::vector<std::vector<std::string>> rows{{"check", "every", "false alarms", "with blame",
+                                              "a step, at most", "measured cost (95% interval)"}};
   for (std::size_t i = 0; i < summary.at("checks").size(); ++i) {
     const Summary& alarms = summary.at("false_alarms")[i];
     const auto added = [](double ratio) { return 100 * (ratio - 1); };
@@ -41,6 +43,7 @@ void print_prices(const Summary& summary) {
     rows.push_back({alarms.at("check"), summary.at("checks")[i].at("every").dump(),
                     fmt::format("{} in {}", with_commas(alarms.at("alarms")),
                                 counted(alarms.at("clean_steps"), "step")),
+                    with_commas(alarms.at("blamed")),
                     fmt::format("{:.2g}", alarms.at("interval")[1].get<double>()), cost});
   }
   fmt::print("\n");
@@ -48,6 +51,12 @@ void print_prices(const Summary& summary) {
 }
 
 }  // namespace
+
+std::string confirmed(const Summary& row) {
+  return caught({{"trials", row.at("trials")},
+                 {"detected", row.at("confirmed")},
+                 {"interval", row.at("confirmed_interval")}});
+}
 
 std::string caught(const Summary& row) {
   const double trials = row.at("trials");
@@ -69,10 +78,19 @@ void print_campaign(const Summary& summary) {
                          with_commas(summary.at("changed_nothing"))));
   print_line("damage", listed(damages));
   print_line("harmful", "or fatal, and detected: " + caught(summary.at("harmful")));
+  print_line("", fmt::format("{} of them by an alarm that was not cleared",
+                             with_commas(summary.at("harmful").at("confirmed"))));
   print_line("quiet", "among those, and detected: " + caught(summary.at("quiet")));
   print_line("blame", fmt::format("right in {}, and wrong in {}",
                                   counted(summary.at("any_check").at("blamed_right"), "trial"),
                                   with_commas(summary.at("any_check").at("blamed_wrong"))));
+  if (const auto detected = summary.find("damage_of_detected");
+      detected != summary.end() && detected->at("none") > 0) {
+    std::int64_t all = 0;
+    for (const Summary& count : *detected) all += count.get<std::int64_t>();
+    print_line("unharmed", fmt::format("{} of the {} detected end on the fault-free bits",
+                                       with_commas(detected->at("none")), with_commas(all)));
+  }
   print_coverage(summary);
   print_prices(summary);
   fmt::print("\n");

@@ -50,7 +50,19 @@ ExitStatus replay_command(const std::vector<std::string>& words) {
                           [] {});
   CampaignRecord again = TrialRunner(plan, baseline, worker.machine()).run(recorded->number, [] {});
   again.device = worker.name;
-  const bool same = outcome_fingerprint(again) == outcome_fingerprint(*recorded);
+  file.for_each(kBaseline, [&](CampaignRecord&& then) {
+    if (then.fingerprint != baseline.record.fingerprint)
+      print_notes(
+          {"even the fault-free run differs from the record: see whether the data and weights "
+           "files are the same"});
+  });
+  bool same = outcome_fingerprint(again) == outcome_fingerprint(*recorded);
+  if (!same && file.version() != RINGFAULT_VERSION) {
+    print_notes(
+        {fmt::format("the checks of ringfault {} may score otherwise, so only training is compared",
+                     file.version())});
+    same = again.fingerprint == recorded->fingerprint && again.changed == recorded->changed;
+  }
   nlohmann::ordered_json json = to_json(plan, again);
   json.update({{"same", same}, {"recorded_on", recorded->device}});
   if (arguments.has("json")) {

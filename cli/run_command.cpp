@@ -11,6 +11,7 @@
 #include "ringfault/cli/interrupt.hpp"
 #include "ringfault/cli/timeline.hpp"
 #include "ringfault/cli/verdict.hpp"
+#include "ringfault/core/store/hdf5_reader.hpp"
 #include "ringfault/core/text.hpp"
 
 namespace ringfault::cli {
@@ -22,7 +23,16 @@ constexpr Arguments::Help kRunHelp{
     "the fault-free run.",
     "  ringfault run scenarios/bad-gpu.toml\n"
     "  ringfault run scenarios/bad-gpu.toml --set data.path=corpus.txt --set faults.0.bit=3\n"
-    "  ringfault run scenarios/bad-gpu.toml --json --out run.h5\n"};
+    "  ringfault run scenarios/bad-gpu.toml --json --out run.h5\n"
+    "  ringfault run scenarios/bad-gpu.toml --set train.checkpoint_dir=kept --resume\n"};
+
+// A script that resumes whatever it finds may find the run finished.
+bool is_finished(const Arguments& arguments, const RunPlan& plan) {
+  const std::string out = arguments.text("out").value_or("");
+  return arguments.has("resume") && !arguments.has("force") &&
+         std::filesystem::is_regular_file(out) &&
+         Hdf5Reader(out).text("scenario") == plan.resolved_scenario;
+}
 
 // The files that --out and --save-weights name, opened before the work starts.
 struct Outputs {
@@ -30,8 +40,26 @@ struct Outputs {
     const auto results_path = arguments.text("out");
     const auto weights_path = arguments.text("save-weights");
     arguments.require_distinct({"out", "save-weights"});
-    if (results_path) results.emplace(*results_path, arguments.overwrite(), plan);
-    if (weights_path) weights.emplace(*weights_path, arguments.overwrite());
+    for (const auto& path : {results_path, weights_path}) {
+      if (path && arguments.has("resume")) OutputFile::remove_leftovers(*path);
+    }
+    if (is_finished(arguments, plan)) {
+      print_notes({"the run had finished, and the files that it wrote are left as they are"});
+    } else if (results_path) {
+      results.emplace(*results_path, arguments.overwrite(), plan);
+    }
+    const bool written =
+        results_path && !results && weights_path && std::filesystem::exists(*weights_path);
+    if (weights_path && !written) weights.emplace(*weights_path, arguments.overwrite());
+  }
+
+  void commit(RunResult& result) {
+    if (weights) weights->commit();
+    if (!results) return;
+    if (!results->has_all_steps())
+      print_notes({result.notes.emplace_back(
+          "the results lack steps from before the restart, whose journal is not there")});
+    results->commit(result);
   }
 
   std::optional<RunFile> results;
@@ -64,6 +92,20 @@ std::string hardware_of(Job& job) {
                      where.transport);
 }
 
+RunOptions options_of(const Arguments& arguments, Job& job) {
+  return {.observers = {&job},
+          .overwrite = arguments.overwrite(),
+          .save_weights = arguments.has("save-weights"),
+          .resume = arguments.has("resume"),
+          .machines = job.machines(),
+          .trust_nodes = arguments.has("trust-nodes")};
+}
+
+bool awaits_restart(const RunPlan& plan, const RunResult& result) {
+  return result.stop && result.stop->prepared &&
+         plan.recovery.no_spare == RecoveryPlan::NoSpare::restart;
+}
+
 // The run as the one process sees it that prints and writes.
 ExitStatus lead(const Arguments& arguments, const RunPlan& plan, Job& job) {
   print_notes(plan.training.notes);
@@ -72,20 +114,24 @@ ExitStatus lead(const Arguments& arguments, const RunPlan& plan, Job& job) {
   job.while_waiting(InterruptWatch::check);
   Outputs outputs(arguments, plan);
   Timeline timeline(plan, hardware_of(job), !arguments.has("json"));
-  RunOptions options{.observers = {&job, &timeline, &interrupts},
-                     .overwrite = arguments.overwrite(),
-                     .save_weights = arguments.has("save-weights"),
-                     .weights_file = outputs.weights ? &outputs.weights->file() : nullptr};
+  RunOptions options = options_of(arguments, job);
+  options.observers.insert(options.observers.end(), {&timeline, &interrupts});
+  if (outputs.weights) options.weights_file = &outputs.weights->file();
   if (outputs.results) options.observers.push_back(&*outputs.results);
 
   RunResult result = run(plan, job.machine(), options);
   job.take_stock();
   result.whereabouts = job.whereabouts();
   timeline.finish();
-  if (outputs.weights) outputs.weights->commit();
-  if (outputs.results) outputs.results->commit(result);
+  const bool restart = awaits_restart(plan, result);
+  if (restart)
+    result.expectations.clear();
+  else
+    outputs.commit(result);
   report_result(arguments, plan, result);
   job.finish();
+  if (restart)
+    throw RunError(result.stop.value_or(Stop{}).reason + "; start the job again with --resume");
   return result.meets_expectations() ? ExitStatus::ran : ExitStatus::failed;
 }
 
@@ -95,12 +141,15 @@ ExitStatus run_command(const std::vector<std::string>& words) {
   Arguments arguments(kRunHelp);
   arguments.add_scenario_flags();
   arguments.add_option("save-weights", "FILE", "write rank 0's final weights as safetensors");
+  arguments.add_switch(
+      "resume", "go on from the newest sound checkpoint in train.checkpoint_dir, if there is one");
+  arguments.add_switch("trust-nodes", "let a resumed run use machines that it has blamed");
   if (!arguments.parse(words)) return ExitStatus::ran;
   Document scenario = arguments.scenario();
   const RunPlan plan = RunPlan::read(scenario);
   Job job(plan.training, arguments.threads(), plan.resolved_scenario);
   if (job.leads()) return lead(arguments, plan, job);
-  run(plan, job.machine(), {.observers = {&job}, .save_weights = arguments.has("save-weights")});
+  run(plan, job.machine(), options_of(arguments, job));
   job.take_stock();
   job.finish();
   return ExitStatus::ran;

@@ -49,12 +49,13 @@ void print_thresholds(const nlohmann::ordered_json& json, const char* trials) {
                           : fmt::format("{:.1f}%", 100 * cost.template get<double>());
   };
   std::vector<std::vector<std::string>> rows{{"check", "threshold", "basis", "false alarms",
-                                              "detected (95% interval)", "latency", "cost"}};
+                                              "detected (95% interval)", "confirmed", "latency",
+                                              "cost"}};
   for (const auto& check : json.at("checks")) {
     rows.push_back({check.at("check"), check.at("threshold").dump(), check.at("basis"),
                     fmt::format("{} in {}", with_commas(check.at("false_alarms")),
                                 with_commas(check.at("clean_steps"))),
-                    caught(check),
+                    caught(check), with_commas(check.at("confirmed")),
                     check.at("median_latency").is_null()
                         ? ""
                         : fmt::format("{:g}", check.at("median_latency").get<double>()),
@@ -66,7 +67,14 @@ void print_thresholds(const nlohmann::ordered_json& json, const char* trials) {
   fmt::print("\n");
   print_line("set", set.at("checks").empty() ? "no check" : listed(set.at("checks")));
   print_line("detects", caught(set));
-  print_line("quiet", caught(set.at("quiet")));
+  print_line("confirms", confirmed(set));
+  print_line("quiet", "confirms " + confirmed(set.at("quiet")));
+  print_line("alarms", fmt::format("{} in {}", counted(set.at("false_alarms"), "false one"),
+                                   counted(set.at("clean_steps"), "fault-free step")));
+  const auto& escapes = set.at("all_trials").at("escapes");
+  std::vector<std::string> numbers;
+  for (const auto& trial : escapes) numbers.push_back(trial.at("trial").dump());
+  if (!numbers.empty()) print_line("escaped", "of both halves, trials " + listed(numbers));
   print_line("costs", cost_of(set.at("cost")) + ", as the sum of its checks' costs");
   fmt::print("\n");
   const std::string table = set.at("table");

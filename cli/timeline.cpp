@@ -4,6 +4,7 @@
 
 #include <cstdio>
 
+#include "ringfault/cli/arguments.hpp"
 #include "ringfault/core/text.hpp"
 
 namespace ringfault::cli {
@@ -34,6 +35,8 @@ std::string place_of(const Fault& fault) {
       return "the reduced gradient of " + target.name;
     case Site::optimizer:
       return fmt::format("the optimizer's {} of {}", target.state_name, target.name);
+    case Site::checkpoint:
+      return "the saved copy of " + target.name;
     case Site::link:
     case Site::weight:
       break;
@@ -56,9 +59,25 @@ void Timeline::on_step(const StepRecord& record) {
     }
     for (const Alarm& alarm : record.alarms) print_alarm(alarm);
     if (record.rollback != nullptr) print_rollback(*record.rollback);
-    if (record.stop != nullptr) event(record.step, "stop", record.stop->reason);
+    if (record.stop != nullptr) print_stop(*record.stop);
   }
   progress_.advance("training", record.step, plan_.training.last_step);
+}
+
+void Timeline::on_resume(const RunResult& so_far) {
+  if (!print_events_) return;
+  started_ = true;
+  print_setup();
+  if (!so_far.resumed_at) return;
+  event(0, "resume",
+        fmt::format("from checkpoint {}, after {} and {}", *so_far.resumed_at,
+                    counted(std::ssize(so_far.alarms), "alarm"),
+                    counted(std::ssize(so_far.recoveries), "rollback")));
+}
+
+void Timeline::on_note(const std::string& text) {
+  progress_.clear();
+  print_notes({text});
 }
 
 void Timeline::on_fault_free_step(Step step) {
@@ -85,7 +104,10 @@ void Timeline::print_fault(const Injection& injection) {
   const Fault& fault = plan_.faults[injection.fault];
   const Elements& elements = fault.target.elements;
   event(injection.step, "fault",
-        fmt::format("rank {} on node {} {} {} ({}{})", fault.rank, injection.gpu.node,
+        fmt::format("{} {} {} ({}{})",
+                    fault.target.site == Site::checkpoint
+                        ? "the disk"
+                        : fmt::format("rank {} on node {}", fault.rank, injection.gpu.node),
                     fault.corruption->action(), place_of(fault), fault.trigger.description(),
                     fault.scope == Scope::software ? ", software" : ""));
   const std::string others = elements.count == 1
@@ -112,11 +134,46 @@ void Timeline::print_alarm(const Alarm& alarm) {
                                           numbered("node", alarm.nodes), blame.reason));
 }
 
+void Timeline::print_inquest(const Rollback& rollback) {
+  if (const auto& retest = rollback.retest) {
+    event(0, "retest",
+          retest->repeats ? fmt::format("the fault repeats there, in try {}", retest->tries)
+                          : fmt::format("the fault does not repeat there in {}",
+                                        counted(retest->tries, "try", "tries")));
+  }
+  if (!rollback.walk) return;
+  const WalkBack& walk = *rollback.walk;
+  event(0, "ledger",
+        fmt::format("{}, in a replay back to checkpoint {}{}",
+                    walk.first_corrupted
+                        ? fmt::format("step {} is the first corrupted one", *walk.first_corrupted)
+                        : "no step is corrupted",
+                    walk.reached,
+                    walk.end == WalkBack::End::retention ? ", where the ledger ends" : ""));
+  if (walk.reached > 0)
+    event(0, "", fmt::format("the risk of earlier corruption is {:.2g}%", 100 * walk.risk));
+}
+
+void Timeline::print_stop(const Stop& stop) {
+  if (stop.prepared) print_inquest(*stop.prepared);
+  event(stop.step, "stop", stop.reason);
+  if (stop.prepared)
+    event(0, "",
+          fmt::format("--resume goes on from checkpoint {}, on another machine or a spare",
+                      stop.prepared->resumed_from));
+}
+
 void Timeline::print_rollback(const Rollback& rollback) {
+  print_inquest(rollback);
   for (std::size_t i = 0; i < rollback.nodes.size(); ++i) {
-    event(0, "replace",
-          fmt::format("node {} is cordoned, and spare node {} takes its place", rollback.nodes[i],
-                      rollback.spares[i]));
+    if (i < rollback.spares.size()) {
+      event(0, "replace",
+            fmt::format("node {} is cordoned, and spare node {} takes its place", rollback.nodes[i],
+                        rollback.spares[i]));
+    } else {
+      event(0, "shrink",
+            fmt::format("node {} is cordoned, and the run goes on without it", rollback.nodes[i]));
+    }
   }
   const std::string window =
       rollback.suspect_from == rollback.step

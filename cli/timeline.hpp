@@ -17,13 +17,17 @@ class Timeline final : public RunObserver {
 
   void on_step(const StepRecord& record) override;
   void on_fault_free_step(Step step) override;
+  void on_resume(const RunResult& so_far) override;
+  void on_note(const std::string& text) override;
   void finish() { progress_.clear(); }
 
  private:
   void print_setup();
   void print_fault(const Injection& injection);
   void print_alarm(const Alarm& alarm);
+  void print_inquest(const Rollback& rollback);
   void print_rollback(const Rollback& rollback);
+  void print_stop(const Stop& stop);
   void event(Step step, const char* kind, const std::string& text);
 
   const RunPlan& plan_;

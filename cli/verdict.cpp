@@ -25,6 +25,8 @@ std::string why_never_fired(const Fault& fault, const RunResult& result) {
   if (start > std::max({furthest, result.steps, result.stop ? result.stop->step : 0})) {
     return fmt::format("the run ended before its step, {}", start);
   }
+  if (fault.target.site == Site::checkpoint && !fault.trigger.is_intermittent())
+    return "no checkpoint was written from its step on";
   if (replaced_first) return "its node was replaced first";
   return fault.trigger.is_intermittent() ? "no draw chose it"
                                          : "an alarm ended the step before its site was reached";

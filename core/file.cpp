@@ -43,14 +43,22 @@ File File::create(const std::filesystem::path& path) {
   return {descriptor, path};
 }
 
-File File::open_or_create(const std::filesystem::path& path) {
-  File file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666), path.string());
-  if (file.descriptor_ < 0) throw RunError(system_failure(path, "open"));
+File File::locked(int descriptor, const std::filesystem::path& path) {
+  if (descriptor < 0) throw RunError(system_failure(path, "open"));
+  File file(descriptor, path.string());
   // Cluster file systems often have no locks, and then there is no telling.
-  if (flock(file.descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  if (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw RunError(path.string() + ": another process is writing it");
   }
   return file;
+}
+
+File File::open_or_create(const std::filesystem::path& path) {
+  return locked(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666), path);
+}
+
+File File::lock_folder(const std::filesystem::path& path) {
+  return locked(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), path);
 }
 
 File File::anonymous() {
@@ -74,6 +82,12 @@ File& File::operator=(File&& other) noexcept {
 
 File::~File() {
   if (descriptor_ >= 0) close(descriptor_);
+}
+
+File File::duplicate(std::string name) const {
+  const int descriptor = fcntl(descriptor_, F_DUPFD_CLOEXEC, 0);
+  if (descriptor < 0) throw RunError(system_failure(name_, "open"));
+  return {descriptor, std::move(name)};
 }
 
 std::int64_t File::size() const {

@@ -17,6 +17,8 @@ class File {
   static File create(const std::filesystem::path& path);
   // Keeps what it holds, and locks it against another process that does the same. Throws RunError.
   static File open_or_create(const std::filesystem::path& path);
+  // Locks a folder in the same way, for as long as the result lives.
+  static File lock_folder(const std::filesystem::path& path);
   // In the temporary folder but without a name there, so that even a killed run leaves nothing.
   static File anonymous();
 
@@ -31,6 +33,8 @@ class File {
   std::string path_in_this_process() const {
     return "/proc/self/fd/" + std::to_string(descriptor_);
   }
+  // The same file, with another name in messages.
+  File duplicate(std::string name) const;
   std::int64_t size() const;
   void read(std::int64_t offset, std::span<std::byte> into) const;
   void write(std::int64_t offset, std::span<const std::byte> bytes) const;
@@ -38,6 +42,8 @@ class File {
 
  private:
   File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
+
+  static File locked(int descriptor, const std::filesystem::path& path);
 
   int descriptor_;
   std::string name_;

@@ -1,5 +1,6 @@
 #include "ringfault/core/output_file.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -52,6 +53,22 @@ void OutputFile::commit() {
   }
   if (std::rename(partial_path_.c_str(), path_.c_str()) != 0) {
     throw RunError(system_failure(partial_path_, "rename"));
+  }
+  // So that the name outlasts a power cut. Not every file system can do that.
+  const int folder = open(fs::absolute(path_).parent_path().c_str(), O_RDONLY | O_CLOEXEC);
+  if (folder < 0) return;
+  fsync(folder);
+  close(folder);
+}
+
+void OutputFile::remove_leftovers(const fs::path& path) {
+  const std::string prefix = path.filename().string() + ".partial-";
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(fs::absolute(path).parent_path(), ignored)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with(prefix) &&
+        name.find_first_not_of("0123456789", prefix.size()) == std::string::npos)
+      fs::remove(entry.path(), ignored);
   }
 }
 

@@ -23,6 +23,9 @@ class OutputFile {
 
   void commit();
 
+  // Removes the partial files that killed writers of `path` left.
+  static void remove_leftovers(const std::filesystem::path& path);
+
  private:
   std::filesystem::path path_;
   std::filesystem::path partial_path_;

@@ -12,6 +12,12 @@ namespace ringfault {
 // trial can start with a copy.
 class History {
  public:
+  using Rows = std::deque<std::pair<Step, std::vector<double>>>;
+
+  History() = default;
+  explicit History(Rows rows) : rows_(std::move(rows)) {}
+
+  const Rows& rows() const { return rows_; }
   std::size_t size() const { return rows_.size(); }
 
   // Keeps the newest `window` rows.
@@ -24,7 +30,7 @@ class History {
   double largest(std::size_t column) const;
 
  private:
-  std::deque<std::pair<Step, std::vector<double>>> rows_;
+  Rows rows_;
 };
 
 // The lower of the middle two, so that among two the smaller counts. NaN is above all numbers.

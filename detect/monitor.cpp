@@ -12,8 +12,20 @@ Monitor::Monitor(const std::vector<CheckPlan>& plans, Trainer& trainer, Flow on_
 }
 
 void Monitor::copy_histories(const Monitor& origin) {
+  restore(origin.histories());
+}
+
+std::vector<History::Rows> Monitor::histories() const {
+  std::vector<History::Rows> histories(checks_.size());
   for (std::size_t i = 0; i < checks_.size(); ++i) {
-    if (History* history = checks_[i]->history()) *history = *origin.checks_[i]->history();
+    if (const History* history = checks_[i]->history()) histories[i] = history->rows();
+  }
+  return histories;
+}
+
+void Monitor::restore(const std::vector<History::Rows>& histories) {
+  for (std::size_t i = 0; i < checks_.size(); ++i) {
+    if (History* history = checks_[i]->history()) *history = History(histories.at(i));
   }
 }
 

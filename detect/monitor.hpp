@@ -23,6 +23,9 @@ class Monitor final : public Tap {
 
   // Of a monitor with the same plans.
   void copy_histories(const Monitor& origin);
+  // In the order of the plans; empty for a check without one.
+  std::vector<History::Rows> histories() const;
+  void restore(const std::vector<History::Rows>& histories);
 
   void begin_step(Step step) override;
   Flow inspect(Stage stage, Step step, Trainer& trainer) override;

@@ -16,15 +16,15 @@ class PerReplica {
       : trainer_(trainer), slots_(trainer.placement().ranks()) {}
 
   State& of(Replica& replica, Rank holder) {
-    const Gpu gpu = trainer_.placement().gpus()[holder];
     auto& slot = slots_[holder];
-    if (!slot || slot->first != gpu) slot.emplace(gpu, State(replica, trainer_.plan()));
+    if (!slot || slot->first != replica.serial)
+      slot.emplace(replica.serial, State(replica, trainer_.plan()));
     return slot->second;
   }
 
  private:
   const Trainer& trainer_;
-  std::vector<std::optional<std::pair<Gpu, State>>> slots_;
+  std::vector<std::optional<std::pair<std::int64_t, State>>> slots_;
 };
 
 }  // namespace ringfault

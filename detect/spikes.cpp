@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "ringfault/core/text.hpp"
 #include "ringfault/detect/auditor.hpp"
@@ -37,12 +38,17 @@ class SpikeCheck final : public Check {
     for (std::size_t rank = 0; settings_.loss && rank < ranks; ++rank)
       values.push_back(trainer_.own_losses()[rank]);
     Inspection inspection;
+    bool judged = false;
     std::size_t worst = 0;
     std::vector<Rank> suspects;
     for (std::size_t first = 0; first < values.size(); first += ranks) {
       const double peers = median_of({values.data() + first, values.data() + first + ranks});
       for (std::size_t column = first; column < first + ranks; ++column) {
-        const double score = score_of(values[column], column, peers);
+        const std::optional<double> usual = usual_of(column, peers);
+        // Where there is nothing to go by yet, only a value that is not finite stands out.
+        if (!usual && std::isfinite(values[column])) continue;
+        judged = true;
+        const double score = times_above(values[column], usual.value_or(0));
         if (score > inspection.score) worst = column;
         inspection.score = std::max(inspection.score, score);
         if (score > settings_.threshold) suspects.push_back(static_cast<Rank>(column - first));
@@ -56,27 +62,26 @@ class SpikeCheck final : public Check {
                            fmt::format("the {} of rank {} is {:.4g}, {:.3g} times the usual",
                                        settings_.norm && worst < ranks ? "gradient norm" : "loss",
                                        worst % ranks, values[worst], inspection.score));
+      // Whoever's doing it is, training cannot go on from it.
+      if (!std::isfinite(values[worst])) inspection.finding->cleared = false;
     }
     const bool frozen = settings_.against == SpikeSettings::Against::first_steps &&
                         history_.size() == settings_.window;
     if (!frozen) history_.add(step, std::move(values), settings_.window);
-    return inspection;
+    return judged ? std::optional(inspection) : std::nullopt;
   }
 
  private:
-  // Where there is nothing to go by yet, only a value that is not finite stands out.
-  double score_of(double value, std::size_t column, double peers) const {
+  std::optional<double> usual_of(std::size_t column, double peers) const {
     using Against = SpikeSettings::Against;
-    if (settings_.against == Against::first_steps) {
-      return times_above(value,
-                         history_.size() < settings_.window ? value : history_.largest(column));
-    }
+    if (settings_.against == Against::first_steps)
+      return history_.size() < settings_.window ? std::nullopt
+                                                : std::optional(history_.largest(column));
     const std::optional<double> past =
         settings_.against == Against::peers ? std::nullopt : history_.median(column);
     const bool has_peers =
         settings_.against != Against::history && trainer_.placement().ranks() > 1;
-    if (!has_peers) return times_above(value, past.value_or(value));
-    return times_above(value, std::max(peers, past.value_or(0)));
+    return has_peers ? std::max(peers, past.value_or(0)) : past;
   }
 
   Trainer& trainer_;

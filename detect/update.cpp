@@ -59,19 +59,23 @@ class UpdateCheck final : public Check {
     Inspection inspection;
     std::vector<std::string> tensors;
     std::vector<double> usual;
+    bool judged = false;
     for (std::size_t tensor = 0; tensor < parameters_.size(); ++tensor) {
       std::vector<double> by_rank(ranks);
       for (std::size_t rank = 0; rank < ranks; ++rank)
         by_rank[rank] = distances[rank * parameters_.size() + tensor];
       const double furthest = std::ranges::max(by_rank);
       usual.push_back(median_of(by_rank));
-      const double score = times_above(furthest, history_.median(tensor).value_or(furthest));
+      const std::optional<double> past = history_.median(tensor);
+      if (!past && std::isfinite(furthest)) continue;
+      judged = true;
+      const double score = times_above(furthest, past.value_or(0));
       inspection.score = std::max(inspection.score, score);
       if (score > threshold_) tensors.push_back(parameters_[tensor].name);
     }
     history_.add(step, std::move(usual), window_);
     if (!tensors.empty()) inspection.finding = describe(tensors, inspection.score);
-    return inspection;
+    return judged ? std::optional(inspection) : std::nullopt;
   }
 
  private:
@@ -107,6 +111,10 @@ class UpdateCheck final : public Check {
   // update.
   Finding describe(const std::vector<std::string>& tensors, double score) const {
     const Vote vote = vote_on_state(trainer_);
+    std::vector<std::int64_t> nonfinite;
+    trainer_.gather(nonfinite, [](Replica& replica, Rank /*rank*/) {
+      return replica.summarize(replica.weights()).nonfinite();
+    });
     return {"update",
             std::isfinite(score)
                 ? fmt::format("{} moved {:.3g} times as far as usual", name_tensors(tensors), score)
@@ -115,7 +123,7 @@ class UpdateCheck final : public Check {
             vote.unanimous()
                 ? Blame{{}, "every replica made the same update, so it is not one GPU's"}
                 : blame_among_copies(vote),
-            vote.unanimous()};
+            vote.unanimous() && nonfinite.front() == 0};
   }
 
   Trainer& trainer_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ringfault/train/state/safetensors.hpp"
+
 namespace ringfault {
 
 Injector::Injector(std::vector<Fault> faults, const TrainingPlan& plan)
@@ -17,7 +19,7 @@ void Injector::begin_step(Step step) {
   for (std::size_t i = 0; i < faults_.size(); ++i) {
     Trigger& trigger = faults_[i].trigger;
     trigger.reach(step);
-    if (faults_[i].scope != Scope::software || faults_[i].link) continue;
+    if (faults_[i].scope != Scope::software || faults_[i].target.site >= Site::link) continue;
     const auto occasion = trigger.next_occasion(step);
     // The defect is in the work from its step on, so earlier steps stay sound after a rollback.
     software_occasions_[i] = step >= trigger.start() ? occasion : std::nullopt;
@@ -90,23 +92,101 @@ void Injector::strike(const Work& work, Site site, FunctionRef<Tensor(const Targ
     if (!occasion) continue;
     if (hardware) fault.trigger.spend();
     // A defect gives a step's work the same random bits each time.
-    fire(i, work, tensor, hardware ? *occasion : work.step);
+    fire({i, work.step, work.gpu, work.rank, work.audit}, work.replica.device(), tensor,
+         hardware ? *occasion : work.step, pending_[work.holder]);
   }
 }
 
-void Injector::fire(int index, const Work& work, Tensor tensor, std::int64_t occasion) {
-  const Fault& fault = faults_[index];
-  Pending& pending = pending_[work.holder];
-  Firing firing{index, fault.target.elements.count};
-  std::int64_t room = fault.log_limit - tallies_[index].listed;
-  fault.corruption->apply(
-      work.replica.device(), tensor, fault.target.elements, occasion,
-      [&](const ElementChange& element) {
-        firing.changed += element.changed() ? 1 : 0;
-        if (room-- <= 0) return;
-        pending.injections.push_back({index, work.step, work.gpu, work.rank, work.audit, element});
-      });
+void Injector::fire(Injection cause, Device& device, Tensor tensor, std::int64_t occasion,
+                    Pending& pending) {
+  const Fault& fault = faults_[cause.fault];
+  Firing firing{cause.fault, fault.target.elements.count};
+  std::int64_t room = fault.log_limit - tallies_[cause.fault].listed;
+  fault.corruption->apply(device, tensor, fault.target.elements, occasion,
+                          [&](const ElementChange& element) {
+                            firing.changed += element.changed() ? 1 : 0;
+                            cause.element = element;
+                            if (room-- > 0) pending.injections.push_back(cause);
+                          });
   pending.firings.push_back(firing);
+}
+
+void Injector::checkpoint(Step step, Next next) {
+  for (int i = 0; i < std::ssize(faults_); ++i) {
+    Trigger& trigger = faults_[i].trigger;
+    if (faults_[i].target.site != Site::checkpoint) continue;
+    const auto occasion = trigger.next_occasion(step);
+    if (!occasion) continue;
+    trigger.spend();
+    on_disk_.emplace_back(i, *occasion);
+  }
+  next();
+}
+
+void Injector::stored(Step step, const File& file) {
+  for (const auto& [index, occasion] : on_disk_) {
+    const Parameter& parameter = layout_.parameters[faults_[index].target.tensor];
+    const safetensors::Header header = safetensors::read_header(file);
+    const std::int64_t offset =
+        std::ranges::find(header.entries, parameter.name, &safetensors::Entry::name)->offset;
+    const auto backend = open_backend(BackendKind::cpu);
+    DeviceMemory host(backend->open(Transport::kLeader));
+    const Tensor values = host.allocate(DType::f32, parameter.count);
+    std::vector<std::byte> bytes(values.bytes());
+    file.read(offset, bytes);
+    host.device().upload(values, bytes);
+    fire({index, step, Transport::kLeader}, host.device(), values, occasion, pending_on_disk_);
+    host.device().download(values, bytes);
+    file.write(offset, bytes);
+  }
+}
+
+void Injector::retire(Node node) {
+  for (Fault& fault : faults_) {
+    if (fault.scope == Scope::hardware && fault.target.site != Site::checkpoint &&
+        fault.gpu.node == node)
+      fault.trigger.state().retired = true;
+  }
+}
+
+void Injector::regroup(const Placement& placement) {
+  pending_.resize(placement.ranks());
+  for (Fault& fault : faults_) {
+    if (!fault.link) continue;
+    if (fault.scope == Scope::hardware)
+      fault.rank = static_cast<Rank>(std::ranges::find(placement.gpus(), fault.gpu) -
+                                     placement.gpus().begin());
+    if (fault.rank >= placement.ranks()) fault.trigger.state().retired = true;
+  }
+}
+
+Injector::State Injector::state(Transport& transport) const {
+  State state{.tallies = tallies_, .injections = injections_, .ports = ports()};
+  for (const Fault& fault : faults_) {
+    // Only the process of a fault's GPU counts that GPU's work.
+    Trigger::State& trigger = state.triggers.emplace_back(fault.trigger.state());
+    transport.broadcast(std::as_writable_bytes(std::span(&trigger, 1)), fault.gpu);
+  }
+  return state;
+}
+
+void Injector::restore(State state) {
+  for (std::size_t i = 0; i < faults_.size(); ++i)
+    faults_[i].trigger.state() = state.triggers.at(i);
+  tallies_ = std::move(state.tallies);
+  injections_ = std::move(state.injections);
+  links_.restore(std::move(state.ports));
+}
+
+void Injector::tally(const Pending& pending, std::vector<Injection>& fresh) {
+  for (const Firing& firing : pending.firings) {
+    FaultTally& tally = tallies_[firing.fault];
+    ++tally.firings;
+    tally.elements += firing.elements;
+    tally.changed += firing.changed;
+    faults_[firing.fault].trigger.spend();
+  }
+  fresh.insert(fresh.end(), pending.injections.begin(), pending.injections.end());
 }
 
 std::span<const Injection> Injector::collect(Trainer& trainer) {
@@ -126,14 +206,12 @@ std::span<const Injection> Injector::collect(Trainer& trainer) {
     };
     fetch(pending.firings, pending_sizes_[rank].firings);
     fetch(pending.injections, pending_sizes_[rank].injections);
-    for (const Firing& firing : pending.firings) {
-      FaultTally& tally = tallies_[firing.fault];
-      ++tally.firings;
-      tally.elements += firing.elements;
-      tally.changed += firing.changed;
-      faults_[firing.fault].trigger.spend();
-    }
-    fresh.insert(fresh.end(), pending.injections.begin(), pending.injections.end());
+    tally(pending, fresh);
+  }
+  if (!std::exchange(on_disk_, {}).empty()) {
+    trainer.transport().broadcast_list(pending_on_disk_.firings, Transport::kLeader);
+    trainer.transport().broadcast_list(pending_on_disk_.injections, Transport::kLeader);
+    tally(std::exchange(pending_on_disk_, {}), fresh);
   }
   std::stable_partition(fresh.begin(), fresh.end(),
                         [](const Injection& hit) { return !hit.audit; });

@@ -43,8 +43,27 @@ class Injector final : public Tap {
   void all_reduce(Step step, Trainer& trainer, Next next) override;
   void delivered(Step step, const Message& message) override;
   void reduced(const Work& work) override;
+  void checkpoint(Step step, Next next) override;
+  void stored(Step step, const File& file) override;
 
-  // After each step, in every process: gathers what happened, and returns the new injections.
+  // Another machine has taken this node's number, and has none of its faults.
+  void retire(Node node);
+  // After the ranks have become fewer, and have other numbers.
+  void regroup(const Placement& placement);
+
+  // What the faults have done, and what they have still to do.
+  struct State {
+    std::vector<Trigger::State> triggers;
+    std::vector<FaultTally> tallies;
+    std::vector<Injection> injections;
+    std::vector<Port> ports;
+  };
+  // Every process calls it.
+  State state(Transport& transport) const;
+  void restore(State state);
+
+  // After each step and checkpoint, in every process: gathers what happened, and returns the new
+  // injections.
   std::span<const Injection> collect(Trainer& trainer);
 
   const std::vector<Fault>& faults() const { return faults_; }
@@ -67,7 +86,10 @@ class Injector final : public Tap {
   };
 
   void strike(const Work& work, Site site, FunctionRef<Tensor(const Target&)> locate);
-  void fire(int index, const Work& work, Tensor tensor, std::int64_t occasion);
+  // `cause` has all but the element.
+  void fire(Injection cause, Device& device, Tensor tensor, std::int64_t occasion,
+            Pending& pending);
+  void tally(const Pending& pending, std::vector<Injection>& fresh);
 
   const Layout& layout_;
   std::vector<Fault> faults_;
@@ -75,6 +97,9 @@ class Injector final : public Tap {
   // For a software fault, this step's occasion if it fires: all GPUs must agree on it.
   std::vector<std::optional<std::int64_t>> software_occasions_;
   std::vector<Pending> pending_;
+  // The faults that strike the checkpoint being written, each with its occasion.
+  std::vector<std::pair<int, std::int64_t>> on_disk_;
+  Pending pending_on_disk_;
   std::vector<PendingSize> pending_sizes_;
   std::vector<FaultTally> tallies_;
   std::vector<Injection> injections_;

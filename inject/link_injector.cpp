@@ -26,13 +26,15 @@ LinkInjector::LinkInjector(std::vector<Fault>& faults, int ranks)
     : faults_(faults), occasions_(faults.size()), wires_(ranks), fresh_(ranks), messages_(ranks) {}
 
 void LinkInjector::begin_all_reduce(Step step, const Placement& placement) {
-  std::ranges::fill(wires_, nullptr);
-  std::ranges::fill(messages_, 0);
+  wires_.assign(placement.ranks(), nullptr);
+  messages_.assign(placement.ranks(), 0);
   for (std::size_t i = 0; i < faults_.size(); ++i) {
     Fault& fault = faults_[i];
     occasions_[i].reset();
     const bool software = fault.scope == Scope::software;
-    if (!fault.link || (!software && placement.gpus()[fault.rank] != fault.gpu)) continue;
+    if (!fault.link || fault.trigger.state().retired ||
+        (!software && placement.gpus()[fault.rank] != fault.gpu))
+      continue;
     if (is_on_wire(fault)) wires_[fault.rank] = &fault.link->network;
     const auto occasion = fault.trigger.next_occasion(step);
     if (!occasion || (software && step < fault.trigger.start())) continue;

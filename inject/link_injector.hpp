@@ -35,6 +35,7 @@ class LinkInjector {
 
   // Those at the ends of links with a wire fault.
   const std::vector<Port>& ports() const { return ports_; }
+  void restore(std::vector<Port> ports) { ports_ = std::move(ports); }
 
  private:
   void corrupt(int index, const Message& message, Tensor target,

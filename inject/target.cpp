@@ -124,7 +124,7 @@ Target draw_target(const Table& fault, Site site, const TrainingPlan& plan, Rand
 
 const std::vector<std::string>& site_names() {
   static const std::vector<std::string> names{"activation", "backward",  "gradient", "reduced",
-                                              "weight",     "optimizer", "link"};
+                                              "weight",     "optimizer", "link",     "checkpoint"};
   return names;
 }
 

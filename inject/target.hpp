@@ -7,7 +7,16 @@
 
 namespace ringfault {
 
-enum class Site : std::uint8_t { activation, backward, gradient, reduced, weight, optimizer, link };
+enum class Site : std::uint8_t {
+  activation,
+  backward,
+  gradient,
+  reduced,
+  weight,
+  optimizer,
+  link,
+  checkpoint
+};
 
 // By the value of Site.
 const std::vector<std::string>& site_names();

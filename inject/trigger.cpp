@@ -30,10 +30,11 @@ std::string Trigger::description() const {
 }
 
 std::optional<std::int64_t> Trigger::next_occasion(Step step) {
-  const std::int64_t occasion = occasions_++;
+  if (state_.retired) return std::nullopt;
+  const std::int64_t occasion = state_.occasions++;
   const bool fires = lifetime_ == Lifetime::once
-                         ? step >= start_ && !spent_
-                         : started_ && random_.uniform({.index = occasion}) < probability_;
+                         ? step >= start_ && !state_.spent
+                         : state_.started && random_.uniform({.index = occasion}) < probability_;
   return fires ? std::optional(occasion) : std::nullopt;
 }
 

@@ -21,14 +21,25 @@ class Trigger {
   std::string description() const;
 
   // Once training has reached the start, a device stays bad at every step, earlier ones too.
-  void reach(Step step) { started_ = started_ || step >= start_; }
+  void reach(Step step) { state_.started = state_.started || step >= start_; }
 
   // Counts one occasion, and returns its number if the fault fires on it.
   std::optional<std::int64_t> next_occasion(Step step);
   // For a run that starts late: counts the occasions that went before.
-  void skip(std::int64_t occasions) { occasions_ += occasions; }
+  void skip(std::int64_t occasions) { state_.occasions += occasions; }
   // Tells it that the fault did fire.
-  void spend() { spent_ = true; }
+  void spend() { state_.spent = true; }
+
+  // All that changes in a run.
+  struct State {
+    std::int64_t occasions = 0;
+    bool started = false;
+    bool spent = false;
+    // Its device has left the job.
+    bool retired = false;
+  };
+  State& state() { return state_; }
+  const State& state() const { return state_; }
 
  private:
   enum class Lifetime : std::uint8_t { once, intermittent, permanent };
@@ -40,9 +51,7 @@ class Trigger {
   RandomStream random_;
   Lifetime lifetime_;
   double probability_ = 1;
-  std::int64_t occasions_ = 0;
-  bool started_ = false;
-  bool spent_ = false;
+  State state_;
 };
 
 }  // namespace ringfault

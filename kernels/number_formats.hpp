@@ -3,12 +3,7 @@
 #include <cstdint>
 #include <cstring>
 
-// Marks a function that every back end compiles.
-#ifdef __CUDACC__
-#define RINGFAULT_PORTABLE __host__ __device__ inline
-#else
-#define RINGFAULT_PORTABLE inline
-#endif
+#include "ringfault/core/portable.hpp"
 
 namespace ringfault {
 

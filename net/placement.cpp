@@ -1,5 +1,6 @@
 #include "ringfault/net/placement.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "ringfault/core/error.hpp"
@@ -13,7 +14,8 @@ ClusterShape ClusterShape::read(const Table& cluster) {
           .spare_nodes = static_cast<int>(cluster.integer("spare_nodes", 1, {0, 1024}))};
 }
 
-Placement::Placement(ClusterShape shape) : shape_(shape), next_spare_(shape.nodes) {
+Placement::Placement(ClusterShape shape)
+    : shape_(shape), next_spare_(shape.nodes), end_of_spares_(shape.nodes + shape.spare_nodes) {
   for (Rank rank = 0; rank < shape.ranks(); ++rank) {
     gpus_.push_back(shape.first_gpu_of(rank));
   }
@@ -43,6 +45,26 @@ Node Placement::replace(Node node) {
   invariant(spares_left() > 0 && !held.empty(), "a working node is replaced by a spare");
   for (const Rank rank : held) gpus_[rank].node = next_spare_;
   return next_spare_++;
+}
+
+void Placement::remove(Node node) {
+  const auto removed = std::erase_if(gpus_, [&](Gpu gpu) { return gpu.node == node; });
+  invariant(removed > 0 && --shape_.nodes > 0, "a working node is removed, and not the last");
+}
+
+void Placement::double_up(const std::vector<Node>& nodes) {
+  std::vector<Node> hosts;
+  for (Rank rank = 0; rank < ranks(); rank += shape_.gpus_per_node) {
+    if (std::ranges::count(nodes, node_of(rank)) == 0) hosts.push_back(node_of(rank));
+  }
+  invariant(!hosts.empty(), "some node can take guests");
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    const auto earlier_guests = static_cast<int>(i / hosts.size());
+    for (const Rank rank : ranks_on(nodes[i])) {
+      gpus_[rank] = {hosts[i % hosts.size()],
+                     gpus_[rank].local_index + (1 + earlier_guests) * shape_.gpus_per_node};
+    }
+  }
 }
 
 }  // namespace ringfault

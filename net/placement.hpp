@@ -26,7 +26,7 @@ class Placement {
 
   int ranks() const { return shape_.ranks(); }
   int nodes() const { return shape_.nodes; }
-  int spares_left() const { return shape_.nodes + shape_.spare_nodes - next_spare_; }
+  int spares_left() const { return end_of_spares_ - next_spare_; }
 
   // By rank.
   const std::vector<Gpu>& gpus() const { return gpus_; }
@@ -40,10 +40,15 @@ class Placement {
 
   // Takes the node out for good, and returns the spare that now holds its ranks.
   Node replace(Node node);
+  // Takes it out without a spare. The ranks behind it move up.
+  void remove(Node node);
+  // Makes their ranks guests on the other nodes, which must exist. A guest shares a GPU, and has a
+  // name of its own: that GPU's, with a local index past the node's.
+  void double_up(const std::vector<Node>& nodes);
 
  private:
   ClusterShape shape_;
-  Node next_spare_;
+  Node next_spare_, end_of_spares_;
   std::vector<Gpu> gpus_;
 };
 

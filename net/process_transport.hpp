@@ -26,9 +26,15 @@ class ProcessTransport : public Transport {
   };
 
   ProcessGroup& group() const { return group_; }
-  int process_of(Gpu gpu) const { return gpu.node * cluster_.gpus_per_node + gpu.local_index; }
+  int process_of(Gpu gpu) const {
+    return gpu.node * cluster_.gpus_per_node + gpu.local_index % cluster_.gpus_per_node;
+  }
+  // 0, or which guest of its process it is. See Placement::double_up.
+  int seat_of(Gpu gpu) const { return gpu.local_index / cluster_.gpus_per_node; }
 
  private:
+  void exchange_some(std::span<const Message> messages, FunctionRef<bool(int)> wanted,
+                     FunctionRef<void(int)> arrived);
   virtual void carry(Device& device, const Handover& handover);
 
   ProcessGroup& group_;

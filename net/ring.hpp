@@ -26,6 +26,8 @@ class Ring {
 
   Ring(Transport& transport, int ranks, std::int64_t bucket_elements);
 
+  void resize(int ranks) { messages_.resize(ranks); }
+
   static std::int64_t inbox_elements(int ranks, std::int64_t bucket_elements) {
     return (bucket_elements + ranks - 1) / ranks;
   }

@@ -67,6 +67,14 @@ class Transport {
 
   bool leads() const { return hosts(kLeader); }
   void broadcast(std::span<std::byte> bytes, Gpu owner) { share(bytes, {&owner, 1}); }
+  // Of a vector or a string, whose size only the owner knows.
+  template <class List>
+  void broadcast_list(List& list, Gpu owner) {
+    std::size_t size = list.size();
+    broadcast(std::as_writable_bytes(std::span(&size, 1)), owner);
+    list.resize(size);
+    if (size > 0) broadcast(std::as_writable_bytes(std::span(list)), owner);
+  }
 };
 
 }  // namespace ringfault

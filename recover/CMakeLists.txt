@@ -1,1 +1,1 @@
-ringfault_layer(recover COLD SOURCES recovery.cpp suspect_window.cpp USES detect)
+ringfault_layer(recover COLD SOURCES inquest.cpp ledger.cpp recovery.cpp suspect_window.cpp USES detect)

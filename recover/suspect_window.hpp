@@ -21,6 +21,8 @@ class SuspectWindow {
   // Of every check: where an alarm could send the run back to.
   const std::vector<Step>& last_clean() const { return last_clean_; }
 
+  void restore(std::vector<Step> last_clean) { last_clean_ = std::move(last_clean); }
+
  private:
   const std::vector<CheckPlan>& checks_;
   std::vector<Step> last_clean_;

@@ -3,16 +3,20 @@ find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
 add_library(ringfault_test_support STATIC
-  support/launch.cpp support/program.cpp support/runs.cpp support/scratch.cpp)
+  support/launch.cpp support/program.cpp support/restarts.cpp support/runs.cpp support/scratch.cpp)
 target_include_directories(ringfault_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ringfault_test_support
   PUBLIC ringfault::analysis ringfault::campaign ringfault::sim GTest::gmock_main nlohmann_json::nlohmann_json)
 target_compile_definitions(ringfault_test_support PUBLIC
-  RINGFAULT_PROGRAM="$<TARGET_FILE:ringfault>" RINGFAULT_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  RINGFAULT_PROGRAM="$<TARGET_FILE:ringfault>" RINGFAULT_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+  RINGFAULT_BREAK_AT="$<TARGET_FILE:break_at>")
+add_library(break_at MODULE support/break_at.cpp)
+target_compile_options(break_at PRIVATE -fno-sanitize=all)
 
 add_executable(ringfault_tests
   analysis/thresholds_test.cpp
   campaign/campaign_test.cpp campaign/damage_test.cpp campaign/determinism_test.cpp
+  campaign/resume_test.cpp
   cli/bad_input_test.cpp cli/run_command_test.cpp cli/selftest_command_test.cpp
   core/document_test.cpp core/support_test.cpp
   detect/checks_test.cpp detect/further_checks_test.cpp detect/vote_test.cpp
@@ -21,13 +25,13 @@ add_executable(ringfault_tests
   kernels/fingerprint_test.cpp kernels/simd_test.cpp
   net/fec_test.cpp net/mpi_test.cpp net/nccl_test.cpp net/real_nccl_test.cpp
   net/retransmission_test.cpp net/ring_test.cpp net/sockets_test.cpp
-  recover/recovery_test.cpp
+  recover/inquest_test.cpp recover/recovery_test.cpp
   sim/calibration_test.cpp sim/engines_test.cpp sim/simulation_test.cpp
   train/data_test.cpp train/trainer_test.cpp train/weights_test.cpp)
 target_link_libraries(ringfault_tests PRIVATE ringfault_test_support ringfault_cuda_emulator rapidcheck)
 add_library(stand_in_nccl MODULE net/stand_in_nccl.cpp)
 target_compile_definitions(ringfault_tests PRIVATE RINGFAULT_STAND_IN_NCCL="$<TARGET_FILE:stand_in_nccl>")
-add_dependencies(ringfault_tests ringfault stand_in_nccl)
+add_dependencies(ringfault_tests ringfault break_at stand_in_nccl)
 
 if(RINGFAULT_CUDA)
   find_package(CUDAToolkit QUIET)

@@ -66,6 +66,8 @@ struct Replica : DeviceMemory, ReplicaTensors {
   // Of the weights and the optimizer's state.
   std::uint64_t state_fingerprint() { return fingerprint(weights()) + optimizer_fingerprint(); }
 
+  // Tells it from its trainer's earlier replicas, even on the same GPU.
+  std::int64_t serial = 0;
   // Optimizer steps taken.
   std::int64_t updates = 0;
   std::vector<std::uint32_t> host_batch;

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "ringfault/core/file.hpp"
 #include "ringfault/core/function_ref.hpp"
 #include "ringfault/net/transport.hpp"
 #include "ringfault/train/model/gpt2.hpp"
@@ -58,6 +59,8 @@ class Tap {
   virtual void reduced(const Work& /*work*/) {}
   virtual Flow inspect(Stage /*stage*/, Step /*step*/, Trainer& /*trainer*/) { return Flow::go_on; }
   virtual void checkpoint(Step /*step*/, Next next) { next(); }
+  // Inside that, in the leading process alone: the file is whole, and not yet under its name.
+  virtual void stored(Step /*step*/, const File& /*file*/) {}
 };
 
 // The tap attached first is innermost, next to the device, and is notified first.

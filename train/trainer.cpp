@@ -57,10 +57,18 @@ Trainer::Trainer(Fork /*tag*/, const Trainer& origin)
 
 Trainer::Trainer(const TrainingPlan& plan, const Machine& machine, Placement placement)
     : Trainer(Unfilled(), plan, machine, std::move(placement)) {
+  start_over();
+}
+
+void Trainer::start_over() {
+  for_each_replica([](Replica& replica, Rank /*rank*/) {
+    replica.updates = 0;
+    for (const Tensor state : replica.states) replica.device().run(op::Zero{state});
+  });
   import_state(Replica::kWeights,
                [&](const Parameter& parameter, std::int64_t first, std::span<float> values) {
-                 if (plan.weights) return plan.weights->read(parameter, first, values);
-                 draw_initial_weights(plan.layout.shape, plan.seed, parameter, first, values);
+                 if (plan_.weights) return plan_.weights->read(parameter, first, values);
+                 draw_initial_weights(plan_.layout.shape, plan_.seed, parameter, first, values);
                });
 }
 
@@ -73,7 +81,11 @@ void Trainer::open_replica(Rank rank) {
                     .inbox = {.count = plan_.bucket_elements}};
   if (!machine_.transport.hosts(gpu)) return;
   replicas_[rank] = std::make_unique<Replica>(plan_, machine_.backend, gpu);
-  const Replica& replica = *replicas_[rank];
+  Replica& replica = *replicas_[rank];
+  replica.serial = ++replicas_opened_;
+  // With fewer ranks than planned, the chunks are larger.
+  const std::int64_t chunk = Ring::inbox_elements(placement_.ranks(), plan_.bucket_elements);
+  if (chunk > replica.inbox.count) replica.inbox = replica.allocate(DType::f32, chunk);
   members_[rank] = {gpu, &replica.device(), replica.gradient, replica.inbox};
 }
 
@@ -81,6 +93,19 @@ Node Trainer::replace_node(Node node) {
   const Node spare = placement_.replace(node);
   for (const Rank rank : placement_.ranks_on(spare)) open_replica(rank);
   return spare;
+}
+
+void Trainer::move_to(Placement placement) {
+  const Placement old = std::exchange(placement_, std::move(placement));
+  const int ranks = placement_.ranks();
+  if (ranks != old.ranks()) replicas_.clear();
+  ring_.resize(ranks);
+  replicas_.resize(ranks);
+  members_.resize(ranks);
+  readings_.resize(ranks);
+  for (Rank rank = 0; rank < ranks; ++rank) {
+    if (ranks != old.ranks() || placement_.gpus()[rank] != old.gpus()[rank]) open_replica(rank);
+  }
 }
 
 void Trainer::for_each_replica(FunctionRef<void(Replica&, Rank)> action) {

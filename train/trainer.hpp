@@ -83,6 +83,10 @@ class Trainer {
 
   // Moves the node's ranks to a spare, which is returned. Their state must then be imported.
   Node replace_node(Node node);
+  // The same for any placement, also one of fewer ranks.
+  void move_to(Placement placement);
+  // Puts every replica in the state before step 1.
+  void start_over();
 
   // Hands one of rank 0's Replica::states to the leader, piece by piece and in order.
   void export_state(int state, FunctionRef<void(std::span<const float>)> sink);
@@ -115,6 +119,7 @@ class Trainer {
   std::vector<Summary> own_gradients_, audit_results_;
   TokensInUse tokens_in_use_;
   std::vector<float> own_losses_;
+  std::int64_t replicas_opened_ = 0;
   bool own_gradients_known_ = false, own_losses_known_ = false;
 };
 

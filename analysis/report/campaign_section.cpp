@@ -43,19 +43,30 @@ std::vector<std::string> campaign_answer(const CampaignSummary& summary) {
       fmt::format("Of {}, {} did harm within {}.", counted(summary.at("trials"), "injected fault"),
                   with_commas(harmful.trials), counted(summary.at("horizon"), "step"));
   if (harmful.trials > 0) first += " The checks detected " + harmful.text() + ".";
+  if (const std::int64_t cleared =
+          harmful.hits - summary.at("harmful").at("confirmed").get<std::int64_t>();
+      cleared > 0)
+    first += fmt::format(" In {} of those, every alarm was cleared and training went on.",
+                         with_commas(cleared));
   if (quiet.trials > 0)
     first += " Of the quiet ones among them, they detected " + quiet.text() + ".";
-  std::int64_t alarms = 0;
+  std::int64_t alarms = 0, blamed = 0;
   std::int64_t steps = 0;
   for (const CampaignSummary& row : summary.at("false_alarms")) {
     alarms += row.at("alarms").get<std::int64_t>();
+    blamed += row.at("blamed").get<std::int64_t>();
     steps = row.at("clean_steps");
   }
   std::vector<std::string> answer{
       first, fmt::format("They blamed a healthy node in {}, and raised {} in {}.",
                          counted(summary.at("any_check").at("blamed_wrong"), "trial"),
                          counted(alarms, "false alarm"), counted(steps, "fault-free step"))};
-  if (summary.at("shard").at(1) != 1) answer.emplace_back("This is one shard of a campaign.");
+  if (blamed > 0)
+    answer.back() += fmt::format(" Of those, {} blamed a healthy node.", with_commas(blamed));
+  for (const CampaignSummary& note : summary.at("notes"))
+    answer.push_back("Note: " + note.get<std::string>() + ".");
+  if (summary.at("shard").at(1) != 1 && summary.at("notes").empty())
+    answer.emplace_back("This is one shard of a campaign.");
   for (const CampaignSummary& finding : summary.at("suspected_corruption"))
     answer.push_back("Real corruption is suspected: " + finding.get<std::string>() + ".");
   return answer;
@@ -186,7 +197,8 @@ std::string escapes_table(const CampaignSummary& summary) {
                     {trial.at("damage")}});
   }
   return figure("What escaped",
-                "Up to 100 harmful trials that no check detected. ringfault replay runs one again.",
+                "Up to 100 harmful trials with no alarm, or only cleared ones. ringfault replay "
+                "runs one again.",
                 table(rows, "words"));
 }
 

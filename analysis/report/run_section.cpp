@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -28,7 +29,16 @@ std::vector<std::string> run_answer(const nlohmann::ordered_json& summary) {
     answer.emplace_back("No check raised an alarm.");
     return answer;
   }
-  const auto& first = summary.at("alarms").front();
+  const auto& alarms = summary.at("alarms");
+  const auto standing = std::find_if(alarms.begin(), alarms.end(), [](const auto& alarm) {
+    return !alarm.value("cleared", false);
+  });
+  if (standing == alarms.end()) {
+    answer.push_back(fmt::format("The checks raised {}, and cleared every one.",
+                                 counted(std::ssize(alarms), "alarm")));
+    return answer;
+  }
+  const auto& first = *standing;
   const std::vector<int> nodes = first.at("nodes");
   answer.push_back(
       fmt::format("The first alarm came from {} in step {}, and blamed {}. The run had {}.",

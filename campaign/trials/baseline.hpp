@@ -50,6 +50,8 @@ struct Baseline {
   CampaignRecord record;
   // By step, from 0.
   std::vector<std::uint64_t> states;
+  // Of the reduced gradient, from step 1.
+  std::vector<double> norms;
   std::set<std::pair<Step, std::string>> alarms;
   std::map<Step, FinalState> ends_at;
 };

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace ringfault {
 namespace {
@@ -28,6 +29,7 @@ class CampaignRun {
     }
     const Stopwatch watch;
     const Baseline baseline = find_baseline();
+    if (journal_ != nullptr) hold_against_journal(baseline.record);
     for (Worker& worker : crew_.local_workers())
       worker.runner.emplace(plan_, baseline, worker.machine());
     const std::vector<std::int64_t> trials = by_step(missing(Unit::trial, plan_.trials, 1));
@@ -41,6 +43,7 @@ class CampaignRun {
               {});
     facts_.baseline = baseline.record;
     facts_.notes = plan_.run.training.notes;
+    add_caveats(baseline.record);
     facts_.notes.insert(facts_.notes.end(), crew_.notes().begin(), crew_.notes().end());
     return std::move(facts_);
   }
@@ -63,6 +66,38 @@ class CampaignRun {
     });
     baseline.record.device = first_.name;
     return baseline;
+  }
+
+  // The journal's identity cannot tell whether a weights file or the arithmetic has changed.
+  void hold_against_journal(const CampaignRecord& baseline) {
+    if (!journal_->has(Unit::baseline, 0)) return journal_->add(Unit::baseline, baseline);
+    const CampaignRecord before = journal_->get(Unit::baseline, 0);
+    if (before.fingerprint == baseline.fingerprint) return;
+    throw InputError(fmt::format(
+        "the fault-free run on {} is not the one that this campaign began with on {}. Unless "
+        "model.weights or the type of GPU has changed, suspect real corruption. To start again, "
+        "pass --force without --resume",
+        baseline.device, before.device));
+  }
+
+  void add_caveats(const CampaignRecord& baseline) {
+    if (facts_.shard.count > 1) facts_.notes.emplace_back(kOneShard);
+    if (plan_.run.recovery.enabled) {
+      facts_.notes.emplace_back(
+          "with recovery on, the first alarm hides the fault from the other checks, and damage is "
+          "what recovery left");
+    }
+    for (std::size_t i = 0; i < plan_.run.checks.size(); ++i) {
+      const std::vector<double>& scores = baseline.checks[i].scores;
+      const Step blind =
+          std::ranges::find_if_not(scores, [](double score) { return std::isnan(score); }) -
+          scores.begin();
+      if (blind >= plan_.run.checks[i].every && 10 * blind > baseline.steps)
+        facts_.notes.push_back(
+            fmt::format("{} has nothing to go by in the first {} of {} steps, which lowers its "
+                        "coverage and its false alarms",
+                        plan_.run.checks[i].name, blind, baseline.steps));
+    }
   }
 
   // Every nth of this shard's, unless the journal has it.

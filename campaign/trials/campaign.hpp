@@ -15,6 +15,8 @@ struct Shard {
   bool holds(std::int64_t number) const { return number % count == index; }
 };
 
+inline constexpr const char* kOneShard = "this is one shard of a campaign";
+
 // All of a campaign's result that is not in its journal.
 struct CampaignFacts {
   Shard shard;

@@ -56,6 +56,8 @@ void read_lists(const Table& table, CampaignPlan& plan) {
   const bool published = table.choice("mix", "none", {"none", "published"}) == 1;
   if (published) table.forbid("kinds", "cannot go with a mix");
   std::vector<std::string> possible = site_names();
+  // Only a second fault would make a trial read its checkpoint.
+  std::erase(possible, "checkpoint");
   if (training.cluster.ranks() == 1 || training.ring.native) std::erase(possible, "link");
   if (training.optimizer.state_names().empty()) std::erase(possible, "optimizer");
   const std::vector<std::string> computed{"activation", "backward", "gradient"};
@@ -108,6 +110,9 @@ CampaignPlan CampaignPlan::read(Document& document) {
   plan.cost_steps = table.integer("cost_steps", usual_cost_steps(plan.run.training), {0, 100'000});
   plan.repeat_every = table.integer("repeat_every", 100, {1});
   read_lists(table, plan);
+  if (root.has("expect"))
+    plan.run.training.notes.emplace_back(
+        "[expect] is for `ringfault run`, and a campaign does not test it");
   for (const std::string& site : plan.sites) {
     if (plan.tensors_at(site_named(site)).empty())
       table.fail("tensors", "names none at the site " + site);

@@ -12,12 +12,7 @@
 
 namespace ringfault {
 
-enum class Unit : std::uint8_t { trial, clean_run, repeat };
-
-std::string encoded(const CampaignRecord& record);
-CampaignRecord decoded(std::string_view bytes);
-// Of all but where it ran.
-std::uint64_t outcome_fingerprint(CampaignRecord record);
+enum class Unit : std::uint8_t { trial, clean_run, repeat, baseline };
 
 // A campaign's finished work, appended as it ends. Each entry has a fingerprint, so one that a kill
 // or a full disk cut short is dropped when the journal is opened again.

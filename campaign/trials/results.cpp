@@ -22,6 +22,7 @@ void add_shard(const nlohmann::json& summary, CampaignFacts& facts) {
     facts.suspected_corruption.push_back(finding);
   if (summary.at("shard").at(0) != 0) return;
   facts.notes = summary.at("notes");
+  std::erase(facts.notes, kOneShard);
   for (const nlohmann::json& cost : summary.at("cost")) {
     facts.costs.push_back(
         {cost.at("step_time_ratio"), {cost.at("interval").at(0), cost.at("interval").at(1)}});
@@ -47,13 +48,14 @@ void write_results(Hdf5Writer& file, const CampaignPlan& plan, const CampaignFac
 }
 
 CampaignFacts merge_shards(const std::vector<std::string>& paths, Journal& journal) {
-  const std::string scenario = CampaignFile(paths.front()).scenario();
+  const CampaignFile first(paths.front());
   CampaignFacts facts;
   std::set<std::int64_t> seen;
   for (const std::string& path : paths) {
     const CampaignFile file(path);
-    if (file.scenario() != scenario)
-      throw InputError(fmt::format("{}: has another scenario than {}", path, paths.front()));
+    if (file.scenario() != first.scenario() || file.version() != first.version())
+      throw InputError(
+          fmt::format("{}: has another scenario or version than {}", path, paths.front()));
     try {
       const nlohmann::json summary = nlohmann::json::parse(file.summary());
       const Shard shard{summary.at("shard").at(0), summary.at("shard").at(1)};

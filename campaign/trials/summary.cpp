@@ -6,7 +6,6 @@
 
 #include "ringfault/core/json_number.hpp"
 #include "ringfault/core/text.hpp"
-#include "ringfault/kernels/fingerprint.hpp"
 
 namespace ringfault {
 namespace {
@@ -21,9 +20,10 @@ struct Coverage {
     for (const CheckRecord& check : checks) {
       if (check.latency >= 0 && (first < 0 || check.latency < first)) first = check.latency;
     }
-    if (first < 0) return;
-    ++detected;
-    ++latencies[first];
+    if (first >= 0) {
+      ++detected;
+      ++latencies[first];
+    }
     const auto any = [&](const auto& holds) { return std::ranges::any_of(checks, holds); };
     confirmed += any([](const CheckRecord& check) { return check.confirmed_latency >= 0; }) ? 1 : 0;
     if (any([](const CheckRecord& check) { return check.blamed_wrong > 0; })) {
@@ -43,11 +43,14 @@ struct Coverage {
   OrderedJson to_json(OrderedJson json) const {
     const Interval interval =
         wilson_interval(static_cast<double>(detected), static_cast<double>(trials));
+    const Interval sure =
+        wilson_interval(static_cast<double>(confirmed), static_cast<double>(trials));
     json.update(
         {{"trials", trials},
          {"detected", detected},
          {"interval", {interval.low, interval.high}},
          {"confirmed", confirmed},
+         {"confirmed_interval", {sure.low, sure.high}},
          {"median_latency",
           detected == 0
               ? OrderedJson()
@@ -68,13 +71,16 @@ class Tally {
   void add(const CampaignRecord& trial) {
     constexpr std::size_t kMostEscapesListed = 100;
     ++trials_;
-    digest_ += fingerprint::word_term(outcome_fingerprint(trial), trial.number);
+    digest_ += digest_term(trial);
     if (trial.changed == 0) {
       ++unchanged_;
       return;
     }
     ++damage_[trial.damage];
     all_.add(trial.checks);
+    if (std::ranges::any_of(trial.checks,
+                            [](const CheckRecord& check) { return check.latency >= 0; }))
+      ++detected_by_damage_[trial.damage];
     for (std::size_t i = 0; i < trial.checks.size(); ++i) {
       by_site_[{i, trial.site}].add({&trial.checks[i], 1});
       by_damage_[{i, trial.damage}].add({&trial.checks[i], 1});
@@ -84,13 +90,15 @@ class Tally {
     if (trial.quiet()) quiet_.add(trial.checks);
     if (trial.quiet() && trial.lifetime == "permanent") quiet_permanent_.add(trial.checks);
     const bool escaped = std::ranges::all_of(
-        trial.checks, [](const CheckRecord& check) { return check.latency < 0; });
+        trial.checks, [](const CheckRecord& check) { return check.confirmed_latency < 0; });
     if (escaped && escapes_.size() < kMostEscapesListed) escapes_.push_back(to_json(plan_, trial));
   }
 
   void write(OrderedJson& json) {
     json.update({{"trials", trials_}, {"digest", hex(digest_)}, {"changed_nothing", unchanged_}});
     for (const std::string& name : damage_names()) json["damage"][name] = damage_[name];
+    for (const std::string& name : damage_names())
+      json["damage_of_detected"][name] = detected_by_damage_[name];
     json["coverage"] = json["by_damage"] = OrderedJson::array();
     for (std::size_t i = 0; i < plan_.run.checks.size(); ++i) {
       const std::string& check = plan_.run.checks[i].name;
@@ -117,7 +125,7 @@ class Tally {
   const CampaignPlan& plan_;
   std::int64_t trials_ = 0, unchanged_ = 0;
   std::uint64_t digest_ = 0;
-  std::map<std::string, std::int64_t> damage_;
+  std::map<std::string, std::int64_t> damage_, detected_by_damage_;
   std::map<std::pair<std::size_t, std::string>, Coverage> by_site_, by_damage_;
   Coverage all_, harmful_, quiet_, quiet_permanent_;
   OrderedJson escapes_ = OrderedJson::array();

@@ -35,10 +35,13 @@ class Scorer final : public RunObserver, public Tap {
       if (since >= 0 && record.attempt == 0)
         check.scores[since] = record.scores[i].value_or(check.scores[since]);
       for (const Alarm& alarm : record.alarms) {
-        if (alarm.check == plan_.run.checks[i].name &&
-            !baseline_.alarms.contains({alarm.step, alarm.check}))
-          count(alarm, check);
+        if (alarm.check == plan_.run.checks[i].name) count(alarm, check);
       }
+    }
+    // The receiver's spare is an end of the same link.
+    if (record.rollback == nullptr || faulty_.size() < 2) return;
+    for (std::size_t i = 0; i < record.rollback->spares.size(); ++i) {
+      if (record.rollback->nodes[i] == faulty_.back()) faulty_.back() = record.rollback->spares[i];
     }
   }
 
@@ -66,9 +69,11 @@ class Scorer final : public RunObserver, public Tap {
       norms_.clear();
       for (const Summary& gradient : trainer.own_gradients()) norms_.push_back(gradient.norm());
       std::vector<double> peers = norms_;
-      if (peers.size() > 1) peers.erase(peers.begin() + trial_.rank);
-      usual_norm_ = median_of(peers);
-      hear(norms_[trial_.rank]);
+      // A run that has shrunk may lack the rank.
+      const auto rank = std::min(trial_.rank, std::ssize(norms_) - 1);
+      peers.erase(peers.begin() + rank);
+      usual_norm_ = peers.empty() ? baseline_.norms[step - 1] : median_of(peers);
+      hear(norms_[rank]);
     } else {
       for (const Readings& readings : trainer.readings()) hear(readings.gradient.norm());
     }
@@ -81,14 +86,15 @@ class Scorer final : public RunObserver, public Tap {
   }
 
   void count(const Alarm& alarm, CheckRecord& check) const {
+    const bool right = std::ranges::all_of(
+        alarm.nodes, [&](Node node) { return std::ranges::count(faulty_, node) > 0; });
+    check.blamed_wrong += right ? 0 : 1;
+    if (baseline_.alarms.contains({alarm.step, alarm.check})) return;
+    check.blamed_right += right && !alarm.nodes.empty() ? 1 : 0;
     // After a rollback a bad GPU can raise one in an earlier step.
     const Step latency = std::max<Step>(0, alarm.step - trial_.step);
     if (check.alarms++ == 0) check.latency = latency;
     if (check.confirmed_latency < 0 && !alarm.finding.cleared) check.confirmed_latency = latency;
-    if (alarm.nodes.empty()) return;
-    const bool right = std::ranges::all_of(
-        alarm.nodes, [&](Node node) { return std::ranges::count(faulty_, node) > 0; });
-    ++(right ? check.blamed_right : check.blamed_wrong);
   }
 
   const CampaignPlan& plan_;

@@ -1,1 +1,4 @@
-ringfault_layer(store COLD SOURCES campaign_file.cpp hdf5.cpp hdf5_reader.cpp USES core LIBRARIES HDF5::HDF5)
+ringfault_layer(store COLD
+  SOURCES campaign_file.cpp campaign_records.cpp hdf5.cpp hdf5_reader.cpp
+  USES core
+  LIBRARIES HDF5::HDF5 nlohmann_json::nlohmann_json)

@@ -1,11 +1,13 @@
 #include "ringfault/core/store/campaign_file.hpp"
 
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <limits>
 
 #include "ringfault/core/error.hpp"
+#include "ringfault/core/text.hpp"
 
 namespace ringfault {
 namespace {
@@ -90,6 +92,26 @@ CampaignFile::CampaignFile(const std::filesystem::path& path) : file_(path) {
         fmt::format("{}: has version {}, which needs a later ringfault", name(), version));
   }
   checks_ = file_.column<std::string>("checks");
+  try {
+    check_against_summary();
+  } catch (const nlohmann::json::exception& error) {
+    throw InputError(fmt::format("{}: its summary is damaged: {}", name(), error.what()));
+  }
+}
+
+void CampaignFile::check_against_summary() const {
+  const nlohmann::json told = nlohmann::json::parse(summary());
+  std::uint64_t digest = 0;
+  for_each(kTrials, [&](CampaignRecord&& trial) { digest += digest_term(trial); });
+  if (told.at("digest") != hex(digest))
+    throw InputError(name() + ": is damaged: its trials do not match its digest");
+  Step clean_steps = 0;
+  for (const Step steps : file_.column<std::int64_t>(std::string(kCleanRuns) + "/steps"))
+    clean_steps += steps;
+  for (const nlohmann::json& row : told.at("false_alarms")) {
+    if (row.at("clean_steps") != clean_steps)
+      throw InputError(name() + ": is damaged: it lacks some of its fault-free runs");
+  }
 }
 
 void CampaignFile::for_each(const std::string& group,

@@ -33,7 +33,8 @@ class CampaignFile {
   static void label(Hdf5Writer& file, const std::string& scenario,
                     const std::vector<std::string>& checks);
 
-  // Another kind of file, or a later version, is an InputError.
+  // Another kind of file, a later version, or one that has lost or changed records, is an
+  // InputError.
   explicit CampaignFile(const std::filesystem::path& path);
 
   const std::string& name() const { return file_.name(); }
@@ -44,7 +45,12 @@ class CampaignFile {
 
   void for_each(const std::string& group, FunctionRef<void(CampaignRecord&&)> take) const;
 
+  // Of the program that wrote it.
+  std::string version() const { return file_.text_attribute("ringfault_version"); }
+
  private:
+  void check_against_summary() const;
+
   Hdf5Reader file_;
   std::vector<std::string> checks_;
 };

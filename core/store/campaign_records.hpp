@@ -78,4 +78,11 @@ struct CampaignRecord {
   }
 };
 
+std::string encoded(const CampaignRecord& record);
+CampaignRecord decoded(std::string_view bytes);
+// Of all but where it ran.
+std::uint64_t outcome_fingerprint(CampaignRecord record);
+// A campaign's digest is the sum of these.
+std::uint64_t digest_term(const CampaignRecord& trial);
+
 }  // namespace ringfault

@@ -89,6 +89,8 @@ class Calls {
         std::max<hsize_t>(1, kValuesPerChunk / std::max<hsize_t>(row_width, 1)), row_width};
     const hid_t layout = own(H5Pcreate(H5P_DATASET_CREATE));
     check(H5Pset_chunk(layout, dimensions, chunk.data()));
+    // Texts lie outside their chunks, and the library refuses them a checksum.
+    if (H5Tget_class(type) != H5T_STRING) check(H5Pset_fletcher32(layout));
     return create_dataset(path, type,
                           own(H5Screate_simple(dimensions, empty.data(), largest.data())), layout);
   }

@@ -8,21 +8,28 @@ namespace ringfault {
 
 void NcclTransport::all_reduce(std::span<const RingMember> members, std::int64_t bucket_elements,
                                FunctionRef<void()> ring) {
-  const auto found =
-      std::ranges::find_if(members, [&](const RingMember& member) { return hosts(member.gpu); });
+  const auto is_guest = [&](const RingMember& member) { return seat_of(member.gpu) > 0; };
+  const auto found = std::ranges::find_if(
+      members, [&](const RingMember& member) { return hosts(member.gpu) && !is_guest(member); });
   const RingMember* own = found == members.end() ? nullptr : &*found;
+  // NCCL knows one rank for each process.
+  const bool native = native_ && std::ranges::none_of(members, is_guest);
   try {
     // If this GPU hangs in its own work, the process must miss the roll call, and so be named.
-    if (own != nullptr) own->device->stream()->finish();
+    for (const RingMember& member : members) {
+      if (hosts(member.gpu)) member.device->stream()->finish();
+    }
     if (!std::ranges::equal(members, connected_, {}, &RingMember::gpu)) connect(members, own);
     if (own == nullptr) return;
-    if (!native_) ring();
-    for (std::int64_t end = own->values.count; native_ && end > 0; end -= bucket_elements) {
+    if (!native) ring();
+    for (std::int64_t end = own->values.count; native && end > 0; end -= bucket_elements) {
       const std::int64_t count = std::min(bucket_elements, end);
       communicator().average(*own->device, own->values.slice(end - count, count));
       pace(*own->device);
     }
-    communicator().finish(*own->device);
+    for (const RingMember& member : members) {
+      if (hosts(member.gpu)) communicator().finish(*member.device);
+    }
   } catch (const nccl::Failure& failure) {
     communicator_.reset();
     group().give_up(failure.what());
@@ -32,15 +39,18 @@ void NcclTransport::all_reduce(std::span<const RingMember> members, std::int64_t
 void NcclTransport::connect(std::span<const RingMember> members, const RingMember* own) {
   disconnect();
   rank_of_.assign(group().size(), nccl::Communicator::kNobody);
+  std::vector<Gpu> peers;
   for (const RingMember& member : members) {
-    rank_of_[process_of(member.gpu)] = static_cast<Rank>(connected_.size());
     connected_.push_back(member.gpu);
+    if (seat_of(member.gpu) > 0) continue;
+    rank_of_[process_of(member.gpu)] = static_cast<Rank>(peers.size());
+    peers.push_back(member.gpu);
   }
-  nccl::UniqueId id = own == members.data() ? nccl::Communicator::make_id() : nccl::UniqueId();
-  broadcast(std::as_writable_bytes(std::span(id.bytes)), members.front().gpu);
+  nccl::UniqueId id = hosts(peers.front()) ? nccl::Communicator::make_id() : nccl::UniqueId();
+  broadcast(std::as_writable_bytes(std::span(id.bytes)), peers.front());
   if (own == nullptr) return;
   communicator_.emplace(
-      *own->device, id, rank_of_[group().index()], static_cast<int>(members.size()),
+      *own->device, id, rank_of_[group().index()], static_cast<int>(peers.size()),
       nccl::CommunicatorOptions{.deadline = group().deadline(),
                                 .wait_until = [this](auto done) { wait_until(done); }});
 }

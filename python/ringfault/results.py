@@ -48,7 +48,7 @@ def read(path: str | os.PathLike[str]) -> Results:
         try:
             with h5py.File(stream) as file:
                 return _read(file)
-        except (OSError, KeyError, ValueError) as error:
+        except (OSError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path}: is no whole results file of ringfault: {error}") from error
 
 

@@ -29,12 +29,18 @@ TEST(Thresholds, AreQuantilesWithinTheDataAndSayWhenTheyLeaveIt) {
   EXPECT_NEAR(beyond.beyond_data, 1e4, 1e-6);
 }
 
-TEST(Thresholds, ABoundIsKeptWhereTheBudgetIsBeyondTheData) {
+TEST(Thresholds, ABoundIsKeptWhateverTheBudget) {
   std::vector<double> scores = power_law(1000);
   for (double& score : scores) score /= 100;
   const analysis::StoredCheck check{.kind = "bound", .clean_scores = {scores}};
   EXPECT_EQ(analysis::choose_threshold(check, 1e-9).threshold, 1);
-  EXPECT_LT(analysis::choose_threshold(check, 0.1).threshold, 0.02);
+  EXPECT_EQ(analysis::choose_threshold(check, 0.1).threshold, 1);
+}
+
+TEST(Thresholds, ScoresThatAreAllAlikeLeaveTheCampaignsOwn) {
+  const analysis::StoredCheck check{
+      .kind = "statistical", .threshold = 1e-5, .clean_scores = {std::vector(1000, 0.0)}};
+  EXPECT_EQ(analysis::choose_threshold(check, 1e-9).threshold, 1e-5);
 }
 
 TEST(Thresholds, TheCheapestSetIsNotTheGreedyOne) {

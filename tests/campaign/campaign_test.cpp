@@ -137,6 +137,7 @@ TEST_F(Campaign, ATrialIsTheRunOfItsScenario) {
               1);
     EXPECT_EQ(run_program({"replay", out, "--trial=42"}).status, 2);
   }
+  EXPECT_THAT(run_program({"thresholds", scratch_.path("r.h5")}).err, HasSubstr("recovery on"));
 }
 
 TEST_F(Campaign, ItsCoverageIsWhatTheSchedulesOfTheChecksImply) {
@@ -160,9 +161,60 @@ TEST_F(Campaign, ItsCoverageIsWhatTheSchedulesOfTheChecksImply) {
 TEST_F(Campaign, AnAlarmThatTheFaultFreeRunHasTooDetectsNothing) {
   const nlohmann::json summary = json_of(words(
       {"--set=checks={replay={every=1}}", "--set=noise.shuffle_sums=true",
-       "--set=train.micro_batch=8", "--set=campaign.trials=7", "--set=campaign.clean_steps=10"}));
+       "--set=train.micro_batch=3", "--set=campaign.trials=7", "--set=campaign.clean_steps=10"}));
   EXPECT_EQ(summary.at("any_check").at("detected"), 0);
   EXPECT_EQ(summary.at("false_alarms").at(0).at("alarms"), 10);
+  EXPECT_GT(summary.at("any_check").at("blamed_wrong"), 0) << "but its blame still counts";
+}
+
+TEST_F(Campaign, ChoosesNoCheckForAlarmsThatItThenClears) {
+  // All replicas get the wrong gradient alike, so `update` sees it and clears it.
+  const std::string out = scratch_.path("r.h5");
+  const nlohmann::json summary =
+      json_of(words({"--out", out, "--set=checks={update={threshold=3}}",
+                     "--set=train.optimizer=sgd", "--set=train.clip_norm=0",
+                     "--set=campaign={trials=20, horizon=3, clean_steps=0, cost_steps=0, "
+                     "sites=['gradient'], bits=[26], strides=[1], tensors=['wte.weight']}"}));
+  EXPECT_GT(summary.at("any_check").at("detected"), 0);
+  EXPECT_EQ(summary.at("any_check").at("confirmed"), 0);
+  EXPECT_THAT(json_of({"thresholds", out, "--all-trials"}).at("set").at("checks"),
+              testing::IsEmpty());
+  const nlohmann::json named =
+      json_of({"thresholds", out, "--all-trials", "--checks=update"}).at("set").at("all_trials");
+  EXPECT_EQ(named.at("detected"), summary.at("any_check").at("detected"));
+  EXPECT_EQ(named.at("escapes").size(), 20);
+}
+
+TEST_F(Campaign, OneRankIsAsLoudAsItIsAgainstTheFaultFreeRun) {
+  const nlohmann::json summary = json_of(
+      words({"--set=cluster.nodes=1",
+             "--set=campaign={trials=8, horizon=3, clean_steps=0, cost_steps=0, "
+             "sites=['gradient'], bits=[30], lifetimes=['permanent'], tensors=['ln_f.bias']}"}));
+  EXPECT_GT(summary.at("harmful").at("trials"), 0);
+  EXPECT_EQ(summary.at("quiet").at("trials"), 0);
+}
+
+TEST_F(Campaign, DoesNotGoOnWithOtherWeights) {
+  const std::string weights = scratch_.path("w.safetensors");
+  const auto all =
+      words({"--out", scratch_.path("r.h5"), "--resume", "--set=model.weights=" + weights});
+  run_tiny_program({"--save-weights", weights});
+  EXPECT_EQ(run_program(all, "ulimit -f 21;").status, 3);
+  run_tiny_program({"--save-weights", weights, "--force", "--set=seed=2"});
+  EXPECT_THAT(run_program(all).err, HasSubstr("is not the one that this campaign began with"));
+}
+
+TEST_F(Campaign, ItsReadersRefuseChangedRecordsAndTakeThoseOfVersion010) {
+  const std::string old = scratch_.path("old.h5");
+  const std::string unpack =
+      "gzip -dc " RINGFAULT_SOURCE_DIR "/tests/fixtures/0.1.0/campaign.h5.gz >" + old + ";";
+  EXPECT_EQ(run_program({"replay", old, "--trial=3"}, unpack).status, 0);
+  EXPECT_EQ(json_of({"thresholds", old, "--all-trials"}).at("set").at("all_trials").at("trials"),
+            6);
+  std::string bytes = scratch_.read("old.h5");
+  bytes[bytes.rfind("log_limit = 1")] = 'L';
+  EXPECT_THAT(run_program({"thresholds", scratch_.write("bad.h5", bytes), "--all-trials"}).err,
+              HasSubstr("do not match its digest"));
 }
 
 TEST_F(Campaign, ATrialEndsOnceItsStateIsTheFaultFreeRunsAgain) {

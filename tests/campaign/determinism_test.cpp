@@ -43,10 +43,13 @@ TEST(Determinism, ARunIsTheSameWithAnyThreadsOnEveryTarget) {
 // Recorded values, not derived ones: they hold every compiler, processor and release to the same
 // bits, so that a stored scenario replays. PyTorch is the judge of whether those bits are right.
 TEST(Determinism, TheBitsAreThoseOfEarlierReleases) {
-  EXPECT_EQ(hex(run_tiny(eventful("model.precision=fp32")).final_state.fingerprint),
-            "a91d3f7f5155e559");
-  EXPECT_EQ(hex(run_tiny(eventful("model.precision=bf16")).final_state.fingerprint),
-            "d9d33d38eda5fc59");
+  for (const auto& [precision, bits] : {std::pair{"model.precision=fp32", "a91d3f7f5155e559"},
+                                        {"model.precision=bf16", "d9d33d38eda5fc59"}}) {
+    Changes changes = eventful(precision);
+    // A stored scenario names its window.
+    changes.emplace_back("recovery.window=last_clean");
+    EXPECT_EQ(hex(run_tiny(changes).final_state.fingerprint), bits);
+  }
 }
 
 }  // namespace

@@ -104,8 +104,9 @@ TEST(RunCommand, SaysWhyAFaultNeverFired) {
       {"lifetime='intermittent', probability=0", "no draw chose it"},
       {"step=15, site='reduced'", "an alarm ended the step"}};
   for (const auto& [keys, reason] : cases) {
-    const Outcome outcome = run_tiny_program(
-        {kBadGpu, "--set=faults.0.kind=nan", "--set=faults.1={rank=2, " + keys + "}"});
+    const Outcome outcome =
+        run_tiny_program({kBadGpu, "--set=recovery.retests=0", "--set=faults.0.kind=nan",
+                          "--set=faults.1={rank=2, " + keys + "}"});
     EXPECT_THAT(outcome.out, HasSubstr("never fired: " + reason));
   }
 }

@@ -72,7 +72,7 @@ TEST(Replay, NamesTheAuditorWhenOnlyTheAuditWasWrong) {
   int auditor_cases = 0;
   for (int seed = 1; seed <= 12; ++seed) {
     const RunResult result =
-        run_tiny({fmt::format("seed={}", seed), "train.steps=10",
+        run_tiny({fmt::format("seed={}", seed), "train.steps=10", "recovery.retests=0",
                   faults({"rank=2, step=10, lifetime='intermittent', probability=0.5"})});
     if (result.injections.size() != 1 || !result.injections[0].audit) continue;
     ++auditor_cases;

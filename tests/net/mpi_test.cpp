@@ -4,7 +4,7 @@
 #include <set>
 
 #include "ringfault/core/store/campaign_file.hpp"
-#include "support/launch.hpp"
+#include "support/restarts.hpp"
 #include "support/runs.hpp"
 
 namespace ringfault::test {
@@ -44,6 +44,19 @@ class Mpi : public testing::Test {
   Scratch scratch_;
   int victim_ = 2;
 };
+
+TEST_F(Mpi, AKilledJobResumesAsIfUnbroken) {
+  const auto launcher = [](const Scratch& scratch, const std::string& leader) {
+    return mpirun(5) + " --mca odls_base_sigkill_timeout 0 sh " +
+           scratch.write("leader.sh",
+                         "if [ $OMPI_COMM_WORLD_RANK = 0 ]; then " + leader + "; fi\nexec \"$@\"");
+  };
+#ifdef RINGFAULT_SANITIZE
+  EXPECT_EQ(expect_unbroken_results("KILL_AT", 70, 2, launcher), 2);
+#else
+  EXPECT_GE(expect_unbroken_results("KILL_AT", 17, 9, launcher), 5);
+#endif
+}
 
 TEST_F(Mpi, FaultsChecksAndSparesGiveWhatOneProcessGives) {
   // Node 0, which also keeps the files, is replaced first.

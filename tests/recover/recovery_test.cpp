@@ -112,5 +112,14 @@ TEST(Recovery, NeverReturnsToANanThatTheLastUpdateMade) {
   EXPECT_EQ(result.damage, Damage::none);
 }
 
+TEST(Recovery, NeverTrainsOnFromASpikeThatIsNotFinite) {
+  for (const std::string check : {"loss", "update"}) {
+    const RunResult result =
+        run_tiny({"checks={" + check + "={}}", faults({"step=15, kind='nan'"})});
+    EXPECT_FALSE(result.alarms.at(0).finding.cleared);
+    EXPECT_EQ(result.damage, Damage::none);
+  }
+}
+
 }  // namespace
 }  // namespace ringfault::test

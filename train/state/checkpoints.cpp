@@ -1,74 +1,53 @@
 #include "ringfault/train/state/checkpoints.hpp"
 
-#include <fmt/core.h>
-#include <unistd.h>
-
-#include <set>
-
 #include "ringfault/train/state/state_file.hpp"
 
 namespace ringfault {
-namespace {
-
-constexpr std::string_view kCheckpointPrefix = "step-";
-constexpr std::string_view kCheckpointSuffix = ".safetensors";
-
-}  // namespace
-
-bool CheckpointPlan::is_checkpoint_name(const std::string& name) {
-  const std::size_t digits_end = name.find_first_not_of("0123456789", kCheckpointPrefix.size());
-  return name.starts_with(kCheckpointPrefix) && name.ends_with(kCheckpointSuffix) &&
-         digits_end == name.size() - kCheckpointSuffix.size();
-}
 
 Checkpoints::Checkpoints(const CheckpointPlan& plan, Overwrite overwrite, bool leads)
-    : plan_(plan), leads_(leads) {
-  if (!plan.folder || !leads) return;
-  try {
-    prepare_folder(overwrite);
-  } catch (const std::filesystem::filesystem_error& error) {
-    throw InputError(fmt::format("{}: cannot use {}: {}", plan.origin, plan.folder->string(),
-                                 error.code().message()));
-  }
+    : plan_(plan) {
+  if (leads)
+    shelf_.emplace(plan, overwrite == Overwrite::allow ? Leftovers::remove : Leftovers::refuse);
 }
 
-void Checkpoints::prepare_folder(Overwrite overwrite) const {
-  std::filesystem::create_directories(*plan_.folder);
-  if (access(plan_.folder->c_str(), W_OK) != 0) {
-    throw InputError(fmt::format("{}: {}", plan_.origin, system_failure(*plan_.folder, "write")));
-  }
-  for (const auto& entry : std::filesystem::directory_iterator(*plan_.folder)) {
-    if (!CheckpointPlan::is_checkpoint_name(entry.path().filename())) continue;
-    if (overwrite == Overwrite::refuse) {
-      throw InputError(fmt::format("{}: {} already holds checkpoints; pass --force to replace them",
-                                   plan_.origin, plan_.folder->string()));
-    }
-    std::filesystem::remove(entry.path());
-  }
-}
-
-std::filesystem::path CheckpointPlan::path_of(Step checkpoint) const {
-  return *folder / fmt::format("{}{:08}{}", kCheckpointPrefix, checkpoint, kCheckpointSuffix);
+Checkpoints::Checkpoints(const CheckpointPlan& plan, Transport& transport) : plan_(plan) {
+  std::vector<Step> found;
+  if (transport.leads()) found = shelf_.emplace(plan, Leftovers::keep).found();
+  transport.broadcast_list(found, Transport::kLeader);
+  saved_.insert(found.begin(), found.end());
 }
 
 void Checkpoints::save(Trainer& trainer, Step step) {
-  trainer.taps().wrap([&](Tap& tap, Tap::Next next) { tap.checkpoint(step, next); },
-                      [&] { write(trainer, step); });
+  save(trainer, step, [] { return std::string(); });
 }
 
-void Checkpoints::write(Trainer& trainer, Step step) {
-  std::optional<File> nameless;
-  if (!leads_) {
-    save_checkpoint(trainer, step, nullptr);
-  } else if (plan_.folder) {
-    OutputFile output(plan_.path_of(step), Overwrite::allow);
-    save_checkpoint(trainer, step, &output.file());
-    output.commit();
+void Checkpoints::save(Trainer& trainer, Step step, FunctionRef<std::string()> run_state) {
+  trainer.taps().wrap([&](Tap& tap, Tap::Next next) { tap.checkpoint(step, next); },
+                      [&] { write(trainer, step, run_state(), trainer.taps()); });
+}
+
+void Checkpoints::write(Trainer& trainer, Step step, const std::string& run_state,
+                        const TapChain& taps) {
+  if (shelf_) {
+    shelf_->put(step, [&](const File& file) {
+      save_checkpoint(trainer, step, &file, run_state);
+      for (Tap* tap : taps) tap->stored(step, file);
+    });
   } else {
-    nameless = File::anonymous();
-    save_checkpoint(trainer, step, &*nameless);
+    save_checkpoint(trainer, step, nullptr);
   }
-  saved_[step] = std::move(nameless);
+  saved_.insert(step);
+}
+
+// From the file and not from a device, which could spoil the one checkpoint that the run needs.
+void Checkpoints::replace_run_state(Trainer& trainer, Step checkpoint,
+                                    const std::string& run_state) {
+  if (!shelf_) return;
+  const File old = shelf_->open(checkpoint);
+  CheckpointLabel label = verify_checkpoint(old, trainer.plan(), checkpoint);
+  label.run_state = run_state;
+  shelf_->put(checkpoint,
+              [&](const File& file) { copy_checkpoint(old, file, trainer.plan(), label); });
 }
 
 void Checkpoints::prune(const std::vector<Step>& needed) {
@@ -76,37 +55,57 @@ void Checkpoints::prune(const std::vector<Step>& needed) {
   for (const Step step : needed) pinned.insert(newest_at_or_before(step));
   std::vector<Step> old;
   std::int64_t newer = 0;
-  for (auto entry = saved_.rbegin(); entry != saved_.rend(); ++entry, ++newer) {
-    if (newer >= plan_.keep && !pinned.contains(entry->first)) {
-      old.push_back(entry->first);
-    }
+  for (auto step = saved_.rbegin(); step != saved_.rend(); ++step, ++newer) {
+    if (newer >= plan_.keep && !pinned.contains(*step)) old.push_back(*step);
   }
   for (const Step step : old) drop(step);
 }
 
 Step Checkpoints::newest_at_or_before(Step step) const {
-  invariant(step >= 0 && saved_.contains(0), "checkpoint 0 always exists");
-  return std::prev(saved_.upper_bound(step))->first;
+  const auto later = saved_.upper_bound(step);
+  return later == saved_.begin() ? 0 : *std::prev(later);
 }
 
-void Checkpoints::roll_back(Trainer& trainer, Step checkpoint) {
-  std::optional<File>& nameless = saved_.at(checkpoint);
-  if (leads_ && plan_.folder) {
-    std::optional<File> file;
-    try {
-      file = File::open(plan_.path_of(checkpoint));
-    } catch (const InputError& error) {
-      throw RunError(error.what());
-    }
-    load_checkpoint(trainer, &*file);
-  } else {
-    load_checkpoint(trainer, nameless ? &*nameless : nullptr);
+std::optional<CheckpointLabel> Checkpoints::verify(const Trainer& trainer, Step checkpoint) {
+  CheckpointLabel label{checkpoint};
+  std::string damage;
+  try {
+    if (shelf_) label = verify_checkpoint(shelf_->open(checkpoint), trainer.plan(), checkpoint);
+  } catch (const RunError& error) {
+    damage = error.what();
   }
-  while (saved_.rbegin()->first > checkpoint) drop(saved_.rbegin()->first);
+  trainer.transport().broadcast_list(damage, Transport::kLeader);
+  trainer.transport().broadcast_list(label.run_state, Transport::kLeader);
+  if (damage.empty()) return label;
+  if (shelf_) shelf_->set_aside(checkpoint);
+  saved_.erase(checkpoint);
+  damaged_.push_back({checkpoint, damage});
+  return std::nullopt;
+}
+
+Step Checkpoints::load(Trainer& trainer, Step step) {
+  for (Step checkpoint = newest_at_or_before(step); has(checkpoint);
+       checkpoint = newest_at_or_before(step)) {
+    if (!verify(trainer, checkpoint)) continue;
+    const std::optional<File> file =
+        shelf_ ? std::optional(shelf_->open(checkpoint)) : std::nullopt;
+    load_checkpoint(trainer, file ? &*file : nullptr);
+    return checkpoint;
+  }
+  trainer.start_over();
+  write(trainer, 0, "", {});
+  return 0;
+}
+
+// The newest goes first, so that a kill leaves a run that can go on from what is left.
+Step Checkpoints::roll_back(Trainer& trainer, Step step) {
+  const Step checkpoint = load(trainer, step);
+  while (*saved_.rbegin() > checkpoint) drop(*saved_.rbegin());
+  return checkpoint;
 }
 
 void Checkpoints::drop(Step step) {
-  if (leads_ && plan_.folder) std::filesystem::remove(plan_.path_of(step));
+  if (shelf_) shelf_->remove(step);
   saved_.erase(step);
 }
 

@@ -1,44 +1,62 @@
 #pragma once
 
-#include <filesystem>
-#include <map>
-#include <optional>
+#include <set>
 
-#include "ringfault/core/output_file.hpp"
+#include "ringfault/train/state/checkpoint_file.hpp"
+#include "ringfault/train/state/checkpoint_shelf.hpp"
 #include "ringfault/train/trainer.hpp"
 
 namespace ringfault {
 
-// A run's checkpoints. Checkpoint c is rank 0's state after step c. Without a folder they are
-// nameless temporary files, so memory does not grow with them either way.
+struct DamagedCheckpoint {
+  Step step = 0;
+  // It starts with the file's name.
+  std::string reason;
+};
+
+// A run's checkpoints. Checkpoint c is rank 0's state after step c. Checkpoint 0 always exists,
+// since it can be made again. Every process makes every call.
 class Checkpoints {
  public:
   // A folder that holds another run's checkpoints is an InputError, unless they may be overwritten.
   Checkpoints(const CheckpointPlan& plan, Overwrite overwrite, bool leads);
+  // Takes over what the folder holds.
+  Checkpoints(const CheckpointPlan& plan, Transport& transport);
 
   bool due(Step step) const { return step % plan_.every == 0; }
   void save(Trainer& trainer, Step step);
+  void save(Trainer& trainer, Step step, FunctionRef<std::string()> run_state);
+  // Of the checkpoint that the trainer has just loaded.
+  void replace_run_state(Trainer& trainer, Step checkpoint, const std::string& run_state);
 
   // Drops the oldest beyond the number to keep, but neither checkpoint 0 nor the newest at or
   // before any of the `needed` steps.
   void prune(const std::vector<Step>& needed);
 
   bool has(Step checkpoint) const { return saved_.contains(checkpoint); }
-
+  const std::set<Step>& steps() const { return saved_; }
   Step newest_at_or_before(Step step) const;
 
+  // Nothing if it is damaged. It is then set aside, and listed.
+  std::optional<CheckpointLabel> verify(const Trainer& trainer, Step checkpoint);
+  // Loads the newest sound checkpoint at or before the step, and tells which that is.
+  Step load(Trainer& trainer, Step step);
   // Also drops the later checkpoints, which may hold what the fault did.
-  void roll_back(Trainer& trainer, Step checkpoint);
+  Step roll_back(Trainer& trainer, Step step);
+
+  // Those found since the last take_damaged().
+  const std::vector<DamagedCheckpoint>& damaged() const { return damaged_; }
+  std::vector<DamagedCheckpoint> take_damaged() { return std::exchange(damaged_, {}); }
 
  private:
-  void prepare_folder(Overwrite overwrite) const;
-  void write(Trainer& trainer, Step step);
+  void write(Trainer& trainer, Step step, const std::string& run_state, const TapChain& taps);
   void drop(Step step);
 
   const CheckpointPlan& plan_;
-  bool leads_;
-  // Only the leader of a run without a folder holds files here.
-  std::map<Step, std::optional<File>> saved_;
+  // In the leading process.
+  std::optional<CheckpointShelf> shelf_;
+  std::set<Step> saved_;
+  std::vector<DamagedCheckpoint> damaged_;
 };
 
 }  // namespace ringfault

@@ -128,10 +128,11 @@ std::int64_t write_header(const File& file, const Header& header) {
   nlohmann::json tree{{"__metadata__", header.metadata}};
   std::int64_t begin = 0;
   for (const Entry& entry : header.entries) {
-    std::int64_t bytes = sizeof(float);
+    std::int64_t bytes = entry.type == "U8" ? 1 : sizeof(float);
     for (const std::int64_t dimension : entry.dimensions) bytes *= dimension;
-    tree[entry.name] = {
-        {"dtype", "F32"}, {"shape", entry.dimensions}, {"data_offsets", {begin, begin + bytes}}};
+    tree[entry.name] = {{"dtype", entry.type},
+                        {"shape", entry.dimensions},
+                        {"data_offsets", {begin, begin + bytes}}};
     begin += bytes;
   }
   std::string text = tree.dump();

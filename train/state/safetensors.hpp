@@ -25,7 +25,7 @@ struct Header {
 // Checks the header against the file's size. Throws InputError.
 Header read_header(const File& file);
 
-// Lays fp32 tensors out one after another, and returns the offset of the first.
+// Lays F32 and U8 tensors out one after another, and returns the offset of the first.
 std::int64_t write_header(const File& file, const Header& header);
 
 bool is_float(const Entry& entry);

@@ -6,17 +6,10 @@
 
 #include "ringfault/core/text.hpp"
 #include "ringfault/kernels/fingerprint.hpp"
-#include "ringfault/train/state/safetensors.hpp"
+#include "ringfault/train/state/checkpoint_file.hpp"
 
 namespace ringfault {
 namespace {
-
-constexpr const char* kCheckpointVersion = "1";
-
-std::string stored_name(const TrainingPlan& plan, int state, const Parameter& parameter) {
-  if (state == Replica::kWeights) return parameter.name;
-  return fmt::format("optimizer.{}.{}", plan.optimizer.state_names()[state - 1], parameter.name);
-}
 
 // Not derived from the bytes written, so that it also catches damage on the way to the disk.
 struct LiveState {
@@ -37,19 +30,7 @@ LiveState live_state(Trainer& trainer) {
   return by_rank.front();
 }
 
-void save(Trainer& trainer, int states, std::map<std::string, std::string> metadata,
-          const File* file) {
-  const TrainingPlan& plan = trainer.plan();
-  safetensors::Header header{.metadata = std::move(metadata)};
-  header.metadata["format"] = "pt";
-  header.metadata["n_head"] = std::to_string(plan.layout.shape.heads);
-  for (int state = 0; state < states; ++state) {
-    for (const Parameter& parameter : plan.layout.parameters) {
-      header.entries.push_back(
-          {.name = stored_name(plan, state, parameter), .dimensions = parameter.dimensions});
-    }
-  }
-  std::int64_t offset = file != nullptr ? safetensors::write_header(*file, header) : 0;
+void write_states(Trainer& trainer, int states, const File* file, std::int64_t offset) {
   for (int state = 0; state < states; ++state) {
     trainer.export_state(state, [&](std::span<const float> values) {
       file->write(offset, std::as_bytes(values));
@@ -65,18 +46,19 @@ int state_count(const Trainer& trainer) {
 }  // namespace
 
 void save_weights(Trainer& trainer, const File* file) {
-  save(trainer, 1, {}, file);
+  const auto header = header_of_states(trainer.plan(), 1);
+  write_states(trainer, 1, file, file != nullptr ? safetensors::write_header(*file, header) : 0);
 }
 
-void save_checkpoint(Trainer& trainer, Step step, const File* file) {
+void save_checkpoint(Trainer& trainer, Step step, const File* file, const std::string& run_state) {
   const LiveState live = live_state(trainer);
-  save(trainer, state_count(trainer),
-       {{"ringfault_checkpoint", kCheckpointVersion},
-        {"step", std::to_string(step)},
-        {"optimizer", trainer.plan().optimizer.name()},
-        {"updates", std::to_string(live.updates)},
-        {"fingerprint", hex(live.fingerprint)}},
-       file);
+  const CheckpointLabel label{step, live.updates, hex(live.fingerprint), run_state};
+  write_states(trainer, state_count(trainer), file,
+               file != nullptr ? begin_checkpoint(*file, trainer.plan(), label) : 0);
+}
+
+std::uint64_t checkpoint_fingerprint(Trainer& trainer) {
+  return live_state(trainer).fingerprint;
 }
 
 bool state_is_finite(Trainer& trainer) {
@@ -97,6 +79,7 @@ void load_checkpoint(Trainer& trainer, const File* file) {
   } catch (const InputError& error) {
     throw RunError(error.what());
   }
+  CheckpointLabel label = file != nullptr ? read_label(*file, header) : CheckpointLabel();
   std::map<std::string, safetensors::Entry> entries;
   for (const safetensors::Entry& entry : header.entries) entries[entry.name] = entry;
   const auto damaged = [&] { return RunError(file->name() + ": the checkpoint is damaged"); };
@@ -109,11 +92,15 @@ void load_checkpoint(Trainer& trainer, const File* file) {
           safetensors::read_floats(*file, entry, first, values);
         });
   }
-  std::int64_t updates = std::strtoll(header.metadata["updates"].c_str(), nullptr, 10);
+  std::int64_t& updates = label.updates;
   trainer.transport().broadcast(std::as_writable_bytes(std::span(&updates, 1)), Transport::kLeader);
   trainer.for_each_replica([&](Replica& replica, Rank) { replica.updates = updates; });
-  const std::string loaded = hex(live_state(trainer).fingerprint);
-  if (file != nullptr && loaded != header.metadata["fingerprint"]) throw damaged();
+  std::string& expected = label.fingerprint;
+  trainer.transport().broadcast_list(expected, Transport::kLeader);
+  if (hex(live_state(trainer).fingerprint) == expected) return;
+  throw DamagedInDevice(fmt::format("{}: does not match its fingerprint once it is on node {}",
+                                    file != nullptr ? file->name() : "the checkpoint",
+                                    trainer.placement().node_of(0)));
 }
 
 }  // namespace ringfault

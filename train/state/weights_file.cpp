@@ -18,10 +18,10 @@ fs::path file_in(const fs::path& path) {
   return fs::is_directory(path, ignored) ? path / "model.safetensors" : path;
 }
 
-// The causal mask that older files carry, and a checkpoint's optimizer state.
+// The causal mask that older files carry, and what else a checkpoint holds.
 bool is_no_weight(const std::string& name) {
   return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
-         name.starts_with("optimizer.");
+         name.starts_with("optimizer.") || name.starts_with("ringfault.");
 }
 
 nlohmann::json read_json(const fs::path& path) {

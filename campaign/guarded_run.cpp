@@ -1,0 +1,192 @@
+#include "ringfault/campaign/guarded_run.hpp"
+
+#include <algorithm>
+
+#include "ringfault/core/units.hpp"
+#include "ringfault/train/state/state_file.hpp"
+
+namespace ringfault {
+namespace {
+
+Checkpoints open_checkpoints(const RunPlan& plan, const Machine& machine,
+                             const RunOptions& options) {
+  const CheckpointPlan& checkpoints = plan.training.checkpoints;
+  if (!options.resume) return {checkpoints, options.overwrite, machine.transport.leads()};
+  if (!checkpoints.folder) throw InputError(checkpoints.origin + ": --resume needs this folder");
+  return {checkpoints, machine.transport};
+}
+
+BareDevices bare_devices(Injector& injector, Trainer& trainer) {
+  BareDevices devices{.after_step = [&] { injector.collect(trainer); }};
+  devices.taps.attach(injector);
+  return devices;
+}
+
+}  // namespace
+
+GuardedRun::GuardedRun(const RunPlan& plan, const Machine& machine, const RunOptions& options)
+    : plan_(plan),
+      options_(options),
+      checkpoints_(open_checkpoints(plan, machine, options)),
+      trainer_(plan.training, machine),
+      injector_(plan.faults, plan.training),
+      recovery_(plan.recovery, plan.checks, trainer_, checkpoints_,
+                bare_devices(injector_, trainer_)) {}
+
+void GuardedRun::attach_taps() {
+  trainer_.taps() = {};
+  injector_.regroup(trainer_.placement());
+  trainer_.taps().attach(injector_);
+  for (Tap* tap : options_.taps) trainer_.taps().attach(*tap);
+  if (can_roll_back()) recovery_.attach_ledger();
+  monitor_ = std::make_unique<Monitor>(plan_.checks, trainer_,
+                                       plan_.recovery.enabled ? Flow::end_step : Flow::go_on);
+  trainer_.taps().attach(*monitor_);
+}
+
+RunResult GuardedRun::run() {
+  attach_taps();
+  if (options_.resume) resume();
+  if (!checkpoints_.has(result_.steps)) checkpoint(0);
+  while (result_.steps < plan_.training.last_step && !result_.stop) {
+    const std::size_t known = injector_.injections().size();
+    StepRecord record = run_step(result_.steps + 1);
+    record.injections = std::span(injector_.injections()).subspan(known);
+    for (RunObserver* observer : options_.observers) observer->on_step(record);
+    report_damaged_checkpoints();
+    if (record.rollback != nullptr && record.rollback->shrinks()) attach_taps();
+  }
+  if (!result_.stop || result_.stop->cause != Stop::Cause::out_of_spares) take_stock();
+  result_.first_loss = losses_.first;
+  result_.final_loss = losses_.recent_mean();
+  result_.seconds_per_step = seconds_.value();
+  result_.tallies = injector_.tallies();
+  result_.injections = injector_.injections();
+  result_.ports = injector_.ports();
+  return std::move(result_);
+}
+
+void GuardedRun::take_stock() {
+  if (options_.save_weights) save_weights(trainer_, options_.weights_file);
+  result_.final_state = FinalState::of(trainer_);
+}
+
+StepRecord GuardedRun::run_step(Step step) {
+  const Stopwatch watch;
+  StepRecord record{.step = step, .attempt = std::ssize(result_.recoveries)};
+  result_.counters.add(trainer_.local_counters(), -1);
+  record.completed = trainer_.run_step(step);
+  result_.counters.add(trainer_.local_counters());
+  record.seconds = watch.elapsed().count();
+  record.learning_rate = plan_.training.optimizer.schedule.learning_rate(step);
+  record.scores = monitor_->scores();
+  injector_.collect(trainer_);
+  record.alarms = monitor_->alarms();
+  ++result_.steps_run;
+  result_.rank_steps += trainer_.placement().ranks();
+  result_.alarms.insert(result_.alarms.end(), record.alarms.begin(), record.alarms.end());
+  if (has_failed_link(record)) return record;
+  if (!record.completed) {
+    recover(record);
+    return record;
+  }
+  record.readings = trainer_.readings();
+  result_.steps = step;
+  result_.skipped_steps += trainer_.skipped_update() ? 1 : 0;
+  losses_.record(record.loss());
+  seconds_.add(record.seconds);
+  if (std::ranges::all_of(record.alarms, [](const Alarm& alarm) { return alarm.finding.cleared; }))
+    recovery_.window().record_clean(step, *monitor_);
+  if (checkpoints_.due(step)) announce_checkpoint(record);
+  checkpoint(step);
+  return record;
+}
+
+// NCCL ends the job when a connection runs out of retries.
+bool GuardedRun::has_failed_link(StepRecord& record) {
+  for (const Port& port : injector_.ports()) {
+    if (port.counters.failures == 0) continue;
+    record.completed = false;
+    record.stop = &result_.stop.emplace(
+        Stop{record.step, Stop::Cause::link_failed,
+             "the link from rank " + std::to_string(port.rank) + " ran out of retries"});
+    return true;
+  }
+  return false;
+}
+
+void GuardedRun::recover(StepRecord& record) {
+  const Alarm& alarm = record.alarms.back();
+  if (!recovery_.can_go_on_without(alarm.nodes)) take_stock();
+  auto answer = recovery_.answer(alarm);
+  std::optional<Rollback> awaited;
+  if (auto* rollback = std::get_if<Rollback>(&answer)) {
+    record.rollback = &result_.recoveries.emplace_back(std::move(*rollback));
+    result_.steps = record.rollback->resumed_from;
+    losses_ = losses_at_checkpoint_[result_.steps];
+  } else {
+    record.stop = &result_.stop.emplace(std::get<Stop>(std::move(answer)));
+    awaited = record.stop->prepared;
+  }
+  const Rollback* rollback = awaited ? &*awaited : record.rollback;
+  if (rollback == nullptr || !plan_.training.checkpoints.folder) return;
+  std::ranges::copy(machines_blamed_in(*rollback, plan_.training.cluster, options_.machines),
+                    std::back_inserter(suspects_));
+  announce_checkpoint(record);
+  checkpoints_.replace_run_state(trainer_, rollback->resumed_from,
+                                 state_at(rollback->resumed_from, awaited));
+}
+
+void GuardedRun::announce_checkpoint(const StepRecord& record) const {
+  for (RunObserver* observer : options_.observers) observer->before_checkpoint(record);
+}
+
+void GuardedRun::checkpoint(Step step) {
+  const bool has_folder = plan_.training.checkpoints.folder.has_value();
+  if (!checkpoints_.due(step) || !(can_roll_back() || has_folder)) return;
+  // An update can make a NaN after the step's checks, and no rollback to it could ever succeed.
+  if (can_roll_back() && step > 0 && !state_is_finite(trainer_)) return;
+  losses_at_checkpoint_[step] = losses_;
+  if (!has_folder) resumable_ = step;
+  checkpoints_.save(trainer_, step, [&] { return has_folder ? state_at(step) : ""; });
+  injector_.collect(trainer_);
+  prune();
+}
+
+void GuardedRun::prune() {
+  if (can_roll_back()) {
+    recovery_.prune(resumable_);
+  } else {
+    checkpoints_.prune({resumable_});
+  }
+  std::erase_if(losses_at_checkpoint_,
+                [&](const auto& entry) { return !checkpoints_.has(entry.first); });
+}
+
+void GuardedRun::report_damaged_checkpoints() {
+  for (const DamagedCheckpoint& damaged : checkpoints_.take_damaged()) {
+    result_.damaged_checkpoints.push_back(damaged);
+    note(damaged.reason + (damaged.step == 0 ? "; it is damaged, and was made again"
+                                             : "; it is damaged, and an older checkpoint is used"));
+  }
+}
+
+void GuardedRun::note(const std::string& text) {
+  result_.notes.push_back(text);
+  for (RunObserver* observer : options_.observers) observer->on_note(text);
+}
+
+DeviceCounters sum_over_processes(const DeviceCounters& own, ClusterShape cluster,
+                                  Transport& transport) {
+  std::vector<Gpu> gpus(cluster.gpus());
+  for (int i = 0; i < cluster.gpus(); ++i) gpus[i] = cluster.first_gpu_of(i);
+  std::vector<DeviceCounters> rows(gpus.size());
+  const auto hosted = [&](Gpu gpu) { return transport.hosts(gpu); };
+  rows[std::find_if(gpus.begin(), gpus.end(), hosted) - gpus.begin()] = own;
+  transport.share(std::as_writable_bytes(std::span(rows)), gpus);
+  DeviceCounters total;
+  for (const DeviceCounters& row : rows) total.add(row);
+  return total;
+}
+
+}  // namespace ringfault

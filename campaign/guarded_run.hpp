@@ -1,0 +1,54 @@
+#pragma once
+
+#include "ringfault/campaign/resume/resume_point.hpp"
+#include "ringfault/core/statistics.hpp"
+
+namespace ringfault {
+
+// The run itself: training with the injector next to the devices and the checks around both.
+class GuardedRun {
+ public:
+  GuardedRun(const RunPlan& plan, const Machine& machine, const RunOptions& options);
+
+  RunResult run();
+
+ private:
+  void attach_taps();
+  void take_stock();
+
+  StepRecord run_step(Step step);
+  bool has_failed_link(StepRecord& record);
+  void recover(StepRecord& record);
+
+  bool can_roll_back() const { return plan_.recovery.enabled && !plan_.checks.empty(); }
+  void announce_checkpoint(const StepRecord& record) const;
+  void checkpoint(Step step);
+  void prune();
+  std::string state_at(Step step, std::optional<Rollback> awaited = std::nullopt);
+  void resume();
+  void restore(RunState state);
+  void report_damaged_checkpoints();
+  void note(const std::string& text);
+
+  const RunPlan& plan_;
+  const RunOptions& options_;
+  Checkpoints checkpoints_;
+  Trainer trainer_;
+  Injector injector_;
+  Recovery recovery_;
+  // Made anew when the ranks become fewer.
+  std::unique_ptr<Monitor> monitor_;
+  LossHistory losses_;
+  std::map<Step, LossHistory> losses_at_checkpoint_;
+  // The newest checkpoint that a restart could go on from.
+  Step resumable_ = 0;
+  std::vector<SuspectMachine> suspects_;
+  StreamMedian seconds_;
+  RunResult result_;
+};
+
+// Each process has counted its own replicas, of which it may since have been relieved.
+DeviceCounters sum_over_processes(const DeviceCounters& own, ClusterShape cluster,
+                                  Transport& transport);
+
+}  // namespace ringfault

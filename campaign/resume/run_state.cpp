@@ -1,0 +1,87 @@
+#include "ringfault/campaign/resume/run_state.hpp"
+
+#include <nlohmann/json.hpp>
+
+template <class Value>
+struct nlohmann::adl_serializer<std::optional<Value>> {
+  static void to_json(json& tree, const std::optional<Value>& value) {
+    if (value) tree = *value;
+  }
+  static void from_json(const json& tree, std::optional<Value>& value) {
+    if (!tree.is_null()) value = tree.get<Value>();
+  }
+};
+
+// The names below are a stored format. A field that is missing gets its default.
+#define RINGFAULT_STORED NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
+
+// NOLINTBEGIN(readability-identifier-naming)
+namespace ringfault::link {
+
+RINGFAULT_STORED(PortCounters, histogram, corrected_bits, uncorrectable_codewords, crc_errors,
+                 out_of_sequence, undetected_frames, packet_seq_err, timeouts, resent_frames,
+                 failures, stall_seconds)
+
+}  // namespace ringfault::link
+
+namespace ringfault {
+
+RINGFAULT_STORED(Gpu, node, local_index)
+RINGFAULT_STORED(TransferCount, transfers, bytes)
+RINGFAULT_STORED(DeviceCounters, dispatches, device_to_host, host_to_device, device_to_device)
+RINGFAULT_STORED(Blame, ranks, reason)
+RINGFAULT_STORED(Finding, kind, evidence, tensors, blame, cleared)
+RINGFAULT_STORED(Alarm, step, check, finding, nodes)
+RINGFAULT_STORED(Retest, tries, repeats)
+RINGFAULT_STORED(WalkBack, reached, end, steps_replayed, first_corrupted, ranks, risk)
+RINGFAULT_STORED(Rollback, step, nodes, spares, suspect_from, resumed_from, kept, retest, walk)
+RINGFAULT_STORED(DamagedCheckpoint, step, reason)
+RINGFAULT_STORED(LossHistory, first, recent)
+RINGFAULT_STORED(Trigger::State, occasions, started, spent, retired)
+RINGFAULT_STORED(FaultTally, firings, elements, changed, listed)
+RINGFAULT_STORED(Port, rank, gpu, counters)
+
+// There can be many of these, so they go without names.
+void to_json(nlohmann::json& tree, const Injection& hit) {
+  tree = {hit.fault,
+          hit.step,
+          hit.gpu.node,
+          hit.gpu.local_index,
+          hit.work_of,
+          hit.audit,
+          hit.element.index,
+          bits_of(hit.element.before),
+          bits_of(hit.element.after)};
+}
+
+void from_json(const nlohmann::json& tree, Injection& hit) {
+  hit = {tree.at(0), tree.at(1), {tree.at(2), tree.at(3)},
+         tree.at(4), tree.at(5), {tree.at(6), float_of(tree.at(7)), float_of(tree.at(8))}};
+}
+
+RINGFAULT_STORED(Injector::State, triggers, tallies, injections, ports)
+RINGFAULT_STORED(Ledger::State, width, first, rows)
+RINGFAULT_STORED(Recovery::State, retries, kept, last_clean, ledger)
+RINGFAULT_STORED(RunIdentity, training, faults)
+RINGFAULT_STORED(SuspectMachine, name, node, step)
+RINGFAULT_STORED(RunState, identity, learning_rate, replicas_agree, past_unknown, steps_run,
+                 skipped_steps, rank_steps, counters, alarms, recoveries, damaged, losses, faults,
+                 recovery, checks, histories, suspects, awaited)
+// NOLINTEND(readability-identifier-naming)
+
+// CBOR, unlike JSON's text, keeps numbers that are not finite.
+std::string RunState::encode() const {
+  std::string bytes;
+  nlohmann::json::to_cbor(nlohmann::json(*this), bytes);
+  return bytes;
+}
+
+RunState RunState::decode(const std::string& bytes, const std::string& name) {
+  try {
+    return nlohmann::json::from_cbor(bytes).get<RunState>();
+  } catch (const nlohmann::json::exception& error) {
+    throw InputError(name + ": has a run state that this version cannot read: " + error.what());
+  }
+}
+
+}  // namespace ringfault

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "ringfault/campaign/loss_history.hpp"
+#include "ringfault/campaign/resume/run_identity.hpp"
+
+namespace ringfault {
+
+// A machine that was blamed, and must not come back into the job.
+struct SuspectMachine {
+  // See RunOptions::machines.
+  std::string name;
+  Node node = 0;
+  Step step = 0;
+};
+
+// All of a run, beside its weights and optimizer state, that a checkpoint holds so that the run can
+// go on as if it had never stopped.
+struct RunState {
+  std::string encode() const;
+  // Throws an InputError that starts with `name`.
+  static RunState decode(const std::string& bytes, const std::string& name);
+
+  RunIdentity identity;
+  double learning_rate = 0;
+  // If not, rank 0's replica does not stand for all, and the run must go on from an older one.
+  bool replicas_agree = true;
+  bool past_unknown = false;
+
+  std::int64_t steps_run = 0, skipped_steps = 0, rank_steps = 0;
+  DeviceCounters counters;
+  std::vector<Alarm> alarms;
+  std::vector<Rollback> recoveries;
+  std::vector<DamagedCheckpoint> damaged;
+  // By checkpoint.
+  std::map<Step, LossHistory> losses;
+
+  Injector::State faults;
+  Recovery::State recovery;
+  std::vector<std::string> checks;
+  std::vector<History::Rows> histories;
+
+  std::vector<SuspectMachine> suspects;
+  // Of a run that stopped for want of a spare.
+  std::optional<Rollback> awaited;
+};
+
+}  // namespace ringfault

@@ -1,0 +1,129 @@
+#include "ringfault/recover/inquest.hpp"
+
+#include <algorithm>
+
+#include "ringfault/kernels/fingerprint.hpp"
+#include "ringfault/train/state/state_file.hpp"
+
+namespace ringfault {
+namespace {
+
+constexpr Step kCleanIntervals = 3;
+
+}  // namespace
+
+Inquest::Inquest(Trainer& trainer, Checkpoints& checkpoints, const BareDevices& devices,
+                 Placement healthy)
+    : trainer_(trainer),
+      checkpoints_(checkpoints),
+      devices_(devices),
+      suspect_(trainer.placement()),
+      healthy_(std::move(healthy)),
+      usual_taps_(std::exchange(trainer.taps(), devices.taps)) {
+  trainer_.taps().attach(replayed_);
+  trainer_.move_to(healthy_);
+}
+
+Inquest::~Inquest() {
+  std::swap(trainer_.taps(), usual_taps_);
+}
+
+void Inquest::run(Step step) {
+  replayed_.start_after(step - 1);
+  trainer_.run_step(step);
+  devices_.after_step();
+}
+
+// Any state will do as a test, so the steps since the checkpoint are left out.
+std::vector<std::uint64_t> Inquest::outcome_of(Step step) {
+  checkpoints_.load(trainer_, step);
+  run(step);
+  std::vector<std::uint64_t> states;
+  trainer_.gather(states,
+                  [](Replica& replica, Rank /*rank*/) { return replica.state_fingerprint(); });
+  states.insert(states.begin(), fingerprint::of(std::as_bytes(replayed_.row(step))));
+  return states;
+}
+
+std::optional<Retest> Inquest::retest(Step step, std::int64_t most) {
+  const std::vector<std::uint64_t> right = outcome_of(step);
+  if (!std::equal(right.begin() + 2, right.end(), right.begin() + 1)) return std::nullopt;
+  trainer_.move_to(suspect_);
+  Retest retest;
+  while (retest.tries < most && !retest.repeats) {
+    ++retest.tries;
+    try {
+      retest.repeats = outcome_of(step) != right;
+    } catch (const DamagedInDevice&) {
+      retest.repeats = true;
+    }
+  }
+  trainer_.move_to(healthy_);
+  return retest;
+}
+
+std::optional<Step> Inquest::replay(const Ledger& ledger, Step start, Step end,
+                                    std::optional<std::uint64_t> end_state, WalkBack& walk) {
+  for (Step step = start + 1; step <= end; ++step) {
+    run(step);
+    ++walk.steps_replayed;
+    const auto then = ledger.row(step), now = replayed_.row(step);
+    std::vector<Rank> ranks;
+    for (Rank rank = 0; rank < trainer_.placement().ranks(); ++rank) {
+      if (then[rank] != now[rank]) ranks.push_back(rank);
+    }
+    const bool differs =
+        !ranks.empty() || (then.back() != 0 && then.back() != now.back()) ||
+        (step == end && end_state && *end_state != checkpoint_fingerprint(trainer_));
+    if (!differs) continue;
+    walk.ranks = std::move(ranks);
+    return step;
+  }
+  return std::nullopt;
+}
+
+// An interval that starts from a corrupted checkpoint still replays as it ran, unless the fault
+// fired in it too. So one clean interval proves little.
+WalkBack Inquest::walk_back(const Ledger& ledger, Step alarm, Step last_clean) {
+  const Step enough = kCleanIntervals * trainer_.plan().checkpoints.every;
+  WalkBack walk{.reached = alarm};
+  std::optional<std::uint64_t> end_state;
+  // Since the first corrupted step so far: the steps that could be judged, and those that differed.
+  std::int64_t seen = 0, fired = 0;
+  // The steps before it, and those of them that lie in whole intervals.
+  Step clean = 0, clean_in_whole = 0;
+  while (walk.reached > 0 && (clean_in_whole < enough || walk.reached > last_clean)) {
+    const Step end = walk.reached;
+    if (ledger.row(checkpoints_.newest_at_or_before(end - 1) + 1).empty()) break;
+    const Step start = checkpoints_.load(trainer_, end - 1);
+    if (ledger.row(start + 1).empty()) break;
+    const std::uint64_t start_state = checkpoint_fingerprint(trainer_);
+    if (const auto corrupted = replay(ledger, start, end, end_state, walk)) {
+      seen += clean + (walk.first_corrupted ? 1 : 0);
+      fired += walk.first_corrupted ? 1 : 0;
+      walk.first_corrupted = corrupted;
+      clean = *corrupted - 1 - start;
+      clean_in_whole = 0;
+    } else {
+      clean += end - start;
+      clean_in_whole += end_state ? end - start : 0;
+    }
+    end_state = start_state;
+    walk.reached = start;
+  }
+  if (walk.reached == 0) return walk;
+  walk.end = clean_in_whole >= enough && walk.reached <= last_clean ? WalkBack::End::clean_intervals
+                                                                    : WalkBack::End::retention;
+  walk.risk = chance_of_silence(fired, seen, clean);
+  return walk;
+}
+
+// The mean of (1 - p)^clean, where p has the beta distribution that those counts give.
+double chance_of_silence(std::int64_t fired, std::int64_t seen, std::int64_t clean) {
+  double chance = 1;
+  for (std::int64_t i = 0; i < clean; ++i)
+    chance *= static_cast<double>(seen - fired + 1 + i) / static_cast<double>(seen + 2 + i);
+  return chance;
+}
+
+}  // namespace ringfault

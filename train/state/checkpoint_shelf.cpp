@@ -1,0 +1,93 @@
+#include "ringfault/train/state/checkpoint_shelf.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace ringfault {
+namespace {
+
+constexpr std::string_view kCheckpointPrefix = "step-";
+constexpr std::string_view kCheckpointSuffix = ".safetensors";
+
+}  // namespace
+
+bool CheckpointPlan::is_checkpoint_name(const std::string& name) {
+  const std::size_t digits_end = name.find_first_not_of("0123456789", kCheckpointPrefix.size());
+  return name.starts_with(kCheckpointPrefix) && name.ends_with(kCheckpointSuffix) &&
+         digits_end == name.size() - kCheckpointSuffix.size();
+}
+
+std::filesystem::path CheckpointPlan::path_of(Step checkpoint) const {
+  return *folder / fmt::format("{}{:08}{}", kCheckpointPrefix, checkpoint, kCheckpointSuffix);
+}
+
+CheckpointShelf::CheckpointShelf(const CheckpointPlan& plan, Leftovers leftovers) : plan_(plan) {
+  if (!plan.folder) return;
+  try {
+    prepare_folder(*plan.folder, leftovers);
+  } catch (const std::filesystem::filesystem_error& error) {
+    throw InputError(fmt::format("{}: cannot use {}: {}", plan.origin, plan.folder->string(),
+                                 error.code().message()));
+  }
+}
+
+void CheckpointShelf::prepare_folder(const std::filesystem::path& folder, Leftovers leftovers) {
+  std::filesystem::create_directories(folder);
+  if (access(folder.c_str(), W_OK) != 0)
+    throw InputError(fmt::format("{}: {}", plan_.origin, system_failure(folder, "write")));
+  lock_ = File::lock_folder(folder);
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    const std::size_t partial = name.find(".partial-");
+    if (!CheckpointPlan::is_checkpoint_name(name.substr(0, partial))) continue;
+    if (partial != std::string::npos || leftovers == Leftovers::remove) {
+      std::filesystem::remove(entry.path());
+    } else if (leftovers == Leftovers::refuse) {
+      throw InputError(
+          fmt::format("{}: {} already holds checkpoints; pass --resume to go on from them, or "
+                      "--force to replace them",
+                      plan_.origin, folder.string()));
+    } else if (const Step step = std::strtoll(&name[kCheckpointPrefix.size()], nullptr, 10);
+               plan_.path_of(step).filename() == name) {
+      found_.push_back(step);
+    }
+  }
+  std::ranges::sort(found_);
+}
+
+void CheckpointShelf::put(Step step, FunctionRef<void(const File&)> write) {
+  if (!plan_.folder) {
+    File file = File::anonymous();
+    write(file);
+    nameless_.insert_or_assign(step, std::move(file));
+    return;
+  }
+  OutputFile output(plan_.path_of(step), Overwrite::allow);
+  write(output.file());
+  output.commit();
+}
+
+File CheckpointShelf::open(Step step) const {
+  if (!plan_.folder) return nameless_.at(step).duplicate(fmt::format("checkpoint {}", step));
+  try {
+    return File::open(plan_.path_of(step));
+  } catch (const InputError& error) {
+    throw RunError(error.what());
+  }
+}
+
+void CheckpointShelf::remove(Step step) {
+  if (plan_.folder) std::filesystem::remove(plan_.path_of(step));
+  nameless_.erase(step);
+}
+
+void CheckpointShelf::set_aside(Step step) {
+  std::error_code already_gone;
+  if (plan_.folder)
+    std::filesystem::rename(plan_.path_of(step), plan_.path_of(step) += ".damaged", already_gone);
+  nameless_.erase(step);
+}
+
+}  // namespace ringfault

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "ringfault/core/output_file.hpp"
+#include "ringfault/train/training_plan.hpp"
+
+namespace ringfault {
+
+// What to do about the checkpoints that an earlier run left in the folder.
+enum class Leftovers : std::uint8_t { refuse, remove, keep };
+
+// Where the leading process keeps checkpoints: in the plan's folder, or else in nameless temporary
+// files, so that memory does not grow with them either way.
+class CheckpointShelf {
+ public:
+  CheckpointShelf(const CheckpointPlan& plan, Leftovers leftovers);
+
+  // Those that were kept, in order.
+  const std::vector<Step>& found() const { return found_; }
+
+  // The checkpoint appears whole or not at all.
+  void put(Step step, FunctionRef<void(const File&)> write);
+  // Throws RunError.
+  File open(Step step) const;
+  void remove(Step step);
+  // Out of the run's way, but there for whoever looks into the damage.
+  void set_aside(Step step);
+
+ private:
+  void prepare_folder(const std::filesystem::path& folder, Leftovers leftovers);
+
+  const CheckpointPlan& plan_;
+  std::optional<File> lock_;
+  std::vector<Step> found_;
+  std::map<Step, File> nameless_;
+};
+
+}  // namespace ringfault
