@@ -95,6 +95,53 @@ def test_the_matrix_has_each_count_in_its_place(results):
     assert len(set(shown)) > 4
 
 
+def figure(results, title):
+    return re.search(f"{title}.*?</figure>", (results / "page.html").read_text(), re.DOTALL)[0]
+
+
+def test_the_bit_maps_have_each_count_in_its_place(results):
+    campaign = ringfault.read(results / "campaign.h5")
+    detected = campaign["detections"].groupby("trial").detected.any().reset_index()
+    trials = campaign["trials"].merge(detected).query("changed > 0 and bit >= 0")
+    assert trials.detected.any()
+    for title, column in (("Which bits do harm", "harmed"), ("Which bits are det", "detected")):
+        cells = trials.groupby(["site", -trials.bit])[column].agg(["sum", "count"])
+        shown = re.findall(r"(\d+) of (\d+) \(", figure(results, title))
+        assert [[int(count) for count in cell] for cell in shown] == cells.to_numpy().tolist()
+
+
+def test_the_charts_draw_the_harmful_trials_own_figures(results):
+    campaign = ringfault.read(results / "campaign.h5")
+    harmful = campaign["detections"].merge(campaign["trials"].query("harmed"))
+    by_check = harmful.groupby("check", sort=False)
+    shares = 100 * by_check.detected.mean()
+    dots = r"<title>(\w+): (\S+), (\S+)</title>"
+    costs = campaign["cost"].set_index("check").step_time_ratio
+    points = re.findall(dots, figure(results, "Cost against coverage"))
+    assert {check: (float(x), float(y)) for check, x, y in points} == {
+        check: pytest.approx((max(0, 100 * costs[check] - 100), share), rel=1e-3, abs=1e-6)
+        for check, share in shares.items()
+    }
+
+    # Each line starts at the share with a latency of 0, and ends at the whole share.
+    chart = figure(results, "How soon")
+    ticks = re.findall(r'y="([\d.]+)" text-anchor="end">(0|100)<', chart)
+    bottom, top = (float(y) - 4 for y, _ in ticks)
+    at_once = 100 * by_check.latency.apply(lambda latency: (latency == 0).sum() / len(latency))
+    lines = re.findall(r'<polyline points="[\d.]+,([\d.]+) [^"]*,([\d.]+) "', chart)
+    drawn = [100 * (bottom - float(y)) / (bottom - top) for ends in lines for y in ends]
+    expected = [share for ends in zip(at_once, shares, strict=True) for share in ends]
+    assert drawn == pytest.approx(expected, abs=0.1)
+
+    roc = re.findall(dots, figure(results, "What a lower threshold buys"))
+    chosen = json.loads(call(results, "thresholds", "campaign.h5", "--json").stdout)
+    norm = chosen["checks"][-1]["curve"][0]
+    assert next((float(x), float(y)) for check, x, y in roc if check == "norm") == pytest.approx(
+        (norm["false_alarms"] / norm["clean_steps"], 100 * norm["detected"] / norm["trials"]),
+        rel=1e-3,
+    )
+
+
 def test_a_report_loses_nothing(results):
     before = {name: (results / name).read_bytes() for name in ("page.html", "sim.h5")}
     assert "--force" in call(results, "report", "sim.h5", "-o", "page.html", status=2).stderr
