@@ -34,6 +34,7 @@ format: python
 bench: configure python
 	cmake --build --preset release --target ringfault fingerprint_bench
 	$(PYTHON) bench/main.py
+	$(PYTHON) bench/campaign.py
 	$(PYTHON) bench/simulator.py
 
 bench-gpu: all python

@@ -6,6 +6,7 @@
 #include "ringfault/cli/commands.hpp"
 #include "ringfault/cli/interrupt.hpp"
 #include "ringfault/cli/progress.hpp"
+#include "ringfault/core/host.hpp"
 #include "ringfault/core/json_number.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/core/words.hpp"
@@ -108,6 +109,7 @@ void run_trials(const Arguments& arguments) {
   const Shard shard = shard_of(arguments);
   Document scenario = arguments.scenario();
   const CampaignPlan plan = CampaignPlan::read(scenario);
+  keep_freed_memory();
   Crew crew(plan.run.training, arguments.threads());
   const bool finished = crew.leads() && print_if_finished(arguments, plan, shard);
   if (crew.gather(finished ? "finished" : "").front() == "finished") return crew.finish();

@@ -1,5 +1,6 @@
 #include "ringfault/core/host.hpp"
 
+#include <malloc.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -68,6 +69,11 @@ int usable_cores() {
 
 std::int64_t usable_memory() {
   return std::min({system_memory(), control_group_memory(), address_space()});
+}
+
+void keep_freed_memory() {
+  mallopt(M_MMAP_THRESHOLD, 2 << 20);
+  mallopt(M_TRIM_THRESHOLD, 256 << 20);
 }
 
 std::string host_name() {

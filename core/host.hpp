@@ -13,6 +13,9 @@ int usable_cores();
 // address-space limit allow.
 std::int64_t usable_memory();
 
+// For work that takes and frees the same memory again and again, and would fault it in each time.
+void keep_freed_memory();
+
 std::string host_name();
 
 // The machine as its scheduler knows it: RINGFAULT_NODE_NAME, else Slurm's name, else the host's.

@@ -77,7 +77,7 @@ Baseline::Baseline(const CampaignPlan& plan, const Machine& machine, const std::
     run.advance();
     add_step(run.monitor(), plan.run.checks, record);
     states.push_back(state_fingerprint(run.trainer()));
-    norms.push_back(run.trainer().readings().front().gradient.norm());
+    gradients.push_back(run.trainer().readings().front().gradient);
     for (const Alarm& alarm : run.monitor().alarms()) alarms.emplace(run.step(), alarm.check);
     if (!ends.contains(run.step())) continue;
     if (!ends_at.emplace(run.step(), FinalState::of(run.trainer())).first->second.finite) {

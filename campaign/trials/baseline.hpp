@@ -51,7 +51,8 @@ struct Baseline {
   // By step, from 0.
   std::vector<std::uint64_t> states;
   // Of the reduced gradient, from step 1.
-  std::vector<double> norms;
+  std::vector<Summary> gradients;
+
   std::set<std::pair<Step, std::string>> alarms;
   std::map<Step, FinalState> ends_at;
 };

@@ -72,7 +72,7 @@ class Scorer final : public RunObserver, public Tap {
       // A run that has shrunk may lack the rank.
       const auto rank = std::min(trial_.rank, std::ssize(norms_) - 1);
       peers.erase(peers.begin() + rank);
-      usual_norm_ = peers.empty() ? baseline_.norms[step - 1] : median_of(peers);
+      usual_norm_ = peers.empty() ? baseline_.gradients[step - 1].norm() : median_of(peers);
       hear(norms_[rank]);
     } else {
       for (const Readings& readings : trainer.readings()) hear(readings.gradient.norm());
@@ -153,7 +153,13 @@ void TrialRunner::fork(CampaignRecord& trial, FunctionRef<void()> between_steps)
     scorer.on_step({.step = step, .scores = monitor.scores(), .alarms = monitor.alarms()});
     trial.changed = injector.tallies().front().changed;
     const bool armed = trial.lifetime != "once" || injector.tallies().front().firings == 0;
-    if ((armed && step < end) || state_fingerprint(trainer) != baseline_.states[step]) continue;
+    // Reading all the state is worth it only while the fault is fresh, or the gradient is the same.
+    const bool may_be_over = step == trial.step || step == end ||
+                             trainer.readings().front().gradient.fingerprint ==
+                                 baseline_.gradients[step - 1].fingerprint;
+    if ((armed && step < end) || !may_be_over ||
+        state_fingerprint(trainer) != baseline_.states[step])
+      continue;
     scorer.copy_baseline_after(step);
     return scorer.judge(baseline_.ends_at.at(end), false);
   }
