@@ -13,11 +13,6 @@ using sim::Json;
 
 constexpr std::size_t kMostLinksShown = 8;
 
-std::string percent(double share) {
-  return std::abs(share) < 10 ? fmt::format("{:.3g}%", 100 * share)
-                              : with_commas(std::llround(std::min(100 * share, 1e18))) + "%";
-}
-
 // Step times need more digits than other durations.
 std::string step_time(double seconds) {
   return seconds < 1 ? fmt::format("{:.4g} ms", 1e3 * seconds) : fmt::format("{:.4g} s", seconds);

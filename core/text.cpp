@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 
 namespace ringfault {
 namespace {
@@ -125,6 +126,12 @@ std::string with_commas(std::int64_t number) {
   const std::size_t sign = number < 0 ? 1 : 0;
   for (std::size_t end = digits.size(); end > sign + 3; end -= 3) digits.insert(end - 3, ",");
   return digits;
+}
+
+std::string percent(double share) {
+  if (share > 0.9995 && share < 1) return fmt::format("{:.8g}%", 100 * share);
+  if (!std::isfinite(share) || std::abs(share) < 9.99) return fmt::format("{:.3g}%", 100 * share);
+  return with_commas(std::llround(std::clamp(100 * share, -1e18, 1e18))) + "%";
 }
 
 std::string hex(std::uint64_t value) {

@@ -27,6 +27,8 @@ std::string numbered(std::string_view noun, const std::vector<int>& numbers);
 std::string counted(std::int64_t count, std::string_view noun, std::string_view plural = {});
 
 std::string with_commas(std::int64_t number);
+// "4.2%", and never "100%" or "0%" for a share that is not.
+std::string percent(double share);
 std::string hex(std::uint64_t value);
 
 // Escapes control characters, so that text from a file cannot drive the terminal.

@@ -70,9 +70,4 @@ std::string table(const std::vector<std::vector<Cell>>& rows, std::string_view s
   return html + "</table>\n";
 }
 
-std::string percent(double share) {
-  if (share > 0.9995 && share < 1) return fmt::format("{:.8g}%", 100 * share);
-  return share < 9 ? fmt::format("{:.3g}%", 100 * share) : fmt::format("{:.0f}%", 100 * share);
-}
-
 }  // namespace ringfault::analysis

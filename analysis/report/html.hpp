@@ -27,7 +27,4 @@ struct Cell {
 // The first row and column are headings.
 std::string table(const std::vector<std::vector<Cell>>& rows, std::string_view style = "");
 
-// "4.2%", and never "100%" or "0%" for a share that is not.
-std::string percent(double share);
-
 }  // namespace ringfault::analysis
