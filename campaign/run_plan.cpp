@@ -6,7 +6,7 @@ namespace ringfault {
 
 RunPlan RunPlan::read(Document& document) {
   RunPlan plan = read_parts(document.root());
-  plan.finish_reading(document, {"campaign", "sim", "slow_gpus"});
+  plan.finish_reading(document, {"campaign", "sim", "plan", "slow_gpus"});
   return plan;
 }
 

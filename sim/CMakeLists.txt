@@ -1,5 +1,5 @@
 ringfault_layer(sim
-  SOURCES calibration.cpp check_costs.cpp degraded_link.cpp fast_engine.cpp link_stalls.cpp
+  SOURCES calibration.cpp check_costs.cpp check_settings.cpp degraded_link.cpp fast_engine.cpp link_stalls.cpp
           mapping.cpp nccl_tests.cpp port_ledger.cpp recording.cpp sim_file.cpp sim_json.cpp
           sim_plan.cpp simgrid_engine.cpp simulation.cpp step_model.cpp topology.cpp workload.cpp
   USES net store

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "ringfault/sim/check_settings.hpp"
 #include "ringfault/sim/topology.hpp"
 #include "ringfault/sim/workload.hpp"
 
@@ -25,9 +26,10 @@ struct CheckCost {
   std::vector<Phase> messages;
   // Where `compute` comes from.
   std::string basis;
+  CheckSettings settings;
 };
 
-// Only those that [checks] names. Reads `profile`, `scan_rate` and `costs` in [sim].
+// Only those that [checks] names. Reads the keys of [sim] that say what checks cost.
 std::vector<CheckCost> read_check_costs(const Table& root, const Topology& topology,
                                         const Workload& workload, std::vector<std::string>& notes);
 

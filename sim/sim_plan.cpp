@@ -2,7 +2,7 @@
 
 namespace ringfault::sim {
 
-SimPlan SimPlan::read(Document& document) {
+SimPlan SimPlan::read(Document& document, bool pass_over_plan) {
   const Table root = document.root();
   const Table sim = root.table("sim");
   const auto seed = static_cast<std::uint64_t>(root.integer("seed", 1, {}));
@@ -39,6 +39,7 @@ SimPlan SimPlan::read(Document& document) {
     root.ignore(key, plan.notes);
   for (const char* key : {"device", "timeout", "transport", "all_reduce"})
     root.table("cluster").ignore(key, plan.notes);
+  if (pass_over_plan) root.ignore("plan", plan.notes);
   document.refuse_unknown_keys();
   plan.resolved_scenario = document.resolved();
   return plan;

@@ -10,8 +10,9 @@ enum class Engine : std::uint8_t { automatic, simgrid, fast };
 
 // A scenario as `ringfault sim` reads it.
 struct SimPlan {
-  // Throws InputError, also for a key that no part knows.
-  static SimPlan read(Document& document);
+  // Throws InputError, also for a key that no part knows. The planner reads [plan] first, and
+  // does not have it passed over, so that a misspelt key there is refused too.
+  static SimPlan read(Document& document, bool pass_over_plan = true);
 
   std::uint64_t seed;
   Topology topology;

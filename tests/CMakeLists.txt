@@ -26,7 +26,7 @@ add_executable(ringfault_tests
   net/fec_test.cpp net/mpi_test.cpp net/nccl_test.cpp net/real_nccl_test.cpp
   net/retransmission_test.cpp net/ring_test.cpp net/sockets_test.cpp
   recover/inquest_test.cpp recover/recovery_test.cpp
-  sim/calibration_test.cpp sim/engines_test.cpp sim/simulation_test.cpp
+  sim/calibration_test.cpp sim/check_costs_test.cpp sim/engines_test.cpp sim/simulation_test.cpp
   train/data_test.cpp train/trainer_test.cpp train/weights_test.cpp)
 target_link_libraries(ringfault_tests PRIVATE ringfault_test_support ringfault_cuda_emulator rapidcheck)
 add_library(stand_in_nccl MODULE net/stand_in_nccl.cpp)
