@@ -1,12 +1,19 @@
-"""Measures the simulator's running time and memory. `make bench` runs this."""
+"""Measures the simulator's and the planner's speed and agreement. `make bench` runs this."""
 
+import math
 import os
+import random
 import time
+from typing import Any
 
 from measure import BUILD, json_from, peak_megabytes_of, report
 
 AT_SCALE = ["cluster.nodes=100000", "sim.steps=100000"]
 BAD_LINKS = "links=[{{from=[1, 20000, 40000, 60000, 80000], post_fec_ber={}}}]"
+PLAN_AT_SCALE = BUILD.parent / "scenarios" / "plan" / "100000-gpus.toml"
+CHECKS = "nonfinite replay fingerprint seal reduce matmul norm loss megatron moments update".split()
+# The planner warns of its own figures past this.
+MOST_OVERLAP = 0.05
 
 
 def sim_command(*changes: str) -> list[str]:
@@ -38,6 +45,75 @@ def compare_engines() -> None:
     report("SimGrid, 256 ranks", figures, "2 s, and 2%", seconds < 2 and gap < 0.02)
 
 
+def plan(scenario: str, changes: list[str], *flags: str) -> Any:
+    sets = [f"--set={change}" for change in changes]
+    return json_from([str(BUILD / "ringfault"), "plan", scenario, "--json", *sets, *flags])
+
+
+def measure_planner() -> None:
+    every_check = [f"checks.{name}={{}}" for name in CHECKS]
+    every_check += [f"plan.coverage.{name}={0.98 - 0.07 * i}" for i, name in enumerate(CHECKS)]
+    seconds = []
+    for changes in ([], every_check):
+        start = time.perf_counter()
+        plan(str(PLAN_AT_SCALE), changes)
+        seconds.append(time.perf_counter() - start)
+    figures = f"{seconds[0]:.1f} s, and {seconds[1]:.1f} s with all {len(CHECKS)} checks"
+    report("a plan for 100,000 GPUs", figures, "5 s", max(seconds) < 5)
+
+
+def draw_regime(seed: int) -> list[str]:
+    """Up to ten times Llama 3's fail-stops, and 5 to 67 times its silent faults."""
+    pick = random.Random(seed).choice
+    observed = f"fail_stops={pick([0, 100, 1000, 4000])}, silent_faults={pick([30, 100, 400])}"
+    changes = [
+        f"seed={seed}",
+        "cluster.nodes=16",
+        "sim={engine='fast', costs={fingerprint='0.5s', norm='50ms'}}",
+        "plan.step_time=6s",
+        f"plan.observed={{gpus=16, time='54d', {observed}}}",
+        f"plan.checkpoint_time={pick([5, 30])}s",
+        f"plan.restart_time={pick([0, 60, 300])}s",
+        f"plan.fault_probability={pick([1, 0.3, 0.1, 0.01, 0.001])}",
+        f"plan.transient_share={pick([0, 0, 0.5])}",
+        f"plan.escape_cost={pick([0.01, 0.5])}",
+        f"plan.coverage={{replay=0.95, fingerprint={pick([0.3, 0.9])}, matmul=0.5, norm=0.1}}",
+        f"plan.false_alarms={{norm=500, replay={pick([0, 500])}}}",
+        f"recovery.window={pick(['ledger', 'ledger', 'last_clean'])}",
+        f"train.keep_checkpoints={pick([2, 5, 25, 25])}",
+        f"train.checkpoint_every={pick([20, 50, 60, 200])}",
+        f"checks.replay.every={pick([1, 4, 20, 60, 180])}",
+        f"checks.fingerprint.every={pick([1, 20, 60, 360])}",
+        f"checks.matmul={{every={pick([1, 2])}, sample={pick([0.02, 0.3])}}}",
+        "checks.norm={}",
+    ]
+    fixed = "plan.fixed=['checkpoint', 'replay', 'fingerprint', 'matmul', 'norm']"
+    return changes + pick([[], [fixed]])
+
+
+def compare_planner() -> None:
+    """Holds the time lost against the Monte Carlo's, whose interval is made about 0.5% wide."""
+    errors: dict[bool, list[float]] = {False: [], True: []}
+    for seed in range(100):
+        regime = draw_regime(seed)
+        answer = plan(os.devnull, regime, "--monte-carlo=10")
+        drawn = answer["monte_carlo"]
+        spread = drawn["gpu_hours_lost_interval"][1] / drawn["gpu_hours_lost"] - 1
+        if spread > 0.005:
+            runs = math.ceil(10 * (spread / 0.005) ** 2)
+            drawn = plan(os.devnull, regime, f"--monte-carlo={runs}")["monte_carlo"]
+        errors[answer["overlap"] > MOST_OVERLAP].append(abs(drawn["forecast_error"]))
+    sound, warned = errors[False], errors[True]
+    figures = (
+        f"off by {sum(sound) / len(sound):.1%} on average and {max(sound):.1%} at most in "
+        f"{len(sound)} jobs; by {sum(warned) / len(warned):.1%} and {max(warned):.1%} in "
+        f"{len(warned)} where it warns"
+    )
+    report("a plan's time lost", figures, "2% where it does not warn", max(sound) < 0.02)
+
+
 if __name__ == "__main__":
     measure_fast_engine()
     compare_engines()
+    measure_planner()
+    compare_planner()

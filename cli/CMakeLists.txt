@@ -3,6 +3,7 @@ ringfault_layer(cli COLD
           interrupt.cpp lines.cpp link_fec_command.cpp progress.cpp run_command.cpp
           selftest_command.cpp sim_command.cpp sim_report.cpp sweep.cpp thresholds_command.cpp
           timeline.cpp verdict.cpp
+          plan_campaign.cpp plan_command.cpp plan_report.cpp
   USES analysis campaign sim
   LIBRARIES nlohmann_json::nlohmann_json)
 target_link_libraries(ringfault_cli PUBLIC Boost::program_options)

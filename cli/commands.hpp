@@ -15,6 +15,7 @@ ExitStatus replay_command(const std::vector<std::string>& words);
 ExitStatus thresholds_command(const std::vector<std::string>& words);
 ExitStatus report_command(const std::vector<std::string>& words);
 ExitStatus sim_command(const std::vector<std::string>& words);
+ExitStatus plan_command(const std::vector<std::string>& words);
 ExitStatus link_fec_command(const std::vector<std::string>& words);
 ExitStatus selftest_command(const std::vector<std::string>& words);
 

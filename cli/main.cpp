@@ -28,6 +28,7 @@ constexpr std::array kCommands{
             thresholds_command},
     Command{"report", "one self-contained page about results files", report_command},
     Command{"sim", "step time at scale, with bad links and checks", sim_command},
+    Command{"plan", "the intervals of checks and checkpoints that waste the least", plan_command},
     Command{"link fec", "what FEC makes of a BER or a histogram", link_fec_command},
     Command{"selftest", "this machine's devices against the reference", selftest_command},
 };

@@ -169,6 +169,13 @@ double CheckCost::mean_latency(double probability) const {
   return (period - 1) / 2 + period * (1 - caught) / caught;
 }
 
+std::vector<std::string> costed_checks() {
+  std::vector<std::string> names;
+  names.reserve(kModels.size());
+  for (const CheckModel& model : kModels) names.emplace_back(model.name);
+  return names;
+}
+
 std::vector<CheckCost> read_check_costs(const Table& root, const Topology& topology,
                                         const Workload& workload, std::vector<std::string>& notes) {
   const Table sim = root.table("sim");

@@ -29,6 +29,8 @@ struct CheckCost {
   CheckSettings settings;
 };
 
+std::vector<std::string> costed_checks();
+
 // Only those that [checks] names. Reads the keys of [sim] that say what checks cost.
 std::vector<CheckCost> read_check_costs(const Table& root, const Topology& topology,
                                         const Workload& workload, std::vector<std::string>& notes);

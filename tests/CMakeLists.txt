@@ -26,7 +26,8 @@ add_executable(ringfault_tests
   net/fec_test.cpp net/mpi_test.cpp net/nccl_test.cpp net/real_nccl_test.cpp
   net/retransmission_test.cpp net/ring_test.cpp net/sockets_test.cpp
   recover/inquest_test.cpp recover/recovery_test.cpp
-  sim/calibration_test.cpp sim/check_costs_test.cpp sim/engines_test.cpp sim/simulation_test.cpp
+  sim/calibration_test.cpp sim/check_costs_test.cpp sim/engines_test.cpp
+  sim/plan_command_test.cpp sim/plan_model_test.cpp sim/simulation_test.cpp
   train/data_test.cpp train/trainer_test.cpp train/weights_test.cpp)
 target_link_libraries(ringfault_tests PRIVATE ringfault_test_support ringfault_cuda_emulator rapidcheck)
 add_library(stand_in_nccl MODULE net/stand_in_nccl.cpp)
@@ -58,7 +59,7 @@ set_source_files_properties(kernels/emulator_test.cpp PROPERTIES SKIP_UNITY_BUIL
 file(GLOB_RECURSE scenarios CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
   ${PROJECT_SOURCE_DIR}/scenarios/*.toml)
 # Those for other commands have their tests in campaign/ and sim/.
-list(FILTER scenarios EXCLUDE REGEX "^scenarios/(campaigns|sim)/")
+list(FILTER scenarios EXCLUDE REGEX "^scenarios/(campaigns|plan|sim)/")
 foreach(scenario ${scenarios})
   add_test(NAME ${scenario} COMMAND ringfault run ${scenario} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   # The last line appears only if there is an [expect] table and it is met.

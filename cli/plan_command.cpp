@@ -1,0 +1,87 @@
+#include <fmt/core.h>
+
+#include "ringfault/cli/arguments.hpp"
+#include "ringfault/cli/commands.hpp"
+#include "ringfault/cli/plan_campaign.hpp"
+#include "ringfault/cli/plan_report.hpp"
+#include "ringfault/cli/progress.hpp"
+#include "ringfault/core/error.hpp"
+#include "ringfault/core/text.hpp"
+#include "ringfault/sim/plan/forecast.hpp"
+
+namespace ringfault::cli {
+namespace {
+
+constexpr Arguments::Help kPlanHelp{
+    "plan", "SCENARIO ",
+    "Chooses the intervals of checks and checkpoints that waste the least, and says what is lost\n"
+    "and how likely the run is to end with corruption that nobody saw.",
+    "  ringfault plan scenarios/plan/llama3.toml\n"
+    "  ringfault plan scenarios/plan/llama3.toml --set plan.observed.silent_faults=20 "
+    "--monte-carlo 1000\n"
+    "  ringfault plan scenarios/plan/100000-gpus.toml --set plan.campaign=standard.h5\n"};
+
+constexpr double kLeastGoodput = 0.01;
+// Some minutes' worth.
+constexpr double kMostDrawnEvents = 5e9;
+
+void refuse_a_job_that_never_ends(const planning::PlanScenario& scenario,
+                                  const planning::Forecast& forecast) {
+  if (forecast.goodput >= kLeastGoodput) return;
+  const planning::Job& job = scenario.job;
+  throw InputError(fmt::format(
+      "{}: the goodput would be under {}, so the job would hardly end: it has {:.3g} fail-stops "
+      "and "
+      "{:.3g} silent faults an hour, a step takes {}, a checkpoint {} and a restart {}; see to "
+      "those, "
+      "and to what plan.fixed holds",
+      scenario.origin, percent(kLeastGoodput), job.fail_stop_rate * 3600, job.silent_rate * 3600,
+      format_duration(Duration(job.step)), format_duration(Duration(job.checkpoint)),
+      format_duration(Duration(job.restart))));
+}
+
+planning::Json draw_runs(const Arguments& arguments, const planning::PlanScenario& scenario,
+                         const planning::Intervals& chosen, std::int64_t runs) {
+  const planning::Job& job = scenario.job;
+  const planning::Forecast forecast = planning::Forecast::of(job, chosen);
+  const double events = forecast.wall_seconds / job.step / static_cast<double>(chosen.checkpoint) +
+                        forecast.fail_stops + forecast.false_alarms +
+                        forecast.silent_faults * (1 + forecast.mean_latency);
+  if (events * static_cast<double>(runs) > kMostDrawnEvents) {
+    arguments.fail(fmt::format(
+        "--monte-carlo: a run of this job has about {:.2g} events, and the limit is {:.0g} in all",
+        events, kMostDrawnEvents));
+  }
+  Progress progress;
+  const auto drawn = planning::MonteCarlo::of(
+      job, chosen, runs, scenario.seed,
+      [&](std::int64_t done) { progress.advance("drawing runs", done, runs); });
+  return to_json(job, chosen, drawn);
+}
+
+}  // namespace
+
+ExitStatus plan_command(const std::vector<std::string>& words) {
+  Arguments arguments(kPlanHelp);
+  arguments.add_repeated("set", "KEY=VALUE", "change one key of the scenario; may be repeated");
+  arguments.add_option("monte-carlo", "RUNS",
+                       "hold the formulas against so many drawn runs of the job");
+  if (!arguments.parse(words)) return ExitStatus::ran;
+  const auto runs = arguments.number("monte-carlo", {2, 1e6});
+  if (runs && *runs != std::floor(*runs)) arguments.fail("--monte-carlo must be a whole number");
+  Document document = arguments.scenario();
+  const planning::PlanScenario scenario = read_plan_with_campaign(document);
+  const planning::Intervals chosen = best_intervals(scenario.job, scenario.given, scenario.fixed);
+  refuse_a_job_that_never_ends(scenario, planning::Forecast::of(scenario.job, chosen));
+  planning::Json json = to_json(scenario, chosen);
+  if (runs) json["monte_carlo"] = draw_runs(arguments, scenario, chosen, std::llround(*runs));
+  print_notes(json.at("notes"));
+  if (arguments.has("json")) {
+    fmt::print("{}\n", dumped(json));
+  } else {
+    print_plan(json);
+  }
+  return ExitStatus::ran;
+}
+
+}  // namespace ringfault::cli

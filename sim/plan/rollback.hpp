@@ -1,0 +1,67 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <vector>
+
+#include "ringfault/sim/plan/job.hpp"
+
+namespace ringfault::planning {
+
+// The mean time to get through so many seconds of work that every fail-stop starts again, after a
+// restart that can fail too.
+double time_through(const Job& job, double seconds);
+
+// What follows an alarm, on average over its place between two checkpoints.
+class Rollback {
+ public:
+  struct Outcome {
+    // Undone: whole checkpoint intervals, and the steps since the newest checkpoint.
+    double intervals = 0, steps = 0;
+    // Replays back to the first corrupted step, and of the clean intervals before it.
+    double search_seconds = 0, proof_seconds = 0;
+    // That training resumes from a corrupted checkpoint.
+    double left = 0;
+
+    void add(const Outcome& other, double weight);
+  };
+
+  // `probability` is that the fault fired in a step between its first and the alarm. `job` must
+  // outlive it.
+  Rollback(const Job& job, Step checkpoint, double probability);
+
+  // Of a check with this interval.
+  Outcome after_alarm(Step every, double latency);
+
+ private:
+  // The ledger's walk after some whole intervals, in each of which the fault may have fired.
+  struct Walk {
+    // That it still goes on, by how many intervals in a row were clean; and that chance times the
+    // number of the oldest interval that was not.
+    std::array<double, kCleanInARow + 1> going{1}, oldest{};
+    // The latter, for walks that have stopped.
+    double stopped_oldest = 0;
+    double seconds = 0;
+  };
+
+  // Intervals count back from the alarm's, which is 0.
+  struct Place {
+    double steps;
+    // The intervals that hold the first corrupted step, and the step after the last clean run.
+    Step corrupted, unchecked;
+  };
+
+  Outcome by_ledger(Place place, double latency);
+  const Walk& walk(Step intervals, Step unchecked);
+  double replay_of(double steps) const;
+  // The mean length of a replay that ends at the first firing.
+  double steps_to_firing(double steps) const;
+
+  const Job& job_;
+  double checkpoint_, probability_;
+  double whole_replay_;
+  // By Place::unchecked, and then by the intervals walked.
+  std::map<Step, std::vector<Walk>> walks_;
+};
+
+}  // namespace ringfault::planning

@@ -1,0 +1,144 @@
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+
+#include "support/program.hpp"
+#include "support/scratch.hpp"
+#include "support/simulations.hpp"
+
+namespace ringfault::test {
+namespace {
+
+using testing::HasSubstr;
+
+std::vector<std::string> plan_words(const Changes& changes, const std::string& file = "/dev/null") {
+  std::vector<std::string> words{"plan", file};
+  for (const std::string& change : changes) words.push_back("--set=" + change);
+  return words;
+}
+
+// Short enough for the search to be quick.
+std::vector<std::string> small_plan(Changes changes) {
+  changes.insert(changes.begin(),
+                 {"sim.engine=fast", "plan.duration=1d", "cluster.nodes=8",
+                  "plan.observed={gpus=8, time='1d', fail_stops=8, silent_faults=1}"});
+  return plan_words(changes);
+}
+
+TEST(PlanCommand, PlansLlama3sScale) {
+  auto words = plan_words({}, RINGFAULT_SOURCE_DIR "/scenarios/plan/llama3.toml");
+  words.emplace_back("--monte-carlo=10");
+  const auto json = json_of(words);
+  const double wall = json["wall_seconds"];
+  EXPECT_EQ(json["gpus"], 16384);
+  // The paper reports over 90% effective training time.
+  EXPECT_NEAR(json["goodput"], 0.92, 0.02);
+  EXPECT_NEAR(json["fail_stops"], 413 * wall / (54 * 86400), 1e-6);
+  EXPECT_NEAR(json["gpu_hours_lost"], 16384 * (wall / 3600 - 54 * 24), 30);
+  EXPECT_NEAR(json["monte_carlo"]["goodput"], json["goodput"], 0.003);
+  double causes = 0;
+  for (const double hours : json["gpu_hours_lost_to"]) causes += hours;
+  EXPECT_NEAR(causes, json["gpu_hours_lost"], 1e-3);
+  const auto& doubled = json["sensitivity"][1];
+  EXPECT_NEAR(doubled["escapes"].get<double>() / json["escapes"].get<double>(), 2, 0.02);
+}
+
+TEST(PlanCommand, TakesItsStepAndCostsFromTheSimulator) {
+  const auto json_for = [](const char* command, const char* checks) {
+    // Fewer GPUs that fail more often, since the simulator's set-up grows with them.
+    return json_of({command, RINGFAULT_SOURCE_DIR "/scenarios/plan/100000-gpus.toml",
+                    "--set=cluster.nodes=125", "--set=sim.engine=fast",
+                    "--set=plan.observed.gpus=164", std::string("--set=checks=") + checks});
+  };
+  const auto plan = json_for("plan", "{replay={}}");
+  const auto bare = json_for("sim", "{}");
+  const auto checked = json_for("sim", "{replay={every=1}}");
+  EXPECT_NEAR(plan["step_seconds"], bare["mean_step_seconds"], 1e-9);
+  EXPECT_NEAR(plan["checks"][0]["seconds"],
+              checked["mean_step_seconds"].get<double>() - bare["mean_step_seconds"].get<double>(),
+              1e-9);
+}
+
+TEST(PlanCommand, EndsWithTablesThatGiveTheSameFigures) {
+  const Changes changes{"checks={replay={}, norm={threshold=7.5}}",
+                        "plan.coverage={replay=0.5, norm=0.9}"};
+  const Outcome text = run_program(small_plan(changes));
+  EXPECT_THAT(text.out, testing::StartsWith("plan      a checkpoint every"));
+  const Scratch scratch;
+  auto words = small_plan({changes[1]});
+  words[1] = scratch.write("pasted.toml", text.out.substr(text.out.find("[train]")));
+  const auto again = json_of(words);
+  EXPECT_THAT(again["tables"].get<std::string>(), HasSubstr("threshold = 7.5"));
+  EXPECT_EQ(again["as_given"]["goodput"], json_of(small_plan(changes))["goodput"]);
+}
+
+TEST(PlanCommand, LeavesFixedIntervalsAlone) {
+  const auto json =
+      json_of(small_plan({"checks={nonfinite={every=3}, replay={}}", "train.checkpoint_every=77",
+                          "plan.fixed=['nonfinite', 'checkpoint']"}));
+  EXPECT_EQ(json["checkpoint_every"], 77);
+  EXPECT_EQ(json["check_every"]["nonfinite"], 3);
+}
+
+TEST(PlanCommand, CarriesACampaignOverToOtherIntervalsAndSizes) {
+  const Scratch scratch;
+  const auto campaign = [&](const std::string& name, const char* lifetimes) {
+    std::vector<std::string> words{"campaign", "/dev/null", "--threads=1", "--out",
+                                   scratch.path(name)};
+    for (const std::string& change : tiny_model()) words.push_back("--set=" + change);
+    words.emplace_back(
+        "--set=checks={replay={every=5}, fingerprint={every=5}, norm={threshold=1e6}}");
+    words.push_back(fmt::format(
+        "--set=campaign={{trials=16, horizon=6, sites=['gradient'], bits=[22], strides=[2], "
+        "lifetimes={}, clean_steps=60, cost_steps=0}}",
+        lifetimes));
+    EXPECT_EQ(run_program(words).status, 0);
+    return "plan.campaign=" + scratch.path(name);
+  };
+  const std::string both = campaign("both.h5", "['once', 'permanent']");
+  const auto json = json_of(small_plan({both, "plan.trials=all"}));
+  // Replay sees every wrong gradient that it meets, though it met few of those that came once.
+  EXPECT_NEAR(json["checks"][0]["coverage"], 1, 1e-12);
+  EXPECT_EQ(json["checks"][1]["coverage"], 0);
+  EXPECT_EQ(json["checks"][0]["false_alarm_chance"], 0);
+  // Wilson's bound for none in n is z^2 / (n + z^2). The job has twice the campaign's ranks.
+  EXPECT_NEAR(json["checks"][2]["false_alarm_chance"], 1 - std::pow(60 / (60 + 3.8415), 2), 1e-5);
+  EXPECT_NEAR(json["unseen_corruption_chance_at_most"],
+              1 - std::exp(-json["escapes"].get<double>() -
+                           json["silent_faults"].get<double>() * 3.8415 / (8 + 3.8415)),
+              1e-5);
+  for (const auto& [change, cause] :
+       {std::pair<std::string, const char*>{"checks.seal={}", "did not run this check"},
+        {"checks.norm.window=9", "measured it with"},
+        {"plan.coverage.replay=1", "cannot go with a campaign"},
+        {campaign("once.h5", "['once']"), "add \"permanent\""}}) {
+    EXPECT_THAT(run_program(small_plan({both, "plan.trials=all", change})).err, HasSubstr(cause));
+  }
+}
+
+TEST(PlanCommand, RefusesWhatMakesNoSense) {
+  for (const auto& [change, cause] : {std::pair{"plan.step_time=5", "with a unit"},
+                                      {"plan.checkpoint_tme=1s", "did you mean 'checkpoint_time'"},
+                                      {"plan.coverage.replai=1", "did you mean 'replay'"},
+                                      {"plan.coverage.replay=90", "from 0 to 1"},
+                                      {"plan.fixed=seal", "is not known"},
+                                      {"plan.duration=1s", "must give from 1 to"},
+                                      {"plan.campaign=absent.h5", "absent.h5"},
+                                      {"recovery.enabled=false", "recovers from its alarms"},
+                                      {"plan.observed.fail_stops=1e6", "would hardly end"}}) {
+    const Outcome outcome = run_program(small_plan({change}));
+    EXPECT_EQ(outcome.status, 2) << change;
+    EXPECT_THAT(outcome.err, HasSubstr(cause));
+  }
+}
+
+TEST(PlanCommand, OtherCommandsPassOverItsTable) {
+  EXPECT_THAT(sim_plan({"plan.duration=1d"}).notes,
+              testing::ElementsAre(HasSubstr("does not read")));
+  EXPECT_THAT(tiny_plan({"plan.duration=1d"}).training.notes,
+              testing::Contains(HasSubstr("does not read")));
+}
+
+}  // namespace
+}  // namespace ringfault::test
