@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <map>
 
@@ -51,7 +52,7 @@ class CampaignEvidence {
   };
 
   // A threshold can be judged again from the scores, but another way to score cannot.
-  Column match(const PlanScenario& plan, std::size_t check) {
+  Column match(PlanScenario& plan, std::size_t check) {
     const std::string& name = plan.job.checks[check].name;
     const PlanScenario::CheckFacts& facts = plan.checks[check];
     const auto stored = std::ranges::find(scores_.checks, name, &analysis::StoredCheck::name);
@@ -66,6 +67,12 @@ class CampaignEvidence {
       throw InputError(
           fmt::format("{}: {} measured it with sample = {}; only 1 carries over to another",
                       facts.origin, scores_.name, then.sample));
+    }
+    if (stored->every > 1 && !plan.job.checks[check].lasting) {
+      plan.notes.push_back(
+          fmt::format("{} ran {} only every {} steps, when a fault may have left nothing but NaN "
+                      "to compare; its coverage may be understated",
+                      scores_.name, name, stored->every));
     }
     return {static_cast<std::size_t>(stored - scores_.checks.begin()), then.sample};
   }
@@ -95,8 +102,9 @@ class CampaignEvidence {
         counted(plan.job.gpus, "GPU"), guard.name));
   }
 
-  // A check whose nth run was the first to raise an alarm sees the fault in one run of n. An alarm
-  // that was cleared starts no recovery, so it does not count.
+  // A check whose nth run was the first to raise an alarm sees the fault in one run of n. Rounding
+  // n up to a power of two keeps the kinds few. A cleared alarm starts no recovery, and does not
+  // count.
   double sight_in(const CampaignRecord& trial, Column column, double threshold) const {
     const CheckRecord& check = trial.checks[column.index];
     const std::optional<Step> latency = scores_.latency(trial, column.index, threshold);
@@ -104,7 +112,8 @@ class CampaignEvidence {
     const Step last = std::min(std::max(*latency, check.confirmed_latency), trial.steps - 1);
     const auto runs = std::count_if(check.scores.begin(), check.scores.begin() + last + 1,
                                     [](double score) { return !std::isnan(score); });
-    return 1 / (static_cast<double>(std::max<Step>(runs, 1)) * column.sample);
+    return 1 /
+           (static_cast<double>(std::bit_ceil(static_cast<std::uint64_t>(runs))) * column.sample);
   }
 
   // Only a fault that fires in every step is sure to meet each run of a check. Any other's

@@ -6,6 +6,7 @@
 #include "ringfault/cli/plan_report.hpp"
 #include "ringfault/cli/progress.hpp"
 #include "ringfault/core/error.hpp"
+#include "ringfault/core/host.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/sim/plan/forecast.hpp"
 
@@ -21,6 +22,8 @@ constexpr Arguments::Help kPlanHelp{
     "--monte-carlo 1000\n"
     "  ringfault plan scenarios/plan/100000-gpus.toml --set plan.campaign=standard.h5\n"};
 
+// That a search has at once.
+constexpr int kMostDescents = 12;
 constexpr double kLeastGoodput = 0.01;
 // Some minutes' worth.
 constexpr double kMostDrawnEvents = 5e9;
@@ -64,16 +67,21 @@ planning::Json draw_runs(const Arguments& arguments, const planning::PlanScenari
 ExitStatus plan_command(const std::vector<std::string>& words) {
   Arguments arguments(kPlanHelp);
   arguments.add_repeated("set", "KEY=VALUE", "change one key of the scenario; may be repeated");
+  arguments.add_option("threads", "N",
+                       "for the search (default: all cores); the result is the same");
   arguments.add_option("monte-carlo", "RUNS",
                        "hold the formulas against so many drawn runs of the job");
   if (!arguments.parse(words)) return ExitStatus::ran;
   const auto runs = arguments.number("monte-carlo", {2, 1e6});
   if (runs && *runs != std::floor(*runs)) arguments.fail("--monte-carlo must be a whole number");
+  ThreadPool pool(static_cast<int>(
+      arguments.number("threads", {1, 1024}).value_or(std::min(usable_cores(), kMostDescents))));
   Document document = arguments.scenario();
   const planning::PlanScenario scenario = read_plan_with_campaign(document);
-  const planning::Intervals chosen = best_intervals(scenario.job, scenario.given, scenario.fixed);
+  const planning::Intervals chosen =
+      best_intervals(scenario.job, scenario.given, scenario.fixed, pool);
   refuse_a_job_that_never_ends(scenario, planning::Forecast::of(scenario.job, chosen));
-  planning::Json json = to_json(scenario, chosen);
+  planning::Json json = to_json(scenario, chosen, pool);
   if (runs) json["monte_carlo"] = draw_runs(arguments, scenario, chosen, std::llround(*runs));
   print_notes(json.at("notes"));
   if (arguments.has("json")) {

@@ -12,20 +12,18 @@ namespace {
 
 using PlanJson = planning::Json;
 
-// A job that never ends has figures that are not numbers.
 std::string amount(const PlanJson& value) {
-  if (!value.is_number()) return "endless";
   const double number = value;
   return number >= 100 && number < 1e15 ? with_commas(std::llround(number))
                                         : fmt::format("{:.3g}", number);
 }
 
 std::string goodput_text(const PlanJson& value) {
-  return fmt::format("{:.2f}%", value.is_number() ? 100 * value.get<double>() : 0);
+  return fmt::format("{:.2f}%", 100 * value.get<double>());
 }
 
 std::string chance_text(const PlanJson& value) {
-  if (!value.is_number() || value > 0.999) return "over 99.9%";
+  if (value > 0.999) return "over 99.9%";
   return percent(value);
 }
 
@@ -121,6 +119,7 @@ void print_plan_checks(const PlanJson& json) {
 }
 
 std::vector<std::string> figures_row(const std::string& label, const PlanJson& figures) {
+  if (figures.is_null()) return {label, "never ends", "", "", ""};
   return {label, goodput_text(figures.at("goodput")), amount(figures.at("gpu_hours_lost")),
           amount(figures.at("false_alarms_a_month")),
           chance_text(figures.at("unseen_corruption_chance"))};
@@ -135,7 +134,8 @@ void print_plan_sensitivity(const PlanJson& json) {
     const PlanJson& anew = row.at("replanned");
     rows.push_back(figures_row(
         fmt::format("{} x {:g}", row.at("of").get<std::string>(), row.at("factor").get<double>()),
-        row));
+        row.at("figures")));
+    if (anew.is_null()) continue;
     rows.back().push_back(goodput_text(anew.at("goodput")) + ", " +
                           chance_text(anew.at("unseen_corruption_chance")));
   }

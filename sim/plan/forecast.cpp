@@ -1,9 +1,9 @@
 #include "ringfault/sim/plan/forecast.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <map>
 #include <numeric>
+#include <optional>
 
 #include "ringfault/sim/plan/latency.hpp"
 #include "ringfault/sim/plan/rollback.hpp"
@@ -113,35 +113,43 @@ void add_kind(const Job& job, Step checkpoint, const Latency& kind, double share
       weight * (std::max(0.0, standing - sums.found) + sums.rollback.left);
 }
 
-FaultMeans means_of_faults(const Job& job, const Intervals& intervals, double kept) {
-  std::map<Latency, double> shares;
-  for (const FaultKind& kind : job.kinds) shares[Latency(job, intervals, kind, kept)] += kind.share;
-  FaultMeans means;
-  for (const auto& [kind, share] : shares)
-    add_kind(job, intervals.checkpoint, kind, share, kept, means);
-  return means;
+// On the useful time alone. Or else faults that no check sees would pay for needless checkpoints,
+// since those save a few steps in which a GPU could go bad.
+double charge_for_escapes(const Job& job, const FaultMeans& fault, double kept) {
+  const double faults = job.silent_rate * job.useful_seconds();
+  return faults * (fault.escapes + fault.erasable_escapes / kept) * job.escape_cost *
+         job.useful_seconds();
 }
 
-double finite_or_worst(double cost) {
-  return std::isfinite(cost) ? cost : std::numeric_limits<double>::infinity();
+// Nothing, once the charge for escapes is past `most`. The kinds that the frequent checks see least
+// come first, so that is soon known.
+std::optional<FaultMeans> means_of_faults(const Job& job, const Intervals& intervals, double kept,
+                                          double most) {
+  std::map<Latency, double> shares;
+  for (const FaultKind& kind : job.kinds) shares[Latency(job, intervals, kind, kept)] += kind.share;
+  std::multimap<double, const std::pair<const Latency, double>*> in_order;
+  for (const auto& entry : shares) in_order.emplace(entry.first.hazard(), &entry);
+  FaultMeans means;
+  for (const auto& [hazard, entry] : in_order) {
+    add_kind(job, intervals.checkpoint, entry->first, entry->second, kept, means);
+    if (charge_for_escapes(job, means, kept) > most) return std::nullopt;
+  }
+  return means;
 }
 
 }  // namespace
 
-double Forecast::least_cost(const Job& job, const Intervals& intervals) {
-  const auto interval = static_cast<double>(intervals.checkpoint);
-  const double seconds = Pace(job, intervals).through(interval, job.checkpoint).seconds;
-  return finite_or_worst(seconds * static_cast<double>(job.steps) / interval -
-                         job.useful_seconds());
-}
-
-Forecast Forecast::of(const Job& job, const Intervals& intervals) {
+Forecast Forecast::of(const Job& job, const Intervals& intervals, double most) {
   const Pace pace(job, intervals);
   const auto steps = static_cast<double>(job.steps);
   const auto interval = static_cast<double>(intervals.checkpoint);
   const Pace::Passage whole = pace.through(interval, job.checkpoint);
   const double kept = interval / whole.steps_run;
-  const FaultMeans fault = means_of_faults(job, intervals, std::min(kept, 1.0));
+  const double spare = most - (steps / interval * whole.seconds - job.useful_seconds());
+  const auto means =
+      spare >= 0 ? means_of_faults(job, intervals, std::min(kept, 1.0), spare) : std::nullopt;
+  if (!means) return {.cost = kEndlessCost};
+  const FaultMeans& fault = *means;
 
   // A step stands if it lies in no fault's rollback, and two rollbacks can overlap. The first
   // factor is exact for faults that are found at once.
@@ -179,11 +187,8 @@ Forecast Forecast::of(const Job& job, const Intervals& intervals) {
   forecast.wall_seconds = job.useful_seconds() + lost.total();
   forecast.goodput = job.useful_seconds() / forecast.wall_seconds;
   forecast.fail_stops = job.fail_stop_rate * forecast.wall_seconds;
-  // On the useful time alone. Or else faults that no check sees would pay for needless checkpoints,
-  // since those save a few steps in which a GPU could go bad.
-  const double charged =
-      job.silent_rate * job.useful_seconds() * (fault.escapes + fault.erasable_escapes / kept);
-  forecast.cost = finite_or_worst(lost.total() + charged * job.escape_cost * job.useful_seconds());
+  forecast.cost = lost.total() + charge_for_escapes(job, fault, kept);
+  if (!std::isfinite(forecast.cost)) return {.cost = kEndlessCost};
   return forecast;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <limits>
 
 #include "ringfault/sim/plan/job.hpp"
 
@@ -19,9 +20,11 @@ struct Forecast {
     }
   };
 
-  static Forecast of(const Job& job, const Intervals& intervals);
-  // At most of(job, intervals).cost, and much quicker.
-  static double least_cost(const Job& job, const Intervals& intervals);
+  static constexpr double kEndlessCost = std::numeric_limits<double>::infinity();
+
+  // A job that never ends has the endless cost and no other figure. So may one that costs more than
+  // `most`, which spares a search most of its work.
+  static Forecast of(const Job& job, const Intervals& intervals, double most = kEndlessCost);
 
   double unseen_chance() const { return -std::expm1(-escapes); }
 

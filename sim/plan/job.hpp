@@ -41,7 +41,7 @@ struct FaultKind {
 enum class Window : std::uint8_t { ledger, last_clean };
 
 struct Job {
-  static constexpr Step kMostKept = 1000;
+  static constexpr Step kMostKept = 500;
 
   int gpus = 1;
   Step steps = 1;

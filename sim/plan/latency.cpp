@@ -6,7 +6,7 @@
 namespace ringfault::planning {
 namespace {
 
-constexpr double kNegligibleChance = 1e-12;
+constexpr double kNegligibleChance = 1e-9;
 // A stretch of latencies is at most this many times shorter than they are.
 constexpr Step kStretchRatio = 10;
 
@@ -56,6 +56,13 @@ double Latency::first_step_missed(std::size_t level) const {
     if (i >= level) chance += (due(i) - due(i + 1)) * missed;
   }
   return chance;
+}
+
+double Latency::hazard() const {
+  double sum = 0;
+  for (const Level& level : levels_)
+    sum += (1 - level.later_miss) / static_cast<double>(level.every);
+  return sum;
 }
 
 double Latency::unseen_probability() const {

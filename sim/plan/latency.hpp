@@ -36,6 +36,8 @@ class Latency {
   std::vector<Alarm> alarms(Step longest, Step checkpoint, Step keep) const;
 
   double probability() const { return probability_; }
+  // About the chance of an alarm in one of its later steps.
+  double hazard() const;
   // That the fault fired in a step, given that no check saw it there.
   double unseen_probability() const;
 

@@ -17,46 +17,46 @@ double gpu_hours(const Job& job, double seconds) {
   return seconds * job.gpus / 3600;
 }
 
+// Null for a job that never ends.
 Json json_of_figures(const Job& job, const Intervals& intervals) {
   const Forecast forecast = Forecast::of(job, intervals);
-  const auto hours = [&](double seconds) { return json_number(gpu_hours(job, seconds)); };
+  if (forecast.cost == Forecast::kEndlessCost) return nullptr;
+  const auto hours = [&](double seconds) { return gpu_hours(job, seconds); };
   Json every = Json::object();
   for (std::size_t i = 0; i < job.checks.size(); ++i) {
     if (intervals.checks[i] != Intervals::kNever) every[job.checks[i].name] = intervals.checks[i];
   }
-  return {
-      {"checkpoint_every", intervals.checkpoint},
-      {"check_every", every},
-      {"goodput", json_number(forecast.goodput)},
-      {"wall_seconds", json_number(forecast.wall_seconds)},
-      {"gpu_hours_lost", hours(forecast.lost.total())},
-      {"gpu_hours_lost_to",
-       {{"checks", hours(forecast.lost.checks)},
-        {"checkpoints", hours(forecast.lost.checkpoints)},
-        {"false_alarms", hours(forecast.lost.false_alarms)},
-        {"fail_stops", hours(forecast.lost.fail_stops)},
-        {"silent_rework", hours(forecast.lost.rework)},
-        {"silent_replays", hours(forecast.lost.replays)},
-        {"silent_restarts", hours(forecast.lost.restarts)}}},
-      {"false_alarms_a_month", json_number(forecast.false_alarms / forecast.wall_seconds * kMonth)},
-      {"unseen_corruption_chance", json_number(forecast.unseen_chance())},
-      {"fail_stops", json_number(forecast.fail_stops)},
-      {"silent_faults", json_number(forecast.silent_faults)},
-      {"recoveries", json_number(forecast.recoveries)},
-      {"escapes", json_number(forecast.escapes)},
-      {"overlap", json_number(forecast.overlap)},
-      {"mean_latency_steps", json_number(forecast.mean_latency)},
-      {"gpu_hours_charged_for_escapes", hours(forecast.cost - forecast.lost.total())}};
+  return {{"checkpoint_every", intervals.checkpoint},
+          {"check_every", every},
+          {"goodput", forecast.goodput},
+          {"wall_seconds", forecast.wall_seconds},
+          {"gpu_hours_lost", hours(forecast.lost.total())},
+          {"gpu_hours_lost_to",
+           {{"checks", hours(forecast.lost.checks)},
+            {"checkpoints", hours(forecast.lost.checkpoints)},
+            {"false_alarms", hours(forecast.lost.false_alarms)},
+            {"fail_stops", hours(forecast.lost.fail_stops)},
+            {"silent_rework", hours(forecast.lost.rework)},
+            {"silent_replays", hours(forecast.lost.replays)},
+            {"silent_restarts", hours(forecast.lost.restarts)}}},
+          {"false_alarms_a_month", forecast.false_alarms / forecast.wall_seconds * kMonth},
+          {"unseen_corruption_chance", forecast.unseen_chance()},
+          {"fail_stops", forecast.fail_stops},
+          {"silent_faults", forecast.silent_faults},
+          {"recoveries", forecast.recoveries},
+          {"escapes", forecast.escapes},
+          {"overlap", forecast.overlap},
+          {"mean_latency_steps", forecast.mean_latency},
+          {"gpu_hours_charged_for_escapes", hours(forecast.cost - forecast.lost.total())}};
 }
 
-Json json_of_sensitivity(const PlanScenario& scenario, const Intervals& chosen) {
-  Json rows = Json::array();
+Json json_of_sensitivity(const PlanScenario& scenario, const Intervals& chosen, ThreadPool& pool) {
+  std::vector<Json> rows;
+  std::vector<Job> jobs;
   const auto add = [&](const char* what, double factor, const auto& change) {
-    Job job = scenario.job;
-    change(job, factor);
-    Json& row = rows.emplace_back(Json{{"of", what}, {"factor", factor}});
-    row.update(json_of_figures(job, chosen));
-    row["replanned"] = json_of_figures(job, improved_intervals(job, chosen, scenario.fixed));
+    change(jobs.emplace_back(scenario.job), factor);
+    rows.push_back(
+        {{"of", what}, {"factor", factor}, {"figures", json_of_figures(jobs.back(), chosen)}});
   };
   for (const double factor : {0.5, 2.0, 10.0})
     add("silent_faults", factor, [](Job& job, double by) { job.silent_rate *= by; });
@@ -69,6 +69,10 @@ Json json_of_sensitivity(const PlanScenario& scenario, const Intervals& chosen) 
     add("keep_checkpoints", 4,
         [](Job& job, double by) { job.keep_checkpoints *= std::llround(by); });
   }
+  pool.for_each(static_cast<int>(jobs.size()), [&](int i) {
+    rows[i]["replanned"] =
+        json_of_figures(jobs[i], improved_intervals(jobs[i], chosen, scenario.fixed));
+  });
   return rows;
 }
 
@@ -139,6 +143,9 @@ std::vector<std::string> notes_on(const PlanScenario& scenario, const Intervals&
   if (static_cast<double>(scenario.job.steps) <
       kFewestIntervals * static_cast<double>(chosen.checkpoint))
     doubt(fmt::format("the job writes fewer than {} checkpoints", kFewestIntervals));
+  if (scenario.gives_checkpoint &&
+      Forecast::of(scenario.job, scenario.given).cost == Forecast::kEndlessCost)
+    notes.emplace_back("with the scenario's own intervals the job would never end");
   if (!all_nested(chosen) || (scenario.gives_checkpoint && !all_nested(scenario.given)))
     doubt("some of the scenario's checks have intervals that do not divide each other");
   return notes;
@@ -146,7 +153,7 @@ std::vector<std::string> notes_on(const PlanScenario& scenario, const Intervals&
 
 }  // namespace
 
-Json to_json(const PlanScenario& scenario, const Intervals& chosen) {
+Json to_json(const PlanScenario& scenario, const Intervals& chosen, ThreadPool& pool) {
   const Job& job = scenario.job;
   const Forecast forecast = Forecast::of(job, chosen);
   const double blind = blind_share(job, chosen);
@@ -167,7 +174,7 @@ Json to_json(const PlanScenario& scenario, const Intervals& chosen) {
        {"unseen_corruption_chance_at_most", unseen_at_most(scenario, forecast, blind)},
        {"checks", json_of_guards(scenario, chosen)},
        {"as_given", scenario.gives_checkpoint ? json_of_figures(job, scenario.given) : Json()},
-       {"sensitivity", json_of_sensitivity(scenario, chosen)},
+       {"sensitivity", json_of_sensitivity(scenario, chosen, pool)},
        {"monte_carlo", nullptr},
        {"tables", pasteable_tables(scenario, chosen)},
        {"notes", notes_on(scenario, chosen, forecast)}});

@@ -9,7 +9,7 @@ namespace ringfault::planning {
 using Json = nlohmann::ordered_json;
 
 // The figures of the chosen intervals, and what they become at other rates.
-Json to_json(const PlanScenario& scenario, const Intervals& chosen);
+Json to_json(const PlanScenario& scenario, const Intervals& chosen, ThreadPool& pool);
 
 Json to_json(const Job& job, const Intervals& chosen, const MonteCarlo& drawn);
 

@@ -183,6 +183,9 @@ PlanScenario PlanScenario::read(Document& document) {
   const Duration duration = plan.duration("duration", "54d");
   const std::optional<Duration> step = read_step_time(document, scenario);
 
+  if (!keys.empty() && !root.table("sim").has("gradient_size"))
+    scenario.notes.emplace_back("sim.gradient_size is not given, so the checks scan 1 GiB a GPU");
+
   const sim::SimPlan simulated = sim::SimPlan::read(document, false);
   const sim::SimResult result = sim::Simulation(simulated, false).run();
   Duration unchecked = result.mean_step;

@@ -6,11 +6,6 @@
 
 namespace ringfault::planning {
 
-double time_through(const Job& job, double seconds) {
-  const double rate = job.fail_stop_rate;
-  return rate > 0 ? std::exp(rate * job.restart) * std::expm1(rate * seconds) / rate : seconds;
-}
-
 void Rollback::Outcome::add(const Outcome& other, double weight) {
   intervals += weight * other.intervals;
   steps += weight * other.steps;
@@ -23,21 +18,26 @@ Rollback::Rollback(const Job& job, Step checkpoint, double probability)
     : job_(job),
       checkpoint_(static_cast<double>(checkpoint)),
       probability_(probability),
+      log_quiet_(std::log1p(-probability)),
+      restart_factor_(std::exp(job.fail_stop_rate * job.restart)),
       whole_replay_(replay_of(checkpoint_)) {}
 
+// Every fail-stop starts it again, after a restart that can fail too.
 double Rollback::replay_of(double steps) const {
-  return time_through(job_, job_.load + steps * job_.step);
+  const double rate = job_.fail_stop_rate;
+  const double seconds = job_.load + steps * job_.step;
+  return rate > 0 ? restart_factor_ * std::expm1(rate * seconds) / rate : seconds;
 }
 
 double Rollback::steps_to_firing(double steps) const {
-  return probability_ > 0 ? -std::expm1(steps * std::log1p(-probability_)) / probability_ : steps;
+  return probability_ > 0 ? -std::expm1(steps * log_quiet_) / probability_ : steps;
 }
 
 const Rollback::Walk& Rollback::walk(Step intervals, Step unchecked) {
   std::vector<Walk>& walks = walks_[std::max<Step>(unchecked, kCleanInARow)];
   if (walks.empty()) walks.emplace_back();
   if (std::ssize(walks) > intervals) return walks[intervals];
-  const double clean = std::pow(1 - probability_, checkpoint_);
+  const double clean = std::exp(checkpoint_ * log_quiet_);
   const double seconds = replay_of(steps_to_firing(checkpoint_));
   for (Step number = std::ssize(walks); number <= intervals; ++number) {
     const Walk& last = walks.back();

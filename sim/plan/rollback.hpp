@@ -8,10 +8,6 @@
 
 namespace ringfault::planning {
 
-// The mean time to get through so many seconds of work that every fail-stop starts again, after a
-// restart that can fail too.
-double time_through(const Job& job, double seconds);
-
 // What follows an alarm, on average over its place between two checkpoints.
 class Rollback {
  public:
@@ -59,7 +55,7 @@ class Rollback {
 
   const Job& job_;
   double checkpoint_, probability_;
-  double whole_replay_;
+  double log_quiet_, restart_factor_, whole_replay_;
   // By Place::unchecked, and then by the intervals walked.
   std::map<Step, std::vector<Walk>> walks_;
 };

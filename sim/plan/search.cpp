@@ -67,9 +67,9 @@ class Descent {
   bool offer(const Intervals& intervals, double slack = -kWorthwhile) {
     const auto too_long = [this](Step every) { return every > job_.steps; };
     if (too_long(intervals.checkpoint) || std::ranges::any_of(intervals.checks, too_long) ||
-        !tried_.insert(intervals).second || Forecast::least_cost(job_, intervals) > cost_)
+        !tried_.insert(intervals).second)
       return false;
-    const double cost = Forecast::of(job_, intervals).cost;
+    const double cost = Forecast::of(job_, intervals, cost_ * (1 + kWorthwhile)).cost;
     if (!(cost < cost_ * (1 + slack)) && !(slack > 0 && cost == cost_)) return false;
     best_ = intervals;
     cost_ = cost;
@@ -172,29 +172,37 @@ Intervals improved_intervals(const Job& job, const Intervals& start, const Fixed
   return descent.best();
 }
 
-Intervals best_intervals(const Job& job, const Intervals& given, const Fixed& fixed) {
-  Intervals best = given;
-  for (std::size_t i = 0; i < best.checks.size(); ++i) {
+Intervals best_intervals(const Job& job, const Intervals& given, const Fixed& fixed,
+                         ThreadPool& pool) {
+  const auto best_of = [&](std::vector<Descent>& descents) {
+    pool.for_each(static_cast<int>(descents.size()), [&](int i) {
+      descents[i].coarse();
+      descents[i].fine();
+    });
+    return std::ranges::min_element(descents, {}, &Descent::cost)->best();
+  };
+  Intervals dense = given;
+  for (std::size_t i = 0; i < dense.checks.size(); ++i) {
     // With rollbacks for false alarms in every step, the job might not end at all.
     const bool noisy = job.checks[i].false_alarm > 0 && !job.checks[i].clears;
-    if (!fixed.checks[i]) best.checks[i] = noisy ? Intervals::kNever : 1;
+    if (!fixed.checks[i]) dense.checks[i] = noisy ? Intervals::kNever : 1;
   }
-  const auto keep_if_better = [&](const Intervals& other) {
-    if (Forecast::of(job, other).cost < Forecast::of(job, best).cost * (1 - kWorthwhile))
-      best = other;
-  };
-  best = improved_intervals(job, best, fixed);
-  if (all_nested(given)) keep_if_better(improved_intervals(job, given, fixed));
+  std::vector<Descent> descents{{job, dense, fixed}};
+  if (all_nested(given)) descents.emplace_back(job, given, fixed);
+  const Intervals first = best_of(descents);
+
   // One check can stand in the way of another that would do its job for less.
-  for (std::size_t i = 0; i < best.checks.size(); ++i) {
-    if (fixed.checks[i] || best.checks[i] == Intervals::kNever) continue;
-    Intervals without = best;
+  descents.clear();
+  descents.emplace_back(job, first, fixed);
+  for (std::size_t i = 0; i < first.checks.size(); ++i) {
+    if (fixed.checks[i] || first.checks[i] == Intervals::kNever) continue;
+    Intervals without = first;
     Fixed barred = fixed;
     without.checks[i] = Intervals::kNever;
     barred.checks[i] = true;
-    keep_if_better(improved_intervals(job, without, barred));
+    descents.emplace_back(job, without, barred);
   }
-  return improved_intervals(job, best, fixed);
+  return improved_intervals(job, best_of(descents), fixed);
 }
 
 }  // namespace ringfault::planning

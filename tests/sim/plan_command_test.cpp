@@ -40,7 +40,7 @@ TEST(PlanCommand, PlansLlama3sScale) {
   double causes = 0;
   for (const double hours : json["gpu_hours_lost_to"]) causes += hours;
   EXPECT_NEAR(causes, json["gpu_hours_lost"], 1e-3);
-  const auto& doubled = json["sensitivity"][1];
+  const auto& doubled = json["sensitivity"][1]["figures"];
   EXPECT_NEAR(doubled["escapes"].get<double>() / json["escapes"].get<double>(), 2, 0.02);
 }
 

@@ -6,20 +6,17 @@
 #include "ringfault/sim/plan/monte_carlo.hpp"
 #include "ringfault/sim/plan/search.hpp"
 
-namespace ringfault::test {
+namespace ringfault::planning {
 namespace {
 
-using planning::Forecast;
-using planning::Intervals;
-using planning::Job;
-
-const planning::Guard kAudit{.name = "replay", .seconds = 1, .audits = true};
-const planning::Guard kHash{.name = "fingerprint", .seconds = 0.2, .lasting = true};
-const planning::Guard kFree{.name = "free"};
+const Guard kAudit{.name = "replay", .seconds = 1, .audits = true};
+const Guard kHash{.name = "fingerprint", .seconds = 0.2, .lasting = true};
+const Guard kFree{.name = "free"};
 
 Intervals planned(const Job& job) {
+  ThreadPool pool(2);
   return best_intervals(job, {20, std::vector<Step>(job.checks.size(), 1)},
-                        {false, std::vector<bool>(job.checks.size())});
+                        {false, std::vector<bool>(job.checks.size())}, pool);
 }
 
 // Daly, "A higher order estimate of the optimum checkpoint interval for restart dumps" (2006).
@@ -53,7 +50,7 @@ TEST(Planner, GivesYoungsAndDalysIntervalWhenDetectionIsImmediate) {
                   .silent_rate = 0.5 / mtbf,
                   .checks = {kFree},
                   .kinds = {{1, 0.1, {1}}},
-                  .window = planning::Window::last_clean};
+                  .window = Window::last_clean};
     const Intervals best = planned(job);
     const auto interval = static_cast<double>(best.checkpoint);
     const Forecast forecast = Forecast::of(job, best);
@@ -86,14 +83,14 @@ TEST(Planner, ARareFaultCostsItsReworkItsReplaysAndARestart) {
 
 TEST(Planner, CountsEachWayToEscape) {
   Job job{.steps = 1'000'000'000, .silent_rate = 1e-9, .checks = {kFree}};
-  const auto escapes = [&](planning::FaultKind kind, Step checkpoint, Step every) {
+  const auto escapes = [&](FaultKind kind, Step checkpoint, Step every) {
     job.kinds = {std::move(kind)};
     return Forecast::of(job, {checkpoint, {every}}).escapes;
   };
   EXPECT_NEAR(escapes({1, 0.1, {0}}, 20, 1), 1, 1e-5) << "the check is blind";
   EXPECT_NEAR(escapes({1, 0, {1}}, 20, 8), 7.0 / 8, 1e-5) << "it fires once, between two runs";
   EXPECT_NEAR(escapes({1, 1, {1}}, 10, 1000), 0.75, 1e-3) << "25 checkpoints span 250 steps";
-  job.window = planning::Window::last_clean;
+  job.window = Window::last_clean;
   // 19 in 20 start between two runs, and 70% of those pass the next; 1 in 20 is seen at once.
   EXPECT_NEAR(escapes({1, 0.3, {1}}, 20, 20), 0.95 * 0.7, 1e-5) << "a clean run hid it";
 }
@@ -136,7 +133,7 @@ struct Regime {
   double fail_stop_rate, silent_rate, probability;
   Intervals intervals;
   Step keep = 25;
-  planning::Window window = planning::Window::ledger;
+  Window window = Window::ledger;
   double false_alarm = 0;
 };
 
@@ -165,7 +162,7 @@ TEST_P(PlannerAgainstMonteCarlo, AgreesOnTheWaste) {
           .keep_checkpoints = regime.keep};
   job.checks[0].false_alarm = regime.false_alarm;
   const Forecast forecast = Forecast::of(job, regime.intervals);
-  const auto drawn = planning::MonteCarlo::of(job, regime.intervals, 40, 1, [](std::int64_t) {});
+  const auto drawn = MonteCarlo::of(job, regime.intervals, 40, 1, [](std::int64_t) {});
   // Or else agreement within 2% could be luck.
   EXPECT_LT(drawn.lost_seconds.interval.high / drawn.lost_seconds.mean, 1.02);
   EXPECT_NEAR(forecast.lost.total() / drawn.lost_seconds.mean, 1, 0.02);
@@ -185,16 +182,9 @@ INSTANTIATE_TEST_SUITE_P(
         Regime{"RareFirings", 5e-4, 2e-4, 0.01, {100, {10, 50, 0}}},
         Regime{"FewCheckpoints", 5e-4, 2e-4, 0.05, {100, {50, 400, 1}}, 3},
         Regime{"OutOfPhase", 5e-4, 3e-4, 1, {97, {35, 70, 5}}},
-        Regime{"LastClean", 5e-4, 3e-4, 0.1, {120, {40, 40, 1}}, 25, planning::Window::last_clean},
-        Regime{"FalseAlarms",
-               5e-4,
-               2e-4,
-               0.3,
-               {100, {50, 50, 10}},
-               25,
-               planning::Window::ledger,
-               0.05}),
+        Regime{"LastClean", 5e-4, 3e-4, 0.1, {120, {40, 40, 1}}, 25, Window::last_clean},
+        Regime{"FalseAlarms", 5e-4, 2e-4, 0.3, {100, {50, 50, 10}}, 25, Window::ledger, 0.05}),
     [](const auto& instance) { return std::string(instance.param.name); });
 
 }  // namespace
-}  // namespace ringfault::test
+}  // namespace ringfault::planning
