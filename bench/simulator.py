@@ -11,7 +11,8 @@ from measure import BUILD, json_from, peak_megabytes_of, report
 AT_SCALE = ["cluster.nodes=100000", "sim.steps=100000"]
 BAD_LINKS = "links=[{{from=[1, 20000, 40000, 60000, 80000], post_fec_ber={}}}]"
 PLAN_AT_SCALE = BUILD.parent / "scenarios" / "plan" / "100000-gpus.toml"
-CHECKS = "nonfinite replay fingerprint seal reduce matmul norm loss megatron moments update".split()
+CHECKS = ["nonfinite", "replay", "fingerprint", "seal", "reduce", "matmul"]
+CHECKS += ["norm", "loss", "megatron", "moments", "update"]
 # The planner warns of its own figures past this.
 MOST_OVERLAP = 0.05
 
@@ -92,7 +93,7 @@ def draw_regime(seed: int) -> list[str]:
 
 
 def compare_planner() -> None:
-    """Holds the time lost against the Monte Carlo's, whose interval is made about 0.5% wide."""
+    """Holds the time lost against the Monte Carlo's, whose interval is brought to about +-0.5%."""
     errors: dict[bool, list[float]] = {False: [], True: []}
     for seed in range(100):
         regime = draw_regime(seed)
