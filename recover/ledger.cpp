@@ -7,8 +7,8 @@
 namespace ringfault {
 namespace {
 
-// 32 MB, of which the older half goes when it is full.
-constexpr std::int64_t kMostLedgerEntries = 1 << 22;
+// 128 MiB, of which the older half goes when it is full: always 500 steps of 16,384 ranks.
+constexpr std::int64_t kMostLedgerEntries = 1 << 24;
 
 }  // namespace
 
