@@ -128,6 +128,15 @@ TEST_F(NcclJob, TheRingGivesTheBitsAndTransfersOfOneProcessAcrossAReplacement) {
   EXPECT_GT(staged.at("device_to_host").at("bytes_per_step"), 1000);
 }
 
+TEST_F(NcclJob, WithoutASpareItsHealthyGpusTakeGuests) {
+  std::vector<std::string> all = words("recovery.no_spare=shrink");
+  all.insert(all.end(), {"--set=cluster.spare_nodes=0", "--set=cluster.nodes=4"});
+  const nlohmann::json alone = portable_part(run_tiny_program(all));
+  EXPECT_EQ(alone.at("recoveries").at(0).at("first_corrupted_step"), 3);
+  all.emplace_back("--set=cluster.transport=nccl");
+  EXPECT_EQ(portable_part(run_tiny_program(all, stand_in() + plain_launcher(scratch_, 4))), alone);
+}
+
 TEST_F(NcclJob, ItsOwnAllReduceIsCloseButNotExact) {
   const nlohmann::json native = portable_part(run("cluster.all_reduce=nccl"));
   const nlohmann::json ring = portable_part(run_tiny_program(words("cluster.device=cpu")));
