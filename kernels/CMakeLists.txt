@@ -16,4 +16,8 @@ set_source_files_properties(${cpu_kernels} PROPERTIES
   # Each includes itself once per SIMD target.
   SKIP_UNITY_BUILD_INCLUSION ON)
 
+# GCC would split the loop at its last test for NaN, and then fail to vectorize it.
+set_property(SOURCE cpu/update.cpp APPEND PROPERTY
+  COMPILE_OPTIONS $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-fno-thread-jumps>)
+
 add_subdirectory(cuda)

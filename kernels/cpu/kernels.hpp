@@ -22,7 +22,7 @@ constexpr std::int64_t round_up(std::int64_t value, std::int64_t multiple) {
 
 // A product is cut into blocks of these sizes, which stay in cache. They do not affect its bits.
 struct alignas(64) MatMulScratch {
-  static constexpr std::int64_t kRows = 256, kColumns = 1024, kDepth = 256, kPanel = 64;
+  static constexpr std::int64_t kRows = 256, kColumns = 1024, kDepth = 128, kPanel = 64;
   // Keeps the rows of a copied block from falling into one cache set.
   static constexpr std::int64_t kSkew = kWidestVector;
 

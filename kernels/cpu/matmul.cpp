@@ -68,11 +68,14 @@ void multiply_block(const op::MatMul& args, Span rows, Span columns, Rows<float>
     use_block_of_a(args, rows, depth, scratch, p);
     for (std::int64_t j = 0; j < columns.count; j += kTileColumns) {
       const Span strip = span_at(columns.first + j, kTileColumns, columns.first + columns.count);
-      p.b = scratch.b_panel.data();
       p.b_stride = round_up(strip.count, kLanes);
       p.c = sums.data + j;
       p.columns = strip.count;
-      pack_panel_of_b(args, depth, strip, {scratch.b_panel.data(), p.b_stride});
+      const bool is_panel = args.columns == p.b_stride && args.columns <= kTileColumns &&
+                            !args.b_transposed && args.a.type == DType::f32 &&
+                            args.b.type == DType::f32;
+      p.b = is_panel ? pointer<float>(args.b) + k * args.columns : scratch.b_panel.data();
+      if (!is_panel) pack_panel_of_b(args, depth, strip, {scratch.b_panel.data(), p.b_stride});
       if (!args.bias.empty() && k + depth.count == args.depth) {
         std::copy_n(pointer<float>(args.bias) + strip.first, strip.count, bias.data());
         p.bias = bias.data();
