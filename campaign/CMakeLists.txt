@@ -6,6 +6,6 @@ ringfault_layer(campaign COLD
           trials/baseline.cpp trials/campaign.cpp trials/campaign_plan.cpp trials/check_cost.cpp
           trials/crew.cpp trials/journal.cpp trials/results.cpp trials/summary.cpp
           trials/trial_runner.cpp
-  USES inject recover store)
+  USES inject nodes recover store)
 target_link_libraries(ringfault_campaign PUBLIC nlohmann_json::nlohmann_json)
 target_compile_definitions(ringfault_campaign PUBLIC RINGFAULT_VERSION="${PROJECT_VERSION}")

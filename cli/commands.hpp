@@ -17,6 +17,12 @@ ExitStatus report_command(const std::vector<std::string>& words);
 ExitStatus sim_command(const std::vector<std::string>& words);
 ExitStatus plan_command(const std::vector<std::string>& words);
 ExitStatus link_fec_command(const std::vector<std::string>& words);
+ExitStatus node_cordon_command(const std::vector<std::string>& words);
+ExitStatus node_uncordon_command(const std::vector<std::string>& words);
+ExitStatus node_replace_command(const std::vector<std::string>& words);
+ExitStatus node_admit_command(const std::vector<std::string>& words);
+ExitStatus node_status_command(const std::vector<std::string>& words);
+ExitStatus node_incidents_command(const std::vector<std::string>& words);
 ExitStatus selftest_command(const std::vector<std::string>& words);
 
 }  // namespace ringfault::cli

@@ -30,6 +30,14 @@ constexpr std::array kCommands{
     Command{"sim", "step time at scale, with bad links and checks", sim_command},
     Command{"plan", "the intervals of checks and checkpoints that waste the least", plan_command},
     Command{"link fec", "what FEC makes of a BER or a histogram", link_fec_command},
+    Command{"node cordon", "keep new work off a node", node_cordon_command},
+    Command{"node uncordon", "undo that", node_uncordon_command},
+    Command{"node replace", "have HyperPod replace a node", node_replace_command},
+    Command{"node admit", "use a node once it is Ready and passes the selftest",
+            node_admit_command},
+    Command{"node status", "a node's state, and the daily cap", node_status_command},
+    Command{"node incidents", "alarms beside their GPUs' Xid, ECC and temperature",
+            node_incidents_command},
     Command{"selftest", "this machine's devices against the reference", selftest_command},
 };
 
@@ -38,7 +46,7 @@ void print_usage(std::FILE* stream) {
              "ringfault corrupts data-parallel training on purpose, and shows what the checks "
              "catch.\n\nUsage: ringfault COMMAND [options]\n\nCommands:\n");
   for (const Command& command : kCommands) {
-    fmt::print(stream, "  {:<12}{}\n", command.name, command.job);
+    fmt::print(stream, "  {:<16}{}\n", command.name, command.job);
   }
   fmt::print(stream,
              "\nExample:\n  ringfault run scenarios/bad-gpu.toml\n\n"
@@ -50,8 +58,9 @@ ExitStatus dispatch(const std::vector<std::string>& words) {
     print_usage(stderr);
     return ExitStatus::bad_input;
   }
-  // The commands about links have names of two words.
-  const int length = words.front() == "link" && words.size() > 1 ? 2 : 1;
+  // The commands about links and nodes have names of two words.
+  const bool in_group = words.front() == "link" || words.front() == "node";
+  const int length = in_group && words.size() > 1 ? 2 : 1;
   const std::string name = length == 2 ? words[0] + " " + words[1] : words[0];
   if (const std::string& last = words[length - 1];
       last == "--help" || last == "-h" || last == "help") {

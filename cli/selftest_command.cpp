@@ -4,6 +4,7 @@
 #include "ringfault/cli/arguments.hpp"
 #include "ringfault/cli/commands.hpp"
 #include "ringfault/core/host.hpp"
+#include "ringfault/core/json_number.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/kernels/selftest/selftest.hpp"
 #include "ringfault/net/nccl/nccl_cases.hpp"
@@ -36,7 +37,7 @@ class Selftest {
   bool finish() {
     const bool passed = failures_ == 0;
     json_["passed"] = passed;
-    if (as_json_) fmt::print("{}\n", json_.dump(2));
+    if (as_json_) fmt::print("{}\n", dumped(json_));
     say(fmt::format("selftest {}", passed ? "passed" : "FAILED"));
     return passed;
   }
@@ -169,11 +170,8 @@ class Selftest {
   selftest::Reference reference_;
   int failures_ = 0;
 
-  Json json_{{"passed", nullptr},
-             {"devices", Json::array()},
-             {"nccl", nullptr},
-             {"skipped", Json::array()},
-             {"errors", Json::array()}};
+  Json json_{{"passed", nullptr}, {"node", node_name()},      {"devices", Json::array()},
+             {"nccl", nullptr},   {"skipped", Json::array()}, {"errors", Json::array()}};
 };
 
 }  // namespace

@@ -1,0 +1,94 @@
+#include "ringfault/cli/node_arguments.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "ringfault/core/text.hpp"
+#include "ringfault/recover/nodes/dcgm.hpp"
+
+namespace ringfault::cli {
+namespace {
+
+// What the alarms say of a node or a GPU: the newest about it, and where that GPU was.
+void add_alarms(nodes::Target& target, const std::string& uuid, const std::string& path) {
+  nodes::JsonLines::read(path, [&](const nodes::Json& alarm) {
+    for (const nodes::Json& gpu : alarm.at("gpus")) {
+      if (uuid.empty() ? gpu.at("node") != target.label : gpu.at("gpu_uuid") != uuid) continue;
+      if (!gpu.at("node").is_null()) target.names.push_back(gpu["node"]);
+      target.evidence["alarm"] = alarm;
+    }
+  });
+}
+
+}  // namespace
+
+void add_node_flags(Arguments& arguments, nodes::Action action) {
+  arguments.add_option("scheduler", "NAME", listed(nodes::scheduler_names(), "or").c_str());
+  if (action != nodes::Action::status) {
+    arguments.add_switch("execute", "do it; without this, only print what would be done");
+    arguments.add_option("reason", "TEXT", "why, for the scheduler to show and for the log");
+  }
+  arguments.add_repeated("alarms", "FILE", "a run's alarm log: evidence, and where each GPU is");
+  arguments.add_repeated("dcgm", "SOURCE", "dcgm-exporter's file, folder or URL: the same");
+  arguments.add_option("log", "FILE", "of actions (default: ~/.local/state/ringfault/nodes.jsonl)");
+  arguments.add_option("max-per-day", "N", "nodes that may be taken out in 24 hours (default: 3)");
+  arguments.add_option("timeout", "TIME",
+                       "for each call of kubectl, scontrol or aws (default: 30s)");
+}
+
+Duration duration_of(const Arguments& arguments, const char* option, Duration fallback) {
+  const auto written = arguments.text(option);
+  if (!written) return fallback;
+  const auto time = parse_duration(*written);
+  if (!time || *time <= Duration::zero() || *time > std::chrono::years(1)) {
+    arguments.fail(fmt::format("--{} must be a time with a unit, as in 90s or 10min, not '{}'",
+                               option, *written));
+  }
+  return *time;
+}
+
+nodes::Fleet fleet_of(const Arguments& arguments, nodes::Action action) {
+  nodes::Settings settings{.scheduler = lowercase(arguments.text("scheduler").value_or("")),
+                           .cluster = arguments.text("cluster").value_or(""),
+                           .log = arguments.text("log")};
+  if (const auto cap = arguments.number("max-per-day", {0, 1e6})) {
+    if (*cap != std::floor(*cap)) arguments.fail("--max-per-day must be a whole number");
+    settings.max_per_day = std::llround(*cap);
+  }
+  settings.timeout = duration_of(arguments, "timeout", settings.timeout);
+  settings.check(action == nodes::Action::replace, [&](const char* key, const std::string& cause) {
+    arguments.fail(fmt::format("--{} {}", key, cause));
+  });
+  return {settings, arguments.has("execute") ? nodes::Mode::execute : nodes::Mode::dry_run};
+}
+
+std::vector<nodes::Target> targets_of(const Arguments& arguments, const nodes::Settings& settings) {
+  constexpr std::size_t kLongestReason = 500;
+  const std::string reason = arguments.text("reason").value_or("at an operator's request");
+  if (reason.size() > kLongestReason) {
+    arguments.fail(fmt::format("--reason may have at most {} bytes", kLongestReason));
+  }
+  nodes::DcgmMetrics metrics;
+  for (const std::string& source : arguments.texts("dcgm")) metrics.add(source, settings.timeout);
+
+  std::vector<nodes::Target> targets;
+  for (const std::string& word : arguments.operands()) {
+    if (!nodes::is_node_name(word)) {
+      arguments.fail(fmt::format(
+          "'{}' is neither one node's name nor a GPU's UUID; name each node by itself", word));
+    }
+    const std::string found = nodes::gpu_uuid_in(word);
+    const std::string uuid = found.size() == word.size() ? found : "";
+    nodes::Target& target = targets.emplace_back(
+        nodes::Target{.label = word,
+                      .names = uuid.empty() ? std::vector{word} : metrics.hosts_of(uuid),
+                      .doubt = "no --dcgm or --alarms says which node has this GPU",
+                      .reason = reason});
+    if (!uuid.empty()) target.evidence = {{"gpu_uuid", uuid}, {"dcgm", metrics.readings_of(uuid)}};
+    for (const std::string& path : arguments.texts("alarms")) add_alarms(target, uuid, path);
+  }
+  return targets;
+}
+
+}  // namespace ringfault::cli

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "ringfault/recover/nodes/scheduler.hpp"
+
+namespace ringfault::nodes {
+
+// HyperPod acts on exactly this reason, letter for letter.
+inline constexpr std::string_view kReplaceReason = "Action:Replace";
+
+// Through scontrol, which lets only Slurm's administrators change a node.
+class Slurm : public Scheduler {
+ public:
+  using Scheduler::Scheduler;
+
+  std::optional<NodeState> look_up(const std::string& name) const override;
+  std::vector<CommandLine> cordon(const std::string& name,
+                                  const std::string& reason) const override;
+  std::vector<CommandLine> uncordon(const std::string& name) const override;
+};
+
+}  // namespace ringfault::nodes
