@@ -18,6 +18,7 @@ test: configure
 
 test-all: mpi test python
 	@scripts/install-packages browser
+	@scripts/install-cluster-tools build/cluster-tools
 	$(PYTHON) -m pytest
 
 sanitize: configure

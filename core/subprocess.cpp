@@ -80,7 +80,7 @@ void kill_group_of(pid_t child) {
 std::string ProgramOutput::complaint(const CommandLine& command) const {
   constexpr std::size_t kMostShown = 500;
   // Tools log their retries first, and end with the cause.
-  const std::string_view text = trimmed(trimmed(err).empty() ? out : err);
+  const std::string_view text = err.empty() ? out : err;
   std::string said;
   for (const std::string_view line : split(text, '\n')) {
     if (said.size() + line.size() > kMostShown) said.clear();

@@ -139,7 +139,7 @@ void Fleet::carry_out(Action action, std::vector<Outcome>& outcomes) const {
     const NodeState& node = outcome.node;
     std::vector<CommandLine> commands;
     if (action == Action::uncordon) {
-      commands = scheduler_->uncordon(node.name);
+      commands = scheduler_->uncordon(node);
     } else if (!node.cordoned) {
       commands = scheduler_->cordon(node.name, outcome.target.reason);
     }

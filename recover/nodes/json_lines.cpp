@@ -109,8 +109,8 @@ void JsonLines::mend_last_line() const {
   file.read(size - std::ssize(tail), std::as_writable_bytes(std::span(tail)));
   const std::string_view open_line = std::string_view(tail).substr(tail.rfind('\n') + 1);
   const bool cut = !open_line.empty() && was_cut_short(open_line);
-  const std::string_view whole =
-      trimmed(std::string_view(tail).substr(0, tail.size() - (cut ? open_line.size() : 0)));
+  std::string_view whole(tail.data(), tail.size() - (cut ? open_line.size() : 0));
+  whole = whole.substr(0, whole.find_last_not_of(" \t\r\n") + 1);
   const Json last = Json::parse(whole.substr(whole.rfind('\n') + 1), nullptr, false);
   if (!whole.empty() && !last.contains("time")) {
     throw InputError(path_.string() + ": its last line is not one that ringfault wrote");

@@ -59,8 +59,8 @@ std::vector<CommandLine> Kubernetes::cordon(const std::string& name,
   return {set_marks(name, "true", reason), {"kubectl", "cordon", name}};
 }
 
-std::vector<CommandLine> Kubernetes::uncordon(const std::string& name) const {
-  return {{"kubectl", "uncordon", name}, set_marks(name, nullptr, nullptr)};
+std::vector<CommandLine> Kubernetes::uncordon(const NodeState& node) const {
+  return {{"kubectl", "uncordon", node.name}, set_marks(node.name, nullptr, nullptr)};
 }
 
 std::string instance_id_in(std::string_view text) {

@@ -19,6 +19,8 @@ struct NodeState {
   std::string instance_id;
   // What the machine may call itself.
   std::vector<std::string> host_names;
+  // In the scheduler's own words, if it has any.
+  std::string state;
   bool ready = false;
   bool cordoned = false;
   // By ringfault, and not by someone else for reasons of their own.
@@ -51,7 +53,7 @@ class Scheduler {
   virtual std::optional<NodeState> look_up(const std::string& name) const = 0;
   virtual std::vector<CommandLine> cordon(const std::string& name,
                                           const std::string& reason) const = 0;
-  virtual std::vector<CommandLine> uncordon(const std::string& name) const = 0;
+  virtual std::vector<CommandLine> uncordon(const NodeState& node) const = 0;
   // Of nodes that are cordoned by then.
   virtual std::vector<Call> replace(const std::vector<NodeState>& /*nodes*/) const { return {}; }
 

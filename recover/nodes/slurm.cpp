@@ -53,7 +53,7 @@ std::optional<NodeState> Slurm::look_up(const std::string& name) const {
   // Slurm can also take a name for a set of nodes.
   if (first_word(line_after(answer.out, "NodeName=")) != name) return std::nullopt;
 
-  NodeState node{.name = name};
+  NodeState node{.name = name, .state = std::string(state)};
   read_node_state(state, node);
   const std::string_view reason = line_after(answer.out, "Reason=");
   // It ends with " [user@time]".
@@ -75,8 +75,12 @@ std::vector<CommandLine> Slurm::cordon(const std::string& name, const std::strin
            fmt::format("reason={}{}", kOwnReason, text)}};
 }
 
-std::vector<CommandLine> Slurm::uncordon(const std::string& name) const {
-  return {{"scontrol", "update", "nodename=" + name, "state=resume"}};
+std::vector<CommandLine> Slurm::uncordon(const NodeState& node) const {
+  // Resume would also bring up a node that is down, and fails on one that has never registered.
+  const bool absent = node.state.starts_with("DOWN") || node.state.starts_with("UNKNOWN");
+  const bool only_drain = absent && node.state.find("FAIL") == std::string::npos;
+  return {{"scontrol", "update", "nodename=" + node.name,
+           only_drain ? "state=undrain" : "state=resume"}};
 }
 
 std::unique_ptr<Scheduler> make_slurm(const Settings& settings) {

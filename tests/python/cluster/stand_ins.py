@@ -1,0 +1,58 @@
+"""Stand-ins on loopback for SageMaker's endpoint and for dcgm-exporter."""
+
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+
+@contextmanager
+def serving(answer):
+    """Serves `answer(handler) -> (status, text)`, and gives the URL."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, text = answer(self)
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(text.encode())))
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+        def do_POST(self):
+            self.do_GET()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+class SageMaker:
+    """BatchReplaceClusterNodes, as its API reference describes it."""
+
+    def __init__(self):
+        self.requests = []
+        self.errors = {}  # by instance id; None leaves the instance out of the answer
+        self.denies = False
+
+    def __call__(self, handler):
+        body = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))
+        self.requests.append(
+            body
+            | {"target": handler.headers["X-Amz-Target"], "key": handler.headers["Authorization"]}
+        )
+        ids = body["NodeIds"]
+        if self.denies:
+            return 400, json.dumps({"__type": "AccessDeniedException", "Message": "not authorized"})
+        if not 1 <= len(ids) <= 25:
+            return 400, json.dumps({"__type": "ValidationException", "Message": "1 to 25 NodeIds"})
+        failed = [
+            {"NodeId": each, "ErrorCode": self.errors[each], "Message": "it cannot be replaced"}
+            for each in ids
+            if self.errors.get(each)
+        ]
+        successful = [each for each in ids if each not in self.errors]
+        return 200, json.dumps({"Successful": successful, "Failed": failed})
