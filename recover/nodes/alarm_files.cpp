@@ -38,17 +38,6 @@ Json AlarmReport::to_json() const {
           {"gpus", blamed}};
 }
 
-AlarmPlan AlarmPlan::read(const Table& table) {
-  AlarmPlan plan{table.path("log"), table.path("metrics"), table.path("incidents")};
-  if (table.has("dcgm")) plan.dcgm = table.text("dcgm", "");
-  if (!is_url(plan.dcgm)) plan.dcgm = table.path("dcgm").value_or("");
-  if (plan.metrics && (plan.metrics == plan.log || plan.metrics == plan.incidents)) {
-    table.fail("metrics", "needs a file of its own");
-  }
-  if (plan.log && plan.log == plan.incidents) table.fail("incidents", "needs a file of its own");
-  return plan;
-}
-
 AlarmFiles::AlarmFiles(AlarmPlan plan) : plan_(std::move(plan)), dcgm_(plan_.dcgm) {
   try {
     if (plan_.log) open_alarm_lines(*plan_.log);

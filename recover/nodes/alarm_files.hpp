@@ -3,8 +3,8 @@
 #include <map>
 #include <optional>
 
-#include "ringfault/core/scenario/table.hpp"
 #include "ringfault/recover/nodes/incident.hpp"
+#include "ringfault/recover/nodes/settings.hpp"
 
 namespace ringfault::nodes {
 
@@ -27,15 +27,6 @@ struct AlarmReport {
   bool injected = false;
 
   Json to_json() const;
-};
-
-// An [alarms] table.
-struct AlarmPlan {
-  std::optional<std::filesystem::path> log, metrics, incidents;
-  // For a DcgmSource.
-  std::string dcgm;
-
-  static AlarmPlan read(const Table& table);
 };
 
 // Where alarms go out. All three files carry on from what an earlier start of the job left.

@@ -22,7 +22,12 @@ constexpr std::string_view kLineStart = R"({"time":")";
 bool was_cut_short(std::string_view line) {
   // After a power cut, a file can end in zeros.
   line = line.substr(0, line.find('\0'));
-  return (line.starts_with(kLineStart) || kLineStart.starts_with(line)) && !Json::accept(line);
+  if (!line.starts_with(kLineStart)) return kLineStart.starts_with(line);
+  try {
+    return !Json::parse(line).is_object();
+  } catch (const Json::parse_error& error) {
+    return error.byte > line.size();
+  }
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "ringfault/core/host.hpp"
 #include "ringfault/core/text.hpp"
+#include "ringfault/recover/nodes/dcgm.hpp"
 #include "ringfault/recover/nodes/scheduler.hpp"
 
 namespace ringfault::nodes {
@@ -60,6 +61,17 @@ std::optional<std::filesystem::path> Settings::log_path() const {
   if (const auto state = environment("XDG_STATE_HOME")) return *state + "/ringfault/nodes.jsonl";
   if (const auto home = environment("HOME")) return *home + "/.local/state/ringfault/nodes.jsonl";
   return std::nullopt;
+}
+
+AlarmPlan AlarmPlan::read(const Table& table) {
+  AlarmPlan plan{table.path("log"), table.path("metrics"), table.path("incidents")};
+  if (table.has("dcgm")) plan.dcgm = table.text("dcgm", "");
+  if (!is_url(plan.dcgm)) plan.dcgm = table.path("dcgm").value_or("");
+  if (plan.metrics && (plan.metrics == plan.log || plan.metrics == plan.incidents)) {
+    table.fail("metrics", "needs a file of its own");
+  }
+  if (plan.log && plan.log == plan.incidents) table.fail("incidents", "needs a file of its own");
+  return plan;
 }
 
 }  // namespace ringfault::nodes

@@ -31,4 +31,13 @@ struct Settings {
   std::optional<std::filesystem::path> log_path() const;
 };
 
+// An [alarms] table.
+struct AlarmPlan {
+  std::optional<std::filesystem::path> log, metrics, incidents;
+  // For a DcgmSource.
+  std::string dcgm;
+
+  static AlarmPlan read(const Table& table);
+};
+
 }  // namespace ringfault::nodes

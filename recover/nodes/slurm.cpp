@@ -76,9 +76,9 @@ std::vector<CommandLine> Slurm::cordon(const std::string& name, const std::strin
 }
 
 std::vector<CommandLine> Slurm::uncordon(const NodeState& node) const {
-  // Resume would also bring up a node that is down, and fails on one that has never registered.
-  const bool absent = node.state.starts_with("DOWN") || node.state.starts_with("UNKNOWN");
-  const bool only_drain = absent && node.state.find("FAIL") == std::string::npos;
+  // Resume would also bring up a node that is down.
+  const bool only_drain =
+      node.state.starts_with("DOWN") && node.state.find("FAIL") == std::string::npos;
   return {{"scontrol", "update", "nodename=" + node.name,
            only_drain ? "state=undrain" : "state=resume"}};
 }

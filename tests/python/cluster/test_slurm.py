@@ -29,6 +29,14 @@ def test_a_drain_can_be_repeated_and_undone(site, slurm):
     assert drained(slurm) == []
 
 
+def test_undoing_a_drain_does_not_bring_up_a_node_that_is_down(site, slurm):
+    slurm.scontrol("update", "nodename=n1", "state=down", "reason=no power")
+    assert site.results("cordon", "n1", *SLURM) == ["done"]
+    assert site.results("uncordon", "n1", *SLURM) == ["done"]
+    assert slurm.state("n1").split("+")[0] == "DOWN"
+    assert drained(slurm) == []
+
+
 def test_an_administrators_drain_keeps_its_reason(site, slurm):
     slurm.scontrol("update", "nodename=n1", "state=drain", "reason=bad fan")
     assert site.results("cordon", "n1", *SLURM) == ["already"]
@@ -80,6 +88,7 @@ def test_jobs_that_race_share_one_cap_which_ends_after_a_day(site, slurm):
     first, _ = drained(slurm)
     other = next(node for node in NODES if node not in drained(slurm))
     # Or a loop that puts nodes back could go through the whole fleet.
+    slurm.boot(first)
     site.node("uncordon", first, *SLURM)
     assert "the cap is 2 nodes a day" in site.shell(*command, other, status=3).stderr
 
