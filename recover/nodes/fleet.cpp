@@ -137,14 +137,10 @@ void Fleet::carry_out(Action action, std::vector<Outcome>& outcomes) const {
   for (Outcome& outcome : outcomes) {
     if (!outcome.is_open()) continue;
     const NodeState& node = outcome.node;
-    std::vector<CommandLine> commands;
     if (action == Action::uncordon) {
-      commands = scheduler_->uncordon(node);
+      run({scheduler_->uncordon(node), {node.name}}, outcomes);
     } else if (!node.cordoned) {
-      commands = scheduler_->cordon(node.name, outcome.target.reason);
-    }
-    for (const CommandLine& command : commands) {
-      if (outcome.is_open()) run({command, {node.name}}, outcomes);
+      run({scheduler_->cordon(node.name, outcome.target.reason), {node.name}}, outcomes);
     }
     if (outcome.is_open()) cordoned.push_back(node);
   }

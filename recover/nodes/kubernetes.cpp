@@ -11,10 +11,13 @@ namespace {
 constexpr const char* kSuspectLabel = "ringfault/suspect";
 constexpr const char* kReasonAnnotation = "ringfault/reason";
 
-CommandLine set_marks(const std::string& name, const Json& label, const Json& reason) {
+// What `kubectl cordon` does, and our marks with it. That command ends with status 0 even when the
+// server denies the change. Null removes a field.
+CommandLine patch_cordon(const std::string& name, const std::optional<std::string>& reason) {
   Json patch;
-  patch["metadata"]["labels"][kSuspectLabel] = label;
-  patch["metadata"]["annotations"][kReasonAnnotation] = reason;
+  patch["spec"]["unschedulable"] = reason.has_value();
+  patch["metadata"]["labels"][kSuspectLabel] = reason ? Json("true") : Json();
+  patch["metadata"]["annotations"][kReasonAnnotation] = reason ? Json(*reason) : Json();
   return {"kubectl", "patch", "node", name, "--type=merge", "--patch=" + one_line(patch)};
 }
 
@@ -53,14 +56,12 @@ std::optional<NodeState> Kubernetes::look_up(const std::string& name) const {
   }
 }
 
-// The marks come first and go last, so that a cordon of ours is never without them.
-std::vector<CommandLine> Kubernetes::cordon(const std::string& name,
-                                            const std::string& reason) const {
-  return {set_marks(name, "true", reason), {"kubectl", "cordon", name}};
+CommandLine Kubernetes::cordon(const std::string& name, const std::string& reason) const {
+  return patch_cordon(name, reason);
 }
 
-std::vector<CommandLine> Kubernetes::uncordon(const NodeState& node) const {
-  return {{"kubectl", "uncordon", node.name}, set_marks(node.name, nullptr, nullptr)};
+CommandLine Kubernetes::uncordon(const NodeState& node) const {
+  return patch_cordon(node.name, std::nullopt);
 }
 
 std::string instance_id_in(std::string_view text) {

@@ -13,9 +13,8 @@ class Kubernetes : public Scheduler {
   using Scheduler::Scheduler;
 
   std::optional<NodeState> look_up(const std::string& name) const override;
-  std::vector<CommandLine> cordon(const std::string& name,
-                                  const std::string& reason) const override;
-  std::vector<CommandLine> uncordon(const NodeState& node) const override;
+  CommandLine cordon(const std::string& name, const std::string& reason) const override;
+  CommandLine uncordon(const NodeState& node) const override;
 
  protected:
   // `health` is HyperPod's label, or empty.

@@ -51,9 +51,8 @@ class Scheduler {
 
   // Nothing if it has no such node. Throws RunError if it cannot tell.
   virtual std::optional<NodeState> look_up(const std::string& name) const = 0;
-  virtual std::vector<CommandLine> cordon(const std::string& name,
-                                          const std::string& reason) const = 0;
-  virtual std::vector<CommandLine> uncordon(const NodeState& node) const = 0;
+  virtual CommandLine cordon(const std::string& name, const std::string& reason) const = 0;
+  virtual CommandLine uncordon(const NodeState& node) const = 0;
   // Of nodes that are cordoned by then.
   virtual std::vector<Call> replace(const std::vector<NodeState>& /*nodes*/) const { return {}; }
 

@@ -66,21 +66,21 @@ std::optional<NodeState> Slurm::look_up(const std::string& name) const {
   return node;
 }
 
-std::vector<CommandLine> Slurm::cordon(const std::string& name, const std::string& reason) const {
+CommandLine Slurm::cordon(const std::string& name, const std::string& reason) const {
   std::string text = printable(reason);
   // scontrol would drop a quote at the end, and a new line could pass for a field.
   std::ranges::replace(text, '"', '\'');
   std::ranges::replace(text, '\n', ' ');
-  return {{"scontrol", "update", "nodename=" + name, "state=drain",
-           fmt::format("reason={}{}", kOwnReason, text)}};
+  return {"scontrol", "update", "nodename=" + name, "state=drain",
+          fmt::format("reason={}{}", kOwnReason, text)};
 }
 
-std::vector<CommandLine> Slurm::uncordon(const NodeState& node) const {
+CommandLine Slurm::uncordon(const NodeState& node) const {
   // Resume would also bring up a node that is down.
   const bool only_drain =
       node.state.starts_with("DOWN") && node.state.find("FAIL") == std::string::npos;
-  return {{"scontrol", "update", "nodename=" + node.name,
-           only_drain ? "state=undrain" : "state=resume"}};
+  return {"scontrol", "update", "nodename=" + node.name,
+          only_drain ? "state=undrain" : "state=resume"};
 }
 
 std::unique_ptr<Scheduler> make_slurm(const Settings& settings) {

@@ -1,4 +1,5 @@
 import json
+import re
 import threading
 
 import pytest
@@ -11,9 +12,11 @@ UUID = "GPU-00000000-1111-2222-3333-444444444444"
 def test_a_dry_run_prints_the_commands_and_changes_nothing(site, kube):
     kube.add_node("a")
     before = kube.node("a")
-    assert "would run: kubectl cordon a\n" in site.ringfault("node", "cordon", "a", K8S).stdout
+    printed = site.ringfault("node", "cordon", "a", K8S).stdout
     assert kube.node("a") == before
     assert not site.log.exists()
+    site.shell("sh", "-c", re.search("would run: (.*)", printed)[1])
+    assert kube.cordoned() == ["a"]
 
 
 def test_a_cordon_can_be_repeated_and_undone_and_is_logged(site, kube):
@@ -32,7 +35,7 @@ def test_a_cordon_can_be_repeated_and_undone_and_is_logged(site, kube):
     log = site.lines(site.log)
     assert [entry["result"] for entry in log] == ["started", "done", "already"] * 2
     assert log[1]["reason"] == reason
-    assert ["kubectl", "cordon", "a"] in log[1]["commands"]
+    assert log[1]["commands"][0][:4] == ["kubectl", "patch", "node", "a"]
 
 
 def test_a_cordon_of_someone_else_is_left_alone(site, kube):
