@@ -6,6 +6,7 @@ namespace ringfault {
 
 RunPlan RunPlan::read(Document& document) {
   RunPlan plan = read_parts(document.root());
+  plan.operations = OperationsPlan::read(document.root());
   plan.finish_reading(document, {"campaign", "sim", "plan", "slow_gpus"});
   return plan;
 }

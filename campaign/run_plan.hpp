@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ringfault/campaign/expect.hpp"
+#include "ringfault/campaign/operations/operations_plan.hpp"
 #include "ringfault/core/scenario/document.hpp"
 
 namespace ringfault {
@@ -22,6 +23,8 @@ struct RunPlan {
   std::vector<Fault> faults;
   double damage_tolerance;
   Expect expect;
+  // Only read() fills it in, so no other command can act on it.
+  OperationsPlan operations;
   std::string resolved_scenario;
 };
 

@@ -9,6 +9,8 @@
 #include "ringfault/cli/arguments.hpp"
 #include "ringfault/cli/commands.hpp"
 #include "ringfault/cli/interrupt.hpp"
+#include "ringfault/cli/node_report.hpp"
+#include "ringfault/cli/run_operations.hpp"
 #include "ringfault/cli/timeline.hpp"
 #include "ringfault/cli/verdict.hpp"
 #include "ringfault/core/store/hdf5_reader.hpp"
@@ -66,10 +68,14 @@ struct Outputs {
   std::optional<OutputFile> weights;
 };
 
-void report_result(const Arguments& arguments, const RunPlan& plan, const RunResult& result) {
+void report_result(const Arguments& arguments, const RunPlan& plan, const RunResult& result,
+                   const std::vector<nodes::Outcome>& actions) {
   if (arguments.has("json")) {
-    fmt::print("{}\n", to_json(plan, result));
+    const std::string json = to_json(plan, result);
+    fmt::print("{}\n", plan.operations.nodes ? with_node_actions(json, actions) : json);
   } else {
+    if (!actions.empty()) fmt::print("\n");
+    print_node_outcomes(actions);
     print_verdict(plan, result);
   }
   std::fflush(stdout);
@@ -114,8 +120,9 @@ ExitStatus lead(const Arguments& arguments, const RunPlan& plan, Job& job) {
   job.while_waiting(InterruptWatch::check);
   Outputs outputs(arguments, plan);
   Timeline timeline(plan, hardware_of(job), !arguments.has("json"));
+  Operations operations = operations_of(arguments, plan, job);
   RunOptions options = options_of(arguments, job);
-  options.observers.insert(options.observers.end(), {&timeline, &interrupts});
+  options.observers.insert(options.observers.end(), {&operations, &timeline, &interrupts});
   if (outputs.weights) options.weights_file = &outputs.weights->file();
   if (outputs.results) options.observers.push_back(&*outputs.results);
 
@@ -128,8 +135,11 @@ ExitStatus lead(const Arguments& arguments, const RunPlan& plan, Job& job) {
     result.expectations.clear();
   else
     outputs.commit(result);
-  report_result(arguments, plan, result);
-  job.finish();
+  // The others must neither time out behind a slow tool, nor be on a node that is being replaced.
+  const bool release_first = operations.is_busy();
+  if (release_first) job.finish();
+  report_result(arguments, plan, result, finish_operations(arguments, operations));
+  if (!release_first) job.finish();
   if (restart)
     throw RunError(result.stop.value_or(Stop{}).reason + "; start the job again with --resume");
   return result.meets_expectations() ? ExitStatus::ran : ExitStatus::failed;
@@ -144,6 +154,7 @@ ExitStatus run_command(const std::vector<std::string>& words) {
   arguments.add_switch(
       "resume", "go on from the newest sound checkpoint in train.checkpoint_dir, if there is one");
   arguments.add_switch("trust-nodes", "let a resumed run use machines that it has blamed");
+  add_operations_flags(arguments);
   if (!arguments.parse(words)) return ExitStatus::ran;
   Document scenario = arguments.scenario();
   const RunPlan plan = RunPlan::read(scenario);

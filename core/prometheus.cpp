@@ -24,7 +24,7 @@ class SampleReader {
       while (!take('}')) {
         const std::string key = name("a label's name or '}'");
         if (!take('=')) fail("'=' after the label " + key);
-        if (!sample.labels.emplace(key, quoted()).second) fail("the label " + key + " only once");
+        if (!sample.labels.emplace(key, quoted()).second) fail("only one label " + key);
         if (!take(',') && !rest_.starts_with('}')) fail("',' or '}' after the label " + key);
       }
     }

@@ -46,6 +46,7 @@ class Capture {
 
 pid_t spawn_in_own_group(CommandLine command, const Capture& out, const Capture& err) {
   std::vector<char*> words;
+  words.reserve(command.size() + 1);
   for (std::string& word : command) words.push_back(word.data());
   words.push_back(nullptr);
 

@@ -18,6 +18,7 @@ add_executable(ringfault_tests
   campaign/campaign_test.cpp campaign/damage_test.cpp campaign/determinism_test.cpp
   campaign/resume_test.cpp
   cli/bad_input_test.cpp cli/run_command_test.cpp cli/selftest_command_test.cpp
+  campaign/operations_test.cpp
   core/document_test.cpp core/prometheus_test.cpp core/support_test.cpp
   detect/checks_test.cpp detect/further_checks_test.cpp detect/vote_test.cpp
   inject/fault_test.cpp inject/lifetime_test.cpp inject/link_fault_test.cpp

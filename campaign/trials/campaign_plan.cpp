@@ -119,7 +119,7 @@ CampaignPlan CampaignPlan::read(Document& document) {
     if (plan.bits_at(site_named(site)).empty())
       table.fail("bits", "names none of bf16's 16 at the site " + site);
   }
-  plan.run.finish_reading(document, {"sim", "plan", "slow_gpus"});
+  plan.run.finish_reading(document, {"sim", "plan", "slow_gpus", "nodes", "alarms"});
   return plan;
 }
 

@@ -61,8 +61,8 @@ void judge_selftest(Outcome& outcome, const ProgramOutput& output) {
 
 void examine_node(const Fleet& fleet, Outcome& outcome, const Admission& admission) {
   const std::string& name = outcome.node.name;
-  CommandLine command;
-  for (const std::string& word : admission.launcher) command.push_back(for_node(word, name));
+  CommandLine command = admission.launcher;
+  for (std::string& word : command) word = for_node(word, name);
   if (command.empty()) {
     if (node_name() != name) {
       return outcome.close(Result::refused,

@@ -43,10 +43,9 @@ std::optional<NodeState> Slurm::look_up(const std::string& name) const {
   // Not --json, which needs a plug-in that many sites lack. --all includes hidden partitions.
   const CommandLine command{"scontrol", "--all", "show", "node", name};
   const ProgramOutput answer = run_subprocess(command, settings_.timeout);
-  if ((answer.out + answer.err).find("Node " + name + " not found") != std::string::npos &&
-      answer.status != 0) {
-    return std::nullopt;
-  }
+  const bool unknown =
+      (answer.out + answer.err).find("Node " + name + " not found") != std::string::npos;
+  if (answer.status != 0 && unknown) return std::nullopt;
   if (answer.status != 0) throw RunError(answer.complaint(command));
   const std::string_view state = first_word(line_after(answer.out, "State="));
   if (state.empty()) throw RunError(fmt::format("scontrol's answer about {} has no State", name));

@@ -107,3 +107,23 @@ def sagemaker(site):
     with serving(stand_in) as url:
         site.env["AWS_ENDPOINT_URL"] = url
         yield stand_in
+
+
+@pytest.fixture
+def mpirun(site, program):
+    """Runs a job with a process on each of the named nodes, all of which are this machine."""
+    if not (program.parent / "plugins/libringfault_mpi.so").exists():
+        pytest.skip("there is no MPI plug-in; `make test-all` installs MPI")
+    launcher = [tool("mpirun"), "--allow-run-as-root", "--oversubscribe", "-H", "localhost:8"]
+    launcher += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
+
+    def run_job(nodes, *words, **options):
+        # mpirun puts its own folder first on PATH.
+        env = ["env", f"PATH={site.env['PATH']}"]
+        parts = [
+            [":", "-np", "1", *env, f"RINGFAULT_NODE_NAME={node}", program, "run", *words]
+            for node in nodes
+        ]
+        return site.shell(*launcher, *[word for part in parts for word in part][1:], **options)
+
+    return run_job

@@ -69,6 +69,12 @@ class Slurm:
         found = re.search(r" Reason=(.*) \[", self.scontrol("show", "node", node).stdout)
         return found and found[1]
 
+    def cancel_jobs(self):
+        """A job's processes would outlive the daemons."""
+        subprocess.run([tool("scancel"), "--partition=all"], env=self.env, check=True)
+        queue = [tool("squeue"), "--noheader"]
+        wait_for(lambda: not subprocess.check_output(queue, env=self.env), "the jobs to end")
+
     def boot(self, *nodes):
         for node in nodes:
             (self.folder / node).mkdir()
@@ -98,3 +104,5 @@ def start_slurm():
         wait_for(lambda: "Running as primary" in slurm.log.read_text(), "slurmctld", log=slurm.log)
         wait_for(lambda: "is UP" in slurm.scontrol("ping").stdout, "slurmctld", log=slurm.log)
         yield slurm
+        if slurm.controller.poll() is None:
+            slurm.cancel_jobs()

@@ -1,0 +1,151 @@
+#include "ringfault/campaign/operations/operations.hpp"
+
+#include <fmt/core.h>
+
+#include "ringfault/core/host.hpp"
+#include "ringfault/core/text.hpp"
+
+namespace ringfault {
+
+Operations::Operations(const RunPlan& plan, std::vector<ProcessPlace> places, nodes::Mode mode,
+                       Warn warn)
+    : plan_(plan),
+      places_(std::move(places)),
+      placement_(plan.training.cluster),
+      warn_(std::move(warn)),
+      files_(plan.operations.alarms) {
+  if (!plan.operations.nodes) return;
+  fleet_.emplace(*plan.operations.nodes, mode);
+  if (mode == nodes::Mode::dry_run) return;
+  fleet_->check_log();
+  const std::filesystem::path log = plan.operations.nodes->log_path().value_or("");
+  if (places_.front().host != places_.back().host && !nodes::is_on_shared_storage(log)) {
+    warn_(log.string() +
+          " seems to be this machine's own, so a restart on another begins the cap anew");
+  }
+}
+
+void Operations::on_resume(const RunResult& so_far) {
+  for (const Rollback& rollback : so_far.recoveries) rollback.apply_to(placement_);
+}
+
+void Operations::on_step(const StepRecord& record) {
+  const nodes::AlarmPlan& alarms = plan_.operations.alarms;
+  if (!fleet_ && !alarms.log && !alarms.metrics && !alarms.incidents) return;
+  for (const Alarm& alarm : record.alarms) {
+    busy_ = true;
+    errands_.add([this, report = report_of(alarm)] { publish(report); });
+  }
+  if (record.rollback == nullptr && record.stop == nullptr) return;
+  std::vector<nodes::Target> targets;
+  for (const Node node : record.stop != nullptr ? record.stop->nodes : record.rollback->nodes) {
+    targets.push_back(target_of(node, record));
+  }
+  if (fleet_ && !targets.empty()) errands_.add([this, targets] { cordon(targets); });
+  if (record.rollback != nullptr) record.rollback->apply_to(placement_);
+}
+
+const ProcessPlace& Operations::place_of(Gpu gpu) const {
+  if (places_.size() == 1) return places_.front();
+  return places_.at(gpu.node * plan_.training.cluster.gpus_per_node + gpu.local_index);
+}
+
+nodes::AlarmReport Operations::report_of(const Alarm& alarm) const {
+  const Finding& finding = alarm.finding;
+  nodes::AlarmReport report{.unix_time = nodes::unix_time(),
+                            .step = alarm.step,
+                            .check = alarm.check,
+                            .kind = finding.kind,
+                            .evidence = finding.evidence,
+                            .blame = finding.blame.reason,
+                            .cleared = finding.cleared,
+                            .injected = !plan_.faults.empty()};
+  for (const Rank rank : finding.blame.ranks) {
+    const Gpu gpu = placement_.gpus().at(rank);
+    const ProcessPlace& place = place_of(gpu);
+    report.gpus.push_back({rank, gpu.node, place.node_name, nodes::gpu_uuid_in(place.hardware)});
+  }
+  return report;
+}
+
+nodes::Target Operations::target_of(Node node, const StepRecord& record) const {
+  const Alarm& alarm = record.alarms.back();
+  nodes::Target target{
+      .label = fmt::format("node {}", node),
+      .doubt = "its pods have no RINGFAULT_NODE_NAME, and no alarms.dcgm lists its GPU",
+      .reason = fmt::format("{}blamed by {} in step {}",
+                            plan_.faults.empty() ? "" : "drill: ", alarm.check, alarm.step)};
+  std::set<std::string> names;
+  for (int index = 0; index < plan_.training.cluster.gpus_per_node; ++index) {
+    names.insert(place_of({node, index}).node_name);
+  }
+  names.erase("");
+  target.names.assign(names.begin(), names.end());
+  target.evidence["node_index"] = node;
+  const Rollback* rollback = record.rollback;
+  if (record.stop != nullptr && record.stop->prepared) rollback = &*record.stop->prepared;
+  if (rollback != nullptr) {
+    target.evidence["suspect_from"] = rollback->suspect_from;
+    target.evidence["resumed_from"] = rollback->resumed_from;
+    if (rollback->retest) target.evidence["fault_repeats"] = rollback->retest->repeats;
+    if (rollback->walk && rollback->walk->first_corrupted)
+      target.evidence["first_corrupted"] = *rollback->walk->first_corrupted;
+  }
+  return target;
+}
+
+void Operations::publish(const nodes::AlarmReport& alarm) {
+  std::set<std::string> problems;
+  last_incident_ = files_.publish(alarm, problems);
+  for (const std::string& problem : problems) {
+    if (problems_.insert(problem).second) warn_(problem);
+  }
+}
+
+void Operations::cordon(std::vector<nodes::Target> targets) {
+  for (nodes::Target& target : targets) {
+    target.evidence["alarm"] = last_incident_;
+    if (target.names.size() > 1) {
+      target.doubt = "it is ambiguous: its processes are on " + listed(target.names);
+      target.names.clear();
+      continue;
+    }
+    // The exporter is a second witness to where the GPU is.
+    for (const nodes::Json& gpu : last_incident_["gpus"]) {
+      if (gpu["node_index"] != target.evidence["node_index"]) continue;
+      for (const nodes::Json& host : gpu["dcgm_hosts"]) target.names.push_back(host);
+    }
+  }
+  blamed_.insert(blamed_.end(), targets.begin(), targets.end());
+  act({nodes::Action::cordon, targets});
+}
+
+void Operations::act(const nodes::Request& request) {
+  if (!fleet_) return;
+  std::vector<nodes::Outcome> outcomes;
+  try {
+    outcomes = fleet_->act(request);
+  } catch (const std::exception& error) {
+    for (const nodes::Target& target : request.targets) {
+      outcomes.push_back({request.action, target, {}, nodes::Result::failed, error.what()});
+    }
+  }
+  for (const nodes::Outcome& outcome : outcomes) {
+    if (!outcome.succeeded()) warn_(outcome.summary());
+    outcomes_.push_back(outcome);
+  }
+}
+
+std::vector<nodes::Outcome> Operations::finish(std::vector<nodes::Needed> results) {
+  errands_.finish();
+  if (plan_.operations.replace && !blamed_.empty()) {
+    const auto& folder = plan_.training.checkpoints.folder;
+    results.insert(results.begin(),
+                   {folder ? "the checkpoint folder" : "the temporary checkpoint folder",
+                    folder.value_or(environment("TMPDIR").value_or("/tmp"))});
+    act({nodes::Action::replace, std::exchange(blamed_, {}), results});
+  }
+  return outcomes_;
+}
+
+}  // namespace ringfault

@@ -1,0 +1,53 @@
+#include "ringfault/cli/run_operations.hpp"
+
+#include "ringfault/core/host.hpp"
+#include "ringfault/core/json_number.hpp"
+
+namespace ringfault::cli {
+
+void add_operations_flags(Arguments& arguments) {
+  arguments.add_switch("execute", "really take blamed nodes out, as [nodes] says");
+  arguments.add_switch("drill", "the same, though the scenario's faults are injected");
+}
+
+nodes::Mode mode_of(const Arguments& arguments, const RunPlan& plan) {
+  if (!arguments.has("execute") && !arguments.has("drill")) return nodes::Mode::dry_run;
+  if (!plan.operations.nodes) {
+    arguments.fail("to act on nodes, the scenario needs a [nodes] table with their scheduler");
+  }
+  if (!plan.faults.empty() && !arguments.has("drill")) {
+    arguments.fail(
+        "the scenario injects faults, so --execute would take out a healthy node; pass --drill "
+        "if that is the idea");
+  }
+  return nodes::Mode::execute;
+}
+
+Operations operations_of(const Arguments& arguments, const RunPlan& plan, Job& job) {
+  std::vector<ProcessPlace> places = job.whereabouts().processes;
+  if (places.empty()) {
+    // With several GPUs in one process, a rank is not tied to one of them.
+    const std::vector<std::string> pieces = job.machine().backend.hardware();
+    places.push_back({{}, host_name(), pieces.size() == 1 ? pieces.front() : "", node_name()});
+  }
+  return {plan, places, mode_of(arguments, plan),
+          [](const std::string& text) { print_notes({text}); }};
+}
+
+std::vector<nodes::Outcome> finish_operations(const Arguments& arguments, Operations& operations) {
+  std::vector<nodes::Needed> results;
+  for (const char* option : {"out", "save-weights"}) {
+    if (const auto path = arguments.text(option)) results.push_back({"the result", *path});
+  }
+  return operations.finish(results);
+}
+
+std::string with_node_actions(const std::string& json,
+                              const std::vector<nodes::Outcome>& outcomes) {
+  nodes::Json whole = nodes::Json::parse(json);
+  whole["node_actions"] = nodes::Json::array();
+  for (const nodes::Outcome& outcome : outcomes) whole["node_actions"].push_back(outcome.to_json());
+  return dumped(whole);
+}
+
+}  // namespace ringfault::cli
