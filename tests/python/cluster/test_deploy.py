@@ -85,6 +85,7 @@ def test_the_drill_under_mpi(site, kube, account, drill, mpirun):
     evidence = site.lines("drill/nodes.jsonl")[-1]["evidence"]
     assert (evidence["alarm"]["check"], evidence["resumed_from"]) == ("replay", 10)
 
+    assert "--trust-nodes" in mpirun("abc", *words, status=3).stderr
     ended = json.loads(mpirun("adc", *words).stdout)
     assert (ended["fingerprint"], ended["damage"]) == (fault_free, "none")
     assert ended["node_actions"] == []

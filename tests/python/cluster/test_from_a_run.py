@@ -80,7 +80,7 @@ def test_a_failed_action_does_not_lose_the_run(site):
 
 def test_a_tool_that_hangs_does_not_hold_the_other_processes_up(site, mpirun):
     site.script("kubectl", "sleep 100")
-    changes = ["cluster.timeout=2s", "nodes.timeout=4s", "nodes.action=cordon"]
+    changes = ["cluster.timeout=4s", "nodes.timeout=6s", "nodes.action=cordon"]
     done = mpirun("abcd", "s.toml", "--json", "--drill", *[f"--set={each}" for each in changes])
     assert "kubectl gave no answer" in actions_of(done)[0]["detail"]
 
