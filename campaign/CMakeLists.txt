@@ -2,7 +2,7 @@ ringfault_layer(campaign COLD
   SOURCES damage.cpp expect.cpp guarded_run.cpp job.cpp run.cpp run_file.cpp run_json.cpp run_plan.cpp
           run_result.cpp whereabouts.cpp
           resume/guarded_run_state.cpp resume/resume_point.cpp resume/run_identity.cpp
-          resume/run_state.cpp resume/step_journal.cpp
+          resume/run_state.cpp resume/step_journal.cpp resume/suspects.cpp
           operations/operations.cpp operations/operations_plan.cpp
           trials/baseline.cpp trials/campaign.cpp trials/campaign_plan.cpp trials/check_cost.cpp
           trials/crew.cpp trials/journal.cpp trials/results.cpp trials/summary.cpp

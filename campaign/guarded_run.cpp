@@ -1,6 +1,7 @@
 #include "ringfault/campaign/guarded_run.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ringfault/core/units.hpp"
 #include "ringfault/train/state/state_file.hpp"
@@ -46,24 +47,31 @@ void GuardedRun::attach_taps() {
 
 RunResult GuardedRun::run() {
   attach_taps();
+  if (plan_.training.checkpoints.folder) initial_state_ = checkpoint_fingerprint(trainer_);
   if (options_.resume) resume();
-  if (!checkpoints_.has(result_.steps)) checkpoint(0);
+  if (checkpoints_.steps().empty()) checkpoint(0);
   while (result_.steps < plan_.training.last_step && !result_.stop) {
-    const std::size_t known = injector_.injections().size();
     StepRecord record = run_step(result_.steps + 1);
-    record.injections = std::span(injector_.injections()).subspan(known);
-    for (RunObserver* observer : options_.observers) observer->on_step(record);
-    report_damaged_checkpoints();
-    if (record.rollback != nullptr && record.rollback->shrinks()) attach_taps();
+    tell_observers(record);
   }
   if (!result_.stop || result_.stop->cause != Stop::Cause::out_of_spares) take_stock();
-  result_.first_loss = losses_.first;
+  if (!result_.past_unknown || !std::isnan(losses_.first.value_or(0)))
+    result_.first_loss = losses_.first;
   result_.final_loss = losses_.recent_mean();
   result_.seconds_per_step = seconds_.value();
   result_.tallies = injector_.tallies();
   result_.injections = injector_.injections();
   result_.ports = injector_.ports();
   return std::move(result_);
+}
+
+void GuardedRun::tell_observers(StepRecord& record) {
+  record.injections = std::span(injector_.injections())
+                          .subspan(std::exchange(injections_told_, injector_.injections().size()));
+  for (RunObserver* observer : options_.observers) observer->on_step(record);
+  report_damaged_checkpoints();
+  if (failure_to_save_) std::rethrow_exception(failure_to_save_);
+  if (record.rollback != nullptr && record.rollback->shrinks()) attach_taps();
 }
 
 void GuardedRun::take_stock() {
@@ -87,6 +95,7 @@ StepRecord GuardedRun::run_step(Step step) {
   result_.alarms.insert(result_.alarms.end(), record.alarms.begin(), record.alarms.end());
   if (has_failed_link(record)) return record;
   if (!record.completed) {
+    if (plan_.training.checkpoints.folder) save_alarm(record);
     recover(record);
     return record;
   }
@@ -115,26 +124,26 @@ bool GuardedRun::has_failed_link(StepRecord& record) {
   return false;
 }
 
-void GuardedRun::recover(StepRecord& record) {
+void GuardedRun::recover(StepRecord& record, bool replaced) {
   const Alarm& alarm = record.alarms.back();
-  if (!recovery_.can_go_on_without(alarm.nodes)) take_stock();
-  auto answer = recovery_.answer(alarm);
-  std::optional<Rollback> awaited;
+  const bool has_folder = plan_.training.checkpoints.folder.has_value();
+  if (!replaced && !recovery_.can_go_on_without(alarm.nodes)) take_stock();
+  if (has_folder) checkpoints_.hold_files();
+  auto answer = recovery_.answer(alarm, replaced);
   if (auto* rollback = std::get_if<Rollback>(&answer)) {
     record.rollback = &result_.recoveries.emplace_back(std::move(*rollback));
     result_.steps = record.rollback->resumed_from;
     losses_ = losses_at_checkpoint_[result_.steps];
-  } else {
-    record.stop = &result_.stop.emplace(std::get<Stop>(std::move(answer)));
-    awaited = record.stop->prepared;
+    if (has_folder) save_answer(*record.rollback, false);
+    return;
   }
-  const Rollback* rollback = awaited ? &*awaited : record.rollback;
-  if (rollback == nullptr || !plan_.training.checkpoints.folder) return;
-  std::ranges::copy(machines_blamed_in(*rollback, plan_.training.cluster, options_.machines),
-                    std::back_inserter(suspects_));
-  announce_checkpoint(record);
-  checkpoints_.replace_run_state(trainer_, rollback->resumed_from,
-                                 state_at(rollback->resumed_from, awaited));
+  const Stop& stop = result_.stop.emplace(std::get<Stop>(std::move(answer)));
+  record.stop = &stop;
+  if (stop.prepared) {
+    save_answer(*stop.prepared, true);
+  } else if (has_folder) {
+    checkpoints_.put_interim("");
+  }
 }
 
 void GuardedRun::announce_checkpoint(const StepRecord& record) const {
@@ -148,7 +157,7 @@ void GuardedRun::checkpoint(Step step) {
   if (can_roll_back() && step > 0 && !state_is_finite(trainer_)) return;
   losses_at_checkpoint_[step] = losses_;
   if (!has_folder) resumable_ = step;
-  checkpoints_.save(trainer_, step, [&] { return has_folder ? state_at(step) : ""; });
+  checkpoints_.save(trainer_, step, [&] { return has_folder ? checkpoint_state(step) : ""; });
   injector_.collect(trainer_);
   prune();
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <exception>
+
 #include "ringfault/campaign/resume/resume_point.hpp"
 #include "ringfault/core/statistics.hpp"
 
@@ -18,13 +20,18 @@ class GuardedRun {
 
   StepRecord run_step(Step step);
   bool has_failed_link(StepRecord& record);
-  void recover(StepRecord& record);
+  void recover(StepRecord& record, bool replaced = false);
+  void tell_observers(StepRecord& record);
 
   bool can_roll_back() const { return plan_.recovery.enabled && !plan_.checks.empty(); }
   void announce_checkpoint(const StepRecord& record) const;
   void checkpoint(Step step);
   void prune();
-  std::string state_at(Step step, std::optional<Rollback> awaited = std::nullopt);
+  RunState state_at(Step step);
+  std::string checkpoint_state(Step step);
+  void save_alarm(const StepRecord& record);
+  void save_answer(const Rollback& rollback, bool awaited);
+  void try_saving(FunctionRef<void()> action);
   void resume();
   void restore(RunState state);
   void report_damaged_checkpoints();
@@ -43,6 +50,10 @@ class GuardedRun {
   // The newest checkpoint that a restart could go on from.
   Step resumable_ = 0;
   std::vector<SuspectMachine> suspects_;
+  std::uint64_t initial_state_ = 0;
+  // Held back until the observers have heard of the alarm.
+  std::exception_ptr failure_to_save_;
+  std::size_t injections_told_ = 0;
   StreamMedian seconds_;
   RunResult result_;
 };

@@ -86,6 +86,7 @@ void RunFile::before_checkpoint(const StepRecord& record) {
 }
 
 void RunFile::on_step(const StepRecord& record) {
+  if (record.before_restart) return;
   const std::vector<double> row = row_of(record);
   if (journal_) journal_->add(row);
   add_row(row);
@@ -160,7 +161,7 @@ void RunFile::commit(const RunResult& result) {
   writer_.attribute("fingerprint", hex(result.final_state.fingerprint));
   writer_.text("summary", to_json(plan_, result));
   writer_.commit();
-  if (journal_) journal_->remove();
+  if (journal_ && !(result.stop && result.stop->prepared)) journal_->remove();
 }
 
 }  // namespace ringfault

@@ -82,6 +82,8 @@ struct StepRecord {
   std::span<const Alarm> alarms;
   const Rollback* rollback = nullptr;
   const Stop* stop = nullptr;
+  // The step ran before a restart, and only its alarm is answered now.
+  bool before_restart = false;
 
   // The mean over the ranks.
   double loss() const;

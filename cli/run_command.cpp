@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include <cstdio>
 
@@ -31,9 +32,12 @@ constexpr Arguments::Help kRunHelp{
 // A script that resumes whatever it finds may find the run finished.
 bool is_finished(const Arguments& arguments, const RunPlan& plan) {
   const std::string out = arguments.text("out").value_or("");
-  return arguments.has("resume") && !arguments.has("force") &&
-         std::filesystem::is_regular_file(out) &&
-         Hdf5Reader(out).text("scenario") == plan.resolved_scenario;
+  if (!arguments.has("resume") || arguments.has("force") || !std::filesystem::is_regular_file(out))
+    return false;
+  const Hdf5Reader file(out);
+  const auto summary = nlohmann::json::parse(file.text("summary"), nullptr, false);
+  const auto goes_on = "/stopped/prepared/step"_json_pointer;
+  return file.text("scenario") == plan.resolved_scenario && !summary.contains(goes_on);
 }
 
 // The files that --out and --save-weights name, opened before the work starts.
@@ -131,10 +135,11 @@ ExitStatus lead(const Arguments& arguments, const RunPlan& plan, Job& job) {
   result.whereabouts = job.whereabouts();
   timeline.finish();
   const bool restart = awaits_restart(plan, result);
-  if (restart)
+  if (restart) {
     result.expectations.clear();
-  else
+  } else {
     outputs.commit(result);
+  }
   // The others must neither time out behind a slow tool, nor be on a node that is being replaced.
   const bool release_first = operations.is_busy();
   if (release_first) job.finish();

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ringfault/kernels/fingerprint.hpp"
 #include "ringfault/train/state/state_file.hpp"
 
 namespace ringfault {
@@ -41,7 +40,7 @@ std::vector<std::uint64_t> Inquest::outcome_of(Step step) {
   std::vector<std::uint64_t> states;
   trainer_.gather(states,
                   [](Replica& replica, Rank /*rank*/) { return replica.state_fingerprint(); });
-  states.insert(states.begin(), fingerprint::of(std::as_bytes(replayed_.row(step))));
+  states.insert(states.begin(), replayed_.row(step).own + replayed_.row(step).reduced);
   return states;
 }
 
@@ -67,16 +66,15 @@ std::optional<Step> Inquest::replay(const Ledger& ledger, Step start, Step end,
   for (Step step = start + 1; step <= end; ++step) {
     run(step);
     ++walk.steps_replayed;
-    const auto then = ledger.row(step), now = replayed_.row(step);
-    std::vector<Rank> ranks;
-    for (Rank rank = 0; rank < trainer_.placement().ranks(); ++rank) {
-      if (then[rank] != now[rank]) ranks.push_back(rank);
-    }
+    const Ledger::Row then = ledger.row(step), now = replayed_.row(step);
     const bool differs =
-        !ranks.empty() || (then.back() != 0 && then.back() != now.back()) ||
+        then.own != now.own || (then.reduced != 0 && then.reduced != now.reduced) ||
         (step == end && end_state && *end_state != checkpoint_fingerprint(trainer_));
     if (!differs) continue;
-    walk.ranks = std::move(ranks);
+    walk.ranks.clear();
+    for (Rank rank = 0; rank < std::ssize(ledger.by_rank(step)); ++rank) {
+      if (ledger.by_rank(step)[rank] != replayed_.by_rank(step)[rank]) walk.ranks.push_back(rank);
+    }
     return step;
   }
   return std::nullopt;
@@ -94,9 +92,9 @@ WalkBack Inquest::walk_back(const Ledger& ledger, Step alarm, Step last_clean) {
   Step clean = 0, clean_in_whole = 0;
   while (walk.reached > 0 && (clean_in_whole < enough || walk.reached > last_clean)) {
     const Step end = walk.reached;
-    if (ledger.row(checkpoints_.newest_at_or_before(end - 1) + 1).empty()) break;
+    if (!ledger.has(checkpoints_.newest_at_or_before(end - 1) + 1)) break;
     const Step start = checkpoints_.load(trainer_, end - 1);
-    if (ledger.row(start + 1).empty()) break;
+    if (!ledger.has(start + 1)) break;
     const std::uint64_t start_state = checkpoint_fingerprint(trainer_);
     if (const auto corrupted = replay(ledger, start, end, end_state, walk)) {
       seen += clean + (walk.first_corrupted ? 1 : 0);

@@ -28,7 +28,8 @@ struct WalkBack {
   End end = End::start;
   std::int64_t steps_replayed = 0;
   std::optional<Step> first_corrupted;
-  // Whose own gradients differed in that step; none if something later in it did.
+  // Whose own gradients differed in that step; none if something later in it did, or the ledger
+  // no longer has them by rank.
   std::vector<Rank> ranks;
   // That a fault which fires as often as this one was seen to would leave the clean steps alone.
   double risk = 0;

@@ -7,41 +7,52 @@
 namespace ringfault {
 namespace {
 
-// 128 MiB, of which the older half goes when it is full: always 500 steps of 16,384 ranks.
-constexpr std::int64_t kMostLedgerEntries = 1 << 24;
+// 8 MiB, of which the older half goes when it is full.
+constexpr std::int64_t kMostEntriesByRank = 1 << 20;
 
 }  // namespace
 
 Flow Ledger::inspect(Stage stage, Step step, Trainer& trainer) {
-  std::vector<std::uint64_t>& rows = state_.rows;
+  const int ranks = trainer.placement().ranks();
   if (stage == Stage::own_gradient) {
-    const std::int64_t width = trainer.placement().ranks() + 1;
-    if (width != state_.width || step < state_.first || step > end()) state_ = {width, step};
-    rows.resize((step - state_.first) * width);
-    if (std::ssize(rows) + width > kMostLedgerEntries)
-      forget_through((state_.first + step - 1) / 2);
-    for (const Summary& gradient : trainer.own_gradients()) rows.push_back(gradient.fingerprint);
-    rows.push_back(0);
+    if (ranks != state_.ranks || step < state_.first || step > end())
+      state_ = {.first = step, .ranks = ranks};
+    state_.by_rank.resize(std::max<Step>(0, steps_by_rank() - (end() - step)) * ranks);
+    state_.rows.resize(step - state_.first);
+    if (std::ssize(state_.by_rank) + ranks > kMostEntriesByRank) keep_by_rank(steps_by_rank() / 2);
+    Row& row = state_.rows.emplace_back();
+    for (Rank rank = 0; rank < ranks; ++rank) {
+      row.own += fingerprint::word_term(
+          state_.by_rank.emplace_back(trainer.own_gradients()[rank].fingerprint), rank);
+    }
   } else if (stage == Stage::reduced_gradient) {
-    for (Rank rank = 0; rank < trainer.placement().ranks(); ++rank)
-      rows.back() += fingerprint::word_term(trainer.readings()[rank].gradient.fingerprint, rank);
+    for (Rank rank = 0; rank < ranks; ++rank)
+      state_.rows.back().reduced +=
+          fingerprint::word_term(trainer.readings()[rank].gradient.fingerprint, rank);
   }
   return Flow::go_on;
 }
 
-Step Ledger::end() const {
-  return state_.first + (state_.rows.empty() ? 0 : std::ssize(state_.rows) / state_.width);
+Step Ledger::steps_by_rank() const {
+  return state_.by_rank.empty() ? 0 : std::ssize(state_.by_rank) / state_.ranks;
 }
 
-std::span<const std::uint64_t> Ledger::row(Step step) const {
-  if (step < state_.first || step >= end()) return {};
-  return std::span(state_.rows).subspan((step - state_.first) * state_.width, state_.width);
+void Ledger::keep_by_rank(Step steps) {
+  const Step kept = std::min(steps, steps_by_rank());
+  state_.by_rank.erase(state_.by_rank.begin(), state_.by_rank.end() - kept * state_.ranks);
+}
+
+std::span<const std::uint64_t> Ledger::by_rank(Step step) const {
+  const Step place = step - (end() - steps_by_rank());
+  if (place < 0 || step >= end()) return {};
+  return std::span(state_.by_rank).subspan(place * state_.ranks, state_.ranks);
 }
 
 void Ledger::forget_through(Step step) {
   const Step forgotten = std::clamp(step + 1, state_.first, end()) - state_.first;
-  state_.rows.erase(state_.rows.begin(), state_.rows.begin() + forgotten * state_.width);
+  state_.rows.erase(state_.rows.begin(), state_.rows.begin() + forgotten);
   state_.first += forgotten;
+  keep_by_rank(std::ssize(state_.rows));
 }
 
 }  // namespace ringfault

@@ -7,22 +7,33 @@
 
 namespace ringfault {
 
-// The fingerprints of the recent steps' gradients. A step's *row* has each rank's own, and then one
-// of all copies of the reduced gradient, which is 0 if the step ended before that.
+// The fingerprints of the recent steps' gradients.
 class Ledger final : public Tap {
  public:
+  // What tells one execution of a step from another.
+  struct Row {
+    // Of all ranks' own gradients, and of all copies of the reduced one. The latter is 0 if the
+    // step ended before that.
+    std::uint64_t own = 0, reduced = 0;
+  };
+
   struct State {
-    std::int64_t width = 0;
     // That of the first row.
     Step first = 1;
-    std::vector<std::uint64_t> rows;
+    std::vector<Row> rows;
+    // Each rank's own, for as many of the last rows as there is room for.
+    std::int64_t ranks = 0;
+    std::vector<std::uint64_t> by_rank;
   };
 
   // Attach it before the checks, which may end the step.
   Flow inspect(Stage stage, Step step, Trainer& trainer) override;
 
-  // Empty if it does not have the step.
-  std::span<const std::uint64_t> row(Step step) const;
+  bool has(Step step) const { return step >= state_.first && step < end(); }
+  const Row& row(Step step) const { return state_.rows.at(step - state_.first); }
+  // Empty if they are not kept any more.
+  std::span<const std::uint64_t> by_rank(Step step) const;
+
   void forget_through(Step step);
   // Empties it, for a run that goes on after this step.
   void start_after(Step step) { state_ = {.first = step + 1}; }
@@ -30,7 +41,9 @@ class Ledger final : public Tap {
   State& state() { return state_; }
 
  private:
-  Step end() const;
+  Step end() const { return state_.first + std::ssize(state_.rows); }
+  Step steps_by_rank() const;
+  void keep_by_rank(Step steps);
 
   State state_;
 };

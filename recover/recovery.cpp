@@ -71,18 +71,18 @@ bool Recovery::may_keep(const std::vector<Node>& nodes) const {
          std::ranges::find_first_of(nodes, kept_) == nodes.end();
 }
 
-void Recovery::investigate(const Alarm& alarm, Rollback& rollback) {
+void Recovery::investigate(const Alarm& alarm, bool replaced, Rollback& rollback) {
   Placement healthy = trainer_.placement();
   std::vector<Node> without_spare;
-  for (const Node node : alarm.nodes) {
+  for (const Node node : replaced ? std::vector<Node>() : alarm.nodes) {
     if (healthy.spares_left() > 0) {
       healthy.replace(node);
     } else {
       without_spare.push_back(node);
     }
   }
-  const bool has_ledger = !ledger_.row(alarm.step).empty();
-  const bool retests = plan_.retests > 0 && trainer_.transport().exact();
+  const bool has_ledger = ledger_.has(alarm.step);
+  const bool retests = !replaced && plan_.retests > 0 && trainer_.transport().exact();
   if (std::ssize(without_spare) == healthy.nodes() || !(has_ledger || retests)) return;
   healthy.double_up(without_spare);
   Inquest inquest(trainer_, checkpoints_, devices_, healthy);
@@ -95,10 +95,11 @@ void Recovery::investigate(const Alarm& alarm, Rollback& rollback) {
     rollback.suspect_from = *walk.first_corrupted;
 }
 
-std::variant<Rollback, Stop> Recovery::answer(const Alarm& alarm) {
+std::variant<Rollback, Stop> Recovery::answer(const Alarm& alarm, bool replaced) {
   Placement placement = trainer_.placement();
   const int spares = placement.spares_left();
-  const bool can_go_on = can_go_on_without(alarm.nodes), can_keep = may_keep(alarm.nodes);
+  const bool can_go_on = replaced || can_go_on_without(alarm.nodes),
+             can_keep = may_keep(alarm.nodes);
   Stop stop{alarm.step, Stop::Cause::out_of_spares,
             fmt::format("{} must be replaced, and {} is left", numbered("node", alarm.nodes),
                         spares == 0 ? "no spare" : fmt::format("only {} of the spares", spares)),
@@ -111,7 +112,7 @@ std::variant<Rollback, Stop> Recovery::answer(const Alarm& alarm) {
                             counted(plan_.max_retries, "retry", "retries"))};
   }
   Rollback rollback{.step = alarm.step, .suspect_from = window_.last_clean(alarm.check) + 1};
-  if (!alarm.nodes.empty()) investigate(alarm, rollback);
+  if (!alarm.nodes.empty()) investigate(alarm, replaced, rollback);
   if (can_keep && rollback.retest && !rollback.retest->repeats) {
     ++retries_;
     rollback.kept = alarm.nodes;
@@ -119,7 +120,7 @@ std::variant<Rollback, Stop> Recovery::answer(const Alarm& alarm) {
   } else {
     rollback.nodes = alarm.nodes;
     for (const Node node : alarm.nodes) {
-      if (!can_go_on) {
+      if (replaced || !can_go_on) {
         rollback.spares.push_back(node);
       } else if (placement.spares_left() > 0) {
         rollback.spares.push_back(placement.replace(node));

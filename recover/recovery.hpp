@@ -82,14 +82,15 @@ class Recovery {
 
   // If not, answer() may stop the run, and may first have moved the trainer off its state.
   bool can_go_on_without(const std::vector<Node>& nodes) const;
-  std::variant<Rollback, Stop> answer(const Alarm& alarm);
+  // With `replaced`, other machines have the blamed nodes' numbers already.
+  std::variant<Rollback, Stop> answer(const Alarm& alarm, bool replaced = false);
 
   State state();
   void restore(State state);
 
  private:
   bool may_keep(const std::vector<Node>& nodes) const;
-  void investigate(const Alarm& alarm, Rollback& rollback);
+  void investigate(const Alarm& alarm, bool replaced, Rollback& rollback);
 
   RecoveryPlan plan_;
   SuspectWindow window_;

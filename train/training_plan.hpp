@@ -23,6 +23,8 @@ struct CheckpointPlan {
   std::string origin;
 
   std::filesystem::path path_of(Step checkpoint) const;
+  // Of the state of a recovery that no checkpoint holds yet.
+  std::filesystem::path interim_path() const;
   static bool is_checkpoint_name(const std::string& name);
 };
 

@@ -27,21 +27,33 @@ Operations::Operations(const RunPlan& plan, std::vector<ProcessPlace> places, no
 
 void Operations::on_resume(const RunResult& so_far) {
   for (const Rollback& rollback : so_far.recoveries) rollback.apply_to(placement_);
+  // It cannot act again, since the node's name may by now be another machine's.
+  if (fleet_ && !so_far.recoveries.empty() && !so_far.recoveries.back().nodes.empty() &&
+      so_far.resumed_at == so_far.recoveries.back().resumed_from) {
+    warn_(
+        "the job last ended just after a blame; `ringfault node status` shows whether that node "
+        "was taken out");
+  }
 }
 
 void Operations::on_step(const StepRecord& record) {
   const nodes::AlarmPlan& alarms = plan_.operations.alarms;
   if (!fleet_ && !alarms.log && !alarms.metrics && !alarms.incidents) return;
+  // A node that is its own spare is another machine since the restart, and that one is innocent.
+  const bool left = record.before_restart && record.rollback != nullptr &&
+                    record.rollback->nodes == record.rollback->spares;
   for (const Alarm& alarm : record.alarms) {
     busy_ = true;
-    errands_.add([this, report = report_of(alarm)] { publish(report); });
+    nodes::AlarmReport report = report_of(alarm);
+    if (left) report.gpus.clear();
+    errands_.add([this, report] { publish(report); });
   }
   if (record.rollback == nullptr && record.stop == nullptr) return;
   std::vector<nodes::Target> targets;
   for (const Node node : record.stop != nullptr ? record.stop->nodes : record.rollback->nodes) {
     targets.push_back(target_of(node, record));
   }
-  if (fleet_ && !targets.empty()) errands_.add([this, targets] { cordon(targets); });
+  if (fleet_ && !targets.empty() && !left) errands_.add([this, targets] { cordon(targets); });
   if (record.rollback != nullptr) record.rollback->apply_to(placement_);
 }
 
@@ -81,6 +93,15 @@ nodes::Target Operations::target_of(Node node, const StepRecord& record) const {
   }
   names.erase("");
   target.names.assign(names.begin(), names.end());
+  // As when a launcher hands one RINGFAULT_NODE_NAME to all its processes.
+  for (const ProcessPlace& other : places_) {
+    if (other.gpu.node == node || other.host == place_of({node, 0}).host ||
+        !names.contains(other.node_name))
+      continue;
+    target.doubt = fmt::format("it is ambiguous: node {} on the host {} is also called {}",
+                               other.gpu.node, other.host, other.node_name);
+    target.names.clear();
+  }
   target.evidence["node_index"] = node;
   const Rollback* rollback = record.rollback;
   if (record.stop != nullptr && record.stop->prepared) rollback = &*record.stop->prepared;

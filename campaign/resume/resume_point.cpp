@@ -4,44 +4,24 @@
 
 #include <algorithm>
 
+#include "ringfault/campaign/resume/suspects.hpp"
 #include "ringfault/core/text.hpp"
-#include "ringfault/kernels/selftest/selftest.hpp"
+#include "ringfault/train/state/state_file.hpp"
 
 namespace ringfault {
 namespace {
 
-const std::string& machine_of(Gpu gpu, ClusterShape cluster,
-                              const std::vector<std::string>& machines) {
-  return machines.at(machines.size() == 1 ? 0 : gpu.node * cluster.gpus_per_node + gpu.local_index);
-}
-
-// By several nodes, as in a job that only plays a cluster.
-bool is_shared(const std::string& name, ClusterShape cluster,
-               const std::vector<std::string>& machines) {
-  return machines.size() == 1 || std::ranges::count(machines, name) > cluster.gpus_per_node;
-}
-
-void suit_state_to(const RunPlan& plan, ResumePoint& point, RunState& state) {
-  const TrainingPlan& training = plan.training;
-  const std::string name = training.checkpoints.path_of(point.step);
-  state.identity.require_fits(plan, name);
-  if (point.step > 0 &&
-      state.learning_rate != training.optimizer.schedule.learning_rate(point.step))
-    throw InputError(name +
-                     ": is of another run: train.steps has changed, and the schedule with it");
-  if (plan.faults.empty() && !state.faults.triggers.empty()) {
-    point.notes.emplace_back(
-        "the faults of the earlier part of the run are gone, and are not listed");
-    state.faults = {};
-    state.past_unknown = true;
+// A new check vouches for no more than the most doubtful of the old.
+void carry_checks_over(const std::vector<CheckPlan>& checks, RunState& state) {
+  const std::vector<Step> old_clean = std::exchange(state.recovery.last_clean, {});
+  const std::vector<History::Rows> old_histories = std::exchange(state.histories, {});
+  const Step oldest = old_clean.empty() ? state.step : std::ranges::min(old_clean);
+  for (const CheckPlan& check : checks) {
+    const auto old = std::ranges::find(state.checks, check.name) - state.checks.begin();
+    const bool known = old < std::ssize(state.checks);
+    state.recovery.last_clean.push_back(known ? old_clean.at(old) : oldest);
+    state.histories.push_back(known ? old_histories.at(old) : History::Rows());
   }
-  std::vector<std::string> checks;
-  checks.reserve(plan.checks.size());
-  for (const CheckPlan& check : plan.checks) checks.push_back(check.name);
-  if (checks == state.checks) return;
-  point.notes.emplace_back("the checks are others than before, and start without a history");
-  state.histories.assign(checks.size(), {});
-  state.recovery.last_clean.assign(checks.size(), point.step);
 }
 
 // Spares that the scenario has gained are used first.
@@ -57,112 +37,117 @@ void settle_awaited(Placement& placement, ResumePoint& point, RunState& state) {
     rollback.spares[i] = placement.replace(rollback.nodes[i]);
 }
 
-Placement placement_after(const std::vector<Rollback>& recoveries, const TrainingPlan& plan) {
-  Placement placement(plan.cluster);
-  for (const Rollback& rollback : recoveries) {
-    const auto spares = std::ranges::count_if(rollback.spares, [&](Node spare) {
-      return std::ranges::count(rollback.nodes, spare) == 0;
-    });
-    if (spares > placement.spares_left())
-      throw InputError(plan.checkpoints.origin +
-                       ": the run has used more spares than cluster.spare_nodes now gives");
-    rollback.apply_to(placement);
-  }
-  return placement;
-}
+class Search {
+ public:
+  Search(const RunPlan& plan, const RunOptions& options, Trainer& trainer)
+      : plan_(plan), options_(options), start_(checkpoint_fingerprint(trainer)) {}
 
-void refuse_suspects(const RunPlan& plan, const RunOptions& options, const Placement& placement,
-                     const ResumePoint& point, RunState& state) {
-  const ClusterShape cluster = plan.training.cluster;
-  // A spare on the same machine as the node that it replaced is no return of that node.
-  std::erase_if(state.suspects, [&](const SuspectMachine& suspect) {
-    return options.trust_nodes ||
-           (point.new_nodes.empty() && is_shared(suspect.name, cluster, options.machines));
-  });
-  std::vector<Gpu> in_use = placement.gpus();
-  for (int i = 0; i < placement.spares_left() * cluster.gpus_per_node; ++i)
-    in_use.push_back(cluster.first_gpu_of(cluster.gpus() - 1 - i));
-  for (const SuspectMachine& suspect : state.suspects) {
-    for (const Gpu gpu : in_use) {
-      if (machine_of(gpu, cluster, options.machines) != suspect.name) continue;
-      throw RunError(fmt::format(
-          "{} was blamed in step {} as node {}, and is in the job again as node {}. Take it out "
-          "with `ringfault node`, or pass --trust-nodes if it is sound",
-          suspect.name, suspect.step, suspect.node, gpu.node));
-    }
+  void require_in_run(Step step, const std::string& name) const {
+    if (step > plan_.training.last_step)
+      throw InputError(
+          fmt::format("{}: is past the run's last step, {}", name, plan_.training.last_step));
   }
-}
+
+  RunState read(const std::string& bytes, const std::string& name) const {
+    RunState state = RunState::decode(bytes, name);
+    require_in_run(state.step, name);
+    state.identity.require_fits(plan_, name);
+    if (state.initial_state != start_)
+      throw InputError(name + ": is of another run: model.weights has other contents");
+    if (state.step > 0 &&
+        state.learning_rate != plan_.training.optimizer.schedule.learning_rate(state.step))
+      throw InputError(name +
+                       ": is of another run: train.steps has changed, and the schedule with it");
+    const auto is_pending = [&](const CheckPlan& check) {
+      return state.pending && check.name == state.pending->check;
+    };
+    if (state.pending &&
+        (!plan_.recovery.enabled || std::ranges::none_of(plan_.checks, is_pending)))
+      throw InputError(
+          fmt::format("{}: holds an unanswered alarm, which needs recovery and the check {}", name,
+                      state.pending->check));
+    return state;
+  }
+
+  void go_on_from(RunState state, ResumePoint& point) const {
+    point.step = state.step;
+    if (plan_.faults.empty() && !state.faults.triggers.empty()) {
+      point.notes.emplace_back(
+          "the faults of the earlier part of the run are gone, and are not listed");
+      state.faults = {};
+      state.past_unknown = true;
+    }
+    carry_checks_over(plan_.checks, state);
+    Placement placement = placement_after(state.recoveries);
+    settle_awaited(placement, point, state);
+    const Machines machines(plan_.training.cluster, options_.machines);
+    if (state.pending && machines.have_left(state.accused)) {
+      point.new_nodes = state.pending->nodes;
+      state.suspects.insert(state.suspects.end(), state.accused.begin(), state.accused.end());
+    }
+    // A spare on the same machine as the node that it replaced is no return of that node.
+    std::erase_if(state.suspects, [&](const SuspectMachine& suspect) {
+      return options_.trust_nodes || (point.new_nodes.empty() && machines.is_shared(suspect.name));
+    });
+    machines.refuse(state.suspects, placement);
+    point.state = std::move(state);
+  }
+
+ private:
+  Placement placement_after(const std::vector<Rollback>& recoveries) const {
+    Placement placement(plan_.training.cluster);
+    for (const Rollback& rollback : recoveries) {
+      const auto spares = std::ranges::count_if(rollback.spares, [&](Node spare) {
+        return std::ranges::count(rollback.nodes, spare) == 0;
+      });
+      if (spares > placement.spares_left())
+        throw InputError(plan_.training.checkpoints.origin +
+                         ": the run has used more spares than cluster.spare_nodes now gives");
+      rollback.apply_to(placement);
+    }
+    return placement;
+  }
+
+  const RunPlan& plan_;
+  const RunOptions& options_;
+  std::uint64_t start_;
+};
 
 }  // namespace
 
-ResumePoint ResumePoint::find(const RunPlan& plan, const RunOptions& options,
-                              const Trainer& trainer, Checkpoints& checkpoints) {
+ResumePoint ResumePoint::find(const RunPlan& plan, const RunOptions& options, Trainer& trainer,
+                              Checkpoints& checkpoints) {
+  const Search search(plan, options, trainer);
   ResumePoint point;
+  if (const std::string interim = checkpoints.interim(trainer.transport()); !interim.empty()) {
+    search.go_on_from(search.read(interim, plan.training.checkpoints.interim_path()), point);
+    point.is_interim = true;
+    return point;
+  }
   const std::set<Step> steps = checkpoints.steps();
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
     const auto label = checkpoints.verify(trainer, *step);
     if (!label) continue;
     const std::string name = plan.training.checkpoints.path_of(*step);
-    if (*step > plan.training.last_step)
-      throw InputError(
-          fmt::format("{}: is past the run's last step, {}", name, plan.training.last_step));
-    point.step = *step;
     if (label->run_state.empty()) {
+      search.require_in_run(point.step = *step, name);
       if (*step > 0)
         point.notes.push_back(name +
                               ": has no run state, so only training goes on from it, and it is "
                               "taken to be this scenario's");
-      return point;
+      break;
     }
-    RunState state = RunState::decode(label->run_state, name);
-    suit_state_to(plan, point, state);
-    if (!state.replicas_agree) {
-      point = {};
-      continue;
+    RunState state = search.read(label->run_state, name);
+    if (state.replicas_agree) {
+      search.go_on_from(std::move(state), point);
+      break;
     }
-    Placement placement = placement_after(state.recoveries, plan.training);
-    settle_awaited(placement, point, state);
-    if (!options.machines.empty()) refuse_suspects(plan, options, placement, point, state);
-    point.state = std::move(state);
-    break;
+    point.notes = {
+        fmt::format("the replicas differed from checkpoint {} on, which means corruption, so the "
+                    "run goes on from before that",
+                    *step)};
   }
   return point;
-}
-
-std::vector<SuspectMachine> machines_blamed_in(const Rollback& rollback, ClusterShape cluster,
-                                               const std::vector<std::string>& machines) {
-  std::vector<SuspectMachine> suspects;
-  for (std::size_t i = 0; i < rollback.nodes.size() && !machines.empty(); ++i) {
-    const Node node = rollback.nodes[i];
-    const bool awaited = i < rollback.spares.size() && rollback.spares[i] == node;
-    for (int local = 0; local < cluster.gpus_per_node; ++local) {
-      const std::string& name = machine_of({node, local}, cluster, machines);
-      if (awaited || !is_shared(name, cluster, machines))
-        suspects.push_back({name, node, rollback.step});
-    }
-  }
-  return suspects;
-}
-
-void selftest_nodes(const std::vector<Node>& nodes, const Trainer& trainer) {
-  std::vector<Gpu> gpus;
-  for (const Node node : nodes) {
-    for (int local = 0; local < trainer.plan().cluster.gpus_per_node; ++local)
-      gpus.push_back({node, local});
-  }
-  std::string failed;
-  if (std::ranges::any_of(gpus, [&](Gpu gpu) { return trainer.transport().hosts(gpu); })) {
-    for (const selftest::OperationResult& result :
-         selftest::Reference().compare(trainer.backend())) {
-      if (!result.failures.empty()) failed = result.operation;
-    }
-  }
-  for (const Gpu gpu : gpus) {
-    std::string operation = failed;
-    trainer.transport().broadcast_list(operation, gpu);
-    if (!operation.empty())
-      throw RunError(fmt::format("the new node {} fails its selftest, in {}", gpu.node, operation));
-  }
 }
 
 }  // namespace ringfault

@@ -60,13 +60,15 @@ void from_json(const nlohmann::json& tree, Injection& hit) {
 }
 
 RINGFAULT_STORED(Injector::State, triggers, tallies, injections, ports)
-RINGFAULT_STORED(Ledger::State, width, first, rows)
+RINGFAULT_STORED(Ledger::Row, own, reduced)
+RINGFAULT_STORED(Ledger::State, first, rows, ranks, by_rank)
 RINGFAULT_STORED(Recovery::State, retries, kept, last_clean, ledger)
 RINGFAULT_STORED(RunIdentity, training, faults)
 RINGFAULT_STORED(SuspectMachine, name, node, step)
-RINGFAULT_STORED(RunState, identity, learning_rate, replicas_agree, past_unknown, steps_run,
-                 skipped_steps, rank_steps, counters, alarms, recoveries, damaged, losses, faults,
-                 recovery, checks, histories, suspects, awaited)
+RINGFAULT_STORED(RunState, identity, initial_state, step, learning_rate, replicas_agree,
+                 past_unknown, steps_run, skipped_steps, rank_steps, counters, alarms, recoveries,
+                 damaged, losses, faults, recovery, checks, histories, suspects, awaited, pending,
+                 accused)
 // NOLINTEND(readability-identifier-naming)
 
 // CBOR, unlike JSON's text, keeps numbers that are not finite.

@@ -5,16 +5,9 @@
 
 #include "ringfault/campaign/loss_history.hpp"
 #include "ringfault/campaign/resume/run_identity.hpp"
+#include "ringfault/campaign/resume/suspects.hpp"
 
 namespace ringfault {
-
-// A machine that was blamed, and must not come back into the job.
-struct SuspectMachine {
-  // See RunOptions::machines.
-  std::string name;
-  Node node = 0;
-  Step step = 0;
-};
 
 // All of a run, beside its weights and optimizer state, that a checkpoint holds so that the run can
 // go on as if it had never stopped.
@@ -24,6 +17,10 @@ struct RunState {
   static RunState decode(const std::string& bytes, const std::string& name);
 
   RunIdentity identity;
+  // The fingerprint of checkpoint 0.
+  std::uint64_t initial_state = 0;
+  // The last that stands, and its learning rate.
+  Step step = 0;
   double learning_rate = 0;
   // If not, rank 0's replica does not stand for all, and the run must go on from an older one.
   bool replicas_agree = true;
@@ -45,6 +42,9 @@ struct RunState {
   std::vector<SuspectMachine> suspects;
   // Of a run that stopped for want of a spare.
   std::optional<Rollback> awaited;
+  // An alarm that has not been answered, and the machines of its nodes.
+  std::optional<Alarm> pending;
+  std::vector<SuspectMachine> accused;
 };
 
 }  // namespace ringfault

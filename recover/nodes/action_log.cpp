@@ -44,7 +44,15 @@ void ActionLog::count(const Json& entry) {
   if (action == "cordon" || action == "replace") {
     if (result == "started") ++node.attempts;
     if (entry.at("untouched").get<bool>() && node.attempts > 0) --node.attempts;
-    if (action == "replace" && result == "done") node.replaced_at = entry.at("time");
+    if (action != "replace") return;
+    if (result == "started" || result == "done") {
+      node.replaced_at = entry.at("time");
+      node.certain = result == "done";
+    }
+    // One that fails without a command never started.
+    if (result == "failed" && !entry.at("commands").empty() &&
+        !entry.value("may_yet_happen", false))
+      node.replaced_at.reset();
   } else if (action == "admit" && result == "done") {
     taken_out_and_admitted_ += node.attempts > 0 ? 1 : 0;
     node = {};
@@ -64,6 +72,11 @@ bool ActionLog::has_taken_out(const NodeState& node) const {
 std::optional<std::string> ActionLog::replaced_at(const NodeState& node) const {
   const auto found = recent_.find({node.name, node.instance_id});
   return found == recent_.end() ? std::nullopt : found->second.replaced_at;
+}
+
+bool ActionLog::is_replacement_certain(const NodeState& node) const {
+  const auto found = recent_.find({node.name, node.instance_id});
+  return found != recent_.end() && found->second.certain;
 }
 
 }  // namespace ringfault::nodes

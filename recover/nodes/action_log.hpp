@@ -25,9 +25,13 @@ class ActionLog {
   // When its replacement was asked for, unless a node of its name has been admitted since.
   std::optional<std::string> replaced_at(const NodeState& node) const;
 
+  // Whether that request was answered.
+  bool is_replacement_certain(const NodeState& node) const;
+
  private:
   struct Recent {
     std::int64_t attempts = 0;
+    bool certain = false;
     std::optional<std::string> replaced_at;
   };
 

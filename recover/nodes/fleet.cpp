@@ -83,7 +83,10 @@ void Fleet::judge_taking_out(Outcome& outcome, const Request& request, const Act
   } else {
     // On Slurm the name may by now be the new machine's, which a repeat must not destroy.
     if (const auto time = log.replaced_at(node)) {
-      return outcome.close(Result::already, "its replacement was asked for at " + *time);
+      if (log.is_replacement_certain(node))
+        return outcome.close(Result::already, "its replacement was asked for at " + *time);
+      return outcome.close(Result::refused, "a request to replace it at " + *time +
+                                                " got no answer, and may have gone through");
     }
     if (!node.obstacle_to_replacing.empty()) {
       return outcome.close(Result::refused, node.obstacle_to_replacing);
@@ -166,6 +169,7 @@ void Fleet::run(const Call& call, std::vector<Outcome>& outcomes) const {
     outcome.commands.push_back(call.command);
     if (!failures.contains(name)) continue;
     outcome.close(Result::failed, failures[name]);
+    outcome.may_yet_happen = may_yet_happen;
     outcome.untouched =
         outcome.action != Action::uncordon && !may_yet_happen && is_in_service(name);
   }

@@ -45,6 +45,7 @@ Json Outcome::to_json() const {
           {"detail", text_or_null(detail)},
           {"commands", commands},
           {"untouched", untouched},
+          {"may_yet_happen", may_yet_happen},
           {"reason", text_or_null(target.reason)},
           {"evidence", target.evidence}};
 }

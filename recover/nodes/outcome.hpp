@@ -51,6 +51,8 @@ struct Outcome {
   std::vector<CommandLine> commands;
   // It failed, and the node is known to be in service still.
   bool untouched = false;
+  // It failed by giving no answer, and may have taken effect all the same.
+  bool may_yet_happen = false;
 
   bool is_open() const { return result == Result::started; }
   bool succeeded() const;

@@ -50,7 +50,9 @@ std::string risk_to(const Needed& needed, const NodeState& node) {
         "RINGFAULT_NODE_NAME",
         needed.what, needed.path.string());
   }
-  const auto is_here = [&](const std::string& name) { return is_same_host(name, here); };
+  const auto is_here = [&](const std::string& name) {
+    return is_same_host(name, here) || is_same_host(name, host_name());
+  };
   if (!is_here(node.name) && std::ranges::none_of(node.host_names, is_here)) return "";
   return fmt::format("{} {} lies only on its local storage, which replacing it destroys",
                      needed.what, needed.path.string());

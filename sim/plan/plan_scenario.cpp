@@ -212,6 +212,14 @@ PlanScenario PlanScenario::read(Document& document) {
   }
   read_fixed(plan, scenario);
   if (!plan.has("campaign")) read_coverage(plan, scenario);
+  if (simulated.topology.cluster().nodes < 3)
+    scenario.notes.emplace_back(
+        "with fewer than three nodes most alarms blame nobody, which the plan leaves out");
+  for (const std::string& check : sim::costed_checks()) {
+    if (!keys.contains(check) && plan.has("coverage") && plan.table("coverage").has(check))
+      scenario.notes.push_back(
+          fmt::format("plan.coverage.{} is not used, since [checks] lacks it", check));
+  }
   return scenario;
 }
 

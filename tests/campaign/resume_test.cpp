@@ -71,6 +71,7 @@ TEST_F(Resume, GoesBackToWhereTheReplicasWereAlike) {
   ASSERT_FALSE(unbroken.final_state.replicas_agree);
   const RunResult resumed = resume(changes);
   EXPECT_EQ(resumed.resumed_at, 10);
+  EXPECT_THAT(resumed.notes, testing::ElementsAre(HasSubstr("replicas differed")));
   EXPECT_EQ(resumed.final_state.fingerprint, unbroken.final_state.fingerprint);
 }
 
@@ -126,6 +127,10 @@ TEST_F(Resume, WithoutASpareWaitsForAnotherMachine) {
   EXPECT_EQ(
       nlohmann::json::parse(first.out).at("stopped").at("prepared").at("first_corrupted_step"), 14);
   EXPECT_EQ(scratch_.names("kept").back(), "step-00000012.safetensors");
+  const std::string newest = scratch_.read("kept/step-00000012.safetensors");
+  scratch_.write("kept/step-00000012.safetensors", "");
+  EXPECT_EQ(start_on("a b c").status, 3) << "the blame outlives its checkpoint";
+  scratch_.write("kept/step-00000012.safetensors", newest);
   EXPECT_THAT(start_on("d b a").err,
               HasSubstr("a was blamed in step 20 as node 0, and is in the job again as node 2"));
   const nlohmann::json second = portable_part(start_on("d b c"));
@@ -148,6 +153,58 @@ TEST_F(Resume, TakesASpareThatTheScenarioHasGained) {
               HasSubstr("more spares"));
 }
 
+// A real fault does not come again on cue, so the resumed run has none.
+TEST_F(Resume, AnswersAnAlarmThatTheJobDiedOf) {
+  struct Death final : Tap {
+    Flow inspect(Stage stage, Step step, Trainer& /*trainer*/) override {
+      if (stage != Stage::own_gradient || step != 30) return Flow::go_on;
+      // The storage fails in the walk back.
+      std::filesystem::rename(checkpoint, checkpoint + ".away");
+      std::filesystem::create_symlink("nowhere", checkpoint);
+      return Flow::go_on;
+    }
+    std::string checkpoint;
+  } death;
+  death.checkpoint = scratch_.path("kept/step-00000010.safetensors");
+  for (const std::string machine : {"same", "other"}) {
+    std::filesystem::remove_all(scratch_.path("kept"));
+    EXPECT_THROW(resume({faults({"rank=1, step=15, bit=30", "rank=1, step=30, bit=30"})},
+                        {.taps = {&death}, .machines = {"same"}}),
+                 RunError);
+    EXPECT_THAT(scratch_.names("kept"), testing::Not(testing::Contains(HasSubstr("damaged"))));
+    std::filesystem::rename(death.checkpoint + ".away", death.checkpoint);
+    const RunResult result = resume({}, {.machines = {machine}});
+    EXPECT_EQ(result.recoveries.at(0).resumed_from, 10);
+    EXPECT_THAT(result.recoveries.at(0).spares, testing::ElementsAre(machine == "same" ? 4 : 1));
+    EXPECT_EQ(result.final_state.fingerprint, run_tiny({}).final_state.fingerprint);
+  }
+}
+
+TEST_F(Resume, ANewCheckVouchesForNoEarlierStep) {
+  const std::string fault = faults({"rank=1, step=15, bit=25, lifetime='permanent'"});
+  resume(
+      {fault, "recovery.window=last_clean", "checks={replay={every=12}}", "train.stop_after=20"});
+  const RunResult result =
+      resume({fault, "recovery.window=last_clean", "checks={nonfinite={}, replay={every=12}}"});
+  EXPECT_EQ(result.recoveries.at(0).resumed_from, 10);
+}
+
+TEST_F(Resume, RefusesOtherWeightsAndKeepsNoResultsOfAStop) {
+  const std::string weights = scratch_.path("w.safetensors");
+  const std::vector<std::string> words{"--resume",
+                                       "--out=" + scratch_.path("r.h5"),
+                                       "--set=model.weights=" + weights,
+                                       "--set=cluster.spare_nodes=0",
+                                       "--set=train.checkpoint_dir=" + scratch_.path("kept"),
+                                       "--set=" + faults({"step=15, kind='nan'"})};
+  run_tiny_program({"--save-weights", weights});
+  EXPECT_THAT(run_tiny_program(words).out, HasSubstr("damage fatal"));
+  EXPECT_THAT(run_tiny_program(words, "RINGFAULT_NODE_NAME=new").err, HasSubstr("pass --force"));
+  std::filesystem::remove(scratch_.path("r.h5"));
+  run_tiny_program({"--save-weights", weights, "--force", "--set=seed=2"});
+  EXPECT_THAT(run_tiny_program(words).err, HasSubstr("model.weights has other contents"));
+}
+
 TEST_F(Resume, GoesOnFromACheckpointOfVersion010) {
   const std::filesystem::path fixtures = RINGFAULT_SOURCE_DIR "/tests/fixtures/0.1.0";
   std::filesystem::copy(fixtures / "step-00000005.safetensors", scratch_.path());
@@ -155,6 +212,7 @@ TEST_F(Resume, GoesOnFromACheckpointOfVersion010) {
   const nlohmann::json resumed =
       json_of({"run", scenario, "--resume", "--set=train.checkpoint_dir=" + scratch_.path()});
   EXPECT_EQ(resumed.at("resumed_at"), 5);
+  EXPECT_EQ(resumed.at("first_loss"), nullptr);
   EXPECT_EQ(resumed.at("fingerprint"), "d411db56d6e6de00") << "as that version ended";
 }
 

@@ -121,7 +121,7 @@ CheckpointLabel read_label(const File& file, const safetensors::Header& header) 
   const bool sealed = header.metadata.contains(kSealKey) || stored != header.entries.end();
   if (header.entries.empty() || value_of("ringfault_checkpoint").empty() ||
       (sealed && value_of(kSealKey) != seal_of(header, label.run_state))) {
-    throw RunError(file.name() + ": its header or run state does not match its fingerprint");
+    throw DamagedFile(file.name() + ": its header or run state does not match its fingerprint");
   }
   if (value_of("ringfault_checkpoint") != kCheckpointVersion)
     throw InputError(file.name() + ": is a checkpoint of a later version of ringfault");
@@ -136,20 +136,20 @@ CheckpointLabel verify_checkpoint(const File& file, const TrainingPlan& plan, St
   try {
     header = safetensors::read_header(file);
   } catch (const InputError& error) {
-    throw RunError(error.what());
+    throw DamagedFile(error.what());
   }
   CheckpointLabel label = read_label(file, header);
   if (!holds_states_of(plan, header))
     throw InputError(file.name() + ": is a checkpoint of another model or optimizer");
   if (label.step != step)
-    throw RunError(fmt::format("{}: holds step {}, not {}", file.name(), label.step, step));
+    throw DamagedFile(fmt::format("{}: holds step {}, not {}", file.name(), label.step, step));
   std::uint64_t sum = 0;
   for (int state = 0; state < states_in(plan); ++state) {
     const std::int64_t offset = start_of_states(header) + state * state_bytes(plan);
     sum += fingerprint::word_term(fingerprint_in(file, offset, state_bytes(plan)), state);
   }
   if (hex(sum) != label.fingerprint)
-    throw RunError(file.name() + ": its tensors do not match their fingerprint");
+    throw DamagedFile(file.name() + ": its tensors do not match their fingerprint");
   return label;
 }
 

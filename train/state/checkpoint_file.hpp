@@ -6,6 +6,12 @@
 // The layout of a checkpoint, as docs/output.md gives it. Nothing here needs a device.
 namespace ringfault {
 
+// The file could be read, and its contents are wrong.
+class DamagedFile : public RunError {
+ public:
+  using RunError::RunError;
+};
+
 // All that a checkpoint holds beside its states.
 struct CheckpointLabel {
   Step step = 0;
@@ -29,7 +35,7 @@ std::int64_t begin_checkpoint(const File& file, const TrainingPlan& plan,
 CheckpointLabel read_label(const File& file, const safetensors::Header& header);
 
 // Reads the whole file, on the host, so that no GPU can make a sound checkpoint look damaged.
-// Damage is a RunError. A sound checkpoint of another model or a later version is an InputError.
+// Damage is a DamagedFile. A sound checkpoint of another model or a later version is an InputError.
 CheckpointLabel verify_checkpoint(const File& file, const TrainingPlan& plan, Step step);
 
 // Copies a checkpoint that has been verified, and gives the copy another label.

@@ -5,6 +5,10 @@
 
 #include <algorithm>
 
+#include "ringfault/core/text.hpp"
+#include "ringfault/kernels/fingerprint.hpp"
+#include "ringfault/train/state/checkpoint_file.hpp"
+
 namespace ringfault {
 namespace {
 
@@ -21,6 +25,10 @@ bool CheckpointPlan::is_checkpoint_name(const std::string& name) {
 
 std::filesystem::path CheckpointPlan::path_of(Step checkpoint) const {
   return *folder / fmt::format("{}{:08}{}", kCheckpointPrefix, checkpoint, kCheckpointSuffix);
+}
+
+std::filesystem::path CheckpointPlan::interim_path() const {
+  return *folder / "recovery.state";
 }
 
 CheckpointShelf::CheckpointShelf(const CheckpointPlan& plan, Leftovers leftovers) : plan_(plan) {
@@ -55,6 +63,8 @@ void CheckpointShelf::prepare_folder(const std::filesystem::path& folder, Leftov
     }
   }
   std::ranges::sort(found_);
+  OutputFile::remove_leftovers(plan_.interim_path());
+  if (leftovers != Leftovers::keep) put_interim("");
 }
 
 void CheckpointShelf::put(Step step, FunctionRef<void(const File&)> write) {
@@ -74,8 +84,34 @@ File CheckpointShelf::open(Step step) const {
   try {
     return File::open(plan_.path_of(step));
   } catch (const InputError& error) {
+    std::error_code unknown;
+    const bool gone = std::filesystem::symlink_status(plan_.path_of(step), unknown).type() ==
+                      std::filesystem::file_type::not_found;
+    if (gone) throw DamagedFile(error.what());
     throw RunError(error.what());
   }
+}
+
+// The file starts with the fingerprint of the rest.
+std::string CheckpointShelf::interim() const {
+  if (!std::filesystem::exists(plan_.interim_path())) return "";
+  const File file = File::open(plan_.interim_path());
+  std::string bytes(file.size(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(bytes)));
+  const std::string mark = bytes.substr(0, hex(0).size());
+  bytes.erase(0, mark.size());
+  if (mark == hex(fingerprint::of(std::as_bytes(std::span(bytes))))) return bytes;
+  throw RunError(file.name() +
+                 ": is damaged, and held an alarm. Without it the run may go on from a corrupted "
+                 "checkpoint; remove it to do so");
+}
+
+void CheckpointShelf::put_interim(const std::string& bytes) {
+  if (bytes.empty()) return static_cast<void>(std::filesystem::remove(plan_.interim_path()));
+  const std::string marked = hex(fingerprint::of(std::as_bytes(std::span(bytes)))) + bytes;
+  OutputFile output(plan_.interim_path(), Overwrite::allow);
+  output.file().write(0, std::as_bytes(std::span(marked)));
+  output.commit();
 }
 
 void CheckpointShelf::remove(Step step) {

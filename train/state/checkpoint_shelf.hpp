@@ -23,11 +23,15 @@ class CheckpointShelf {
 
   // The checkpoint appears whole or not at all.
   void put(Step step, FunctionRef<void(const File&)> write);
-  // Throws RunError.
+  // Throws DamagedFile if it is gone, and RunError if the storage fails.
   File open(Step step) const;
   void remove(Step step);
   // Out of the run's way, but there for whoever looks into the damage.
   void set_aside(Step step);
+
+  // Empty if there is none, and putting that removes it.
+  std::string interim() const;
+  void put_interim(const std::string& bytes);
 
  private:
   void prepare_folder(const std::filesystem::path& folder, Leftovers leftovers);

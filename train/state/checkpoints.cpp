@@ -71,7 +71,7 @@ std::optional<CheckpointLabel> Checkpoints::verify(const Trainer& trainer, Step 
   std::string damage;
   try {
     if (shelf_) label = verify_checkpoint(shelf_->open(checkpoint), trainer.plan(), checkpoint);
-  } catch (const RunError& error) {
+  } catch (const DamagedFile& error) {
     damage = error.what();
   }
   trainer.transport().broadcast_list(damage, Transport::kLeader);
@@ -105,8 +105,24 @@ Step Checkpoints::roll_back(Trainer& trainer, Step step) {
 }
 
 void Checkpoints::drop(Step step) {
-  if (shelf_) shelf_->remove(step);
   saved_.erase(step);
+  if (held_) return held_->push_back(step);
+  if (shelf_) shelf_->remove(step);
+}
+
+void Checkpoints::release_files() {
+  for (const Step step : std::exchange(held_, std::nullopt).value_or(std::vector<Step>()))
+    drop(step);
+}
+
+std::string Checkpoints::interim(Transport& transport) const {
+  std::string run_state = shelf_ ? shelf_->interim() : "";
+  transport.broadcast_list(run_state, Transport::kLeader);
+  return run_state;
+}
+
+void Checkpoints::put_interim(const std::string& run_state) {
+  if (shelf_) shelf_->put_interim(run_state);
 }
 
 }  // namespace ringfault

@@ -44,6 +44,13 @@ class Checkpoints {
   // Also drops the later checkpoints, which may hold what the fault did.
   Step roll_back(Trainer& trainer, Step step);
 
+  // For a run with a folder: its state during a recovery, or nothing. Only the leader's is put.
+  std::string interim(Transport& transport) const;
+  void put_interim(const std::string& run_state);
+  // In between, the files of dropped checkpoints stay, for a recovery that is begun again.
+  void hold_files() { held_.emplace(); }
+  void release_files();
+
   // Those found since the last take_damaged().
   const std::vector<DamagedCheckpoint>& damaged() const { return damaged_; }
   std::vector<DamagedCheckpoint> take_damaged() { return std::exchange(damaged_, {}); }
@@ -56,6 +63,7 @@ class Checkpoints {
   // In the leading process.
   std::optional<CheckpointShelf> shelf_;
   std::set<Step> saved_;
+  std::optional<std::vector<Step>> held_;
   std::vector<DamagedCheckpoint> damaged_;
 };
 

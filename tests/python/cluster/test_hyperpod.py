@@ -68,6 +68,17 @@ def test_the_api_is_called_in_batches_and_each_failure_is_told(site, kube, sagem
     assert "still the old instance" in admission["detail"]
 
 
+def test_a_request_without_an_answer_is_not_made_again(site, kube, sagemaker):
+    kube.add_node("a", instance(1))
+    log = site.folder / "cut.jsonl"
+    replace = ["replace", "a", *BY_API, f"--log={log}"]
+    assert site.results(*replace) == ["done"]
+    # As if it had died in the call.
+    log.write_text(log.read_text().splitlines(keepends=True)[0])
+    assert "may have gone through" in site.node(*replace, status=3)[0]["detail"]
+    assert len(sagemaker.requests) == 1
+
+
 def test_a_doubtful_instance_never_reaches_the_api(site, kube, sagemaker):
     kube.add_node(f"hyperpod-{instance(1)}", instance(2))
     kube.add_node("plain")

@@ -1,0 +1,80 @@
+#include "ringfault/campaign/resume/suspects.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "ringfault/kernels/selftest/selftest.hpp"
+
+namespace ringfault {
+
+const std::string& Machines::name_of(Gpu gpu) const {
+  return names_.at(names_.size() == 1 ? 0 : gpu.node * cluster_.gpus_per_node + gpu.local_index);
+}
+
+std::vector<SuspectMachine> Machines::of(const std::vector<Node>& nodes, Step step) const {
+  std::vector<SuspectMachine> machines;
+  for (const Node node : nodes) {
+    for (int local = 0; local < cluster_.gpus_per_node && !names_.empty(); ++local)
+      machines.push_back({name_of({node, local}), node, step});
+  }
+  return machines;
+}
+
+std::vector<SuspectMachine> Machines::blamed_in(const Rollback& rollback) const {
+  std::vector<SuspectMachine> suspects = of(rollback.nodes, rollback.step);
+  std::erase_if(suspects, [&](const SuspectMachine& suspect) {
+    return is_shared(suspect.name) && std::ranges::count(rollback.spares, suspect.node) == 0;
+  });
+  return suspects;
+}
+
+bool Machines::is_shared(const std::string& name) const {
+  return names_.size() == 1 || std::ranges::count(names_, name) > cluster_.gpus_per_node;
+}
+
+bool Machines::have_left(const std::vector<SuspectMachine>& suspects) const {
+  return !suspects.empty() && std::ranges::none_of(suspects, [&](const SuspectMachine& suspect) {
+    return names_.empty() ||
+           std::ranges::count(of({suspect.node}, 0), suspect.name, &SuspectMachine::name) > 0;
+  });
+}
+
+void Machines::refuse(const std::vector<SuspectMachine>& suspects,
+                      const Placement& placement) const {
+  std::vector<Gpu> in_use = placement.gpus();
+  for (int i = 0; i < placement.spares_left() * cluster_.gpus_per_node; ++i)
+    in_use.push_back(cluster_.first_gpu_of(cluster_.gpus() - 1 - i));
+  for (const SuspectMachine& suspect : suspects) {
+    for (const Gpu gpu : in_use) {
+      if (names_.empty() || name_of(gpu) != suspect.name) continue;
+      throw RunError(fmt::format(
+          "{} was blamed in step {} as node {}, and is in the job again as node {}. Take it out "
+          "with `ringfault node`, or pass --trust-nodes if it is sound",
+          suspect.name, suspect.step, suspect.node, gpu.node));
+    }
+  }
+}
+
+void selftest_nodes(const std::vector<Node>& nodes, const Trainer& trainer) {
+  std::vector<Gpu> gpus;
+  for (const Node node : nodes) {
+    for (int local = 0; local < trainer.plan().cluster.gpus_per_node; ++local)
+      gpus.push_back({node, local});
+  }
+  std::string failed;
+  if (std::ranges::any_of(gpus, [&](Gpu gpu) { return trainer.transport().hosts(gpu); })) {
+    for (const selftest::OperationResult& result :
+         selftest::Reference().compare(trainer.backend())) {
+      if (!result.failures.empty()) failed = result.operation;
+    }
+  }
+  for (const Gpu gpu : gpus) {
+    std::string operation = failed;
+    trainer.transport().broadcast_list(operation, gpu);
+    if (!operation.empty())
+      throw RunError(fmt::format("the new node {} fails its selftest, in {}", gpu.node, operation));
+  }
+}
+
+}  // namespace ringfault
