@@ -107,6 +107,11 @@ hid_t create_file(const std::filesystem::path& path) {
   const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
   // Nobody else knows the partial file's name, and cluster file systems often have no locks.
   H5Pset_file_locking(access, false, true);
+  // Texts stay in this cache, and take several times what it counts for them.
+  H5AC_cache_config_t cache{.version = H5AC__CURR_CACHE_CONFIG_VERSION};
+  H5Pget_mdc_config(access, &cache);
+  cache.initial_size = cache.min_size = cache.max_size = 256 << 10;
+  H5Pset_mdc_config(access, &cache);
   const hid_t file = H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access);
   H5Pclose(access);
   return file;

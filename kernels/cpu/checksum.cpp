@@ -35,8 +35,12 @@ void checksum_rows(const op::Checksum& args, const float* addend, const Weight& 
     std::int64_t first = 0;
     const auto weight_here = [&](std::int64_t i, int plane)
                                  RINGFAULT_SIMD { return weight(first + i, plane); };
-    for (; first + kLanes <= count; first += kLanes)
+    for (; first + kLanes <= count; first += kLanes) {
+      // The processor's own prefetch stops at the end of a page.
+      for (const int line : {0, 64})
+        __builtin_prefetch(reinterpret_cast<const char*>(elements + first) + 4096 + line);
       lanes.add(elements + first, kLanes, weight_here);
+    }
     lanes.add(elements + first, count - first, weight_here);
     for (int half = kLanes / 2; half > 0; half /= 2) {
       for (int i = 0; i < half; ++i) {
