@@ -16,6 +16,13 @@ inline Vote vote_among(const Placement& placement, const std::vector<std::uint64
   return Vote(ballots);
 }
 
+// For a reduced gradient that is wrong, from the vote among its copies.
+inline Blame blame_for_reduced(const Vote& vote) {
+  if (vote.unanimous())
+    return {{}, "every copy has it, which points to a link or to the all-reduce"};
+  return blame_among_copies(vote);
+}
+
 // On the weights and the optimizer's state together.
 inline Vote vote_on_state(Trainer& trainer) {
   std::vector<std::uint64_t> fingerprints;

@@ -40,9 +40,7 @@ class ReduceCheck final : public Check {
             "the reduced gradient is off the ranks' mean by {:.3g} times the rounding bound",
             inspection.score),
         {},
-        vote.unanimous()
-            ? Blame{{}, "every copy has it, which points to a link or to the all-reduce"}
-            : blame_among_copies(vote)};
+        blame_for_reduced(vote)};
     return inspection;
   }
 

@@ -6,6 +6,7 @@
 #include "ringfault/core/text.hpp"
 #include "ringfault/detect/auditor.hpp"
 #include "ringfault/detect/check_table.hpp"
+#include "ringfault/detect/copies.hpp"
 
 // The checks that look for a rank whose gradient norm or loss stands out, and confirm it by replay.
 namespace ringfault {
@@ -19,6 +20,7 @@ struct SpikeSettings {
   std::size_t window = 0;
   double threshold = 0;
   Auditor::Options audit;
+  bool reduced = false;
 };
 
 // The score is how many times the most suspect rank's value is above what is usual.
@@ -30,6 +32,7 @@ class SpikeCheck final : public Check {
   History* history() override { return &history_; }
 
   std::optional<Inspection> inspect(Stage stage, Step step) override {
+    if (stage == Stage::reduced_gradient && settings_.reduced) return inspect_reduced();
     if (stage != Stage::own_gradient) return std::nullopt;
     const std::size_t ranks = trainer_.placement().ranks();
     std::vector<double> values;
@@ -72,6 +75,30 @@ class SpikeCheck final : public Check {
   }
 
  private:
+  // A mean is no longer than the longest of its parts, so this needs no history and no replay.
+  std::optional<Inspection> inspect_reduced() const {
+    double own = 0, reduced = 0;
+    std::vector<std::uint64_t> copies;
+    for (const Summary& gradient : trainer_.own_gradients())
+      own = std::max(own, times_above(gradient.norm(), 1));
+    for (const Readings& readings : trainer_.readings()) {
+      reduced = std::max(reduced, times_above(readings.gradient.norm(), 1));
+      copies.push_back(readings.gradient.fingerprint);
+    }
+    // The sum may overflow, and that is not the all-reduce's doing.
+    if (!(own * static_cast<double>(copies.size()) < 1e38) || reduced <= own) return std::nullopt;
+    Inspection inspection{times_above(reduced, own)};
+    if (inspection.score <= settings_.threshold) return inspection;
+    inspection.finding = {
+        "spike",
+        fmt::format(
+            "the norm of the reduced gradient is {:.3g} times the largest of the ranks' own",
+            inspection.score),
+        {},
+        blame_for_reduced(vote_among(trainer_.placement(), copies))};
+    return inspection;
+  }
+
   std::optional<double> usual_of(std::size_t column, double peers) const {
     using Against = SpikeSettings::Against;
     if (settings_.against == Against::first_steps)
@@ -101,6 +128,8 @@ CheckRecipe read_spike_check(const Table& table, SpikeSettings settings) {
   settings.window =
       table.integer("window", static_cast<std::int64_t>(settings.window), {5, 10'000});
   settings.threshold = table.number("threshold", settings.threshold, {1});
+  settings.reduced =
+      settings.norm && !preset && table.has("reduced") && table.boolean("reduced", false);
   settings.audit = Auditor::Options::read(table, Auditor::kConfirming);
   return {[settings](Trainer& trainer) { return std::make_unique<SpikeCheck>(trainer, settings); },
           {settings.threshold, Limit::Kind::statistical}};

@@ -21,11 +21,13 @@ CheckSettings read_spike_settings(std::string_view check, const Table& table) {
              : fmt::format("against = \"{}\"", usuals[table.choice("against", "both", usuals)]);
   const double usual_threshold = check == "norm" ? 5 : 1.5;
   const std::int64_t window = table.integer("window", preset ? 100 : 50, kWindows);
+  const bool reduced = check == "norm" && table.has("reduced") && table.boolean("reduced", false);
   return {.threshold = table.number("threshold", preset ? 10 : usual_threshold, {1}),
           .statistical = true,
           .clears = true,
-          .scoring = fmt::format("{}, window = {}, tolerance = {}", usual, window,
-                                 read_audit_tolerance(table, 1e-4, "cpu"))};
+          .scoring = fmt::format("{}, window = {}, tolerance = {}{}", usual, window,
+                                 read_audit_tolerance(table, 1e-4, "cpu"),
+                                 reduced ? ", reduced = true" : "")};
 }
 
 }  // namespace

@@ -100,6 +100,17 @@ TEST(Spikes, AreConfirmedByReplayBeforeTheyCostANode) {
       << "it is still learning";
 }
 
+TEST(Spikes, InTheReducedGradientAreHeldAgainstTheRanksOwn) {
+  const std::string link =
+      "site='link', phase='reduce', layer='switch', step=12, kind='set', value=1e6";
+  EXPECT_THAT(run_checked("norm={}", link).alarms, IsEmpty());
+  const RunResult result = run_checked("norm={reduced=true}", link);
+  ASSERT_THAT(result.alarms, testing::SizeIs(1));
+  EXPECT_THAT(result.alarms[0].nodes, IsEmpty());
+  EXPECT_EQ(result.damage, Damage::none);
+  expect_caught_at_once("norm={reduced=true}", "site='reduced', kind='set', value=1e6");
+}
+
 TEST(Spikes, ThatAReplayRepeatsCostNeitherANodeNorARollback) {
   const RunResult odd =
       run_tiny({"checks={norm={threshold=2}}", "noise.odd_batch_probability=0.05"});
