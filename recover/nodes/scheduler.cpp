@@ -8,12 +8,6 @@
 
 namespace ringfault::nodes {
 
-std::unique_ptr<Scheduler> make_kubernetes(const Settings& settings);
-std::unique_ptr<Scheduler> make_hyperpod_eks(const Settings& settings);
-std::unique_ptr<Scheduler> make_hyperpod_api(const Settings& settings);
-std::unique_ptr<Scheduler> make_slurm(const Settings& settings);
-std::unique_ptr<Scheduler> make_hyperpod_slurm(const Settings& settings);
-
 constexpr std::array<SchedulerKind, 5> kSchedulers{{
     {.name = "kubernetes", .make = make_kubernetes},
     {.name = "hyperpod-eks", .make = make_hyperpod_eks, .replaces = true},

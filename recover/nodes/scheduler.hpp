@@ -60,6 +60,13 @@ class Scheduler {
   Settings settings_;
 };
 
+// Each is defined in its scheduler's file.
+std::unique_ptr<Scheduler> make_kubernetes(const Settings& settings);
+std::unique_ptr<Scheduler> make_hyperpod_eks(const Settings& settings);
+std::unique_ptr<Scheduler> make_hyperpod_api(const Settings& settings);
+std::unique_ptr<Scheduler> make_slurm(const Settings& settings);
+std::unique_ptr<Scheduler> make_hyperpod_slurm(const Settings& settings);
+
 struct SchedulerKind {
   const char* name;
   std::unique_ptr<Scheduler> (*make)(const Settings&);

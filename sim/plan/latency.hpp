@@ -18,7 +18,7 @@ class Latency {
     // and in a later one.
     double first_miss = 1, later_miss = 1;
 
-    auto operator<=>(const Level&) const = default;
+    auto operator<=>(const Level&) const = default;  // NOLINT(modernize-use-nullptr)
   };
 
   // The chance of an alarm at one level, after about this many steps.
@@ -42,7 +42,7 @@ class Latency {
   double unseen_probability() const;
 
   // Kinds that the running checks cannot tell apart are equal.
-  auto operator<=>(const Latency&) const = default;
+  auto operator<=>(const Latency&) const = default;  // NOLINT(modernize-use-nullptr)
 
  private:
   // That its first step passes without an alarm, with the levels from `level` on due in it.

@@ -102,9 +102,11 @@ class Descent {
   }
 
   void nudge_checkpoint(double finest) {
-    for (double ratio = 2; ratio >= finest; ratio = std::sqrt(ratio)) {
+    double ratio = 2;
+    while (ratio >= finest) {
       while (move_checkpoint(scaled(best_.checkpoint, ratio))) continue;
       while (move_checkpoint(scaled(best_.checkpoint, 1 / ratio))) continue;
+      ratio = std::sqrt(ratio);
     }
   }
 

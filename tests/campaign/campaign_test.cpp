@@ -170,11 +170,12 @@ TEST_F(Campaign, AnAlarmThatTheFaultFreeRunHasTooDetectsNothing) {
 TEST_F(Campaign, ChoosesNoCheckForAlarmsThatItThenClears) {
   // All replicas get the wrong gradient alike, so `update` sees it and clears it.
   const std::string out = scratch_.path("r.h5");
-  const nlohmann::json summary =
-      json_of(words({"--out", out, "--set=checks={update={threshold=3}}",
-                     "--set=train.optimizer=sgd", "--set=train.clip_norm=0",
-                     "--set=campaign={trials=20, horizon=3, clean_steps=0, cost_steps=0, "
-                     "sites=['gradient'], bits=[26], strides=[1], tensors=['wte.weight']}"}));
+  const nlohmann::json summary = json_of(
+      words({"--out", out, "--set=checks={update={threshold=3}}", "--set=train.optimizer=sgd",
+             "--set=train.clip_norm=0",
+             "--set=campaign={trials=20, horizon=3, clean_steps=0, cost_steps=0, bits=[26]}",
+             "--set=campaign.sites=['gradient']", "--set=campaign.strides=[1]",
+             "--set=campaign.tensors=['wte.weight']"}));
   EXPECT_GT(summary.at("any_check").at("detected"), 0);
   EXPECT_EQ(summary.at("any_check").at("confirmed"), 0);
   EXPECT_THAT(json_of({"thresholds", out, "--all-trials"}).at("set").at("checks"),

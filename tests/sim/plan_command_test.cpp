@@ -47,8 +47,8 @@ TEST(PlanCommand, PlansLlama3sScale) {
 TEST(PlanCommand, TakesItsStepAndCostsFromTheSimulator) {
   const auto json_for = [](const char* command, const char* checks) {
     // Fewer GPUs that fail more often, since the simulator's set-up grows with them.
-    return json_of({command, RINGFAULT_SOURCE_DIR "/scenarios/plan/100000-gpus.toml",
-                    "--set=cluster.nodes=125", "--set=sim.engine=fast",
+    const std::string scenario = RINGFAULT_SOURCE_DIR "/scenarios/plan/100000-gpus.toml";
+    return json_of({command, scenario, "--set=cluster.nodes=125", "--set=sim.engine=fast",
                     "--set=plan.observed.gpus=164", std::string("--set=checks=") + checks});
   };
   const auto plan = json_for("plan", "{replay={}}");
