@@ -3,7 +3,7 @@ VENV ?= .venv
 PYTHON = $(VENV)/bin/python
 JOBS ?= $(shell nproc)
 
-.PHONY: all demo test test-all sanitize lint format bench bench-gpu bundle clean configure mpi python
+.PHONY: all demo test test-all sanitize sanitize-build lint format bench bench-gpu bundle clean configure mpi python
 .NOTPARALLEL:
 
 all: configure
@@ -21,9 +21,11 @@ test-all: mpi test python
 	@scripts/install-cluster-tools build/cluster-tools
 	$(PYTHON) -m pytest
 
-sanitize: configure
+sanitize-build: configure
 	cmake --preset sanitize $(CMAKE_FLAGS)
-	cmake --build --preset sanitize --target ringfault ringfault_tests
+	cmake --build --preset sanitize --target ringfault ringfault_tests -j $(JOBS)
+
+sanitize: sanitize-build
 	ctest --preset sanitize -j $(JOBS)
 
 lint: mpi configure python
