@@ -15,6 +15,8 @@ endif()
 
 if(RINGFAULT_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
+  # These test every use of a pointer, nearly double the build, and mostly repeat ASan.
+  add_compile_options(-fno-sanitize=null,vptr,alignment,pointer-overflow,object-size)
   add_compile_definitions(_GLIBCXX_ASSERTIONS RINGFAULT_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()

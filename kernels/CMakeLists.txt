@@ -20,4 +20,10 @@ set_source_files_properties(${cpu_kernels} PROPERTIES
 set_property(SOURCE cpu/update.cpp APPEND PROPERTY
   COMPILE_OPTIONS $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-fno-thread-jumps>)
 
+if(RINGFAULT_SANITIZE)
+  # Here bytes become other types.
+  add_compile_options(-fsanitize=alignment)
+  target_compile_options(ringfault_kernels PRIVATE -fsanitize=alignment)
+endif()
+
 add_subdirectory(cuda)
