@@ -12,7 +12,7 @@ import h5py
 import torch
 import torch_trials
 from main import EXAMPLE, LARGER, ringfault_command
-from measure import BUILD, json_from, peak_megabytes_of, report
+from measure import BUILD, json_from, peak_megabytes_of, ratio_of, report
 
 ROUNDS, STEPS, HORIZON, TRIALS = 3, 200, 20, 150
 
@@ -33,12 +33,10 @@ def compare_rates() -> None:
         checked.append(json_from(campaign_command(TRIALS))["trials_per_second"])
     for name, theirs, target in (("from step 0", from_zero, 15), ("from snapshots", forked, 2)):
         for label, ours in (("no checks", bare), ("3 checks", checked)):
-            ratios = sorted(own / other for own, other in zip(ours, theirs, strict=True))
-            ratio = statistics.median(ratios)
+            ratio, words = ratio_of(ours, theirs)
             figures = (
                 f"ringfault {statistics.median(ours):.2f} trials/s, "
-                f"PyTorch without checks {statistics.median(theirs):.3f}: "
-                f"{ratio:.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f} in {ROUNDS} rounds)"
+                f"PyTorch without checks {statistics.median(theirs):.3f}: {words}"
             )
             report(f"{label}, {name}", figures, f"{target}x", ratio >= target)
 

@@ -6,7 +6,7 @@ import tempfile
 
 import torch
 import torch_gpt
-from measure import BUILD, json_from, peak_megabytes_of, report
+from measure import BUILD, json_from, peak_megabytes_of, ratio_of, report
 from torch_gpt import CPU, Shape
 
 ROUNDS = 5
@@ -34,12 +34,10 @@ def compare_step(name: str, shape: Shape, steps: int, target: float, device: str
         theirs.append(torch_gpt.seconds_per_step(shape, steps, device))
         if result["parameters"] != torch_gpt.parameter_count(shape):
             raise RuntimeError("the two models differ in size")
-    ratios = sorted(slow / fast for slow, fast in zip(theirs, ours, strict=True))
-    ratio = statistics.median(ratios)
+    ratio, words = ratio_of(theirs, ours)
     figures = (
         f"ringfault {1e3 * statistics.median(ours):.1f} ms, "
-        f"PyTorch {1e3 * statistics.median(theirs):.1f} ms: "
-        f"{ratio:.2f}x as fast ({ratios[0]:.2f} to {ratios[-1]:.2f} in {ROUNDS} rounds)"
+        f"PyTorch {1e3 * statistics.median(theirs):.1f} ms: {words}"
     )
     report(name, figures, f"{target}x", ratio >= target)
 

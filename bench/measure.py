@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import json
+import statistics
 import subprocess
 import tempfile
 from pathlib import Path
@@ -19,6 +20,13 @@ def peak_megabytes_of(command: list[str]) -> float:
         peak = Path(folder) / "peak"
         json_from(["time", "--format=%M", f"--output={peak}", *command])
         return int(peak.read_text()) * 1024 / 1e6
+
+
+def ratio_of(above: list[float], below: list[float]) -> tuple[float, str]:
+    """The median of the rounds' ratios, and that with their range in words."""
+    ratios = sorted(one / other for one, other in zip(above, below, strict=True))
+    ratio = statistics.median(ratios)
+    return ratio, f"{ratio:.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f} in {len(ratios)} rounds)"
 
 
 def report(name: str, figures: str, target: str, met: bool) -> None:
