@@ -34,6 +34,8 @@ foreach(folder core kernels net train inject detect recover campaign sim analysi
   add_subdirectory(${folder})
 endforeach()
 
+include(cmake/install.cmake)
+
 if(RINGFAULT_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,6 +1,6 @@
 ringfault_layer(cli COLD
   SOURCES arguments.cpp campaign_command.cpp campaign_report.cpp replay_command.cpp report_command.cpp
-          interrupt.cpp lines.cpp link_fec_command.cpp progress.cpp run_command.cpp
+          interrupt.cpp lines.cpp progress.cpp run_command.cpp
           selftest_command.cpp sim_command.cpp sim_report.cpp sweep.cpp thresholds_command.cpp
           timeline.cpp verdict.cpp
           plan_campaign.cpp plan_command.cpp plan_report.cpp
@@ -9,6 +9,8 @@ ringfault_layer(cli COLD
   USES analysis campaign sim
   LIBRARIES nlohmann_json::nlohmann_json)
 target_link_libraries(ringfault_cli PUBLIC Boost::program_options)
+
+add_subdirectory(link)
 
 add_executable(ringfault main.cpp)
 target_link_libraries(ringfault PRIVATE ringfault::cli)

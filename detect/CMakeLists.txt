@@ -3,3 +3,5 @@ ringfault_layer(detect COLD
           monitor.cpp nonfinite.cpp reduce.cpp replay.cpp seal.cpp sketch.cpp spikes.cpp update.cpp
           vote.cpp
   USES train)
+
+add_subdirectory(counters)

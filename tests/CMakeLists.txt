@@ -14,7 +14,6 @@ add_library(break_at MODULE support/break_at.cpp)
 target_compile_options(break_at PRIVATE -fno-sanitize=all)
 
 add_executable(ringfault_tests
-  analysis/thresholds_test.cpp
   campaign/campaign_test.cpp campaign/damage_test.cpp campaign/determinism_test.cpp
   campaign/resume_test.cpp
   cli/bad_input_test.cpp cli/run_command_test.cpp cli/selftest_command_test.cpp
@@ -31,6 +30,7 @@ add_executable(ringfault_tests
   sim/plan_command_test.cpp sim/plan_model_test.cpp sim/simulation_test.cpp
   train/data_test.cpp train/trainer_test.cpp train/weights_test.cpp)
 target_link_libraries(ringfault_tests PRIVATE ringfault_test_support ringfault_cuda_emulator rapidcheck)
+add_subdirectory(analysis)
 add_library(stand_in_nccl MODULE net/stand_in_nccl.cpp)
 target_compile_definitions(ringfault_tests PRIVATE RINGFAULT_STAND_IN_NCCL="$<TARGET_FILE:stand_in_nccl>")
 add_dependencies(ringfault_tests ringfault break_at stand_in_nccl)

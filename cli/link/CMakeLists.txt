@@ -1,0 +1,1 @@
+target_sources(ringfault_cli PRIVATE fec_command.cpp)

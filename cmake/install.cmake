@@ -1,0 +1,3 @@
+include(GNUInstallDirs)
+
+install(TARGETS ringfault)

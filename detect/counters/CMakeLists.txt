@@ -1,0 +1,1 @@
+# Checks on how a step ran, and not on what it computed.

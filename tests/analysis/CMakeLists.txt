@@ -1,0 +1,1 @@
+target_sources(ringfault_tests PRIVATE thresholds_test.cpp)
