@@ -4,3 +4,6 @@ ringfault_layer(analysis COLD
           report/run_section.cpp report/sim_section.cpp
   USES net store)
 target_link_libraries(ringfault_analysis PUBLIC nlohmann_json::nlohmann_json)
+
+add_subdirectory(evidence)
+add_subdirectory(watch)

@@ -1,0 +1,1 @@
+# What operators' files say of their links and steps, and the readers of those files.

@@ -1,0 +1,1 @@
+# Samples the local ports' counters and keeps them.

@@ -1,0 +1,1 @@
+# ringfault link watch.
