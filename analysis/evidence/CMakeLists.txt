@@ -1,1 +1,3 @@
-# What operators' files say of their links and steps, and the readers of those files.
+ringfault_layer(evidence
+  SOURCES count.cpp port.cpp read.cpp series.cpp
+  USES core store)
