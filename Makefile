@@ -3,7 +3,7 @@ VENV ?= .venv
 PYTHON = $(VENV)/bin/python
 JOBS ?= $(shell nproc)
 
-.PHONY: all demo test test-all sanitize sanitize-build lint format bench bench-gpu bundle clean configure mpi python
+.PHONY: all demo test test-all sanitize sanitize-build lint format bench bench-gpu bundle clean configure extension mpi python
 .NOTPARALLEL:
 
 all: configure
@@ -16,7 +16,11 @@ test: configure
 	cmake --build --preset release
 	ctest --preset release -j $(JOBS)
 
-test-all: mpi test python
+# The module of ringfault.torch, for PYTHONPATH=python.
+extension: python configure
+	cmake --build --preset release --target ringfault_python
+
+test-all: mpi python test extension
 	@scripts/install-packages browser
 	@scripts/install-cluster-tools build/cluster-tools
 	$(PYTHON) -m pytest
@@ -28,13 +32,13 @@ sanitize-build: configure
 sanitize: sanitize-build
 	ctest --preset sanitize -j $(JOBS)
 
-lint: mpi configure python
+lint: mpi python configure
 	scripts/lint $(VENV)
 
 format: python
 	scripts/lint $(VENV) --fix
 
-bench: configure python
+bench: extension
 	cmake --build --preset release --target ringfault fingerprint_bench
 	$(PYTHON) bench/main.py
 	$(PYTHON) bench/campaign.py
@@ -54,7 +58,7 @@ mpi:
 
 configure:
 	@scripts/install-packages build
-	cmake --preset release $(CMAKE_FLAGS) --log-level=WARNING
+	cmake --preset release -DRINGFAULT_PYTHON=$(abspath $(PYTHON)) $(CMAKE_FLAGS) --log-level=WARNING
 
 python:
 	@scripts/install-packages python

@@ -13,6 +13,11 @@ if(RINGFAULT_WERROR)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>)
 endif()
 
+if(RINGFAULT_WHEEL)
+  # The module keeps only the functions that it calls.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffunction-sections;-fdata-sections>")
+endif()
+
 if(RINGFAULT_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   # These test every use of a pointer, nearly double the build, and mostly repeat ASan.

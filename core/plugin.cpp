@@ -11,15 +11,24 @@
 namespace ringfault {
 namespace {
 
+std::filesystem::path& library_plugin_folder() {
+  static std::filesystem::path folder;
+  return folder;
+}
+
 std::filesystem::path plugin_path(const std::string& plugin) {
-  const auto chosen = environment("RINGFAULT_PLUGIN_DIR");
-  const std::filesystem::path folder =
-      chosen ? std::filesystem::path(*chosen)
-             : std::filesystem::read_symlink("/proc/self/exe").replace_filename("plugins");
+  std::filesystem::path folder =
+      environment("RINGFAULT_PLUGIN_DIR").value_or(library_plugin_folder());
+  if (folder.empty())
+    folder = std::filesystem::read_symlink("/proc/self/exe").replace_filename("plugins");
   return folder / fmt::format("libringfault_{}.so", plugin);
 }
 
 }  // namespace
+
+void set_plugin_folder(const std::filesystem::path& folder) {
+  library_plugin_folder() = folder;
+}
 
 void* plugin_symbol(const std::string& plugin, const char* symbol) {
   const std::string path = plugin_path(plugin);

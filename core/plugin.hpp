@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 
 namespace ringfault {
@@ -7,6 +8,9 @@ namespace ringfault {
 // Loads libringfault_<plugin>.so for the rest of the process's life, from $RINGFAULT_PLUGIN_DIR or
 // else from `plugins` beside the program. A failure is a RunError.
 void* plugin_symbol(const std::string& plugin, const char* symbol);
+
+// For a library, whose program is another's: looks here, and not beside the program.
+void set_plugin_folder(const std::filesystem::path& folder);
 
 template <class Function>
 Function* plugin_function(const std::string& plugin, const char* symbol) {

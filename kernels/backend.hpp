@@ -44,6 +44,12 @@ class Backend {
   virtual void use_only(int /*piece*/) {}
   // And end the process with status 3 if one of their calls hangs for that long.
   virtual void set_deadline(Duration /*deadline*/) {}
+
+  // A device that works in the caller's stream, on the GPU with CUDA's number `ordinal`. Its calls
+  // have no deadline, since the process is the caller's. It may outlive the back end.
+  virtual std::unique_ptr<Device> open_in(int /*ordinal*/, void* /*stream*/) const {
+    return open({});
+  }
 };
 
 enum class BackendKind : std::uint8_t { automatic, cpu, cuda, cuda_emulated };

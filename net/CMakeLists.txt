@@ -5,9 +5,17 @@ ringfault_layer(net
           nccl/nccl_transport.cpp nccl/teardown_watchdog.cpp
           link/burst_errors.cpp link/error_model.cpp link/fec_block.cpp link/frame.cpp
           link/histogram.cpp link/histogram_file.cpp link/independent_errors.cpp link/link_ends.cpp
-          link/network.cpp link/reed_solomon.cpp link/retransmission.cpp link/wire.cpp
+          link/network.cpp link/retransmission.cpp link/wire.cpp
   USES kernels
-  LIBRARIES ${FEC_LIBRARY} ZLIB::ZLIB nlohmann_json::nlohmann_json)
+  LIBRARIES ZLIB::ZLIB nlohmann_json::nlohmann_json)
+
+# The Python module has no wire of its own, and leaves the launch to torchrun.
+if(RINGFAULT_WHEEL)
+  return()
+endif()
+
+target_sources(ringfault_net PRIVATE link/reed_solomon.cpp)
+target_link_libraries(ringfault_net PRIVATE ${FEC_LIBRARY})
 
 # Looking again each time finds an MPI that was installed after the first build.
 set(MPI_CXX_SKIP_MPICXX ON)

@@ -28,9 +28,11 @@ struct Card {
 // A stream and its memory on one card. Any thread may call it, so each call selects the card first.
 class CudaDevice final : public Device {
  public:
-  CudaDevice(std::shared_ptr<const Card> card, Math math, Duration deadline)
+  // `stream` is a deadline for a new one, or one to borrow.
+  template <class StreamSource>
+  CudaDevice(std::shared_ptr<const Card> card, Math math, StreamSource stream)
       : card_(std::move(card)),
-        stream_(card_->ordinal, deadline),
+        stream_(card_->ordinal, stream),
         queue_{stream_.handle(), card_->properties.multiProcessorCount * kBlocksPerMultiprocessor} {
     if (math == Math::fast) blas_.emplace(stream_.handle());
   }
@@ -188,6 +190,15 @@ class CudaBackend final : public Backend {
       }
     }
     return std::make_unique<CudaDevice>(cards_[idlest], math_, deadline_);
+  }
+
+  std::unique_ptr<Device> open_in(int ordinal, void* stream) const override {
+    for (const auto& card : cards_) {
+      if (card->ordinal == ordinal)
+        return std::make_unique<CudaDevice>(card, math_, static_cast<cudaStream_t>(stream));
+    }
+    throw RunError("CUDA has no GPU " + std::to_string(ordinal) +
+                   " of compute capability 8.0 or later");
   }
 
   std::vector<std::string> hardware() const override {

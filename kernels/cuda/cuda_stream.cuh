@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "ringfault/core/deadline.hpp"
 #include "ringfault/core/host.hpp"
 #include "ringfault/kernels/cuda/launch.cuh"
@@ -12,20 +14,25 @@ class CudaStream final : public Stream {
  public:
   CudaStream(int ordinal, Duration deadline)
       : ordinal_(ordinal),
-        watch_(deadline, "GPU " + std::to_string(ordinal) + " on " + host_name() +
-                             " has not answered for " + format_duration(deadline)) {
+        watch_(std::in_place, deadline,
+               "GPU " + std::to_string(ordinal) + " on " + host_name() + " has not answered for " +
+                   format_duration(deadline)) {
     select();
     check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "create a stream");
   }
 
+  // Another's stream, which may be the default one.
+  CudaStream(int ordinal, cudaStream_t borrowed) : ordinal_(ordinal), stream_(borrowed) {}
+
   ~CudaStream() override {
+    if (!watch_) return;
     cudaSetDevice(ordinal_);
     cudaStreamDestroy(stream_);
   }
 
   cudaStream_t handle() const { return stream_; }
   // On a GPU that hangs, any call of CUDA's can block for ever, a launch too.
-  [[nodiscard]] auto watched() const { return watch_.enter(); }
+  [[nodiscard]] auto watched() const { return watch_ ? watch_->enter() : nullptr; }
 
   void* select() const override {
     check(cudaSetDevice(ordinal_), "select the GPU");
@@ -79,7 +86,8 @@ class CudaStream final : public Stream {
   static void drop_token(void* token) { delete static_cast<std::shared_ptr<void>*>(token); }
 
   int ordinal_;
-  mutable CallWatch watch_;
+  // Only for a stream of our own.
+  mutable std::optional<CallWatch> watch_;
   cudaStream_t stream_ = nullptr;
 };
 

@@ -39,7 +39,7 @@ struct Queue {
     kernel<<<blocks, kThreads, 0, stream>>>(arguments...);
     check(cudaGetLastError(), "launch a kernel");
 #else
-    emulator::run_grid(blocks, kThreads, stream->next_schedule++, [&] { kernel(arguments...); });
+    emulator::run_grid(blocks, kThreads, next_schedule(stream), [&] { kernel(arguments...); });
 #endif
   }
 };

@@ -64,6 +64,12 @@ struct CUstream_st {
 };
 using cudaStream_t = CUstream_st*;
 
+// Null is the default stream.
+inline std::uint64_t next_schedule(cudaStream_t stream) {
+  static thread_local CUstream_st usual{};
+  return (stream != nullptr ? stream : &usual)->next_schedule++;
+}
+
 struct cudaDeviceProp {
   char name[64] = "CUDA kernels emulated on the CPU, not a GPU";
   struct {
