@@ -1,0 +1,50 @@
+"""What a job tells about its work, to whoever listens. Checks call it, and faults attach to it."""
+
+import contextlib
+import os
+import socket
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+
+Reduced = Callable[[Sequence[torch.Tensor], Sequence[torch.Tensor]], None]
+
+step_listeners: list[Callable[[int], None]] = []
+reduced_listeners: list[Reduced] = []
+# Not by thread: autograd runs a GPU's backward pass on a thread of its own.
+_recomputed: list[int] = []
+
+
+def begin_step(step: int) -> None:
+    """Steps count from 1, and on across restarts."""
+    for listener in step_listeners:
+        listener(step)
+
+
+def reduced(parameters: Sequence[torch.Tensor], gradients: Sequence[torch.Tensor]) -> None:
+    """A bucket has come back from the all-reduce, and nothing has looked at it yet."""
+    for listener in reduced_listeners:
+        listener(parameters, gradients)
+
+
+@contextlib.contextmanager
+def recomputing(rank: int) -> Iterator[None]:
+    """Around the passes that repeat a rank's work of this step, which may be this rank's own."""
+    _recomputed.append(rank)
+    try:
+        yield
+    finally:
+        _recomputed.pop()
+
+
+def recomputed_rank() -> int | None:
+    return _recomputed[-1] if _recomputed else None
+
+
+def device_name(device: torch.device) -> str:
+    """A name that stays with the hardware when ranks move: $RINGFAULT_DEVICE, or a GPU's UUID."""
+    if chosen := os.environ.get("RINGFAULT_DEVICE"):
+        return chosen
+    if device.type == "cuda":
+        return f"GPU-{torch.cuda.get_device_properties(device).uuid}"
+    return f"{socket.gethostname()}/{device.type}{os.environ.get('LOCAL_RANK', '0')}"
