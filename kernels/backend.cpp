@@ -21,7 +21,7 @@ bool has_cuda_driver() {
 
 BackendKind read_backend_kind(const Table& cluster) {
   return static_cast<BackendKind>(
-      cluster.choice("device", "auto", {"auto", "cpu", "cuda", "cuda-emulated"}));
+      cluster.choice("device", "auto", {"auto", "cpu", "cuda", "cuda-emulated", "any-cuda"}));
 }
 
 Math read_math(const Table& model, BackendKind kind) {
@@ -34,6 +34,14 @@ Math read_math(const Table& model, BackendKind kind) {
 
 std::unique_ptr<Backend> open_backend(BackendKind kind, Math math,
                                       std::vector<std::string>* notes) {
+  if (kind == BackendKind::any_cuda) {
+    try {
+      if (has_cuda_driver()) return load_backend("cuda", math);
+    } catch (const RunError& error) {
+      if (notes != nullptr) notes->push_back(std::string("emulating CUDA: ") + error.what());
+    }
+    kind = BackendKind::cuda_emulated;
+  }
   if (kind == BackendKind::cuda) return load_backend("cuda", math);
   if (math == Math::fast && kind != BackendKind::cuda_emulated) {
     try {

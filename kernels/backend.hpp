@@ -52,7 +52,7 @@ class Backend {
   }
 };
 
-enum class BackendKind : std::uint8_t { automatic, cpu, cuda, cuda_emulated };
+enum class BackendKind : std::uint8_t { automatic, cpu, cuda, cuda_emulated, any_cuda };
 
 // The fast path is CUDA's alone. It repeats its bits on one type of GPU, but they are not the
 // CPU's.

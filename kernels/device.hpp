@@ -60,6 +60,19 @@ class Device {
 
   const DeviceCounters& counters() const { return counters_; }
 
+  // While one lives, nothing is counted: for an instrument, whose calls are not the job's.
+  class Uncounted {
+   public:
+    explicit Uncounted(Device& device) : device_(device), before_(device.counters_) {}
+    Uncounted(const Uncounted&) = delete;
+    Uncounted& operator=(const Uncounted&) = delete;
+    ~Uncounted() { device_.counters_ = before_; }
+
+   private:
+    Device& device_;
+    DeviceCounters before_;
+  };
+
  private:
   friend class Buffer;
 

@@ -31,6 +31,7 @@ Ring::Ring(Transport& transport, int ranks, std::int64_t bucket_elements)
 void Ring::average(std::span<const RingMember> members, Delivered delivered) {
   invariant(members.size() == messages_.size(), "the ring has one member per rank");
   transport_.all_reduce(members, bucket_elements_, [&] { run_buckets(members, delivered); });
+  offset_ = 0;
 }
 
 void Ring::run_buckets(std::span<const RingMember> members, Delivered delivered) {
@@ -49,9 +50,11 @@ void Ring::ring_step(std::span<const RingMember> members, Bucket bucket, RingPha
                      Delivered delivered) {
   const auto ranks = static_cast<int>(members.size());
   const bool reducing = phase == RingPhase::reduce;
+  const auto part_of = [&](Rank sender) {
+    return bucket.chunk(chunk_sent(sender + offset_, ranks, phase, step), ranks);
+  };
   const auto chunk = [&](Rank sender, const RingMember& holder) {
-    const Bucket part = bucket.chunk(chunk_sent(sender, ranks, phase, step), ranks);
-    return holder.values.slice(part.first, part.count);
+    return holder.values.slice(part_of(sender).first, part_of(sender).count);
   };
   for (Rank sender = 0; sender < ranks; ++sender) {
     const RingMember& from = members[sender];
@@ -62,7 +65,7 @@ void Ring::ring_step(std::span<const RingMember> members, Bucket bucket, RingPha
                          phase,
                          {from.gpu, from.device, sent},
                          {to.gpu, to.device, landing},
-                         bucket.chunk(chunk_sent(sender, ranks, phase, step), ranks).first};
+                         part_of(sender).first};
   }
   const float scale = step == ranks - 2 ? 1.0F / static_cast<float>(ranks) : 1.0F;
   transport_.exchange(messages_, [&](Rank sender) {

@@ -28,6 +28,9 @@ class Ring {
 
   void resize(int ranks) { messages_.resize(ranks); }
 
+  // In the next all-reduce only, chunk c starts at rank c - `offset`, and sums in another order.
+  void rotate(int offset) { offset_ = offset; }
+
   static std::int64_t inbox_elements(int ranks, std::int64_t bucket_elements) {
     return (bucket_elements + ranks - 1) / ranks;
   }
@@ -52,6 +55,7 @@ class Ring {
   Transport& transport_;
   std::int64_t bucket_elements_;
   std::vector<Message> messages_;
+  int offset_ = 0;
 };
 
 }  // namespace ringfault

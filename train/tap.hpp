@@ -57,6 +57,8 @@ class Tap {
   virtual void delivered(Step /*step*/, const Message& /*message*/) {}
   // When a rank has its copy of the reduced gradient, before anything reads it.
   virtual void reduced(const Work& /*work*/) {}
+  // Clipping and the optimizer's step, which are one or two operations. Not in a skipped step.
+  virtual void update(const Work& /*work*/, Next next) { next(); }
   virtual Flow inspect(Stage /*stage*/, Step /*step*/, Trainer& /*trainer*/) { return Flow::go_on; }
   virtual void checkpoint(Step /*step*/, Next next) { next(); }
   // Inside that, in the leading process alone: the file is whole, and not yet under its name.

@@ -114,6 +114,12 @@ void Trainer::for_each_replica(FunctionRef<void(Replica&, Rank)> action) {
   });
 }
 
+std::vector<std::uint64_t> Trainer::state_fingerprints() {
+  std::vector<std::uint64_t> by_rank;
+  gather(by_rank, [](Replica& replica, Rank /*rank*/) { return replica.state_fingerprint(); });
+  return by_rank;
+}
+
 DeviceCounters Trainer::local_counters() const {
   DeviceCounters total;
   for (const auto& replica : replicas_) {
@@ -149,7 +155,12 @@ bool Trainer::run_step(Step step) {
   if (!passes_inspection(Stage::reduced_gradient, step)) return false;
 
   if (!plan_.layout.shape.tied) tokens_in_use_.find(plan_.dataset, step, placement_.ranks());
-  for_each_replica([&](Replica& /*replica*/, Rank rank) { run_update(work_on(rank, step)); });
+  for_each_replica([&](Replica& /*replica*/, Rank rank) {
+    if (skips_update(readings_[rank])) return;
+    const Work work = work_on(rank, step);
+    taps_.wrap([&](Tap& tap, Tap::Next next) { tap.update(work, next); },
+               [&] { run_update(work); });
+  });
   return passes_inspection(Stage::updated_weights, step);
 }
 
@@ -186,7 +197,6 @@ bool Trainer::skipped_update() const {
 
 void Trainer::run_update(const Work& work) {
   const Optimizer& optimizer = plan_.optimizer;
-  if (skips_update(readings_[work.rank])) return;
   Replica& replica = work.replica;
   const rules::UpdateClock clock{optimizer.schedule.learning_rate(work.step), ++replica.updates};
   const auto update_part = [&](std::int64_t first, std::int64_t count, Tensor rows) {

@@ -44,6 +44,7 @@ class Trainer {
   Transport& transport() const { return machine_.transport; }
   const Backend& backend() const { return machine_.backend; }
   TapChain& taps() { return taps_; }
+  Ring& ring() { return ring_; }
 
   // Allocates nothing. Returns false if a tap ended the step early.
   bool run_step(Step step);
@@ -69,6 +70,8 @@ class Trainer {
   // The sum over the replicas in this process.
   DeviceCounters local_counters() const;
 
+  // A rank's own work. This process must host it.
+  Work work_on(Rank holder, Step step) const;
   // For the replicas in this process, in parallel.
   void for_each_replica(FunctionRef<void(Replica&, Rank)> action);
 
@@ -80,6 +83,9 @@ class Trainer {
     for_each_replica([&](Replica& replica, Rank rank) { by_rank[rank] = measure(replica, rank); });
     machine_.transport.share(std::as_writable_bytes(std::span(by_rank)), placement_.gpus());
   }
+
+  // By rank: of the weights and the optimizer's state.
+  std::vector<std::uint64_t> state_fingerprints();
 
   // Moves the node's ranks to a spare, which is returned. Their state must then be imported.
   Node replace_node(Node node);
@@ -100,7 +106,6 @@ class Trainer {
   struct Unfilled {};
   Trainer(Unfilled /*tag*/, const TrainingPlan& plan, const Machine& machine, Placement placement);
 
-  Work work_on(Rank holder, Step step) const;
   void open_replica(Rank rank);
   void run_pass(const Work& work);
   bool skips_update(const Readings& readings) const;

@@ -80,6 +80,10 @@ bool Table::has_text(std::string_view key) const {
   return has(key) && std::holds_alternative<std::string>(entry_->child(key)->value);
 }
 
+bool Table::has_table(std::string_view key) const {
+  return has(key) && entry_->child(key)->is_table();
+}
+
 template <class Value>
 Entry& Table::take(std::string_view key, Value fallback) const {
   if (!has(key) && entry_->child(key) == nullptr) {

@@ -36,6 +36,7 @@ class Table {
   // Whether the user gave the key.
   bool has(std::string_view key) const;
   bool has_text(std::string_view key) const;
+  bool has_table(std::string_view key) const;
 
   Table table(std::string_view key) const;
   std::vector<Table> tables(std::string_view key) const;
