@@ -1,7 +1,8 @@
+add_subdirectory(scoring)
+
 ringfault_layer(detect COLD
-  SOURCES audit.cpp auditor.cpp check_table.cpp fingerprint.cpp history.cpp matmul.cpp moments.cpp
-          monitor.cpp nonfinite.cpp reduce.cpp replay.cpp seal.cpp sketch.cpp spikes.cpp update.cpp
-          vote.cpp
-  USES train)
+  SOURCES auditor.cpp check_table.cpp fingerprint.cpp matmul.cpp moments.cpp monitor.cpp
+          nonfinite.cpp reduce.cpp replay.cpp seal.cpp sketch.cpp spikes.cpp update.cpp
+  USES train scoring)
 
 add_subdirectory(counters)

@@ -1,7 +1,3 @@
-#include <fmt/core.h>
-
-#include <algorithm>
-
 #include "ringfault/detect/check_table.hpp"
 #include "ringfault/detect/copies.hpp"
 #include "ringfault/detect/tensor_search.hpp"
@@ -9,12 +5,7 @@
 namespace ringfault {
 namespace {
 
-bool differ(const std::vector<std::uint64_t>& values) {
-  return std::adjacent_find(values.begin(), values.end(), std::not_equal_to()) != values.end();
-}
-
-// Compares the fingerprints of the replicas' weights after the update. The score is the number of
-// replicas outside the largest group.
+// Compares the fingerprints of the replicas' weights after the update.
 class FingerprintCheck final : public Check {
  public:
   explicit FingerprintCheck(Trainer& trainer)
@@ -25,19 +16,14 @@ class FingerprintCheck final : public Check {
     trainer_.gather(fingerprints_, [](Replica& replica, Rank /*rank*/) {
       return replica.fingerprint(replica.weights());
     });
-    if (!differ(fingerprints_)) return Inspection{};
-
-    const Vote vote = vote_among(trainer_.placement(), fingerprints_);
-    const std::vector<std::string> tensors = find_tensors(
-        trainer_,
-        [](Replica& replica, const Parameter& parameter) {
-          return replica.fingerprint(parameter.in(replica.weights()));
-        },
-        differ);
-    return Inspection{
-        static_cast<double>(vote.dissenting.size()),
-        Finding{"mismatch", fmt::format("the replicas differ in {}", name_tensors(tensors)),
-                tensors, blame_among_copies(vote)}};
+    return judge_fingerprints(trainer_.placement(), fingerprints_, [&] {
+      return find_tensors(
+          trainer_,
+          [](Replica& replica, const Parameter& parameter) {
+            return replica.fingerprint(parameter.in(replica.weights()));
+          },
+          differ);
+    });
   }
 
  private:

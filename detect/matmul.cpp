@@ -5,6 +5,7 @@
 #include "ringfault/core/text.hpp"
 #include "ringfault/detect/check_table.hpp"
 #include "ringfault/detect/per_replica.hpp"
+#include "ringfault/detect/scoring/settings.hpp"
 #include "ringfault/detect/sketch.hpp"
 
 namespace ringfault {
@@ -160,12 +161,12 @@ class MatMulCheck final : public Check, private Tap {
 
 CheckRecipe read_matmul_check(const Table& settings) {
   const double sample = settings.number("sample", 1, {1e-6, 1});
-  const double threshold = settings.number("threshold", 1, {});
+  const Limit limit = read_bound(settings);
   const Step every = settings.integer("every", 1, {1});
   return {[=](Trainer& trainer) {
-            return std::make_unique<MatMulCheck>(trainer, every, sample, threshold);
+            return std::make_unique<MatMulCheck>(trainer, every, sample, limit.threshold);
           },
-          {threshold, Limit::Kind::bound}};
+          limit};
 }
 
 }  // namespace ringfault

@@ -1,19 +1,15 @@
-#include <fmt/core.h>
-
-#include <algorithm>
-#include <cmath>
+#include "ringfault/detect/scoring/reduce.hpp"
 
 #include "ringfault/detect/check_table.hpp"
 #include "ringfault/detect/copies.hpp"
-#include "ringfault/detect/history.hpp"
 #include "ringfault/detect/per_replica.hpp"
+#include "ringfault/detect/scoring/settings.hpp"
 #include "ringfault/detect/sketch.hpp"
 
 namespace ringfault {
 namespace {
 
-// The sketch of a mean is the mean of the sketches. The score is the largest difference between the
-// two, as a multiple of what rounding can make.
+// Sketches each rank's gradient before and after the all-reduce.
 class ReduceCheck final : public Check {
  public:
   ReduceCheck(Trainer& trainer, double threshold)
@@ -26,45 +22,10 @@ class ReduceCheck final : public Check {
                       return sketchers_.of(replica, rank)(replica.device(), replica.gradient);
                     });
     if (stage == Stage::own_gradient) return std::nullopt;
-    Inspection inspection;
-    for (int segment = 0; segment < Sketch::kSegments; ++segment)
-      inspection.score = std::max(inspection.score, excess_in(segment));
-    if (inspection.score <= threshold_) return inspection;
-    std::vector<std::uint64_t> copies;
-    for (const Readings& readings : trainer_.readings())
-      copies.push_back(readings.gradient.fingerprint);
-    const Vote vote = vote_among(trainer_.placement(), copies);
-    inspection.finding = {
-        "checksum",
-        fmt::format(
-            "the reduced gradient is off the ranks' mean by {:.3g} times the rounding bound",
-            inspection.score),
-        {},
-        blame_for_reduced(vote)};
-    return inspection;
+    return judge_reduce(own_, reduced_, threshold_, [&] { return vote_on_reduced(trainer_); });
   }
 
  private:
-  double excess_in(int segment) const {
-    const auto ranks = static_cast<double>(own_.size());
-    double sum = 0;
-    double magnitude = 0;
-    for (const Sketch& own : own_) {
-      sum += own.sums[segment];
-      magnitude += own.magnitudes[segment];
-    }
-    // What was not finite before, or may overflow, is not the all-reduce's doing.
-    if (!(magnitude < 1e38)) return 0;
-    // In any order an element takes ranks - 1 additions and two roundings in the division. Each of
-    // the two sketches takes two more. The constant covers underflow.
-    const double roundings = (ranks + 5) * kRoundoff;
-    const double bound = roundings / (1 - roundings) * magnitude / ranks + 1e-30;
-    double largest = 0;
-    for (const Sketch& copy : reduced_)
-      largest = std::max(largest, times_above(std::abs(copy.sums[segment] - sum / ranks), bound));
-    return largest;
-  }
-
   Trainer& trainer_;
   double threshold_;
   PerReplica<Sketcher> sketchers_;
@@ -74,10 +35,10 @@ class ReduceCheck final : public Check {
 }  // namespace
 
 CheckRecipe read_reduce_check(const Table& settings) {
-  const double threshold = settings.number("threshold", 1, {});
+  const Limit limit = read_bound(settings);
   return {
-      [threshold](Trainer& trainer) { return std::make_unique<ReduceCheck>(trainer, threshold); },
-      {threshold, Limit::Kind::bound}};
+      [limit](Trainer& trainer) { return std::make_unique<ReduceCheck>(trainer, limit.threshold); },
+      limit};
 }
 
 }  // namespace ringfault

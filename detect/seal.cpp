@@ -1,31 +1,20 @@
-#include <fmt/core.h>
+#include "ringfault/detect/scoring/seal.hpp"
 
 #include <algorithm>
 #include <array>
-#include <bit>
 
-#include "ringfault/core/text.hpp"
 #include "ringfault/detect/check_table.hpp"
+#include "ringfault/detect/scoring/settings.hpp"
 
 namespace ringfault {
 namespace {
 
-enum Sealed : std::uint8_t { kWeights, kOptimizer, kOwnGradient, kReducedGradient, kSealedBuffers };
-
-constexpr std::array kSealedNames{"weights", "optimizer's state", "own gradient",
-                                  "reduced gradient"};
-
-struct SealSettings {
-  Step every;
-  bool weights, optimizer, gradients;
-};
-
-// Fingerprints each buffer when it is written, and again before it is next needed. A rank that
-// finds a difference has convicted itself. The score is the number of broken seals.
+// Fingerprints each buffer when it is written, and again before it is next needed.
 class SealCheck final : public Check, private Tap {
  public:
-  SealCheck(Trainer& trainer, SealSettings settings)
+  SealCheck(Trainer& trainer, Step every, SealSettings settings)
       : trainer_(trainer),
+        every_(every),
         settings_(settings),
         seals_(trainer.placement().ranks()),
         broken_(seals_.size()) {}
@@ -48,30 +37,12 @@ class SealCheck final : public Check, private Tap {
         verify(rank, kReducedGradient, trainer_.readings()[rank].gradient.fingerprint);
       return broken_[rank];
     });
-    Inspection inspection;
-    Blame blame{{}, "it changed there while nothing was writing it"};
-    unsigned any = 0;
-    for (Rank rank = 0; rank < std::ssize(gathered_); ++rank) {
-      inspection.score += std::popcount(gathered_[rank]);
-      any |= gathered_[rank];
-      if (gathered_[rank] != 0) blame.ranks.push_back(rank);
-    }
-    if (any == 0) return inspection;
-    std::vector<std::string> buffers;
-    for (int buffer = 0; buffer < kSealedBuffers; ++buffer) {
-      if ((any >> buffer & 1U) != 0) buffers.emplace_back(kSealedNames[buffer]);
-    }
-    inspection.finding = {"mismatch",
-                          fmt::format("the seal is broken on the {} of {}", listed(buffers),
-                                      numbered("rank", blame.ranks)),
-                          {},
-                          blame};
-    return inspection;
+    return judge_seals(gathered_);
   }
 
  private:
   Flow inspect(Stage stage, Step step, Trainer& /*trainer*/) override {
-    if (stage == Stage::updated_weights && (step + 1) % settings_.every == 0) {
+    if (stage == Stage::updated_weights && (step + 1) % every_ == 0) {
       seal_state();
       sealed_for_ = step + 1;
     }
@@ -112,6 +83,7 @@ class SealCheck final : public Check, private Tap {
   }
 
   Trainer& trainer_;
+  Step every_;
   SealSettings settings_;
   bool due_ = false;
   Step sealed_for_ = 0;
@@ -123,9 +95,9 @@ class SealCheck final : public Check, private Tap {
 }  // namespace
 
 CheckRecipe read_seal_check(const Table& table) {
-  const SealSettings settings{table.integer("every", 1, {1}), table.boolean("weights", true),
-                              table.boolean("optimizer", true), table.boolean("gradients", true)};
-  return {[settings](Trainer& trainer) { return std::make_unique<SealCheck>(trainer, settings); }};
+  const Step every = table.integer("every", 1, {1});
+  const SealSettings settings = SealSettings::read(table);
+  return {[=](Trainer& trainer) { return std::make_unique<SealCheck>(trainer, every, settings); }};
 }
 
 }  // namespace ringfault

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "ringfault/core/text.hpp"
+#include "ringfault/detect/scoring/finding.hpp"
 #include "ringfault/train/trainer.hpp"
 
 namespace ringfault {
@@ -21,10 +21,6 @@ std::vector<std::string> find_tensors(Trainer& trainer, const Measure& measure,
     if (concerned(by_rank)) names.push_back(parameter.name);
   }
   return names;
-}
-
-inline std::string name_tensors(const std::vector<std::string>& names) {
-  return names.size() <= 2 ? listed(names) : counted(std::ssize(names), "tensor");
 }
 
 }  // namespace ringfault

@@ -7,8 +7,7 @@
 
 namespace ringfault::sim {
 
-// A check's own keys in [checks], as `run` takes them. This layer cannot see detect/, so a test
-// holds the two together.
+// A check's own keys in [checks], as far as they bear on its cost and its alarms.
 struct CheckSettings {
   static CheckSettings read(std::string_view check, const Table& table);
 

@@ -166,6 +166,7 @@ TEST(UpdateCheck, NamesATensorThatJumpsOrNeverMoves) {
   const RunResult result =
       run_tiny({"checks={update={}}", "train.steps=1"}, 1, {.taps = {&forgetful}});
   EXPECT_THAT(result.alarms.at(0).finding.tensors, ElementsAre("ln_f.bias"));
+  EXPECT_FALSE(result.alarms[0].finding.cleared);
   EXPECT_THAT(result.alarms[0].nodes, IsEmpty());
 }
 

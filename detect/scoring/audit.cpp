@@ -1,4 +1,4 @@
-#include "ringfault/detect/audit.hpp"
+#include "ringfault/detect/scoring/audit.hpp"
 
 #include <fmt/core.h>
 

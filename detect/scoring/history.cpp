@@ -1,4 +1,4 @@
-#include "ringfault/detect/history.hpp"
+#include "ringfault/detect/scoring/history.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "ringfault/detect/vote.hpp"
+#include "ringfault/detect/scoring/vote.hpp"
 
 #include <fmt/core.h>
 
