@@ -9,11 +9,10 @@
 #include <vector>
 
 #include "ringfault/core/text.hpp"
+#include "ringfault/inject/elements.hpp"
 
 namespace ringfault {
 namespace {
-
-constexpr std::int64_t kElementsAtOnce = 1 << 16;
 
 // Occasions are not negative, so this draw is apart from those of `random` faults.
 constexpr Draw kBitDraw{.step = -1};
@@ -29,24 +28,10 @@ class BitFault final : public Corruption {
 
   void apply(Device& device, Tensor tensor, Elements elements, std::int64_t occasion,
              Log log) const override {
-    for (std::int64_t done = 0; done < elements.count; done += kElementsAtOnce) {
-      const Elements piece{elements.index + done * elements.stride,
-                           std::min(kElementsAtOnce, elements.count - done), elements.stride};
-      std::vector<std::uint32_t> patterns(piece.count, pattern_);
-      for (std::int64_t i = 0; noise_ && i < piece.count; ++i) {
-        patterns[i] = static_cast<std::uint32_t>(noise_->bits({occasion, 0, done + i}));
-      }
-      const Buffer device_patterns(device, DType::u32, piece.count);
-      const Buffer device_log(device, DType::f32, 2 * piece.count);
-      device.upload(device_patterns.tensor(), std::as_bytes(std::span(patterns)));
-      device.run(op::Corrupt{tensor.slice(piece.index, piece.span()), device_patterns.tensor(),
-                             device_log.tensor(), piece.stride, keep_});
-      std::vector<float> values(2 * piece.count);
-      device.download(device_log.tensor(), std::as_writable_bytes(std::span(values)));
-      for (std::int64_t i = 0; i < piece.count; ++i) {
-        log({piece.index + i * piece.stride, values[2 * i], values[2 * i + 1]});
-      }
-    }
+    const auto pattern = [&](std::int64_t i) {
+      return noise_ ? static_cast<std::uint32_t>(noise_->bits({occasion, 0, i})) : pattern_;
+    };
+    corrupt_elements(device, tensor, elements, keep_, pattern, log);
   }
 
  private:

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ringfault/inject/bit_faults.hpp"
+#include "ringfault/inject/value_faults.hpp"
 
 namespace ringfault {
 namespace {
@@ -14,6 +15,7 @@ struct KindRow {
   const char* name;
   std::shared_ptr<const Corruption> (*read)(const CorruptionContext&);
   std::vector<std::string> keys;
+  bool whole = false;
 };
 
 const std::vector<KindRow>& kinds() {
@@ -25,11 +27,24 @@ const std::vector<KindRow>& kinds() {
       {"nan", read_nan, {}},
       {"inf", read_inf, {}},
       {"set", read_set, {"value"}},
+      {"scale", read_scale, {"factor"}, true},
+      {"shift", read_shift, {"by"}, true},
+      {"narrow", read_narrow, {"to"}, true},
   };
   return rows;
 }
 
 }  // namespace
+
+std::vector<std::string> corruption_names() {
+  std::vector<std::string> names;
+  for (const KindRow& kind : kinds()) names.emplace_back(kind.name);
+  return names;
+}
+
+bool strikes_whole_tensors(const Table& fault) {
+  return fault.row("kind", "flip", kinds()).whole;
+}
 
 std::shared_ptr<const Corruption> read_corruption(const CorruptionContext& context) {
   const KindRow& kind = context.fault.row("kind", "flip", kinds());

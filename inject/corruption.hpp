@@ -51,6 +51,10 @@ struct CorruptionContext {
   RandomStream random;
 };
 
+std::vector<std::string> corruption_names();
+// Whether the fault's `kind` is one that strikes all elements, unless it is told otherwise.
+bool strikes_whole_tensors(const Table& fault);
+
 // Reads `kind` and the keys of that kind.
 std::shared_ptr<const Corruption> read_corruption(const CorruptionContext& context);
 

@@ -2,7 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <numeric>
+
 #include "ringfault/core/text.hpp"
+#include "ringfault/inject/target_set.hpp"
 #include "ringfault/net/link/link_ends.hpp"
 #include "ringfault/net/ring.hpp"
 
@@ -11,42 +15,84 @@ namespace {
 
 constexpr std::size_t kMostFaults = 1000;
 
-Rank read_rank(const Table& fault, int ranks) {
-  const std::int64_t rank = fault.integer("rank", 0, {});
-  if (rank >= ranks) {
-    fault.fail("rank", fmt::format("there is no rank {}: the cluster has {}, 0 to {}", rank,
-                                   counted(ranks, "rank"), ranks - 1));
+// Sorted.
+std::vector<Rank> read_ranks(const Table& fault, int ranks) {
+  const char* key = fault.has("ranks") ? "ranks" : "rank";
+  if (fault.has("ranks")) fault.forbid("rank", "give rank or ranks, not both");
+  std::vector<std::int64_t> chosen;
+  if (fault.has_text("ranks")) {
+    fault.choice("ranks", "", {"all"});
+    chosen.resize(ranks);
+    std::iota(chosen.begin(), chosen.end(), 0);
+  } else {
+    chosen = fault.has("ranks") ? fault.integers("ranks", {})
+                                : std::vector{fault.integer("rank", 0, {})};
   }
-  return static_cast<Rank>(rank);
+  std::ranges::sort(chosen);
+  if (chosen.empty()) fault.fail(key, "names no rank");
+  if (const auto twice = std::ranges::adjacent_find(chosen); twice != chosen.end())
+    fault.fail(key, fmt::format("names rank {} twice", *twice));
+  if (chosen.back() >= ranks) {
+    fault.fail(key, fmt::format("there is no rank {}: the cluster has {}, 0 to {}", chosen.back(),
+                                counted(ranks, "rank"), ranks - 1));
+  }
+  return {chosen.begin(), chosen.end()};
 }
-
-// A fault's streams follow from where and when it strikes, and not from its place in the list, so
-// that adding or removing another leaves its draws alone.
-class FaultStreams {
- public:
-  FaultStreams(const Table& table, std::uint64_t seed, Site site, Rank rank, Step start)
-      : seed_(seed),
-        identity_(RandomStream(seed, Purpose::fault_identity)
-                      .bits({start, rank, static_cast<std::int64_t>(site)}) +
-                  table.integer("stream", 0, {})) {}
-
-  RandomStream operator()(Purpose purpose) const { return {seed_, purpose, identity_}; }
-
- private:
-  std::uint64_t seed_, identity_;
-};
 
 void require_ring(const Table& table, const char* key, const TrainingPlan& plan) {
   if (plan.cluster.ranks() == 1) table.fail(key, "a cluster of one rank has no link");
   if (plan.ring.native) table.fail(key, "NCCL's own all-reduce has no ring to put a link fault in");
 }
 
-Fault read_fault(const Table& table, const TrainingPlan& plan, const link::Network& network,
-                 std::vector<std::string>& notes) {
+void read_targets(const Table& table, const TrainingPlan& plan, RandomStream random, bool whole,
+                  Fault& fault) {
+  const Site site = fault.target.site;
+  const bool single = is_product(site) || site == Site::link;
+  if (!single && (whole || names_target_set(table))) {
+    const auto& targets =
+        fault.target_set.emplace(read_target_set(table, site, plan, random, whole));
+    if (!targets.empty()) fault.target = targets.front();
+    return;
+  }
+  table.forbid("above", "needs a site whose tensors are parameters, other than link");
+  const auto reaches = [&](std::int64_t element) {
+    return !fault.link ||
+           Ring::carries({plan.layout.parameter_count, plan.bucket_elements, plan.cluster.ranks()},
+                         fault.rank, fault.link->phase.value_or(RingPhase::reduce), element);
+  };
+  fault.target = Target::read(table, site, plan, random, reaches, whole);
+}
+
+// What it does, and to which elements. Returns whether that is whole tensors unless told otherwise.
+bool read_effect(const Table& table, const TrainingPlan& plan, const FaultStreams& stream,
+                 Fault& fault) {
+  fault.defect = read_defect({table, fault.target.site, plan, stream(Purpose::fault_bits)});
+  const bool whole = fault.defect || strikes_whole_tensors(table);
+  if (!fault.defect || fault.defect->has_targets())
+    read_targets(table, plan, stream(Purpose::fault_target), whole, fault);
+  if (!fault.defect)
+    fault.corruption = read_corruption({table, fault.target.type, stream(Purpose::fault_bits)});
+  return whole;
+}
+
+Scope read_scope(const Table& table, const Fault& fault) {
+  if (!fault.defect || !fault.defect->is_collective())
+    return static_cast<Scope>(table.choice("scope", "hardware", {"hardware", "software"}));
+  table.choice("scope", "software", {"software"});
+  if (table.has("ranks") || fault.rank != 0)
+    table.fail(table.has("ranks") ? "ranks" : "rank", "this kind is the whole ring's");
+  return Scope::software;
+}
+
+// The ranks share one place and one kind. In software they also fire together.
+void read_fault(const Table& table, const TrainingPlan& plan, const link::Network& network,
+                std::vector<Fault>& faults, std::vector<std::string>& notes) {
   const Site site = read_site(table);
-  const Rank rank = read_rank(table, plan.cluster.ranks());
+  if (site == Site::link || site == Site::checkpoint)
+    table.forbid("ranks", fmt::format("the site {} has one rank", name_of(site)));
+  const std::vector<Rank> ranks = read_ranks(table, plan.cluster.ranks());
   const Step start = table.integer("step", 1, {1});
-  const FaultStreams stream(table, plan.seed, site, rank, start);
+  const FaultStreams stream(table, plan.seed, site, ranks.front(), start);
   std::optional<LinkFault> link;
   if (site == Site::link) {
     require_ring(table, "site", plan);
@@ -54,27 +100,25 @@ Fault read_fault(const Table& table, const TrainingPlan& plan, const link::Netwo
   } else {
     for (const char* key : {"layer", "phase"}) table.forbid(key, "needs site = \"link\"");
   }
-  const bool has_target = !link || !link->errors;
-  const auto reaches = [&](std::int64_t element) {
-    return !link ||
-           Ring::carries({plan.layout.parameter_count, plan.bucket_elements, plan.cluster.ranks()},
-                         rank, link->phase.value_or(RingPhase::reduce), element);
-  };
-  const Target target =
-      has_target ? Target::read(table, site, plan, stream(Purpose::fault_target), reaches)
-                 : Target{.site = site};
-  return {
-      .rank = rank,
-      .gpu = plan.cluster.first_gpu_of(rank),
-      .scope = static_cast<Scope>(table.choice("scope", "hardware", {"hardware", "software"})),
-      .target = target,
-      .corruption =
-          has_target ? read_corruption({table, target.type, stream(Purpose::fault_bits)}) : nullptr,
-      // An error rate is a state of the link, and not an event.
-      .trigger =
-          Trigger(table, start, stream(Purpose::fault_firing), has_target ? "once" : "permanent"),
-      .log_limit = table.integer("log_limit", 10'000, {1}),
-      .link = link};
+  // An error rate is a state of the link, and not an event.
+  const bool has_rate = link && link->errors;
+  const char* lifetime = has_rate ? "permanent" : "once";
+  Fault fault{.rank = ranks.front(),
+              .target = {.site = site},
+              .trigger = Trigger(table, start, stream(Purpose::fault_firing), lifetime),
+              .link = link,
+              .entry = faults.empty() ? 0 : faults.back().entry + 1};
+  const bool whole = !has_rate && read_effect(table, plan, stream, fault);
+  fault.scope = read_scope(table, fault);
+  fault.log_limit = table.integer("log_limit", whole ? 100 : 10'000, {1});
+  for (const Rank rank : ranks) {
+    fault.rank = rank;
+    fault.gpu = plan.cluster.first_gpu_of(rank);
+    const FaultStreams own(table, plan.seed, site, rank, start);
+    if (fault.scope == Scope::hardware)
+      fault.trigger = Trigger(table, start, own(Purpose::fault_firing), lifetime);
+    faults.push_back(fault);
+  }
 }
 
 // To a run, a degraded link is a wire fault from step 1 on.
@@ -90,6 +134,7 @@ void read_degraded_link(const Table& table, const TrainingPlan& plan, const link
   LinkFault link{.network = network};
   link.read_errors(table, notes);
   if (!link.errors) table.fail("from", "the link needs a pre_fec_ber, post_fec_ber or histogram");
+  const int entry = faults.empty() ? 0 : faults.back().entry + 1;
   for (const Rank rank : senders) {
     const FaultStreams stream(table, plan.seed, Site::link, rank, 0);
     link.random = stream(Purpose::link_errors);
@@ -100,7 +145,8 @@ void read_degraded_link(const Table& table, const TrainingPlan& plan, const link
                       .target = {.site = Site::link},
                       .trigger = Trigger::lasting(table, stream(Purpose::fault_firing)),
                       .log_limit = 1,
-                      .link = link});
+                      .link = link,
+                      .entry = entry});
   }
 }
 
@@ -113,10 +159,11 @@ std::vector<Fault> read_faults(const Table& root, const TrainingPlan& plan,
   std::vector<Fault> faults;
   const auto check_count = [&](const char* key) {
     if (faults.size() > kMostFaults)
-      root.fail(key, fmt::format("more than the limit of {} faults", kMostFaults));
+      root.fail(key, fmt::format("more than the limit of {} faults, counting each rank of an entry",
+                                 kMostFaults));
   };
   for (const Table& table : root.tables("faults")) {
-    faults.push_back(read_fault(table, plan, network, notes != nullptr ? *notes : unheard));
+    read_fault(table, plan, network, faults, notes != nullptr ? *notes : unheard);
     check_count("faults");
   }
   for (const Table& table : root.tables("links")) {

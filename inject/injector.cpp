@@ -7,11 +7,13 @@
 namespace ringfault {
 
 Injector::Injector(std::vector<Fault> faults, const TrainingPlan& plan)
-    : layout_(plan.layout),
+    : plan_(plan),
       faults_(std::move(faults)),
+      has_defects_(std::ranges::any_of(faults_, [](const Fault& f) { return bool(f.defect); })),
       links_(faults_, plan.cluster.ranks()),
       software_occasions_(faults_.size()),
       pending_(plan.cluster.ranks()),
+      presences_(plan.cluster.ranks()),
       pending_sizes_(plan.cluster.ranks()),
       tallies_(faults_.size()) {}
 
@@ -19,7 +21,9 @@ void Injector::begin_step(Step step) {
   for (std::size_t i = 0; i < faults_.size(); ++i) {
     Trigger& trigger = faults_[i].trigger;
     trigger.reach(step);
-    if (faults_[i].scope != Scope::software || faults_[i].target.site >= Site::link) continue;
+    const Site site = faults_[i].target.site;
+    if (faults_[i].scope != Scope::software || site == Site::link || site == Site::checkpoint)
+      continue;
     const auto occasion = trigger.next_occasion(step);
     // The defect is in the work from its step on, so earlier steps stay sound after a rollback.
     software_occasions_[i] = step >= trigger.start() ? occasion : std::nullopt;
@@ -27,31 +31,55 @@ void Injector::begin_step(Step step) {
 }
 
 void Injector::begin_work(const Work& work) {
+  const auto locate = [&](const Target& target) {
+    return target.in(work.replica.states[target.state]);
+  };
   for (const Site site : {Site::weight, Site::optimizer}) {
-    strike(work, site, [&](const Target& target) {
-      return layout_.parameters[target.tensor].in(work.replica.states[target.state]);
-    });
+    approach(work, site, locate);
+    strike(work, site, locate);
   }
 }
 
 void Injector::operation(const Work& work, const OperationLabel& label, const Operation& operation,
                          NextOperation next) {
-  next(operation);
-  if (label.role == OperationLabel::Role::other) return;
-  const bool forward = label.role == OperationLabel::Role::forward_product;
-  strike(work, forward ? Site::activation : Site::backward, [&](const Target& target) {
+  const auto* update = std::get_if<op::Update>(&operation);
+  if (update != nullptr && has_defects_) return run_update(0, work, *update, next);
+  if (label.role == OperationLabel::Role::other) return next(operation);
+  const Site site =
+      label.role == OperationLabel::Role::forward_product ? Site::activation : Site::backward;
+  const auto locate = [&](const Target& target) {
     return target.tensor == label.product ? label.output : Tensor{};
-  });
+  };
+  approach(work, site, locate);
+  next(operation);
+  strike(work, site, locate);
 }
 
 void Injector::pass(const Work& work, Tensor gradient, Next next) {
+  const auto locate = [&](const Target& target) { return target.in(gradient); };
+  approach(work, Site::gradient, locate);
   next();
-  strike(work, Site::gradient,
-         [&](const Target& target) { return layout_.parameters[target.tensor].in(gradient); });
+  strike(work, Site::gradient, locate);
 }
 
 void Injector::all_reduce(Step step, Trainer& trainer, Next next) {
   links_.begin_all_reduce(step, trainer.placement());
+  bool concerned = false;
+  for (std::size_t i = 0; i < faults_.size(); ++i) {
+    const Fault& fault = faults_[i];
+    const auto occasion = software_occasions_[i];
+    concerned = concerned || fault.defect || fault.target.site == Site::bucket;
+    if (fault.defect && occasion)
+      fault.defect->arrange(trainer.ring(), trainer.placement().ranks(), *occasion);
+  }
+  if (!concerned) return next();
+  trainer.for_each_replica([&](Replica& replica, Rank rank) {
+    const Work work = trainer.work_on(rank, step);
+    const auto locate = [&](const Target& target) { return target.in(replica.gradient); };
+    approach(work, Site::bucket, locate);
+    strike(work, Site::bucket, locate);
+    for (const Site site : {Site::reduced, Site::teardown}) approach(work, site, locate);
+  });
   next();
 }
 
@@ -73,71 +101,60 @@ void Injector::delivered(Step step, const Message& message) {
 }
 
 void Injector::reduced(const Work& work) {
-  strike(work, Site::reduced, [&](const Target& target) {
-    return layout_.parameters[target.tensor].in(work.replica.gradient);
-  });
+  for (const Site site : {Site::reduced, Site::teardown})
+    strike(work, site, [&](const Target& target) { return target.in(work.replica.gradient); });
 }
 
-// Only its own GPU's thread gets as far as a hardware fault's trigger, so nothing needs a lock.
-void Injector::strike(const Work& work, Site site, FunctionRef<Tensor(const Target&)> locate) {
-  for (int i = 0; i < std::ssize(faults_); ++i) {
-    Fault& fault = faults_[i];
-    const bool hardware = fault.scope == Scope::hardware;
-    if (fault.target.site != site) continue;
-    if (hardware ? fault.gpu != work.gpu : fault.rank != work.rank) continue;
-    const Tensor tensor = locate(fault.target);
-    if (tensor.empty()) continue;
-    const auto occasion =
-        hardware ? fault.trigger.next_occasion(work.step) : software_occasions_[i];
-    if (!occasion) continue;
-    if (hardware) fault.trigger.spend();
-    // A defect gives a step's work the same random bits each time.
-    fire({i, work.step, work.gpu, work.rank, work.audit}, work.replica.device(), tensor,
-         hardware ? *occasion : work.step, pending_[work.holder]);
-  }
-}
-
-void Injector::fire(Injection cause, Device& device, Tensor tensor, std::int64_t occasion,
-                    Pending& pending) {
-  const Fault& fault = faults_[cause.fault];
-  Firing firing{cause.fault, fault.target.elements.count};
-  std::int64_t room = fault.log_limit - tallies_[cause.fault].listed;
-  fault.corruption->apply(device, tensor, fault.target.elements, occasion,
-                          [&](const ElementChange& element) {
-                            firing.changed += element.changed() ? 1 : 0;
-                            cause.element = element;
-                            if (room-- > 0) pending.injections.push_back(cause);
-                          });
-  pending.firings.push_back(firing);
+void Injector::update(const Work& work, Next next) {
+  const auto locate = [&](const Target& target) { return target.in(work.replica.weights()); };
+  for (const Site site : {Site::clip, Site::rows, Site::update}) approach(work, site, locate);
+  next();
+  for (const Site site : {Site::clip, Site::rows, Site::update}) strike(work, site, locate);
 }
 
 void Injector::checkpoint(Step step, Next next) {
   for (int i = 0; i < std::ssize(faults_); ++i) {
     Trigger& trigger = faults_[i].trigger;
-    if (faults_[i].target.site != Site::checkpoint) continue;
+    if (faults_[i].target.site != Site::checkpoint || faults_[i].strikes_nothing()) continue;
     const auto occasion = trigger.next_occasion(step);
-    if (!occasion) continue;
-    trigger.spend();
-    on_disk_.emplace_back(i, *occasion);
+    if (occasion) trigger.spend();
+    if (occasion || faults_[i].defect) on_disk_.emplace_back(i, occasion);
   }
   next();
 }
 
 void Injector::stored(Step step, const File& file) {
   for (const auto& [index, occasion] : on_disk_) {
-    const Parameter& parameter = layout_.parameters[faults_[index].target.tensor];
+    const Fault& fault = faults_[index];
     const safetensors::Header header = safetensors::read_header(file);
-    const std::int64_t offset =
-        std::ranges::find(header.entries, parameter.name, &safetensors::Entry::name)->offset;
+    const auto offset_of = [&](const Target& target) {
+      return std::ranges::find(header.entries, target.name, &safetensors::Entry::name)->offset;
+    };
     const auto backend = open_backend(BackendKind::cpu);
     DeviceMemory host(backend->open(Transport::kLeader));
-    const Tensor values = host.allocate(DType::f32, parameter.count);
-    std::vector<std::byte> bytes(values.bytes());
-    file.read(offset, bytes);
-    host.device().upload(values, bytes);
-    fire({index, step, Transport::kLeader}, host.device(), values, occasion, pending_on_disk_);
-    host.device().download(values, bytes);
-    file.write(offset, bytes);
+    std::map<int, Tensor> copies;
+    std::vector<std::byte> bytes;
+    for (const Target& target : fault.targets()) {
+      const Tensor copy = copies[target.tensor] = host.allocate(DType::f32, target.size);
+      bytes.resize(copy.bytes());
+      file.read(offset_of(target), bytes);
+      host.device().upload(copy, bytes);
+    }
+    const auto locate = [&](const Target& target) { return copies.at(target.tensor); };
+    const Scene scene{
+        {index, step, Transport::kLeader}, host.device(), nullptr, 0, locate, pending_on_disk_};
+    if (occasion) pending_on_disk_.firings.push_back({index});
+    if (fault.defect) {
+      presences_on_disk_[index].fires = occasion.has_value();
+      visit(scene, presences_on_disk_[index], [&](const Visit& it) { fault.defect->after(it); });
+    } else {
+      corrupt(scene, occasion.value_or(0));
+    }
+    for (const Target& target : fault.targets()) {
+      bytes.resize(locate(target).bytes());
+      host.device().download(locate(target), bytes);
+      file.write(offset_of(target), bytes);
+    }
   }
 }
 
@@ -151,6 +168,7 @@ void Injector::retire(Node node) {
 
 void Injector::regroup(const Placement& placement) {
   pending_.resize(placement.ranks());
+  presences_.resize(placement.ranks());
   for (Fault& fault : faults_) {
     if (!fault.link) continue;
     if (fault.scope == Scope::hardware)

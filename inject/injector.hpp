@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
@@ -19,6 +20,8 @@ struct Injection {
   Rank work_of = 0;
   bool audit = false;
   ElementChange element;
+  // Into the fault's targets.
+  int target = 0;
 };
 
 // What a fault did in a run. Unlike the list of injections, these counts have no limit. For a
@@ -43,8 +46,12 @@ class Injector final : public Tap {
   void all_reduce(Step step, Trainer& trainer, Next next) override;
   void delivered(Step step, const Message& message) override;
   void reduced(const Work& work) override;
+  void update(const Work& work, Next next) override;
   void checkpoint(Step step, Next next) override;
   void stored(Step step, const File& file) override;
+
+  // Without it, a `hold` fault does nothing.
+  void hold_graphs_with(HoldGraph hold) { hold_graph_ = std::move(hold); }
 
   // Another machine has taken this node's number, and has none of its faults.
   void retire(Node node);
@@ -85,20 +92,51 @@ class Injector final : public Tap {
     std::size_t firings, injections;
   };
 
-  void strike(const Work& work, Site site, FunctionRef<Tensor(const Target&)> locate);
-  // `cause` has all but the element.
-  void fire(Injection cause, Device& device, Tensor tensor, std::int64_t occasion,
-            Pending& pending);
+  // A defect on one node, in training or in audits.
+  struct Presence {
+    Keepsake kept;
+    // Between the two halves of a visit.
+    bool open = false, fires = false;
+  };
+  using Presences = std::map<std::tuple<int, Node, bool>, Presence>;
+  using Locate = FunctionRef<Tensor(const Target&)>;
+  // Everything of a Visit but what belongs to the defect.
+  struct Scene {
+    // It has all but the element and its target.
+    Injection cause;
+    Device& device;
+    Replica* replica;
+    Rank holder;
+    Locate locate;
+    Pending& pending;
+  };
+
+  static bool applies(const Fault& fault, const Work& work);
+  std::optional<std::int64_t> next_occasion(int fault, const Work& work);
+  Scene scene_of(int fault, const Work& work, Locate locate);
+  Presence& presence_of(int fault, const Work& work);
+  // Before and after the operation of a site.
+  void approach(const Work& work, Site site, Locate locate);
+  void strike(const Work& work, Site site, Locate locate);
+  void run_update(int first_turn, const Work& work, const op::Update& update, NextOperation next);
+  void corrupt(const Scene& scene, std::int64_t occasion);
+  void visit(const Scene& scene, Presence& presence, FunctionRef<void(const Visit&)> action);
+  void log(const Scene& scene, int target, const ElementChange& change);
   void tally(const Pending& pending, std::vector<Injection>& fresh);
 
-  const Layout& layout_;
+  const TrainingPlan& plan_;
   std::vector<Fault> faults_;
+  bool has_defects_;
   LinkInjector links_;
   // For a software fault, this step's occasion if it fires: all GPUs must agree on it.
   std::vector<std::optional<std::int64_t>> software_occasions_;
   std::vector<Pending> pending_;
-  // The faults that strike the checkpoint being written, each with its occasion.
-  std::vector<std::pair<int, std::int64_t>> on_disk_;
+  // By holder.
+  std::vector<Presences> presences_;
+  HoldGraph hold_graph_;
+  // The faults of the checkpoint being written, each with its occasion if it fires.
+  std::vector<std::pair<int, std::optional<std::int64_t>>> on_disk_;
+  std::map<int, Presence> presences_on_disk_;
   Pending pending_on_disk_;
   std::vector<PendingSize> pending_sizes_;
   std::vector<FaultTally> tallies_;

@@ -46,6 +46,7 @@ void LinkInjector::begin_all_reduce(Step step, const Placement& placement) {
 void LinkInjector::corrupt(int index, const Message& message, Tensor target,
                            FunctionRef<void(const ElementChange&)> log) {
   const Fault& fault = faults_[index];
+  const Device::Uncounted instrument(*message.to.device);
   const Elements elements = part_in(message, fault.target.offset, fault.target.elements);
   fault.corruption->apply(*message.to.device, target, elements, occasions_[index].value_or(0), log);
 }

@@ -9,22 +9,22 @@
 namespace ringfault {
 namespace {
 
-constexpr std::int64_t kLargestCount = std::int64_t{1} << 31;
 constexpr std::int64_t kTensorDraw = 0, kIndexDraw = 1;
 constexpr Draw kStateDraw{.index = 2};
 constexpr Step kMostAttempts = 100;
 
-bool is_product(Site site) {
-  return site == Site::activation || site == Site::backward;
+const std::vector<std::string>& all_site_names() {
+  static const std::vector<std::string> names = [] {
+    std::vector<std::string> all = site_names();
+    all.insert(all.end(), {"bucket", "clip", "rows", "update", "teardown"});
+    return all;
+  }();
+  return names;
 }
 
-struct Candidates {
-  std::vector<std::string> names;
-  std::vector<std::int64_t> counts;
-};
-
-Candidates candidates_at(Site site, const Layout& layout) {
-  Candidates found;
+Candidates candidates_at(Site site, const TrainingPlan& plan) {
+  const Layout& layout = plan.layout;
+  Candidates found{.states = plan.optimizer.state_names(), .optimizer = plan.optimizer.name()};
   const auto add = [&](const std::string& name, std::int64_t count) {
     found.names.push_back(name);
     found.counts.push_back(count);
@@ -40,17 +40,14 @@ Candidates candidates_at(Site site, const Layout& layout) {
 }
 
 int named_tensor(const Table& fault, Site site, const std::vector<std::string>& names) {
-  const std::string written = fault.text("tensor", "");
-  std::string name = lowercase(trimmed(written));
-  if (name.starts_with("transformer.")) name.erase(0, name.find('.') + 1);
+  const auto as_written = std::ranges::find(names, fault.text("tensor", ""));
+  if (as_written != names.end()) return static_cast<int>(as_written - names.begin());
+  std::string name = plain_name(fault.text("tensor", ""));
   // A product may go by the name of its weight.
   if (is_product(site) && name.ends_with(".weight")) name.erase(name.rfind('.'));
   const auto found = std::find(names.begin(), names.end(), name);
-  if (found != names.end()) return static_cast<int>(found - names.begin());
-  const auto guess = nearest(name, names);
-  fault.fail("tensor", fmt::format("the site {} has no tensor \"{}\"; {}", name_of(site), written,
-                                   guess ? fmt::format("did you mean \"{}\"?", *guess)
-                                         : "it has " + listed(names)));
+  if (found == names.end()) refuse_tensor(fault, site, names);
+  return static_cast<int>(found - names.begin());
 }
 
 // `reach` is how many elements a tensor must have.
@@ -73,39 +70,23 @@ int drawn_tensor(const Table& fault, const Candidates& candidates, std::int64_t 
   return tensor;
 }
 
-void read_state(const Table& fault, const Optimizer& optimizer, RandomStream random,
-                Target& target) {
-  if (target.site != Site::optimizer) {
-    fault.forbid("state", "needs site = \"optimizer\"");
-    return;
-  }
-  const std::vector<std::string> names = optimizer.state_names();
-  if (names.empty()) fault.fail("site", fmt::format("{} keeps no state", optimizer.name()));
-  const std::size_t chosen =
-      fault.choice("state", names[random.below(std::ssize(names), kStateDraw)], names);
-  target.state = 1 + static_cast<int>(chosen);
-  target.state_name = names[chosen];
-}
-
-Target draw_target(const Table& fault, Site site, const TrainingPlan& plan, RandomStream random,
-                   Step attempt) {
-  Target target{.site = site,
-                .type = is_product(site) ? plan.layout.shape.activations : DType::f32};
-  read_state(fault, plan.optimizer, random, target);
+Target draw_target(const Table& fault, Site site, const Candidates& candidates, RandomStream random,
+                   Step attempt, bool whole) {
+  Target target{.site = site};
+  target.read_state(fault, candidates, random);
 
   Elements& elements = target.elements;
-  const bool to_the_end = fault.has_text("count") && fault.choice("count", "", {"all"}) == 0;
-  if (!to_the_end) elements.count = fault.integer("count", 1, {1, kLargestCount});
-  elements.stride = fault.integer("stride", 1, {1, kLargestCount});
+  const std::optional<std::int64_t> count = read_count(fault, whole);
+  const bool to_the_end = !count;
+  elements.count = count.value_or(1);
+  elements.stride = fault.integer("stride", 1, {1, Target::kLargestCount});
   if (fault.has("index")) elements.index = fault.integer("index", 0, {0, std::int64_t{1} << 60});
 
-  const Candidates candidates = candidates_at(site, plan.layout);
   const std::int64_t reach = elements.index + elements.span();
   target.tensor = fault.has("tensor") ? named_tensor(fault, site, candidates.names)
                                       : drawn_tensor(fault, candidates, reach, random, attempt);
   target.name = candidates.names[target.tensor];
-  if (!is_product(site)) target.offset = plan.layout.parameters[target.tensor].offset;
-  const std::int64_t size = candidates.counts[target.tensor];
+  const std::int64_t size = target.size = candidates.counts[target.tensor];
   if (reach > size) {
     fault.fail(
         elements.index >= size ? "index" : "count",
@@ -129,17 +110,68 @@ const std::vector<std::string>& site_names() {
 }
 
 Site read_site(const Table& fault) {
-  return static_cast<Site>(fault.choice("site", "gradient", site_names()));
+  return static_cast<Site>(fault.choice("site", "gradient", all_site_names()));
 }
 
 const std::string& name_of(Site site) {
-  return site_names()[static_cast<std::size_t>(site)];
+  return all_site_names()[static_cast<std::size_t>(site)];
+}
+
+bool holds_elements(Site site) {
+  return site != Site::clip && site != Site::rows && site != Site::teardown;
+}
+
+bool is_product(Site site) {
+  return site == Site::activation || site == Site::backward;
+}
+
+std::string plain_name(const std::string& written) {
+  std::string name = lowercase(trimmed(written));
+  if (name.starts_with("transformer.")) name.erase(0, name.find('.') + 1);
+  return name;
+}
+
+std::optional<std::int64_t> read_count(const Table& fault, bool whole) {
+  if (fault.has_text("count") || (whole && !fault.has("count"))) {
+    fault.choice("count", "all", {"all"});
+    return std::nullopt;
+  }
+  return fault.integer("count", 1, {1, Target::kLargestCount});
+}
+
+void refuse_tensor(const Table& fault, Site site, const std::vector<std::string>& names) {
+  const std::string written = fault.text("tensor", "");
+  const auto guess = nearest(plain_name(written), names);
+  fault.fail("tensor", fmt::format("the site {} has no tensor \"{}\"; {}", name_of(site), written,
+                                   guess ? fmt::format("did you mean \"{}\"?", *guess)
+                                         : "it has " + listed(names)));
+}
+
+Target Target::among(const Table& fault, Site site, const Candidates& candidates,
+                     RandomStream random, bool whole) {
+  return draw_target(fault, site, candidates, random, 0, whole);
+}
+
+void Target::read_state(const Table& fault, const Candidates& candidates, RandomStream random) {
+  if (site != Site::optimizer) return fault.forbid("state", "needs site = \"optimizer\"");
+  const std::vector<std::string>& names = candidates.states;
+  if (names.empty()) fault.fail("site", fmt::format("{} keeps no state", candidates.optimizer));
+  const std::size_t chosen =
+      fault.choice("state", names[random.below(std::ssize(names), kStateDraw)], names);
+  state = 1 + static_cast<int>(chosen);
+  state_name = names[chosen];
 }
 
 Target Target::read(const Table& fault, Site site, const TrainingPlan& plan, RandomStream random,
-                    FunctionRef<bool(std::int64_t)> reaches) {
+                    FunctionRef<bool(std::int64_t)> reaches, bool whole) {
+  const Candidates candidates = candidates_at(site, plan);
   for (Step attempt = 0; attempt < kMostAttempts; ++attempt) {
-    Target target = draw_target(fault, site, plan, random, attempt);
+    Target target = draw_target(fault, site, candidates, random, attempt, whole);
+    if (is_product(site)) {
+      target.type = plan.layout.shape.activations;
+    } else {
+      target.offset = plan.layout.parameters[target.tensor].offset;
+    }
     const Elements& elements = target.elements;
     std::int64_t missed = 0;
     while (missed < elements.count &&
