@@ -10,7 +10,16 @@ std::vector<CheckPlan> read_checks(const Table& root);
 
 std::vector<std::string> check_names();
 
-// Each is defined in its check's file, and reads that check's keys other than `every`.
+// For its sake a run writes checkpoints even if it cannot roll back.
+inline constexpr const char* kCheckpointCheck = "checkpoint";
+
+// Reads a check's keys other than `every`.
+using ReadCheck = std::function<CheckRecipe(const Table& settings)>;
+
+// Lets [checks] name one more, which runs after the others. Call it before any scenario is read.
+void add_check(const std::string& name, ReadCheck read, Step usual_every = 1);
+
+// Each is defined in its check's file.
 CheckRecipe read_nonfinite_check(const Table& settings);
 CheckRecipe read_replay_check(const Table& settings);
 CheckRecipe read_fingerprint_check(const Table& settings);
@@ -22,5 +31,10 @@ CheckRecipe read_loss_check(const Table& settings);
 CheckRecipe read_megatron_check(const Table& settings);
 CheckRecipe read_moments_check(const Table& settings);
 CheckRecipe read_update_check(const Table& settings);
+CheckRecipe read_skips_check(const Table& settings);
+CheckRecipe read_rows_check(const Table& settings);
+CheckRecipe read_transfers_check(const Table& settings);
+CheckRecipe read_dispatch_check(const Table& settings);
+CheckRecipe read_checkpoint_check(const Table& settings);
 
 }  // namespace ringfault

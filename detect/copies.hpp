@@ -9,10 +9,7 @@ namespace ringfault {
 
 // On the weights and the optimizer's state together.
 inline Vote vote_on_state(Trainer& trainer) {
-  std::vector<std::uint64_t> fingerprints;
-  trainer.gather(fingerprints,
-                 [](Replica& replica, Rank /*rank*/) { return replica.state_fingerprint(); });
-  return vote_among(trainer.placement(), fingerprints);
+  return vote_among(trainer.placement(), trainer.state_fingerprints());
 }
 
 inline Vote vote_on_reduced(const Trainer& trainer) {

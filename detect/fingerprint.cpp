@@ -16,17 +16,32 @@ class FingerprintCheck final : public Check {
     trainer_.gather(fingerprints_, [](Replica& replica, Rank /*rank*/) {
       return replica.fingerprint(replica.weights());
     });
-    return judge_fingerprints(trainer_.placement(), fingerprints_, [&] {
-      return find_tensors(
-          trainer_,
-          [](Replica& replica, const Parameter& parameter) {
-            return replica.fingerprint(parameter.in(replica.weights()));
-          },
-          differ);
+    Inspection inspection = judge_fingerprints(trainer_.placement(), fingerprints_, [&] {
+      return differing_tensors([](const Replica& replica) { return replica.weights(); });
     });
+    if (inspection.finding) point_to_the_source(*inspection.finding);
+    return inspection;
   }
 
  private:
+  std::vector<std::string> differing_tensors(Tensor (*flat)(const Replica&)) {
+    return find_tensors(
+        trainer_,
+        [&](Replica& replica, const Parameter& parameter) {
+          return replica.fingerprint(parameter.in(flat(replica)));
+        },
+        differ);
+  }
+
+  // Through the clipping norm, one tensor's wrong gradient sets all of a replica's tensors apart.
+  void point_to_the_source(Finding& finding) {
+    if (vote_on_reduced(trainer_).unanimous()) return;
+    const std::vector<std::string> sources =
+        differing_tensors([](const Replica& replica) { return replica.gradient; });
+    if (sources.size() < finding.tensors.size())
+      finding.evidence += ", and their reduced gradients only in " + name_tensors(sources);
+  }
+
   Trainer& trainer_;
   std::vector<std::uint64_t> fingerprints_;
 };

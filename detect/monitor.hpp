@@ -13,6 +13,8 @@ struct Alarm {
   Finding finding;
   // Where the blamed ranks were at the time.
   std::vector<Node> nodes;
+  // Blamed at first, until other nodes went wrong in their place.
+  std::vector<Node> cleared_nodes;
 };
 
 // Runs the checks that are due, and holds the current step's scores and alarms.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ringfault/detect/copies.hpp"
 #include "ringfault/train/state/state_file.hpp"
 
 namespace ringfault {
@@ -37,11 +38,38 @@ void Inquest::run(Step step) {
 std::vector<std::uint64_t> Inquest::outcome_of(Step step) {
   checkpoints_.load(trainer_, step);
   run(step);
-  std::vector<std::uint64_t> states;
-  trainer_.gather(states,
-                  [](Replica& replica, Rank /*rank*/) { return replica.state_fingerprint(); });
+  std::vector<std::uint64_t> states = trainer_.state_fingerprints();
   states.insert(states.begin(), replayed_.row(step).own + replayed_.row(step).reduced);
   return states;
+}
+
+// Another bad GPU among the healthy ones would also make things go wrong, but not for these ranks.
+bool Inquest::follows_the_ranks(const Alarm& alarm, const CheckPlan& check, Step last_clean,
+                                std::int64_t tries) {
+  const TapChain bare = trainer_.taps();
+  const std::vector<CheckPlan> checks{check};
+  Monitor monitor(checks, trainer_, Flow::go_on);
+  trainer_.taps().attach(monitor);
+  const auto are_the_blamed = [&](const std::vector<Rank>& ranks) {
+    return std::ranges::includes(ranks, alarm.finding.blame.ranks) &&
+           ranks.size() == alarm.finding.blame.ranks.size();
+  };
+  const auto goes_wrong_from = [&](Step first) {
+    for (Step step = first; step <= alarm.step; ++step) {
+      run(step);
+      if (!monitor.alarms().empty() && are_the_blamed(monitor.alarms().front().finding.blame.ranks))
+        return true;
+    }
+    return are_the_blamed(blame_among_copies(vote_on_state(trainer_)).ranks);
+  };
+  bool follows = goes_wrong_from(checkpoints_.load(trainer_, last_clean) + 1);
+  for (std::int64_t done = 0; done < tries && !follows; ++done) {
+    checkpoints_.load(trainer_, alarm.step);
+    follows = goes_wrong_from(alarm.step);
+  }
+  trainer_.taps() = bare;
+  trainer_.move_to(suspect_);
+  return follows;
 }
 
 std::optional<Retest> Inquest::retest(Step step, std::int64_t most) {

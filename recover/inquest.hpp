@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 
+#include "ringfault/detect/monitor.hpp"
 #include "ringfault/recover/ledger.hpp"
 #include "ringfault/train/state/checkpoints.hpp"
 
@@ -45,6 +46,11 @@ class Inquest {
   Inquest(const Inquest&) = delete;
   Inquest& operator=(const Inquest&) = delete;
   ~Inquest();
+
+  // Whether the blamed ranks go wrong on the healthy nodes too: in the steps since `last_clean`, or
+  // in `tries` more runs of the alarm's step. It leaves the trainer on the suspects.
+  bool follows_the_ranks(const Alarm& alarm, const CheckPlan& check, Step last_clean,
+                         std::int64_t tries);
 
   // Has the suspects run that step up to `most` times from a checkpoint, against the healthy nodes.
   // Nothing if even their replicas come apart.

@@ -67,25 +67,48 @@ bool Recovery::can_go_on_without(const std::vector<Node>& nodes) const {
 }
 
 bool Recovery::may_keep(const std::vector<Node>& nodes) const {
-  return plan_.keep_transient && retries_ < plan_.max_retries &&
+  return plan_.keep_transient && has_retries() &&
          std::ranges::find_first_of(nodes, kept_) == nodes.end();
 }
 
-void Recovery::investigate(const Alarm& alarm, bool replaced, Rollback& rollback) {
+std::optional<Placement> Recovery::placement_without(const std::vector<Node>& nodes) const {
   Placement healthy = trainer_.placement();
   std::vector<Node> without_spare;
-  for (const Node node : replaced ? std::vector<Node>() : alarm.nodes) {
+  for (const Node node : nodes) {
     if (healthy.spares_left() > 0) {
       healthy.replace(node);
     } else {
       without_spare.push_back(node);
     }
   }
+  if (std::ssize(without_spare) == healthy.nodes()) return std::nullopt;
+  healthy.double_up(without_spare);
+  return healthy;
+}
+
+void Recovery::cross_examine(Alarm& alarm) {
+  const std::optional<Placement> healthy = placement_without(alarm.nodes);
+  if (alarm.nodes.empty() || plan_.retests == 0 || !healthy) return;
+  const CheckPlan& check = *std::ranges::find(checks_, alarm.check, &CheckPlan::name);
+  if (!Inquest(trainer_, checkpoints_, devices_, *healthy)
+           .follows_the_ranks(alarm, check, window_.last_clean(alarm.check), plan_.retests))
+    return;
+  Blame& blame = alarm.finding.blame;
+  blame = {{},
+           fmt::format("the work of {} stands out on other nodes as it did on {}, which points to "
+                       "the software or to a link",
+                       numbered("rank", blame.ranks), numbered("node", alarm.nodes)),
+           true};
+  alarm.cleared_nodes = std::exchange(alarm.nodes, {});
+}
+
+void Recovery::investigate(const Alarm& alarm, bool replaced, Rollback& rollback) {
+  const std::optional<Placement> healthy =
+      placement_without(replaced ? std::vector<Node>() : alarm.nodes);
   const bool has_ledger = ledger_.has(alarm.step);
   const bool retests = !replaced && plan_.retests > 0 && trainer_.transport().exact();
-  if (std::ssize(without_spare) == healthy.nodes() || !(has_ledger || retests)) return;
-  healthy.double_up(without_spare);
-  Inquest inquest(trainer_, checkpoints_, devices_, healthy);
+  if (!healthy || !(has_ledger || retests)) return;
+  Inquest inquest(trainer_, checkpoints_, devices_, *healthy);
   if (retests) rollback.retest = inquest.retest(alarm.step, plan_.retests);
   if (!has_ledger) return;
   const WalkBack& walk =

@@ -69,6 +69,7 @@ class Recovery {
   Recovery(RecoveryPlan plan, const std::vector<CheckPlan>& checks, Trainer& trainer,
            Checkpoints& checkpoints, BareDevices devices = {})
       : plan_(plan),
+        checks_(checks),
         window_(checks),
         trainer_(trainer),
         checkpoints_(checkpoints),
@@ -80,6 +81,11 @@ class Recovery {
   // Drops the checkpoints and the ledger's rows that no alarm could need any more.
   void prune(Step also_needed);
 
+  // Withdraws the alarm's blame if its ranks go wrong on other nodes too. Call it before answer().
+  // The trainer is left in no particular state.
+  void cross_examine(Alarm& alarm);
+
+  bool has_retries() const { return retries_ < plan_.max_retries; }
   // If not, answer() may stop the run, and may first have moved the trainer off its state.
   bool can_go_on_without(const std::vector<Node>& nodes) const;
   // With `replaced`, other machines have the blamed nodes' numbers already.
@@ -90,9 +96,12 @@ class Recovery {
 
  private:
   bool may_keep(const std::vector<Node>& nodes) const;
+  // Nothing if no node would be left.
+  std::optional<Placement> placement_without(const std::vector<Node>& nodes) const;
   void investigate(const Alarm& alarm, bool replaced, Rollback& rollback);
 
   RecoveryPlan plan_;
+  const std::vector<CheckPlan>& checks_;
   SuspectWindow window_;
   Trainer& trainer_;
   Checkpoints& checkpoints_;

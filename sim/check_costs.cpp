@@ -183,6 +183,12 @@ std::vector<CheckCost> read_check_costs(const Table& root, const Topology& topol
   const auto batch =
       static_cast<double>(sim.size("batch_size", "64KiB", {1, std::int64_t{1} << 40}));
   const StateSizes sizes = read_state_sizes(sim, workload);
+  for (const char* name : {"skips", "rows", "transfers", "dispatch", "checkpoint"}) {
+    if (!root.has("checks") || !root.table("checks").has(name)) continue;
+    root.table("checks").ignore(name, notes);
+    notes.push_back(
+        fmt::format("checks.{} looks for defects in software, and is not costed", name));
+  }
   std::vector<CheckCost> costs;
   for (const CheckModel& model : kModels) {
     std::optional<Duration> given;
