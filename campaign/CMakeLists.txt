@@ -3,6 +3,8 @@ ringfault_layer(campaign COLD
           run_result.cpp whereabouts.cpp
           resume/guarded_run_state.cpp resume/resume_point.cpp resume/run_identity.cpp
           resume/run_state.cpp resume/step_journal.cpp resume/suspects.cpp
+          symptoms/measures.cpp symptoms/watcher.cpp
+          teardown/lone_communicator.cpp teardown/teardown.cpp
           operations/operations.cpp operations/operations_plan.cpp
           trials/baseline.cpp trials/campaign.cpp trials/campaign_plan.cpp trials/check_cost.cpp
           trials/crew.cpp trials/journal.cpp trials/results.cpp trials/summary.cpp

@@ -3,15 +3,21 @@
 #include <functional>
 
 #include "ringfault/campaign/run_result.hpp"
+#include "ringfault/campaign/symptoms/measures.hpp"
+#include "ringfault/core/scenario/bounds.hpp"
 
 namespace ringfault {
 
-// The [expect] table, which makes a scenario a test.
+// The [expect] table, which makes a scenario a test, and what [control] expects.
 class Expect {
  public:
-  Expect(const Table& root, ClusterShape cluster);
+  Expect(const Table& root, ClusterShape cluster, const Layout* layout = nullptr);
 
+  // The control's keys start with "control.".
   std::vector<Expectation> compare(const RunResult& result) const;
+  // Each measure that either table names.
+  std::vector<Symptom> symptoms(const RunResult& result) const;
+  bool needs_watcher() const;
 
  private:
   struct Claim {
@@ -19,8 +25,16 @@ class Expect {
     std::string expected;
     std::function<std::string(const RunResult&)> actual;
   };
+  struct Bound {
+    const Measure* measure;
+    Bounds bounds;
+    bool of_control;
+  };
+
+  void read_claims(const Table& table, ClusterShape cluster, const Layout* layout);
 
   std::vector<Claim> claims_;
+  std::vector<Bound> bounds_;
 };
 
 }  // namespace ringfault

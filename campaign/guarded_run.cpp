@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ringfault/core/units.hpp"
+#include "ringfault/detect/check_table.hpp"
 #include "ringfault/train/state/state_file.hpp"
 
 namespace ringfault {
@@ -46,6 +47,10 @@ void GuardedRun::attach_taps() {
 }
 
 RunResult GuardedRun::run() {
+  std::optional<Teardown> teardown;
+  if (plan_.teardown)
+    injector_.hold_graphs_with(
+        std::bind_front(&Teardown::hold, &teardown.emplace(*plan_.teardown, trainer_)));
   attach_taps();
   if (plan_.training.checkpoints.folder) initial_state_ = checkpoint_fingerprint(trainer_);
   if (options_.resume) resume();
@@ -54,7 +59,8 @@ RunResult GuardedRun::run() {
     StepRecord record = run_step(result_.steps + 1);
     tell_observers(record);
   }
-  if (!result_.stop || result_.stop->cause != Stop::Cause::out_of_spares) take_stock();
+  if (!result_.stop || !has_taken_stock_) take_stock();
+  if (teardown) tear_down(*teardown);
   if (!result_.past_unknown || !std::isnan(losses_.first.value_or(0)))
     result_.first_loss = losses_.first;
   result_.final_loss = losses_.recent_mean();
@@ -79,7 +85,19 @@ void GuardedRun::take_stock() {
   result_.final_state = FinalState::of(trainer_);
 }
 
+void GuardedRun::tear_down(Teardown& teardown) {
+  const auto [record, alarm] = teardown.run(result_.steps);
+  result_.teardown = record;
+  if (!alarm) return;
+  StepRecord event{.step = result_.steps,
+                   .completed = false,
+                   .alarms = {&result_.alarms.emplace_back(*alarm), 1},
+                   .after_training = true};
+  tell_observers(event);
+}
+
 StepRecord GuardedRun::run_step(Step step) {
+  has_taken_stock_ = false;
   const Stopwatch watch;
   StepRecord record{.step = step, .attempt = std::ssize(result_.recoveries)};
   result_.counters.add(trainer_.local_counters(), -1);
@@ -125,10 +143,15 @@ bool GuardedRun::has_failed_link(StepRecord& record) {
 }
 
 void GuardedRun::recover(StepRecord& record, bool replaced) {
-  const Alarm& alarm = record.alarms.back();
+  Alarm& alarm = result_.alarms.back();
+  record.alarms = std::span(result_.alarms).last(record.alarms.size());
   const bool has_folder = plan_.training.checkpoints.folder.has_value();
-  if (!replaced && !recovery_.can_go_on_without(alarm.nodes)) take_stock();
+  const bool examines = !replaced && !alarm.nodes.empty();
+  has_taken_stock_ =
+      examines && (!recovery_.can_go_on_without(alarm.nodes) || !recovery_.has_retries());
+  if (has_taken_stock_) take_stock();
   if (has_folder) checkpoints_.hold_files();
+  if (examines) recovery_.cross_examine(alarm);
   auto answer = recovery_.answer(alarm, replaced);
   if (auto* rollback = std::get_if<Rollback>(&answer)) {
     record.rollback = &result_.recoveries.emplace_back(std::move(*rollback));
@@ -152,7 +175,8 @@ void GuardedRun::announce_checkpoint(const StepRecord& record) const {
 
 void GuardedRun::checkpoint(Step step) {
   const bool has_folder = plan_.training.checkpoints.folder.has_value();
-  if (!checkpoints_.due(step) || !(can_roll_back() || has_folder)) return;
+  const bool is_checked = std::ranges::count(plan_.checks, kCheckpointCheck, &CheckPlan::name) > 0;
+  if (!checkpoints_.due(step) || !(can_roll_back() || has_folder || is_checked)) return;
   // An update can make a NaN after the step's checks, and no rollback to it could ever succeed.
   if (can_roll_back() && step > 0 && !state_is_finite(trainer_)) return;
   losses_at_checkpoint_[step] = losses_;

@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "ringfault/campaign/resume/resume_point.hpp"
+#include "ringfault/campaign/teardown/teardown.hpp"
 #include "ringfault/core/statistics.hpp"
 
 namespace ringfault {
@@ -17,6 +18,7 @@ class GuardedRun {
  private:
   void attach_taps();
   void take_stock();
+  void tear_down(Teardown& teardown);
 
   StepRecord run_step(Step step);
   bool has_failed_link(StepRecord& record);
@@ -51,6 +53,8 @@ class GuardedRun {
   Step resumable_ = 0;
   std::vector<SuspectMachine> suspects_;
   std::uint64_t initial_state_ = 0;
+  // Before the inquest into the last alarm, which the state does not survive.
+  bool has_taken_stock_ = false;
   // Held back until the observers have heard of the alarm.
   std::exception_ptr failure_to_save_;
   std::size_t injections_told_ = 0;

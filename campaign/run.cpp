@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ringfault/campaign/guarded_run.hpp"
+#include "ringfault/campaign/symptoms/watcher.hpp"
 
 namespace ringfault {
 namespace {
@@ -35,16 +36,46 @@ bool was_disturbed(const RunResult& result) {
                      [](const FaultTally& tally) { return tally.changed > 0; });
 }
 
+// To the run's observers, the control is one more run without the fault.
+class ControlObserver final : public RunObserver {
+ public:
+  explicit ControlObserver(const RunOptions& options) : options_(options) {}
+
+  void on_step(const StepRecord& record) override {
+    for (RunObserver* observer : options_.observers) observer->on_fault_free_step(record.step);
+  }
+
+ private:
+  const RunOptions& options_;
+};
+
+RunResult run_measured(const RunPlan& plan, const Machine& machine, RunOptions options) {
+  Watcher watcher;
+  if (plan.expect.needs_watcher()) options.taps.push_back(&watcher);
+  RunResult result = run_unjudged(plan, machine, options);
+  result.counters = sum_over_processes(result.counters, plan.training.cluster, machine.transport);
+  // After a restart it has seen only a part.
+  if (plan.expect.needs_watcher() && result.resumed_at.value_or(0) == 0)
+    result.watched = watcher.result(machine.transport);
+  return result;
+}
+
 }  // namespace
 
 RunResult run_unjudged(const RunPlan& plan, const Machine& machine, const RunOptions& options) {
   return GuardedRun(plan, machine, options).run();
 }
 
+const char* ran_on(const RunPlan& plan, const RunResult& result) {
+  const bool real =
+      result.teardown ? result.device == "cuda" && result.teardown->communicator.starts_with("NCCL")
+                      : plan.report && plan.report->real;
+  return real ? "real" : "model";
+}
+
 RunResult run(const RunPlan& plan, const Machine& machine, const RunOptions& options) {
   Trainer::check_memory(plan.training, machine);
-  RunResult result = run_unjudged(plan, machine, options);
-  result.counters = sum_over_processes(result.counters, plan.training.cluster, machine.transport);
+  RunResult result = run_measured(plan, machine, options);
   result.device = machine.backend.name();
   result.exact = machine.backend.exact() && machine.transport.exact() &&
                  std::ranges::none_of(result.recoveries, &Rollback::shrinks);
@@ -54,7 +85,13 @@ RunResult run(const RunPlan& plan, const Machine& machine, const RunOptions& opt
     result.fault_free = run_fault_free(plan.training, machine, options, result.recoveries);
     result.damage = judge_damage(result.final_state, *result.fault_free, plan.damage_tolerance);
   }
+  if (plan.control_keeps) {
+    ControlObserver observer(options);
+    result.control = std::make_shared<RunResult>(
+        run_measured(plan.control(), machine, {.observers = {&observer}}));
+  }
   result.expectations = plan.expect.compare(result);
+  result.symptoms = plan.expect.symptoms(result);
   return result;
 }
 

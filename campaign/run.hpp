@@ -27,7 +27,10 @@ struct RunOptions {
 // run.
 RunResult run(const RunPlan& plan, const Machine& machine, const RunOptions& options = {});
 
-// The same without the fault-free run, so without `damage` and `expectations`.
+// "real" if what failed was the reported component itself, else "model".
+const char* ran_on(const RunPlan& plan, const RunResult& result);
+
+// The same as run() without the fault-free run, so without `damage` and `expectations`.
 RunResult run_unjudged(const RunPlan& plan, const Machine& machine, const RunOptions& options);
 
 }  // namespace ringfault

@@ -86,7 +86,7 @@ void RunFile::before_checkpoint(const StepRecord& record) {
 }
 
 void RunFile::on_step(const StepRecord& record) {
-  if (record.before_restart) return;
+  if (record.before_restart || record.after_training) return;
   const std::vector<double> row = row_of(record);
   if (journal_) journal_->add(row);
   add_row(row);
@@ -132,7 +132,8 @@ void RunFile::write_injections(const RunResult& result) {
   table.add<std::int64_t>("node", [](const auto& row) { return row.gpu.node; });
   table.add<std::int64_t>("audit_of", [](const auto& row) { return row.audit ? row.work_of : -1; });
   table.add<std::string>("site", [&](const auto& row) { return name_of(fault(row).target.site); });
-  table.add<std::string>("tensor", [&](const auto& row) { return fault(row).target.name; });
+  table.add<std::string>("tensor",
+                         [&](const auto& row) { return fault(row).target_at(row.target).name; });
   table.add<std::int64_t>("index", [](const auto& row) { return row.element.index; });
   table.add<double>("before", [](const auto& row) { return row.element.before; });
   table.add<double>("after", [](const auto& row) { return row.element.after; });

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "ringfault/campaign/run.hpp"
 #include "ringfault/core/json_number.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/net/link/port_json.hpp"
@@ -15,6 +16,10 @@ using Json = nlohmann::ordered_json;
 
 Json state_of(const Target& target) {
   return target.state_name.empty() ? Json() : Json(target.state_name);
+}
+
+Json tensor_of(const Target& target) {
+  return target.name.empty() ? Json() : Json(target.name);
 }
 
 template <class Items, class Convert>
@@ -31,30 +36,34 @@ Json faults_of(const RunPlan& plan, const RunResult& result) {
     return Json{{"step", fault.trigger.start()},
                 {"rank", fault.rank},
                 {"site", name_of(fault.target.site)},
-                {"tensor", fault.corruption ? Json(fault.target.name) : Json()},
+                {"tensor", tensor_of(fault.target)},
                 {"state", state_of(fault.target)},
                 {"status", name_of(status_of(tally))},
                 {"firings", tally.firings},
                 {"elements", tally.elements},
                 {"changed", tally.changed},
-                {"unlisted", tally.elements - tally.listed}};
+                {"unlisted", tally.elements - tally.listed},
+                {"entry", fault.entry},
+                {"tensors", list_of(fault.targets(), tensor_of)}};
   });
 }
 
 Json injections_of(const RunPlan& plan, const RunResult& result) {
   return list_of(result.injections, [&](const Injection& injection) {
     const Fault& fault = plan.faults[injection.fault];
-    return Json{{"step", injection.step},
-                {"rank", fault.rank},
-                {"site", name_of(fault.target.site)},
-                {"tensor", fault.target.name},
-                {"index", injection.element.index},
-                {"before", json_number(injection.element.before)},
-                {"after", json_number(injection.element.after)},
-                {"changed", injection.element.changed()},
-                {"fault", injection.fault},
-                {"node", injection.gpu.node},
-                {"audit_of", injection.audit ? Json(injection.work_of) : Json()}};
+    return Json{
+        {"step", injection.step},
+        {"rank", fault.rank},
+        {"site", name_of(fault.target.site)},
+        {"tensor", tensor_of(fault.target_at(injection.target))},
+        {"index",
+         injection.element.index == Visit::kNoElement ? Json() : Json(injection.element.index)},
+        {"before", json_number(injection.element.before)},
+        {"after", json_number(injection.element.after)},
+        {"changed", injection.element.changed()},
+        {"fault", injection.fault},
+        {"node", injection.gpu.node},
+        {"audit_of", injection.audit ? Json(injection.work_of) : Json()}};
   });
 }
 
@@ -67,7 +76,9 @@ Json json_of_alarm(const Alarm& alarm) {
           {"cleared", alarm.finding.cleared},
           {"tensors", alarm.finding.tensors},
           {"evidence", alarm.finding.evidence},
-          {"reason", alarm.finding.blame.reason}};
+          {"reason", alarm.finding.blame.reason},
+          {"hardware_cleared", alarm.finding.blame.hardware_cleared},
+          {"cleared_nodes", alarm.cleared_nodes}};
 }
 
 Json json_of_walk(const WalkBack& walk) {
@@ -155,6 +166,40 @@ Json json_of_fault_free(const FinalState& state) {
           {"held_out_loss", json_number(state.held_out_loss)}};
 }
 
+Json json_of_measure(double value) {
+  return std::isnan(value) ? Json() : Json(json_number(value));
+}
+
+void add_test_results(Json& json, const RunPlan& plan, const RunResult& result) {
+  json["hardware"] = name_of(result.hardware());
+  json["lost_nodes"] = result.lost_nodes();
+  json["latency"] = result.latency() ? Json(*result.latency()) : Json();
+  json["symptoms"] = list_of(result.symptoms, [](const Symptom& symptom) {
+    return Json{{"name", symptom.name},
+                {"value", json_of_measure(symptom.value)},
+                {"control", json_of_measure(symptom.control.value_or(NAN))}};
+  });
+  json["control"] = json["teardown"] = json["report"] = nullptr;
+  if (const auto& control = result.control) {
+    json["control"] = {{"fingerprint", hex(control->final_state.fingerprint)},
+                       {"alarms", list_of(control->alarms, json_of_alarm)}};
+  }
+  if (const auto& teardown = result.teardown) {
+    json["teardown"] = {
+        {"warning_seconds", json_number(teardown->warning_seconds)},
+        {"seconds", teardown->seconds},
+        {"clock", plan.teardown && plan.teardown->real_clock ? "real" : "simulated"},
+        {"communicator", teardown->communicator}};
+  }
+  if (const auto& report = plan.report) {
+    json["report"] = {{"url", report->url},
+                      {"title", report->title},
+                      {"mechanism", report->mechanism},
+                      {"symptom", report->symptom},
+                      {"ran_on", ran_on(plan, result)}};
+  }
+}
+
 }  // namespace
 
 std::string to_json(const RunPlan& plan, const RunResult& result) {
@@ -185,6 +230,7 @@ std::string to_json(const RunPlan& plan, const RunResult& result) {
   json["nccl"] = result.whereabouts.nccl ? json_of_nccl(*result.whereabouts.nccl) : Json();
   json["processes"] = list_of(result.whereabouts.processes, json_of_place);
   json["expect"] = list_of(result.expectations, json_of_expectation);
+  add_test_results(json, plan, result);
   json["faults"] = faults_of(plan, result);
   json["ports"] = list_of(result.ports, json_of_port);
   json["recoveries"] = list_of(result.recoveries, json_of_rollback);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ringfault/campaign/expect.hpp"
+#include "ringfault/campaign/failure_report.hpp"
 #include "ringfault/campaign/operations/operations_plan.hpp"
 #include "ringfault/core/scenario/document.hpp"
 
@@ -16,6 +17,9 @@ struct RunPlan {
   static RunPlan read_parts(const Table& root);
   void finish_reading(Document& document, std::initializer_list<const char*> ignored);
 
+  // The same without the defect. It stores nothing, and acts on no node.
+  RunPlan control() const;
+
   TrainingPlan training;
   link::Network network;
   std::vector<CheckPlan> checks;
@@ -26,6 +30,11 @@ struct RunPlan {
   // Only read() fills it in, so no other command can act on it.
   OperationsPlan operations;
   std::string resolved_scenario;
+  // With a [teardown] table, or a fault there.
+  std::optional<TeardownPlan> teardown;
+  // With a [control] table: the entries of [[faults]] that the control keeps.
+  std::optional<std::vector<std::int64_t>> control_keeps;
+  std::optional<FailureReport> report;
 };
 
 }  // namespace ringfault

@@ -14,9 +14,52 @@ std::string name_of(FaultStatus status) {
   return status == FaultStatus::changed ? "changed" : "changed_nothing";
 }
 
+std::string Expectation::complaint() const {
+  return (key.starts_with("control.") ? "" : "expect.") + key + " is not met: expected " +
+         expected + ", got " + actual;
+}
+
 bool RunResult::meets_expectations() const {
   return std::all_of(expectations.begin(), expectations.end(),
                      [](const Expectation& expectation) { return expectation.met(); });
+}
+
+const Alarm* RunResult::first_alarm() const {
+  if (alarms.empty()) return nullptr;
+  const auto standing =
+      std::ranges::find_if(alarms, [](const Alarm& alarm) { return !alarm.finding.cleared; });
+  return standing != alarms.end() ? &*standing : &alarms.front();
+}
+
+std::optional<Step> RunResult::latency() const {
+  if (alarms.empty() || injections.empty()) return std::nullopt;
+  const Step steps_between = first_alarm()->step - injections.front().step;
+  // An alarm that comes first is not about the fault.
+  return steps_between >= 0 ? std::optional(steps_between) : std::nullopt;
+}
+
+std::vector<Node> RunResult::lost_nodes() const {
+  std::vector<Node> nodes = stop ? stop->nodes : std::vector<Node>();
+  for (const Rollback& rollback : recoveries)
+    nodes.insert(nodes.end(), rollback.nodes.begin(), rollback.nodes.end());
+  std::ranges::sort(nodes);
+  return nodes;
+}
+
+Hardware RunResult::hardware() const {
+  if (alarms.empty()) return Hardware::unsuspected;
+  if (std::ranges::any_of(alarms, [](const Alarm& alarm) { return !alarm.nodes.empty(); }))
+    return Hardware::blamed;
+  return first_alarm()->finding.blame.hardware_cleared ? Hardware::cleared : Hardware::undecided;
+}
+
+const std::vector<std::string>& hardware_names() {
+  static const std::vector<std::string> names{"unsuspected", "blamed", "cleared", "undecided"};
+  return names;
+}
+
+const std::string& name_of(Hardware hardware) {
+  return hardware_names()[static_cast<std::size_t>(hardware)];
 }
 
 double StepRecord::loss() const {

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "ringfault/campaign/damage.hpp"
+#include "ringfault/campaign/symptoms/watched.hpp"
+#include "ringfault/campaign/teardown/teardown_plan.hpp"
 #include "ringfault/campaign/whereabouts.hpp"
 #include "ringfault/inject/injector.hpp"
 #include "ringfault/recover/recovery.hpp"
@@ -22,8 +25,27 @@ struct Expectation {
   std::string expected;
   std::string actual;
 
-  bool met() const { return expected == actual; }
+  // For a number.
+  std::optional<bool> within_bounds;
+
+  bool met() const { return within_bounds.value_or(expected == actual); }
+  // "expect.damage is not met: expected none, got benign".
+  std::string complaint() const;
 };
+
+// A measure that the scenario names. NaN where a run has none.
+struct Symptom {
+  std::string name;
+  double value = 0;
+  std::optional<double> control;
+};
+
+// What the alarms say of the GPUs.
+enum class Hardware : std::uint8_t { unsuspected, blamed, cleared, undecided };
+
+// By the value of Hardware.
+const std::vector<std::string>& hardware_names();
+const std::string& name_of(Hardware hardware);
 
 struct RunResult {
   Whereabouts whereabouts;
@@ -64,7 +86,20 @@ struct RunResult {
   // On checkpoints that were not as expected.
   std::vector<std::string> notes;
 
+  std::optional<TeardownResult> teardown;
+  Watched watched;
+  std::vector<Symptom> symptoms;
+  // The same run without its defect, if the scenario has a [control]. It is not judged.
+  std::shared_ptr<const RunResult> control;
+
   bool meets_expectations() const;
+  // A cleared one counts only if there is no other. Null without any.
+  const Alarm* first_alarm() const;
+  // Steps from the first injection to that alarm.
+  std::optional<Step> latency() const;
+  // Those that were taken out, or have to be.
+  std::vector<Node> lost_nodes() const;
+  Hardware hardware() const;
 };
 
 // One execution of a step, and what followed from it. It points into the run's own state.
@@ -84,6 +119,9 @@ struct StepRecord {
   const Stop* stop = nullptr;
   // The step ran before a restart, and only its alarm is answered now.
   bool before_restart = false;
+
+  // It is no step, and only tells of an alarm in the teardown.
+  bool after_training = false;
 
   // The mean over the ranks.
   double loss() const;

@@ -5,7 +5,7 @@ ringfault_layer(cli COLD
           timeline.cpp verdict.cpp
           plan_campaign.cpp plan_command.cpp plan_report.cpp
           node_arguments.cpp node_command.cpp node_report.cpp node_status_command.cpp
-          run_operations.cpp
+          fault_words.cpp run_operations.cpp suite/junit.cpp suite/run_case.cpp suite/suite.cpp
   USES analysis campaign sim
   LIBRARIES nlohmann_json::nlohmann_json)
 target_link_libraries(ringfault_cli PUBLIC Boost::program_options)

@@ -12,6 +12,7 @@
 #include "ringfault/cli/interrupt.hpp"
 #include "ringfault/cli/node_report.hpp"
 #include "ringfault/cli/run_operations.hpp"
+#include "ringfault/cli/suite/suite.hpp"
 #include "ringfault/cli/timeline.hpp"
 #include "ringfault/cli/verdict.hpp"
 #include "ringfault/core/store/hdf5_reader.hpp"
@@ -21,13 +22,14 @@ namespace ringfault::cli {
 namespace {
 
 constexpr Arguments::Help kRunHelp{
-    "run", "SCENARIO ",
+    "run", "SCENARIO... ",
     "Trains the scenario's model with its faults, checks and recovery, and compares the end with\n"
-    "the fault-free run.",
+    "the fault-free run. Several files, or a folder of them, get one line each.",
     "  ringfault run scenarios/bad-gpu.toml\n"
     "  ringfault run scenarios/bad-gpu.toml --set data.path=corpus.txt --set faults.0.bit=3\n"
     "  ringfault run scenarios/bad-gpu.toml --json --out run.h5\n"
-    "  ringfault run scenarios/bad-gpu.toml --set train.checkpoint_dir=kept --resume\n"};
+    "  ringfault run scenarios/bad-gpu.toml --set train.checkpoint_dir=kept --resume\n"
+    "  ringfault run scenarios/reported --junit report.xml\n"};
 
 // A script that resumes whatever it finds may find the run finished.
 bool is_finished(const Arguments& arguments, const RunPlan& plan) {
@@ -83,12 +85,8 @@ void report_result(const Arguments& arguments, const RunPlan& plan, const RunRes
     print_verdict(plan, result);
   }
   std::fflush(stdout);
-  for (const Expectation& expectation : result.expectations) {
-    if (expectation.met()) continue;
-    fmt::print(stderr, "ringfault: {}: expect.{} is not met: expected {}, got {}\n",
-               printable(arguments.operands().front()), expectation.key, expectation.expected,
-               expectation.actual);
-  }
+  for (const std::string& complaint : unmet_expectations(result))
+    fmt::print(stderr, "ringfault: {}: {}\n", printable(arguments.operands().front()), complaint);
 }
 
 std::string hardware_of(Job& job) {
@@ -160,7 +158,9 @@ ExitStatus run_command(const std::vector<std::string>& words) {
       "resume", "go on from the newest sound checkpoint in train.checkpoint_dir, if there is one");
   arguments.add_switch("trust-nodes", "let a resumed run use machines that it has blamed");
   add_operations_flags(arguments);
+  arguments.add_option("junit", "FILE.xml", "write each scenario's outcome as JUnit XML");
   if (!arguments.parse(words)) return ExitStatus::ran;
+  if (is_suite(arguments)) return run_suite(arguments);
   Document scenario = arguments.scenario();
   const RunPlan plan = RunPlan::read(scenario);
   Job job(plan.training, arguments.threads(), plan.resolved_scenario);

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "ringfault/cli/arguments.hpp"
+#include "ringfault/cli/fault_words.hpp"
 #include "ringfault/core/text.hpp"
 
 namespace ringfault::cli {
@@ -22,40 +23,13 @@ std::string checks_line(const RunPlan& plan) {
   return fmt::format("{}{}", fmt::join(parts, ", "), plan.recovery.enabled ? "" : "; no recovery");
 }
 
-std::string place_of(const Fault& fault) {
-  const Target& target = fault.target;
-  switch (target.site) {
-    case Site::activation:
-      return "the output of " + target.name;
-    case Site::backward:
-      return "the input gradient of " + target.name;
-    case Site::gradient:
-      return "the gradient of " + target.name;
-    case Site::reduced:
-      return "the reduced gradient of " + target.name;
-    case Site::optimizer:
-      return fmt::format("the optimizer's {} of {}", target.state_name, target.name);
-    case Site::checkpoint:
-      return "the saved copy of " + target.name;
-    case Site::link:
-    case Site::weight:
-      break;
-  }
-  if (fault.link) {
-    return fmt::format("the gradient of {} {} in the {} phase", target.name,
-                       fault.link->layer == LinkFault::Layer::wire ? "on the wire" : "in a switch",
-                       fault.link->phase == RingPhase::gather ? "gather" : "reduce");
-  }
-  return target.name;
-}
-
 }  // namespace
 
 void Timeline::on_step(const StepRecord& record) {
   if (print_events_) {
     if (!std::exchange(started_, true)) print_setup();
     for (const Injection& injection : record.injections) {
-      if (faults_shown_.insert(injection.fault).second) print_fault(injection);
+      if (faults_shown_.insert(plan_.faults[injection.fault].entry).second) print_fault(injection);
     }
     for (const Alarm& alarm : record.alarms) print_alarm(alarm);
     if (record.rollback != nullptr) print_rollback(*record.rollback);
@@ -101,24 +75,10 @@ void Timeline::print_setup() {
 }
 
 void Timeline::print_fault(const Injection& injection) {
-  const Fault& fault = plan_.faults[injection.fault];
-  const Elements& elements = fault.target.elements;
   event(injection.step, "fault",
-        fmt::format("{} {} {} ({}{})",
-                    fault.target.site == Site::checkpoint
-                        ? "the disk"
-                        : fmt::format("rank {} on node {}", fault.rank, injection.gpu.node),
-                    fault.corruption->action(), place_of(fault), fault.trigger.description(),
-                    fault.scope == Scope::software ? ", software" : ""));
-  const std::string others = elements.count == 1
-                                 ? ""
-                                 : fmt::format(", and {} more at stride {}",
-                                               with_commas(elements.count - 1), elements.stride);
-  event(0, "",
-        fmt::format(
-            "element {}: {} -> {}{}{}", injection.element.index, injection.element.before,
-            injection.element.after, others,
-            injection.audit ? fmt::format(", in the audit of rank {}", injection.work_of) : ""));
+        describe_fault(entry_of(plan_.faults, injection.fault), injection));
+  const std::string change = describe_change(plan_.faults[injection.fault], injection);
+  if (!change.empty()) event(0, "", change);
 }
 
 void Timeline::print_alarm(const Alarm& alarm) {

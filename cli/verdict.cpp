@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "ringfault/campaign/run.hpp"
+#include "ringfault/cli/fault_words.hpp"
 #include "ringfault/cli/lines.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/core/units.hpp"
@@ -12,6 +14,7 @@ namespace ringfault::cli {
 namespace {
 
 std::string why_never_fired(const Fault& fault, const RunResult& result) {
+  if (fault.strikes_nothing()) return "no tensor is above its size";
   const Step start = fault.trigger.start();
   Step furthest = 0;
   bool replaced_first = false;
@@ -40,6 +43,7 @@ std::string account_of(const Fault& fault, const FaultTally& tally, const RunRes
                        fault.link->errors->description());
   }
   const std::string fired = tally.firings == 1 ? "once" : counted(tally.firings, "time");
+  if (fault.defect && !fault.defect->has_targets()) return "fired " + fired;
   if (tally.changed == 0) return fmt::format("fired {} and changed nothing", fired);
   return fmt::format("fired {} and changed {}", fired, counted(tally.changed, "value"));
 }
@@ -51,6 +55,8 @@ std::string alarm_counts(const RunPlan& plan, const RunResult& result) {
                                      [&](const Alarm& alarm) { return alarm.check == check.name; });
     if (count > 0) parts.push_back(fmt::format("{} from {}", with_commas(count), check.name));
   }
+  if (!result.alarms.empty() && result.alarms.back().check == TeardownPlan::kCheck)
+    parts.emplace_back("1 from teardown");
   return parts.empty() ? "none" : listed(parts);
 }
 
@@ -65,9 +71,13 @@ std::string explain_damage(const RunResult& result) {
                        whole ? "" : ", but the optimizer's state is not");
   }
   const double reference = result.fault_free->held_out_loss;
-  return fmt::format(
-      "other bits than the fault-free run; held-out loss {:.5f} against {:.5f} ({:+.3f}%)",
-      state.held_out_loss, reference, 100 * (state.held_out_loss / reference - 1));
+  const double excess = 100 * (state.held_out_loss / reference - 1);
+  const bool vast = state.held_out_loss >= 1e6;
+  return fmt::format("other bits than the fault-free run; held-out loss {} against {:.5f} ({}%)",
+                     vast ? fmt::format("{:.3g}", state.held_out_loss)
+                          : fmt::format("{:.5f}", state.held_out_loss),
+                     reference,
+                     vast ? fmt::format("{:+.3g}", excess) : fmt::format("{:+.3f}", excess));
 }
 
 void print_training(const RunResult& result) {
@@ -80,16 +90,74 @@ void print_training(const RunResult& result) {
                  format_duration(Duration(*result.seconds_per_step))));
 }
 
+// The ranks of one entry of [[faults]] share a line.
+void print_faults(const RunPlan& plan, const RunResult& result) {
+  for (int first = 0; first < std::ssize(plan.faults);) {
+    const Fault& fault = plan.faults[first];
+    const auto ranks = fault.link ? 1 : static_cast<int>(entry_of(plan.faults, first).size());
+    FaultTally sum;
+    for (const FaultTally& tally : std::span(result.tallies).subspan(first, ranks)) {
+      sum.firings += tally.firings;
+      sum.changed += tally.changed;
+    }
+    print_line(
+        fmt::format("fault {}", fault.entry),
+        (ranks > 1 ? fmt::format("on {} ranks, ", ranks) : "") + account_of(fault, sum, result));
+    first += ranks;
+  }
+}
+
+void print_hardware(const RunResult& result) {
+  const Alarm* alarm = result.first_alarm();
+  if (result.hardware() == Hardware::cleared) {
+    print_line("hardware", "cleared, and no node was lost: " + alarm->finding.blame.reason);
+  } else if (result.hardware() == Hardware::undecided) {
+    print_line("hardware", "not blamed, and no node was lost: " + alarm->finding.blame.reason);
+  }
+}
+
+void print_test_results(const RunPlan& plan, const RunResult& result) {
+  if (const auto& teardown = result.teardown) {
+    print_line("teardown",
+               fmt::format("of {} took {}{}", teardown->communicator,
+                           plan.teardown && plan.teardown->real_clock ? "" : "a simulated ",
+                           format_duration(Duration(teardown->seconds))));
+  }
+  for (const Symptom& symptom : result.symptoms) print_line("symptom", describe_symptom(symptom));
+  if (result.control) print_line("control", "alarms: " + alarm_counts(plan, *result.control));
+  if (!plan.report) return;
+  print_line(
+      "report",
+      fmt::format("{}, on {}: {}", plan.report->title,
+                  ran_on(plan, result) == std::string("real") ? "the real component" : "a model",
+                  plan.report->url));
+}
+
 }  // namespace
+
+std::string describe_symptom(const Symptom& symptom) {
+  return fmt::format("{} {}{}", symptom.name, format_measure(symptom.value),
+                     symptom.control && symptom.name != "latency"
+                         ? fmt::format(" (control {})", format_measure(*symptom.control))
+                         : "");
+}
+
+std::vector<std::string> unmet_expectations(const RunResult& result) {
+  std::vector<std::string> complaints;
+  for (const Expectation& expectation : result.expectations) {
+    if (!expectation.met()) complaints.push_back(expectation.complaint());
+  }
+  return complaints;
+}
 
 void print_verdict(const RunPlan& plan, const RunResult& result) {
   if (!result.injections.empty() || !result.alarms.empty()) fmt::print("\n");
   print_training(result);
-  for (std::size_t i = 0; i < plan.faults.size(); ++i) {
-    print_line(fmt::format("fault {}", i), account_of(plan.faults[i], result.tallies[i], result));
-  }
+  print_faults(plan, result);
   for (const Port& port : result.ports) print_port(port.rank, port.counters);
   print_line("alarms", alarm_counts(plan, result));
+  print_hardware(result);
+  print_test_results(plan, result);
   print_line("weights",
              fmt::format("fingerprint {}{}", hex(result.final_state.fingerprint),
                          result.final_state.replicas_agree ? "" : "; the replicas differ"));

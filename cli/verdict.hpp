@@ -7,4 +7,8 @@ namespace ringfault::cli {
 // The end of the timeline: what each fault did, the damage, and whether [expect] was met.
 void print_verdict(const RunPlan& plan, const RunResult& result);
 
+// "loss_drop 0 (control 1.9)".
+std::string describe_symptom(const Symptom& symptom);
+std::vector<std::string> unmet_expectations(const RunResult& result);
+
 }  // namespace ringfault::cli

@@ -59,8 +59,8 @@ set_source_files_properties(kernels/emulator_test.cpp PROPERTIES SKIP_UNITY_BUIL
 
 file(GLOB_RECURSE scenarios CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
   ${PROJECT_SOURCE_DIR}/scenarios/*.toml)
-# Those for other commands have their tests in campaign/ and sim/.
-list(FILTER scenarios EXCLUDE REGEX "^scenarios/(campaigns|plan|sim)/")
+# The rest have their tests in campaign/, cli/ and sim/.
+list(FILTER scenarios EXCLUDE REGEX "^scenarios/(campaigns|plan|reported|sim)/")
 foreach(scenario ${scenarios})
   add_test(NAME ${scenario} COMMAND ringfault run ${scenario} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   # The last line appears only if there is an [expect] table and it is met.

@@ -29,9 +29,9 @@ namespace ringfault {
 RINGFAULT_STORED(Gpu, node, local_index)
 RINGFAULT_STORED(TransferCount, transfers, bytes)
 RINGFAULT_STORED(DeviceCounters, dispatches, device_to_host, host_to_device, device_to_device)
-RINGFAULT_STORED(Blame, ranks, reason)
+RINGFAULT_STORED(Blame, ranks, reason, hardware_cleared)
 RINGFAULT_STORED(Finding, kind, evidence, tensors, blame, cleared)
-RINGFAULT_STORED(Alarm, step, check, finding, nodes)
+RINGFAULT_STORED(Alarm, step, check, finding, nodes, cleared_nodes)
 RINGFAULT_STORED(Retest, tries, repeats)
 RINGFAULT_STORED(WalkBack, reached, end, steps_replayed, first_corrupted, ranks, risk)
 RINGFAULT_STORED(Rollback, step, nodes, spares, suspect_from, resumed_from, kept, retest, walk)
@@ -51,12 +51,14 @@ void to_json(nlohmann::json& tree, const Injection& hit) {
           hit.audit,
           hit.element.index,
           bits_of(hit.element.before),
-          bits_of(hit.element.after)};
+          bits_of(hit.element.after),
+          hit.target};
 }
 
 void from_json(const nlohmann::json& tree, Injection& hit) {
   hit = {tree.at(0), tree.at(1), {tree.at(2), tree.at(3)},
          tree.at(4), tree.at(5), {tree.at(6), float_of(tree.at(7)), float_of(tree.at(8))}};
+  if (tree.size() > 9) hit.target = tree.at(9);
 }
 
 RINGFAULT_STORED(Injector::State, triggers, tallies, injections, ports)

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ringfault/cli/commands.hpp"
+
+namespace ringfault::cli {
+
+// One scenario of several.
+struct CaseResult {
+  std::string path;
+  ExitStatus status = ExitStatus::ran;
+  // One line on what happened.
+  std::string summary;
+  // Unmet expectations, or else why it did not run.
+  std::vector<std::string> problems;
+  // Without any, it cannot fail.
+  bool has_expectations = false;
+  std::string url;
+  // What `run --json` gives for it alone; empty if it did not run.
+  std::string json;
+  double seconds = 0;
+
+  // "ok", "ran", "failed" or "error".
+  const char* outcome() const {
+    if (status == ExitStatus::ran) return has_expectations ? "ok" : "ran";
+    return status == ExitStatus::failed ? "failed" : "error";
+  }
+};
+
+}  // namespace ringfault::cli

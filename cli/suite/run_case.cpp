@@ -1,0 +1,71 @@
+#include "ringfault/cli/suite/run_case.hpp"
+
+#include <fmt/format.h>
+
+#include "ringfault/campaign/job.hpp"
+#include "ringfault/campaign/run.hpp"
+#include "ringfault/campaign/run_json.hpp"
+#include "ringfault/cli/interrupt.hpp"
+#include "ringfault/cli/run_operations.hpp"
+#include "ringfault/cli/verdict.hpp"
+#include "ringfault/core/text.hpp"
+
+namespace ringfault::cli {
+namespace {
+
+std::string summary_of(const RunPlan& plan, const RunResult& result) {
+  std::vector<std::string> parts{"no alarm"};
+  if (const Alarm* alarm = result.first_alarm()) {
+    parts = {fmt::format("{} in step {}", alarm->check, alarm->step)};
+    if (!alarm->nodes.empty()) parts.front() += " blames " + numbered("node", alarm->nodes);
+    if (result.hardware() == Hardware::cleared) parts.front() += ", hardware cleared";
+  }
+  for (const Symptom& symptom : result.symptoms) {
+    if (symptom.name != "latency") parts.push_back(describe_symptom(symptom));
+  }
+  if (parts.size() == 1) parts.push_back("damage " + name_of(result.damage));
+  if (plan.report) parts.push_back(fmt::format("{} on {}", ran_on(plan, result), result.device));
+  return fmt::format("{}", fmt::join(parts, "; "));
+}
+
+void train_case(Document& scenario, const Arguments& arguments, CaseResult& outcome) {
+  const RunPlan plan = RunPlan::read(scenario);
+  Job job(plan.training, arguments.threads(), plan.resolved_scenario);
+  InterruptWatch interrupts;
+  Operations operations = operations_of(arguments, plan, job);
+  const RunResult result =
+      run(plan, job.machine(),
+          {.observers = {&job, &operations, &interrupts}, .overwrite = arguments.overwrite()});
+  const std::vector<nodes::Outcome> actions = finish_operations(arguments, operations);
+  for (const auto* notes : {&plan.training.notes, &job.whereabouts().notes, &result.notes}) {
+    for (const std::string& note : *notes) print_notes({outcome.path + ": " + note});
+  }
+  outcome.summary = summary_of(plan, result);
+  outcome.problems = unmet_expectations(result);
+  outcome.has_expectations = !result.expectations.empty();
+  outcome.url = plan.report ? plan.report->url : "";
+  outcome.json = to_json(plan, result);
+  if (plan.operations.nodes) outcome.json = with_node_actions(outcome.json, actions);
+}
+
+}  // namespace
+
+CaseResult run_case(const std::string& path, const Arguments& arguments) {
+  const Stopwatch watch;
+  CaseResult outcome{path};
+  try {
+    Document scenario = Document::load(path);
+    for (const std::string& change : arguments.texts("set")) scenario.set(change);
+    train_case(scenario, arguments, outcome);
+    if (!outcome.problems.empty()) outcome.status = ExitStatus::failed;
+  } catch (const InputError& error) {
+    outcome = {path, ExitStatus::bad_input, "", {error.what()}};
+  } catch (const std::exception& error) {
+    InterruptWatch::check();
+    outcome = {path, ExitStatus::could_not_run, "", {error.what()}};
+  }
+  outcome.seconds = watch.elapsed().count();
+  return outcome;
+}
+
+}  // namespace ringfault::cli
