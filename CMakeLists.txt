@@ -28,7 +28,7 @@ if(RINGFAULT_WHEEL)
   return()
 endif()
 
-foreach(folder sim analysis cli)
+foreach(folder sim analysis cli testing)
   add_subdirectory(${folder})
 endforeach()
 
