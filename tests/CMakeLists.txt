@@ -6,7 +6,7 @@ add_library(ringfault_test_support STATIC
   support/launch.cpp support/program.cpp support/restarts.cpp support/runs.cpp support/scratch.cpp)
 target_include_directories(ringfault_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ringfault_test_support
-  PUBLIC ringfault::analysis ringfault::campaign ringfault::sim GTest::gmock_main nlohmann_json::nlohmann_json)
+  PUBLIC ringfault::analysis ringfault::sim ringfault::testing GTest::gmock_main nlohmann_json::nlohmann_json)
 target_compile_definitions(ringfault_test_support PUBLIC
   RINGFAULT_PROGRAM="$<TARGET_FILE:ringfault>" RINGFAULT_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   RINGFAULT_BREAK_AT="$<TARGET_FILE:break_at>")
@@ -28,6 +28,8 @@ add_executable(ringfault_tests
   recover/inquest_test.cpp recover/recovery_test.cpp
   sim/calibration_test.cpp sim/check_costs_test.cpp sim/engines_test.cpp
   sim/plan_command_test.cpp sim/plan_model_test.cpp sim/simulation_test.cpp
+  cli/suite_test.cpp detect/counter_checks_test.cpp inject/defect_test.cpp
+  recover/cross_examination_test.cpp testing/matchers_test.cpp
   train/data_test.cpp train/trainer_test.cpp train/weights_test.cpp)
 target_link_libraries(ringfault_tests PRIVATE ringfault_test_support ringfault_cuda_emulator rapidcheck)
 add_subdirectory(analysis)
@@ -77,4 +79,8 @@ if(NOT RINGFAULT_SANITIZE)
   target_link_libraries(dump_training PRIVATE ringfault::campaign)
 
   add_subdirectory(layering)
+
+  add_test(NAME installed_example COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
+    -DSOURCE=${PROJECT_SOURCE_DIR} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/installed
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/testing/installed_example.cmake)
 endif()

@@ -87,8 +87,10 @@ void Watcher::see_update(const Copies& weights, const TrainingPlan& plan, Step s
   ++updates_;
 
   double squares = 0;
-  for (std::size_t i = 0; i < after.size(); ++i)
-    squares += std::pow(double{after[i]} - before[i], 2);
+  for (std::size_t i = 0; i < after.size(); ++i) {
+    const double change = double{after[i]} - before[i];
+    squares += change * change;
+  }
   const double length = std::sqrt(squares) / plan.optimizer.schedule.learning_rate(step);
   keep_largest(watched_.largest_update, length);
   watched_.smallest_update = std::fmin(watched_.smallest_update, length);

@@ -1,0 +1,83 @@
+#include "ringfault/testing/matchers.hpp"
+#include "support/runs.hpp"
+
+namespace ringfault::test {
+namespace {
+
+using matchers::ClearsTheHardware;
+using matchers::Fires;
+using matchers::LosesNoNode;
+using testing::AllOf;
+using testing::ElementsAre;
+
+struct Culprit {
+  const char* check;
+  const char* fault;
+};
+
+constexpr std::array kCulprits{
+    Culprit{"fingerprint={every=10}", "site='weight', kind='set', value=3"},
+    Culprit{"replay={every=10}", "site='reduced', kind='scale', factor=-1"},
+    Culprit{"seal={}", "site='optimizer', kind='set', value=3"},
+    Culprit{"matmul={}", "site='activation', tensor='lm_head', kind='set', value=30"},
+    Culprit{"reduce={}", "site='reduced', kind='set', value=3"},
+    Culprit{"nonfinite={}", "site='reduced', kind='nan'"},
+    Culprit{"update={}", "site='update', kind='skip'"},
+    Culprit{"moments={}", "site='optimizer', state='exp_avg_sq', kind='set', value=-1"}};
+
+RunResult run_culprit(const Culprit& culprit, const std::string& keys, Changes changes = {}) {
+  changes.insert(changes.begin(),
+                 {std::string("checks={") + culprit.check + "}", "recovery.max_retries=1",
+                  faults({culprit.fault + std::string(", rank=2, step=14, ") + keys})});
+  return run_tiny(changes);
+}
+
+TEST(CrossExamination, TheSameFaultCostsANodeInHardwareAndNoneInSoftware) {
+  for (const Culprit& culprit : kCulprits) {
+    SCOPED_TRACE(culprit.check);
+    const RunResult software = run_culprit(culprit, "lifetime='permanent', scope='software'");
+    ASSERT_THAT(software, AllOf(ClearsTheHardware(), LosesNoNode()));
+    EXPECT_THAT(software.alarms.front().cleared_nodes, ElementsAre(2));
+    EXPECT_EQ(software.stop.value_or(Stop()).cause, Stop::Cause::out_of_retries);
+    const RunResult hardware = run_culprit(culprit, "lifetime='permanent'");
+    EXPECT_THAT(hardware.lost_nodes(), ElementsAre(2));
+    EXPECT_EQ(hardware.damage, Damage::none);
+  }
+}
+
+TEST(CrossExamination, AnIntermittentDefectIsClearedToo) {
+  for (int seed = 1; seed <= 4; ++seed) {
+    EXPECT_THAT(
+        run_culprit(kCulprits[0], "lifetime='intermittent', probability=0.4, scope='software'",
+                    {"seed=" + std::to_string(seed)}),
+        AllOf(ClearsTheHardware(), LosesNoNode()));
+  }
+}
+
+TEST(CrossExamination, NeedsNoSpare) {
+  const Changes no_spare{"cluster.spare_nodes=0"};
+  EXPECT_THAT(run_culprit(kCulprits[0], "lifetime='permanent', scope='software'", no_spare),
+              AllOf(ClearsTheHardware(), LosesNoNode()));
+  EXPECT_THAT(run_culprit(kCulprits[0], "lifetime='permanent'", no_spare).lost_nodes(),
+              ElementsAre(2));
+}
+
+TEST(CrossExamination, ASecondBadGpuDoesNotClearTheFirst) {
+  const RunResult result = run_tiny(
+      {"cluster.nodes=5", "cluster.spare_nodes=2", "checks={seal={}}",
+       faults({"site='weight', kind='random', rank=2, step=14, lifetime='permanent'",
+               "site='weight', kind='random', rank=4, step=14, lifetime='intermittent'"})});
+  EXPECT_THAT(result, Fires("seal").Blaming({2}));
+  EXPECT_THAT(result.lost_nodes(), ElementsAre(2, 4));
+}
+
+TEST(CrossExamination, ABadLinkDoesNotCostItsReceiver) {
+  const RunResult result =
+      run_tiny({"cluster.nodes=3", faults({"site='link', layer='switch', phase='gather', rank=1, "
+                                           "kind='set', value=9, "
+                                           "step=14, lifetime='permanent'"})});
+  EXPECT_THAT(result, AllOf(ClearsTheHardware(), LosesNoNode()));
+}
+
+}  // namespace
+}  // namespace ringfault::test

@@ -1,0 +1,17 @@
+# Installs the build, moves it, and builds and runs examples/own-check against that.
+function(step)
+  execute_process(COMMAND ${ARGN} WORKING_DIRECTORY ${WORK} COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+
+file(REMOVE_RECURSE ${WORK})
+file(MAKE_DIRECTORY ${WORK})
+step(${CMAKE_COMMAND} --install ${BUILD} --prefix ${WORK}/first OUTPUT_QUIET)
+file(RENAME ${WORK}/first ${WORK}/prefix)
+file(COPY ${SOURCE}/examples/own-check DESTINATION ${WORK})
+step(${CMAKE_COMMAND} -S own-check -B build -G Ninja -DCMAKE_PREFIX_PATH=${WORK}/prefix)
+step(${CMAKE_COMMAND} --build build)
+step(build/own_check_test)
+step(prefix/bin/ringfault thresholds largest.h5)
+step(prefix/bin/ringfault report largest.h5 -o largest.html)
+step(prefix/bin/ringfault run prefix/share/ringfault/scenarios/reported/nccl-2570.toml)
+file(REMOVE_RECURSE ${WORK})
