@@ -17,7 +17,9 @@ std::optional<Blame> blame_if_replicas_differ(Trainer& trainer);
 class ReplicaWitnesses : public Witnesses {
  public:
   ReplicaWitnesses(Trainer& trainer, bool sketched)
-      : trainer_(trainer), sketched_(sketched), sketchers_(trainer) {}
+      : trainer_(trainer), sketched_(sketched), sketchers_(trainer) {
+    summaries_.reserve(trainer.placement().ranks());
+  }
 
   const Placement& placement() const override { return trainer_.placement(); }
   void hear_owners(std::vector<Opinion>& opinions) override;

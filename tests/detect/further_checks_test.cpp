@@ -187,7 +187,8 @@ TEST(AllChecks, LeaveHealthyTrainingAlone) {
       EXPECT_TRUE(alarm.finding.cleared && alarm.finding.kind == "spike") << alarm.finding.evidence;
     EXPECT_EQ(result.final_state.fingerprint, run_tiny(plain).final_state.fingerprint);
   }
-  EXPECT_EQ(tiny_plan({kAllChecks}).checks.size(), check_names().size());
+  // The five that count have their tests in counter_checks_test.cpp.
+  EXPECT_EQ(tiny_plan({kAllChecks}).checks.size() + 5, check_names().size());
 }
 
 TEST(AllChecks, GiveTheSameAlarmsOnTheEmulatorAndAcrossProcesses) {

@@ -42,7 +42,7 @@ def test_pytorch_zeroes_the_gradient_as_the_scenario_does(run, root):
     result = run(root / "scenarios/reported/pytorch-46849.toml")
     symptoms = {symptom["name"]: symptom["value"] for symptom in result["symptoms"]}
     assert symptoms["smallest_update"] == weight.grad.norm().item() == 0
-    assert result["injections"][-1]["after"] == "inf"
+    assert [hit["after"] for hit in result["injections"] if hit["site"] == "clip"] == ["inf"]
 
 
 def test_the_table_in_the_docs_has_every_scenario_with_its_url_and_check(root):

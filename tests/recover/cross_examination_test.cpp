@@ -74,7 +74,7 @@ TEST(CrossExamination, ASecondBadGpuDoesNotClearTheFirst) {
 TEST(CrossExamination, ABadLinkDoesNotCostItsReceiver) {
   const RunResult result =
       run_tiny({"cluster.nodes=3", faults({"site='link', layer='switch', phase='gather', rank=1, "
-                                           "kind='set', value=9, "
+                                           "tensor='wte.weight', kind='set', value=9, "
                                            "step=14, lifetime='permanent'"})});
   EXPECT_THAT(result, AllOf(ClearsTheHardware(), LosesNoNode()));
 }

@@ -50,6 +50,11 @@ TEST(CheckCosts, ASampleOfTheProductsFindsAFaultLater) {
 TEST(CheckCosts, TakeEveryKeyOfEveryCheckWithRunsDefaults) {
   for (const std::string& name : check_names()) {
     const std::string text = fmt::format("[checks]\n{} = {{}}\n", name);
+    if (std::ranges::count(sim::costed_checks(), name) == 0) {
+      EXPECT_THAT(sim_plan({fmt::format("checks.{}={{}}", name)}).notes,
+                  testing::Contains(testing::HasSubstr("is not costed")));
+      continue;
+    }
     Document for_run = Document::parse(text);
     const CheckPlan real = read_checks(for_run.root()).at(0);
     Document with_all_keys = Document::parse(for_run.resolved());
