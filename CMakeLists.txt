@@ -1,10 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
 # C is enabled because FindHDF5 compiles a C probe.
-project(ringfault VERSION 0.2.0 LANGUAGES C CXX)
+project(ringfault VERSION 0.3.0 LANGUAGES C CXX)
 
 option(RINGFAULT_TESTS "Configure the tests and benchmarks" ON)
 option(RINGFAULT_CUDA "Build the CUDA plug-in if the toolkit is found" ON)
 option(RINGFAULT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(RINGFAULT_SANITIZE_THREADS "With RINGFAULT_SANITIZE: ThreadSanitizer in their place" OFF)
+option(RINGFAULT_FUZZ "With RINGFAULT_SANITIZE and Clang: instrument for libFuzzer" OFF)
 option(RINGFAULT_WERROR "Treat compiler warnings as errors" OFF)
 option(RINGFAULT_WHEEL "Configure only what the Python module needs, as pip does" OFF)
 
@@ -33,6 +35,7 @@ foreach(folder sim analysis cli testing)
 endforeach()
 
 include(cmake/install.cmake)
+include(cmake/deb.cmake)
 
 if(RINGFAULT_TESTS)
   enable_testing()

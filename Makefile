@@ -2,15 +2,26 @@
 VENV ?= .venv
 PYTHON = $(VENV)/bin/python
 JOBS ?= $(shell nproc)
+PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
+FUZZ_SECONDS ?= 60
 
-.PHONY: all demo test test-all sanitize sanitize-build lint format bench bench-gpu bundle clean configure extension mpi python
+.PHONY: all demo install deb test test-all sanitize sanitize-build tsan fuzz lint format bench bench-gpu
+.PHONY: bundle clean configure extension mpi python
 .NOTPARALLEL:
 
 all: configure
 	cmake --build --preset release --target ringfault
 
 demo: all
-	build/ringfault run scenarios/bad-gpu.toml
+	build/ringfault run bad-gpu
+
+install: all
+	cmake --install build --prefix $(PREFIX) >build/install.log
+	@echo "Installed $(PREFIX)/bin/ringfault"
+
+deb: all
+	@scripts/install-packages deb
+	cd build && cpack
 
 test: configure
 	cmake --build --preset release
@@ -31,6 +42,17 @@ sanitize-build: configure
 
 sanitize: sanitize-build
 	ctest --preset sanitize -j $(JOBS)
+
+tsan: configure
+	cmake --preset tsan $(CMAKE_FLAGS)
+	cmake --build build/tsan --target ringfault ringfault_tests -j $(JOBS)
+	ctest --preset tsan -j $(JOBS)
+
+fuzz: configure
+	@scripts/install-packages fuzz
+	cmake --preset fuzz
+	cmake --build build/fuzz --target ringfault_fuzzer -j $(JOBS)
+	scripts/fuzz $(FUZZ_SECONDS)
 
 lint: mpi python configure
 	scripts/lint $(VENV)

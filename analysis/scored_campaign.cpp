@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "ringfault/core/error.hpp"
+#include "ringfault/core/json_input.hpp"
 #include "ringfault/core/random.hpp"
 #include "ringfault/core/scenario/document.hpp"
 
@@ -14,7 +15,7 @@ namespace ringfault::analysis {
 
 ScoredCampaign::ScoredCampaign(const CampaignFile& file, bool only_harmful) : name(file.name()) {
   try {
-    const nlohmann::json summary = nlohmann::json::parse(file.summary());
+    const nlohmann::json summary = parse_json(file.summary());
     ranks = summary.at("ranks");
     caveats = summary.at("notes");
     for (const nlohmann::json& finding : summary.at("suspected_corruption"))

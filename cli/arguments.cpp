@@ -6,6 +6,7 @@
 #include <map>
 #include <sstream>
 
+#include "ringfault/cli/examples/library.hpp"
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/host.hpp"
 #include "ringfault/core/text.hpp"
@@ -102,8 +103,9 @@ void print_notes(const std::vector<std::string>& notes) {
 Document Arguments::scenario() const {
   if (operands_.size() != 1)
     fail(fmt::format("expected one scenario file, not {}", operands_.size()));
-  if (!scenario_text_) scenario_text_ = Document::text_of(operands_.front());
-  Document document = Document::parse(*scenario_text_, operands_.front());
+  const std::string path = find_scenario(operands_.front(), help_.command);
+  if (!scenario_text_) scenario_text_ = Document::text_of(path);
+  Document document = Document::parse(*scenario_text_, path);
   for (const std::string& change : texts("set")) document.set(change);
   return document;
 }

@@ -7,6 +7,7 @@
 #include "ringfault/cli/interrupt.hpp"
 #include "ringfault/cli/progress.hpp"
 #include "ringfault/core/host.hpp"
+#include "ringfault/core/json_input.hpp"
 #include "ringfault/core/json_number.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/core/words.hpp"
@@ -18,8 +19,8 @@ constexpr Arguments::Help kCampaignHelp{
     "campaign", "SCENARIO ",
     "Draws many faults, follows each for some steps, and measures what every check catches, how\n"
     "soon, with how many false alarms and at what cost.",
-    "  ringfault campaign scenarios/campaigns/quick.toml --out quick.h5\n"
-    "  ringfault campaign scenarios/campaigns/standard.toml --out standard.h5 --resume\n"
+    "  ringfault campaign quick --out quick.h5\n"
+    "  ringfault campaign standard --out standard.h5 --resume\n"
     "  ringfault campaign s.toml --shard 3/16 --out part3.h5\n"
     "  ringfault campaign --merge part*.h5 --out all.h5\n"};
 
@@ -93,7 +94,7 @@ bool print_if_finished(const Arguments& arguments, const CampaignPlan& plan, Sha
   if (!arguments.has("resume") || arguments.has("force") || !std::filesystem::exists(out))
     return false;
   const CampaignFile file(out);
-  const auto summary = nlohmann::ordered_json::parse(file.summary());
+  const auto summary = parse_json<nlohmann::ordered_json>(file.summary());
   if (file.scenario() != plan.run.resolved_scenario ||
       summary.at("shard") != nlohmann::ordered_json{shard.index, shard.count}) {
     throw InputError(

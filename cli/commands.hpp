@@ -9,6 +9,8 @@ namespace ringfault::cli {
 enum class ExitStatus : std::uint8_t { ran = 0, failed = 1, bad_input = 2, could_not_run = 3 };
 
 // Each takes the words after its own name.
+ExitStatus scenarios_command(const std::vector<std::string>& words);
+ExitStatus new_command(const std::vector<std::string>& words);
 ExitStatus run_command(const std::vector<std::string>& words);
 ExitStatus campaign_command(const std::vector<std::string>& words);
 ExitStatus replay_command(const std::vector<std::string>& words);

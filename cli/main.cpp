@@ -21,6 +21,8 @@ struct Command {
 };
 
 constexpr std::array kCommands{
+    Command{"scenarios", "list the scenarios that come with ringfault", scenarios_command},
+    Command{"new", "start a scenario of your own from one of them", new_command},
     Command{"run", "one training run with its faults, checks and recovery", run_command},
     Command{"campaign", "many drawn faults, scored", campaign_command},
     Command{"replay", "one trial of a campaign again, bit for bit", replay_command},
@@ -49,8 +51,9 @@ void print_usage(std::FILE* stream) {
     fmt::print(stream, "  {:<16}{}\n", command.name, command.job);
   }
   fmt::print(stream,
-             "\nExample:\n  ringfault run scenarios/bad-gpu.toml\n\n"
-             "'ringfault COMMAND --help' lists a command's options.\n");
+             "\nExample:\n  ringfault run bad-gpu\n\n"
+             "'ringfault COMMAND --help' lists a command's options, and 'ringfault --version' "
+             "names this release.\n");
 }
 
 ExitStatus dispatch(const std::vector<std::string>& words) {

@@ -17,10 +17,10 @@ constexpr Arguments::Help kPlanHelp{
     "plan", "SCENARIO ",
     "Chooses the intervals of checks and checkpoints that waste the least, and says what is lost\n"
     "and how likely the run is to end with corruption that nobody saw.",
-    "  ringfault plan scenarios/plan/llama3.toml\n"
-    "  ringfault plan scenarios/plan/llama3.toml --set plan.observed.silent_faults=20 "
+    "  ringfault plan llama3\n"
+    "  ringfault plan llama3 --set plan.observed.silent_faults=20 "
     "--monte-carlo 1000\n"
-    "  ringfault plan scenarios/plan/100000-gpus.toml --set plan.campaign=standard.h5\n"};
+    "  ringfault plan 100000-gpus --set plan.campaign=standard.h5\n"};
 
 // That a search has at once.
 constexpr int kMostDescents = 12;

@@ -15,6 +15,7 @@
 #include "ringfault/cli/suite/suite.hpp"
 #include "ringfault/cli/timeline.hpp"
 #include "ringfault/cli/verdict.hpp"
+#include "ringfault/core/json_input.hpp"
 #include "ringfault/core/store/hdf5_reader.hpp"
 #include "ringfault/core/text.hpp"
 
@@ -25,11 +26,11 @@ constexpr Arguments::Help kRunHelp{
     "run", "SCENARIO... ",
     "Trains the scenario's model with its faults, checks and recovery, and compares the end with\n"
     "the fault-free run. Several files, or a folder of them, get one line each.",
-    "  ringfault run scenarios/bad-gpu.toml\n"
-    "  ringfault run scenarios/bad-gpu.toml --set data.path=corpus.txt --set faults.0.bit=3\n"
-    "  ringfault run scenarios/bad-gpu.toml --json --out run.h5\n"
-    "  ringfault run scenarios/bad-gpu.toml --set train.checkpoint_dir=kept --resume\n"
-    "  ringfault run scenarios/reported --junit report.xml\n"};
+    "  ringfault run bad-gpu\n"
+    "  ringfault run bad-gpu --set data.path=corpus.txt --set faults.0.bit=3\n"
+    "  ringfault run bad-gpu --json --out run.h5\n"
+    "  ringfault run bad-gpu --set train.checkpoint_dir=kept --resume\n"
+    "  ringfault run reported --junit report.xml\n"};
 
 // A script that resumes whatever it finds may find the run finished.
 bool is_finished(const Arguments& arguments, const RunPlan& plan) {
@@ -37,7 +38,7 @@ bool is_finished(const Arguments& arguments, const RunPlan& plan) {
   if (!arguments.has("resume") || arguments.has("force") || !std::filesystem::is_regular_file(out))
     return false;
   const Hdf5Reader file(out);
-  const auto summary = nlohmann::json::parse(file.text("summary"), nullptr, false);
+  const auto summary = try_parse_json(file.text("summary"));
   const auto goes_on = "/stopped/prepared/step"_json_pointer;
   return file.text("scenario") == plan.resolved_scenario && !summary.contains(goes_on);
 }

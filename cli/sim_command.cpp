@@ -17,8 +17,8 @@ namespace {
 constexpr Arguments::Help kSimHelp{
     "sim", "SCENARIO ",
     "Simulates the time of a training step at scale, with degraded links, slow GPUs and checks.",
-    "  ringfault sim scenarios/sim/bursts.toml\n"
-    "  ringfault sim scenarios/sim/checks-at-scale.toml --sweep cluster.nodes=8,64,512 --csv "
+    "  ringfault sim bursts\n"
+    "  ringfault sim checks-at-scale --sweep cluster.nodes=8,64,512 --csv "
     "sweep.csv\n"
     "  ringfault sim --calibrate all_reduce_perf.txt\n"};
 

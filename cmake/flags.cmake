@@ -18,7 +18,15 @@ if(RINGFAULT_WHEEL)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffunction-sections;-fdata-sections>")
 endif()
 
-if(RINGFAULT_SANITIZE)
+if(RINGFAULT_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
+if(RINGFAULT_SANITIZE_THREADS)
+  add_compile_options(-fsanitize=thread)
+  add_compile_definitions(RINGFAULT_SANITIZE)
+  add_link_options(-fsanitize=thread)
+elseif(RINGFAULT_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   # These test every use of a pointer, nearly double the build, and mostly repeat ASan.
   add_compile_options(-fno-sanitize=null,vptr,alignment,pointer-overflow,object-size)

@@ -1,16 +1,25 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-# The program finds its plug-ins beside itself, so both live in one folder, and bin/ has a link.
+# install_link(<link> <target>), both from the prefix, which can then still be moved.
+function(install_link link target)
+  cmake_path(GET link PARENT_PATH folder)
+  file(RELATIVE_PATH relative /${folder} /${target})
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/links/${folder})
+  file(CREATE_LINK ${relative} ${PROJECT_BINARY_DIR}/links/${link} SYMBOLIC)
+  install(FILES ${PROJECT_BINARY_DIR}/links/${link} DESTINATION ${folder})
+endfunction()
+
+# The program finds its plug-ins and scenarios beside itself, so bin/ has only a link to it.
 set(home ${CMAKE_INSTALL_LIBDIR}/ringfault)
 install(TARGETS ringfault RUNTIME DESTINATION ${home})
 get_target_property(plugins ringfault_plugins MANUALLY_ADDED_DEPENDENCIES)
 install(TARGETS ${plugins} LIBRARY DESTINATION ${home}/plugins)
-file(RELATIVE_PATH program /${CMAKE_INSTALL_BINDIR} /${home}/ringfault)
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/bin-link)
-file(CREATE_LINK ${program} ${PROJECT_BINARY_DIR}/bin-link/ringfault SYMBOLIC)
-install(FILES ${PROJECT_BINARY_DIR}/bin-link/ringfault DESTINATION ${CMAKE_INSTALL_BINDIR})
-install(DIRECTORY scenarios DESTINATION ${CMAKE_INSTALL_DATADIR}/ringfault)
+install_link(${CMAKE_INSTALL_BINDIR}/ringfault ${home}/ringfault)
+install(DIRECTORY scenarios deploy examples DESTINATION ${CMAKE_INSTALL_DATADIR}/ringfault PATTERN drill EXCLUDE)
+install_link(${home}/scenarios ${CMAKE_INSTALL_DATADIR}/ringfault/scenarios)
+install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 # Installs a layer, with its headers and all the layers that it uses.
 function(install_layer target)

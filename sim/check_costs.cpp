@@ -7,6 +7,7 @@
 
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/file.hpp"
+#include "ringfault/core/json_input.hpp"
 #include "ringfault/core/text.hpp"
 
 namespace ringfault::sim {
@@ -125,7 +126,7 @@ ScanRates read_profile(const std::filesystem::path& path) {
   std::optional<ScanRates> slowest;
   bool on_gpu = false;
   try {
-    const nlohmann::json report = nlohmann::json::parse(text);
+    const nlohmann::json report = parse_json(text);
     for (const nlohmann::json& device : report.at("devices")) {
       const nlohmann::json& measured = device.at("bytes_per_second");
       if (measured.is_null()) continue;

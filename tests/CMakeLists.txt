@@ -28,8 +28,8 @@ add_executable(ringfault_tests
   recover/inquest_test.cpp recover/recovery_test.cpp
   sim/calibration_test.cpp sim/check_costs_test.cpp sim/engines_test.cpp
   sim/plan_command_test.cpp sim/plan_model_test.cpp sim/simulation_test.cpp
-  cli/suite_test.cpp detect/counter_checks_test.cpp inject/defect_test.cpp
-  recover/cross_examination_test.cpp testing/matchers_test.cpp
+  cli/examples_test.cpp cli/suite_test.cpp detect/counter_checks_test.cpp inject/defect_test.cpp
+  fuzz/parsers.cpp fuzz/parsers_test.cpp recover/cross_examination_test.cpp testing/matchers_test.cpp
   train/data_test.cpp train/trainer_test.cpp train/weights_test.cpp)
 target_link_libraries(ringfault_tests PRIVATE ringfault_test_support ringfault_cuda_emulator rapidcheck)
 add_subdirectory(analysis)
@@ -68,6 +68,14 @@ foreach(scenario ${scenarios})
   # The last line appears only if there is an [expect] table and it is met.
   set_tests_properties(${scenario} PROPERTIES LABELS long PASS_REGULAR_EXPRESSION "\nexpect +met\n$")
 endforeach()
+
+if(RINGFAULT_FUZZ)
+  add_executable(ringfault_fuzzer fuzz/fuzzer.cpp fuzz/parsers.cpp)
+  target_include_directories(ringfault_fuzzer PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(ringfault_fuzzer
+    PRIVATE ringfault::analysis ringfault::campaign ringfault::sim nlohmann_json::nlohmann_json)
+  target_link_options(ringfault_fuzzer PRIVATE -fsanitize=fuzzer)
+endif()
 
 if(NOT RINGFAULT_SANITIZE)
   # It replaces malloc, as the sanitizers do.

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "ringfault/campaign/resume/cbor_input.hpp"
+
 template <class Value>
 struct nlohmann::adl_serializer<std::optional<Value>> {
   static void to_json(json& tree, const std::optional<Value>& value) {
@@ -82,7 +84,7 @@ std::string RunState::encode() const {
 
 RunState RunState::decode(const std::string& bytes, const std::string& name) {
   try {
-    return nlohmann::json::from_cbor(bytes).get<RunState>();
+    return parse_cbor(bytes).get<RunState>();
   } catch (const nlohmann::json::exception& error) {
     throw InputError(name + ": has a run state that this version cannot read: " + error.what());
   }

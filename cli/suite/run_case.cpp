@@ -5,6 +5,7 @@
 #include "ringfault/campaign/job.hpp"
 #include "ringfault/campaign/run.hpp"
 #include "ringfault/campaign/run_json.hpp"
+#include "ringfault/cli/examples/library.hpp"
 #include "ringfault/cli/interrupt.hpp"
 #include "ringfault/cli/run_operations.hpp"
 #include "ringfault/cli/verdict.hpp"
@@ -54,7 +55,7 @@ CaseResult run_case(const std::string& path, const Arguments& arguments) {
   const Stopwatch watch;
   CaseResult outcome{path};
   try {
-    Document scenario = Document::load(path);
+    Document scenario = Document::load(find_scenario(path, "run"));
     for (const std::string& change : arguments.texts("set")) scenario.set(change);
     train_case(scenario, arguments, outcome);
     if (!outcome.problems.empty()) outcome.status = ExitStatus::failed;

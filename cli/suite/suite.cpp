@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "ringfault/cli/examples/library.hpp"
 #include "ringfault/cli/suite/junit.hpp"
 #include "ringfault/cli/suite/run_case.hpp"
 #include "ringfault/core/error.hpp"
@@ -36,10 +37,20 @@ std::vector<std::string> scenarios_in(const std::string& folder) {
   return paths;
 }
 
+// A name that stands for nothing is kept, to fail in its turn.
+std::string path_of_operand(const std::string& operand) {
+  try {
+    return find_scenario(operand, "run");
+  } catch (const InputError&) {
+    return operand;
+  }
+}
+
 std::vector<std::string> scenario_paths(const Arguments& arguments) {
   std::vector<std::string> paths;
   for (const std::string& operand : arguments.operands()) {
-    const auto found = is_folder(operand) ? scenarios_in(operand) : std::vector{operand};
+    const std::string path = path_of_operand(operand);
+    const auto found = is_folder(path) ? scenarios_in(path) : std::vector{path};
     paths.insert(paths.end(), found.begin(), found.end());
   }
   if (paths.empty()) arguments.fail("expected a scenario file or a folder");
@@ -92,7 +103,8 @@ void print_totals(const std::vector<CaseResult>& cases, Duration time) {
 
 bool is_suite(const Arguments& arguments) {
   const std::vector<std::string>& operands = arguments.operands();
-  return arguments.has("junit") || operands.size() > 1 || std::ranges::any_of(operands, is_folder);
+  return arguments.has("junit") || operands.size() > 1 ||
+         std::ranges::any_of(operands, is_folder, path_of_operand);
 }
 
 ExitStatus run_suite(const Arguments& arguments) {

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "ringfault/core/error.hpp"
+#include "ringfault/core/json_input.hpp"
 #include "ringfault/core/text.hpp"
 
 namespace ringfault {
@@ -100,7 +101,7 @@ CampaignFile::CampaignFile(const std::filesystem::path& path) : file_(path) {
 }
 
 void CampaignFile::check_against_summary() const {
-  const nlohmann::json told = nlohmann::json::parse(summary());
+  const nlohmann::json told = parse_json(summary());
   std::uint64_t digest = 0;
   for_each(kTrials, [&](CampaignRecord&& trial) { digest += digest_term(trial); });
   if (told.at("digest") != hex(digest))

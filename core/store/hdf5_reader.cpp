@@ -7,6 +7,7 @@
 
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/file.hpp"
+#include "ringfault/core/store/text_heaps.hpp"
 
 namespace ringfault {
 namespace {
@@ -75,8 +76,7 @@ class Reading {
 };
 
 hid_t open_file(const std::filesystem::path& path) {
-  // For its message about a file that is not there.
-  File::open(path);
+  const File bytes = File::open(path);
   H5dont_atexit();
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
@@ -84,6 +84,12 @@ hid_t open_file(const std::filesystem::path& path) {
   const hid_t file = H5Fopen(path.c_str(), H5F_ACC_RDONLY, access);
   H5Pclose(access);
   if (file < 0) throw InputError(path.string() + ": is no HDF5 file, or is cut short");
+  try {
+    refuse_damaged_text_heaps(bytes);
+  } catch (...) {
+    H5Fclose(file);
+    throw;
+  }
   return file;
 }
 

@@ -5,6 +5,7 @@
 
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/file.hpp"
+#include "ringfault/core/json_input.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/core/words.hpp"
 #include "ringfault/net/link/histogram.hpp"
@@ -13,7 +14,6 @@ namespace ringfault::link {
 namespace {
 
 constexpr std::size_t kLargestHistogramFile = 4 << 20;
-constexpr int kDeepestJson = 32;
 
 using Bins = std::map<std::int64_t, double>;
 using Words = std::vector<std::string_view>;
@@ -68,13 +68,9 @@ void find_json_bins(const nlohmann::json& json, Bins& bins, const std::string& n
 }
 
 Bins bins_in_json(std::string_view text, const std::string& name) {
-  const auto shallow = [&](int depth, auto /*event*/, auto& /*value*/) {
-    if (depth > kDeepestJson) throw InputError(name + ": is nested too deeply");
-    return true;
-  };
   try {
     Bins bins;
-    find_json_bins(nlohmann::json::parse(text, shallow), bins, name);
+    find_json_bins(parse_json(text), bins, name);
     return bins;
   } catch (const nlohmann::json::exception& error) {
     throw InputError(fmt::format("{}: is not whole JSON: {}", name, error.what()));

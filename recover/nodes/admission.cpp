@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "ringfault/core/host.hpp"
+#include "ringfault/core/json_input.hpp"
 
 namespace ringfault::nodes {
 namespace {
@@ -43,7 +44,7 @@ void judge_selftest(Outcome& outcome, const ProgramOutput& output) {
   // ssh and kubectl add lines of their own.
   const std::size_t start = output.out.find('{'), end = output.out.rfind('}');
   const Json report = start < end && end != std::string::npos
-                          ? Json::parse(output.out.substr(start, end + 1 - start), nullptr, false)
+                          ? try_parse_json<Json>(output.out.substr(start, end + 1 - start))
                           : Json();
   if (!report.contains("passed") || !report.contains("node")) {
     return outcome.close(Result::failed,

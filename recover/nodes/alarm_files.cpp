@@ -79,7 +79,7 @@ Json AlarmFiles::publish(const AlarmReport& alarm, std::set<std::string>& proble
 }
 
 void AlarmFiles::read_metrics(const std::filesystem::path& path) {
-  const std::string text = read_text_file(path, File::open(path).size());
+  const std::string text = read_text_file(path, std::size_t{256} << 20U);
   if (!text.empty() && !text.starts_with(fmt::format("# HELP {} ", kAlarmCount))) {
     throw InputError(path.string() + ": already exists, and does not hold ringfault's metrics");
   }

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "ringfault/core/json_input.hpp"
 #include "ringfault/recover/nodes/json_lines.hpp"
 #include "ringfault/recover/nodes/kubernetes.hpp"
 
@@ -12,7 +13,7 @@ constexpr std::size_t kMostNodesInBatch = 25;
 Call::Failures failures_in_batch(const std::string& reply, const std::vector<NodeState>& batch) {
   Call::Failures failures;
   try {
-    const Json answer = Json::parse(reply.empty() ? "{}" : reply);
+    const Json answer = parse_json<Json>(reply.empty() ? "{}" : reply);
     for (const NodeState& node : batch) {
       failures[node.name] = fmt::format("HyperPod's answer does not mention {}", node.instance_id);
       for (const Json& id : answer.value("Successful", Json::array())) {

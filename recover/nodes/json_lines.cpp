@@ -11,12 +11,14 @@
 
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/file.hpp"
+#include "ringfault/core/json_input.hpp"
 #include "ringfault/core/text.hpp"
 
 namespace ringfault::nodes {
 namespace {
 
 // How each line that we write begins.
+constexpr std::size_t kLongestLineRead = 4 << 20;
 constexpr std::string_view kLineStart = R"({"time":")";
 
 bool was_cut_short(std::string_view line) {
@@ -24,7 +26,7 @@ bool was_cut_short(std::string_view line) {
   line = line.substr(0, line.find('\0'));
   if (!line.starts_with(kLineStart)) return kLineStart.starts_with(line);
   try {
-    return !Json::parse(line).is_object();
+    return !parse_json<Json>(line).is_object();
   } catch (const Json::parse_error& error) {
     return error.byte > line.size();
   }
@@ -52,17 +54,23 @@ std::string one_line(const Json& json) {
 void JsonLines::read(const std::filesystem::path& path, FunctionRef<void(const Json&)> visit) {
   std::ifstream stream(File::open(path).path_in_this_process());
   int number = 1;
-  for (std::string line; std::getline(stream, line); ++number) {
+  std::string buffer(kLongestLineRead + 1, '\0');
+  for (; stream.getline(buffer.data(), std::ssize(buffer)); ++number) {
+    const std::string_view line(buffer.data(), stream.gcount() - (stream.eof() ? 0 : 1));
     if (trimmed(line).empty() || (stream.eof() && was_cut_short(line))) continue;
     try {
-      visit(Json::parse(line));
+      visit(parse_json<Json>(line));
     } catch (const Json::exception& error) {
       const std::string_view cause = error.what();
       throw InputError(fmt::format("{}:{}: is not a line that ringfault wrote: {}", path.string(),
                                    number, cause.substr(cause.find("] ") + 2, 200)));
     }
   }
-  if (!stream.eof()) throw RunError(system_failure(path, "read"));
+  if (stream.bad()) throw RunError(system_failure(path, "read"));
+  if (!stream.eof()) {
+    throw InputError(
+        fmt::format("{}:{}: the line is longer than the limit of 4 MiB", path.string(), number));
+  }
 }
 
 JsonLines::JsonLines(std::filesystem::path path, Locking locking, Duration patience)
@@ -116,7 +124,7 @@ void JsonLines::mend_last_line() const {
   const bool cut = !open_line.empty() && was_cut_short(open_line);
   std::string_view whole(tail.data(), tail.size() - (cut ? open_line.size() : 0));
   whole = whole.substr(0, whole.find_last_not_of(" \t\r\n") + 1);
-  const Json last = Json::parse(whole.substr(whole.rfind('\n') + 1), nullptr, false);
+  const Json last = try_parse_json<Json>(whole.substr(whole.rfind('\n') + 1));
   if (!whole.empty() && !last.contains("time")) {
     throw InputError(path_.string() + ": its last line is not one that ringfault wrote");
   }

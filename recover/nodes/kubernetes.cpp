@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "ringfault/core/json_input.hpp"
 #include "ringfault/recover/nodes/json_lines.hpp"
 
 namespace ringfault::nodes {
@@ -32,7 +33,7 @@ std::optional<NodeState> Kubernetes::look_up(const std::string& name) const {
       {"kubectl", "get", "node", name, "--ignore-not-found", "--output=json"}, settings_.timeout);
   if (text.empty()) return std::nullopt;
   try {
-    const Json object = Json::parse(text);
+    const Json object = parse_json<Json>(text);
     const Json labels = part_of(object, "/metadata/labels"), spec = part_of(object, "/spec");
     const std::string health = labels.value(kHyperPodHealthLabel, "");
     NodeState node{.name = object.at("metadata").at("name"),

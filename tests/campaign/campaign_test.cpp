@@ -216,6 +216,10 @@ TEST_F(Campaign, ItsReadersRefuseChangedRecordsAndTakeThoseOfVersion010) {
   bytes[bytes.rfind("log_limit = 1")] = 'L';
   EXPECT_THAT(run_program({"thresholds", scratch_.write("bad.h5", bytes), "--all-trials"}).err,
               HasSubstr("do not match its digest"));
+  // On an object without a number or a size, HDF5 itself would loop for ever.
+  bytes.replace(bytes.find("GCOL") + 16, 16, 16, '\0');
+  EXPECT_THAT(run_program({"thresholds", scratch_.write("bad.h5", bytes)}).err,
+              HasSubstr("are damaged"));
 }
 
 TEST_F(Campaign, ATrialEndsOnceItsStateIsTheFaultFreeRunsAgain) {

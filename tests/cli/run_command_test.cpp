@@ -94,7 +94,7 @@ TEST(RunCommand, CudaWithoutAGpuIsStatusThree) {
 TEST(RunCommand, HelpHasAnExample) {
   const Outcome outcome = run_program({"run", "--help"});
   EXPECT_EQ(outcome.status, 0);
-  EXPECT_THAT(outcome.out, HasSubstr("ringfault run scenarios/bad-gpu.toml"));
+  EXPECT_THAT(outcome.out, HasSubstr("ringfault run bad-gpu"));
 }
 
 TEST(RunCommand, SaysWhyAFaultNeverFired) {

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "ringfault/core/error.hpp"
+#include "ringfault/core/json_input.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/kernels/number_formats.hpp"
 
@@ -68,7 +69,7 @@ Extent extent_of(const Entry& entry, const nlohmann::json& fields) {
 Header parse_header(const File& file) {
   const std::string text = header_text(file);
   const std::int64_t data_start = kPrefixBytes + std::ssize(text);
-  const nlohmann::json tree = nlohmann::json::parse(text);
+  const nlohmann::json tree = parse_json(text);
   Header header;
   std::vector<Extent> extents;
   for (const auto& [name, fields] : tree.items()) {

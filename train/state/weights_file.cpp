@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "ringfault/core/error.hpp"
+#include "ringfault/core/json_input.hpp"
 
 namespace ringfault {
 namespace {
@@ -26,7 +27,7 @@ bool is_no_weight(const std::string& name) {
 
 nlohmann::json read_json(const fs::path& path) {
   try {
-    return nlohmann::json::parse(read_text_file(path, 1 << 20));
+    return parse_json(read_text_file(path, 1 << 20));
   } catch (const nlohmann::json::exception& error) {
     throw InputError(fmt::format("{}: not valid JSON: {:.200}", path.string(), error.what()));
   }

@@ -1,0 +1,105 @@
+#include "fuzz/parsers.hpp"
+
+#include <array>
+
+#include "ringfault/campaign/resume/run_state.hpp"
+#include "ringfault/campaign/trials/campaign_plan.hpp"
+#include "ringfault/core/prometheus.hpp"
+#include "ringfault/core/store/text_heaps.hpp"
+#include "ringfault/core/words.hpp"
+#include "ringfault/net/launcher.hpp"
+#include "ringfault/net/link/histogram.hpp"
+#include "ringfault/recover/nodes/dcgm.hpp"
+#include "ringfault/sim/nccl_tests.hpp"
+#include "ringfault/sim/sim_plan.hpp"
+#include "ringfault/train/data/corpus.hpp"
+#include "ringfault/train/state/weights_file.hpp"
+
+namespace ringfault::test {
+namespace {
+
+using Text = const std::string&;
+
+template <class Plan>
+void read_scenario(Text path, Text /*bytes*/) {
+  Document document = Document::load(path);
+  Plan::read(document);
+}
+
+void read_words(Text /*path*/, Text bytes) {
+  const std::string text = without_colours(decode_text(bytes));
+  for (const std::string_view word : words_of(text)) {
+    parse_count(word);
+    parse_size(word);
+    parse_duration(word);
+    parse_rate(word);
+    nodes::gpu_uuid_in(printable(word));
+  }
+  first_host_in(text);
+}
+
+void read_tokens(Text path, Text /*bytes*/) {
+  Document document = Document::parse("path = '" + path + "'");
+  std::vector<std::string> notes;
+  const Corpus corpus(document.root(), 1, notes);
+  corpus.opening();
+  corpus.fingerprint();
+}
+
+void read_weights(Text path, Text /*bytes*/) {
+  const File file = File::open(path);
+  for (const safetensors::Entry& entry : safetensors::read_header(file).entries) {
+    std::array<float, 1> value{};
+    if (is_float(entry) && std::ranges::count(entry.dimensions, 0) == 0)
+      read_floats(file, entry, 0, value);
+  }
+  const WeightsFile weights(path);
+}
+
+void read_trial(Text /*path*/, Text bytes) {
+  try {
+    decoded(bytes);
+  } catch (const RunError& error) {
+    throw InputError(error.what());
+  }
+}
+
+void read_json_lines(Text path, Text /*bytes*/) {
+  nodes::JsonLines::read(path, [](const nodes::Json& line) { nodes::one_line(line); });
+}
+
+constexpr std::array kParsers{
+    Parser{"run", read_scenario<RunPlan>},
+    Parser{"campaign", read_scenario<CampaignPlan>},
+    Parser{"sim", read_scenario<sim::SimPlan>},
+    Parser{"words", read_words},
+    Parser{"tokens", read_tokens},
+    Parser{"weights", read_weights},
+    Parser{"run-state", [](Text path, Text bytes) { RunState::decode(bytes, path); }},
+    Parser{"trial", read_trial},
+    Parser{"text-heaps", [](Text path, Text) { refuse_damaged_text_heaps(File::open(path)); }},
+    Parser{"histogram", [](Text path, Text) { link::TailFit::of(link::read_histogram(path, "")); }},
+    Parser{"nccl-tests", [](Text path, Text) { sim::AllReduceTable::read(path, std::nullopt); }},
+    Parser{"prometheus", [](Text path, Text bytes) { prometheus::parse(bytes, path); }},
+    Parser{"dcgm", [](Text path, Text) { nodes::DcgmMetrics().add(path, Duration(1)); }},
+    Parser{"json-lines", read_json_lines},
+};
+
+}  // namespace
+
+bool Parser::accepts(std::string_view bytes) const {
+  const File file = File::anonymous();
+  file.write(0, std::as_bytes(std::span(bytes)));
+  try {
+    read(file.path_in_this_process(), std::string(bytes));
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+std::span<const Parser> parsers() {
+  return kParsers;
+}
+
+}  // namespace ringfault::test
