@@ -1,5 +1,11 @@
+# What a campaign on a PyTorch model shares.
+ringfault_layer(tally COLD
+  SOURCES damage.cpp trials/journal.cpp trials/judging.cpp trials/tally.cpp trials/trial_design.cpp
+  USES inject store)
+target_compile_definitions(ringfault_tally PUBLIC RINGFAULT_VERSION="${PROJECT_VERSION}")
+
 ringfault_layer(campaign COLD
-  SOURCES damage.cpp expect.cpp guarded_run.cpp job.cpp run.cpp run_file.cpp run_json.cpp run_plan.cpp
+  SOURCES expect.cpp guarded_run.cpp job.cpp run.cpp run_file.cpp run_json.cpp run_plan.cpp
           run_result.cpp whereabouts.cpp
           resume/guarded_run_state.cpp resume/resume_point.cpp resume/run_identity.cpp
           resume/run_state.cpp resume/step_journal.cpp resume/suspects.cpp
@@ -7,8 +13,6 @@ ringfault_layer(campaign COLD
           teardown/lone_communicator.cpp teardown/teardown.cpp
           operations/operations.cpp operations/operations_plan.cpp
           trials/baseline.cpp trials/campaign.cpp trials/campaign_plan.cpp trials/check_cost.cpp
-          trials/crew.cpp trials/journal.cpp trials/results.cpp trials/summary.cpp
-          trials/trial_runner.cpp
-  USES inject nodes recover store)
+          trials/crew.cpp trials/results.cpp trials/trial_runner.cpp
+  USES nodes recover tally)
 target_link_libraries(ringfault_campaign PUBLIC nlohmann_json::nlohmann_json)
-target_compile_definitions(ringfault_campaign PUBLIC RINGFAULT_VERSION="${PROJECT_VERSION}")

@@ -3,7 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
+
+#include "ringfault/campaign/trials/judging.hpp"
 
 namespace ringfault {
 namespace {
@@ -87,17 +88,7 @@ class CampaignRun {
           "with recovery on, the first alarm hides the fault from the other checks, and damage is "
           "what recovery left");
     }
-    for (std::size_t i = 0; i < plan_.run.checks.size(); ++i) {
-      const std::vector<double>& scores = baseline.checks[i].scores;
-      const Step blind =
-          std::ranges::find_if_not(scores, [](double score) { return std::isnan(score); }) -
-          scores.begin();
-      if (blind >= plan_.run.checks[i].every && 10 * blind > baseline.steps)
-        facts_.notes.push_back(
-            fmt::format("{} has nothing to go by in the first {} of {} steps, which lowers its "
-                        "coverage and its false alarms",
-                        plan_.run.checks[i].name, blind, baseline.steps));
-    }
+    note_blind_starts(plan_.outline().checks, baseline, facts_.notes);
   }
 
   // Every nth of this shard's, unless the journal has it.

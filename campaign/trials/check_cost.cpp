@@ -1,7 +1,6 @@
 #include "ringfault/campaign/trials/check_cost.hpp"
 
-#include <algorithm>
-#include <cmath>
+#include "ringfault/campaign/trials/judging.hpp"
 
 namespace ringfault {
 
@@ -36,13 +35,7 @@ StepTimeRatio measure_cost(const TrainingPlan& training, const CheckPlan& check,
       if (pair > 0) ratios.push_back(1 + (with / without - 1) / static_cast<double>(check.every));
     }
   }
-  std::ranges::sort(ratios);
-  // The order statistics that hold a median with 95% confidence.
-  const auto count = static_cast<double>(pairs);
-  const auto outer = static_cast<std::size_t>(
-      std::max(0.0, std::floor((count - 1.96 * std::sqrt(count) - 1) / 2)));
-  return {(ratios[(pairs - 1) / 2] + ratios[pairs / 2]) / 2,
-          {ratios[outer], ratios[pairs - 1 - outer]}};
+  return median_ratio(ratios);
 }
 
 }  // namespace ringfault

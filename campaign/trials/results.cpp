@@ -3,7 +3,6 @@
 #include <set>
 
 #include "ringfault/campaign/trials/summary.hpp"
-#include "ringfault/core/json_number.hpp"
 
 namespace ringfault {
 namespace {
@@ -30,22 +29,6 @@ void add_shard(const nlohmann::json& summary, CampaignFacts& facts) {
 }
 
 }  // namespace
-
-void write_results(Hdf5Writer& file, const CampaignPlan& plan, const CampaignFacts& facts,
-                   const Journal& journal, const nlohmann::ordered_json& summary) {
-  CampaignFile::label(file, plan.run.resolved_scenario, plan.check_names());
-  file.attribute("ringfault_version", RINGFAULT_VERSION);
-  file.text("summary", dumped(summary));
-  const auto steps = static_cast<int>(plan.run.training.steps);
-  RecordWriter baseline(file, kBaseline, plan.check_names(), steps);
-  RecordWriter trials(file, kTrials, plan.check_names(), static_cast<int>(plan.horizon + 1));
-  RecordWriter clean(file, kCleanRuns, plan.check_names(), steps);
-  baseline.add(facts.baseline);
-  journal.for_each(Unit::trial, [&](CampaignRecord&& record) { trials.add(std::move(record)); });
-  journal.for_each(Unit::clean_run, [&](CampaignRecord&& record) { clean.add(std::move(record)); });
-  for (RecordWriter* writer : {&baseline, &trials, &clean}) writer->flush();
-  file.commit();
-}
 
 CampaignFacts merge_shards(const std::vector<std::string>& paths, Journal& journal) {
   const CampaignFile first(paths.front());

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ringfault/campaign/run.hpp"
+#include "ringfault/campaign/trials/judging.hpp"
 #include "ringfault/core/text.hpp"
 
 namespace ringfault {
@@ -86,15 +87,9 @@ class Scorer final : public RunObserver, public Tap {
   }
 
   void count(const Alarm& alarm, CheckRecord& check) const {
-    const bool right = std::ranges::all_of(
-        alarm.nodes, [&](Node node) { return std::ranges::count(faulty_, node) > 0; });
-    check.blamed_wrong += right ? 0 : 1;
-    if (baseline_.alarms.contains({alarm.step, alarm.check})) return;
-    check.blamed_right += right && !alarm.nodes.empty() ? 1 : 0;
-    // After a rollback a bad GPU can raise one in an earlier step.
-    const Step latency = std::max<Step>(0, alarm.step - trial_.step);
-    if (check.alarms++ == 0) check.latency = latency;
-    if (check.confirmed_latency < 0 && !alarm.finding.cleared) check.confirmed_latency = latency;
+    count_alarm({alarm.step - trial_.step, alarm.nodes, alarm.finding.cleared,
+                 baseline_.alarms.contains({alarm.step, alarm.check})},
+                faulty_, check);
   }
 
   const CampaignPlan& plan_;

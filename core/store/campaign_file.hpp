@@ -2,6 +2,7 @@
 
 #include "ringfault/core/function_ref.hpp"
 #include "ringfault/core/store/campaign_records.hpp"
+#include "ringfault/core/store/check_outline.hpp"
 #include "ringfault/core/store/hdf5.hpp"
 #include "ringfault/core/store/hdf5_reader.hpp"
 

@@ -1,11 +1,13 @@
-#include "ringfault/campaign/trials/summary.hpp"
+#include "ringfault/campaign/trials/tally.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 
+#include "ringfault/campaign/damage.hpp"
 #include "ringfault/core/json_number.hpp"
 #include "ringfault/core/text.hpp"
+#include "ringfault/inject/target.hpp"
 
 namespace ringfault {
 namespace {
@@ -66,7 +68,7 @@ struct Coverage {
 
 class Tally {
  public:
-  explicit Tally(const CampaignPlan& plan) : plan_(plan) {}
+  explicit Tally(const CampaignOutline& outline) : outline_(outline) {}
 
   void add(const CampaignRecord& trial) {
     constexpr std::size_t kMostEscapesListed = 100;
@@ -91,7 +93,8 @@ class Tally {
     if (trial.quiet() && trial.lifetime == "permanent") quiet_permanent_.add(trial.checks);
     const bool escaped = std::ranges::all_of(
         trial.checks, [](const CheckRecord& check) { return check.confirmed_latency < 0; });
-    if (escaped && escapes_.size() < kMostEscapesListed) escapes_.push_back(to_json(plan_, trial));
+    if (escaped && escapes_.size() < kMostEscapesListed)
+      escapes_.push_back(to_json(outline_, trial));
   }
 
   void write(OrderedJson& json) {
@@ -100,10 +103,10 @@ class Tally {
     for (const std::string& name : damage_names())
       json["damage_of_detected"][name] = detected_by_damage_[name];
     json["coverage"] = json["by_damage"] = OrderedJson::array();
-    for (std::size_t i = 0; i < plan_.run.checks.size(); ++i) {
-      const std::string& check = plan_.run.checks[i].name;
+    for (std::size_t i = 0; i < outline_.checks.size(); ++i) {
+      const std::string& check = outline_.checks[i].name;
       for (const std::string& site : site_names()) {
-        if (std::ranges::count(plan_.sites, site) > 0)
+        if (std::ranges::count(outline_.design.sites, site) > 0)
           json["coverage"].push_back(
               by_site_[{i, site}].to_json({{"check", check}, {"site", site}}));
       }
@@ -122,7 +125,7 @@ class Tally {
   }
 
  private:
-  const CampaignPlan& plan_;
+  const CampaignOutline& outline_;
   std::int64_t trials_ = 0, unchanged_ = 0;
   std::uint64_t digest_ = 0;
   std::map<std::string, std::int64_t> damage_, detected_by_damage_;
@@ -131,8 +134,8 @@ class Tally {
   OrderedJson escapes_ = OrderedJson::array();
 };
 
-OrderedJson false_alarms_of(const CampaignPlan& plan, const Journal& journal) {
-  std::vector<CheckRecord> totals(plan.run.checks.size());
+OrderedJson false_alarms_of(const CampaignOutline& outline, const Journal& journal) {
+  std::vector<CheckRecord> totals(outline.checks.size());
   Step steps = 0;
   journal.for_each(Unit::clean_run, [&](CampaignRecord&& run) {
     steps += run.steps;
@@ -145,7 +148,7 @@ OrderedJson false_alarms_of(const CampaignPlan& plan, const Journal& journal) {
   for (std::size_t i = 0; i < totals.size(); ++i) {
     const Interval rate =
         wilson_interval(static_cast<double>(totals[i].alarms), static_cast<double>(steps));
-    list.push_back({{"check", plan.run.checks[i].name},
+    list.push_back({{"check", outline.checks[i].name},
                     {"clean_steps", steps},
                     {"alarms", totals[i].alarms},
                     {"interval", {rate.low, rate.high}},
@@ -156,7 +159,7 @@ OrderedJson false_alarms_of(const CampaignPlan& plan, const Journal& journal) {
 
 }  // namespace
 
-OrderedJson to_json(const CampaignPlan& plan, const CampaignRecord& trial) {
+OrderedJson to_json(const CampaignOutline& outline, const CampaignRecord& trial) {
   OrderedJson json{{"trial", trial.number}};
   CampaignRecord::for_each_field(trial, [&]<class Value>(const char* name, const Value& value) {
     if constexpr (std::is_same_v<Value, double>) {
@@ -170,7 +173,7 @@ OrderedJson to_json(const CampaignPlan& plan, const CampaignRecord& trial) {
   for (std::size_t i = 0; i < trial.checks.size(); ++i) {
     if (trial.checks[i].alarms == 0) continue;
     OrderedJson& check =
-        json["detected"].emplace_back(OrderedJson{{"check", plan.run.checks[i].name}});
+        json["detected"].emplace_back(OrderedJson{{"check", outline.checks[i].name}});
     CampaignRecord::for_each_field_of(
         trial.checks[i], [&](const char* name, std::int64_t value) { check[name] = value; });
   }
@@ -178,39 +181,51 @@ OrderedJson to_json(const CampaignPlan& plan, const CampaignRecord& trial) {
   return json;
 }
 
-OrderedJson summarize(const CampaignPlan& plan, const CampaignFacts& facts,
+OrderedJson summarize(const CampaignOutline& outline, const CampaignFacts& facts,
                       const Journal& journal) {
   OrderedJson json{{"device", facts.device},
                    {"exact", facts.exact},
-                   {"ranks", plan.run.training.cluster.ranks()},
-                   {"parameters", plan.run.training.layout.parameter_count},
-                   {"horizon", plan.horizon},
+                   {"ranks", outline.design.ground.ranks},
+                   {"parameters", outline.parameters},
+                   {"horizon", outline.design.horizon},
                    {"shard", {facts.shard.index, facts.shard.count}},
                    {"trials_per_second", json_number(facts.trials_per_second)},
                    {"checks", OrderedJson::array()},
                    {"cost", OrderedJson::array()}};
-  for (std::size_t i = 0; i < plan.run.checks.size(); ++i) {
-    constexpr std::array kKinds{"exact", "bound", "statistical"};
-    const auto& [name, every, make, limit] = plan.run.checks[i];
-    json["checks"].push_back({{"check", name},
-                              {"every", every},
-                              {"threshold", limit.threshold},
-                              {"threshold_key", limit.key},
-                              {"kind", kKinds.at(static_cast<std::size_t>(limit.kind))}});
+  for (std::size_t i = 0; i < outline.checks.size(); ++i) {
+    const std::string& name = outline.checks[i].name;
+    json["checks"].push_back(outline.checks[i].to_json());
     if (facts.costs.empty()) continue;
     const auto [ratio, interval] = facts.costs[i];
     json["cost"].push_back(
         {{"check", name}, {"step_time_ratio", ratio}, {"interval", {interval.low, interval.high}}});
   }
-  Tally tally(plan);
+  Tally tally(outline);
   journal.for_each(Unit::trial, [&](CampaignRecord&& trial) { tally.add(trial); });
   tally.write(json);
-  json["false_alarms"] = false_alarms_of(plan, journal);
+  json["false_alarms"] = false_alarms_of(outline, journal);
   json["repeats"] = {{"trials", facts.repeated_trials},
                      {"on_other_hardware", facts.repeated_elsewhere}};
   json["suspected_corruption"] = facts.suspected_corruption;
   json["notes"] = facts.notes;
   return json;
+}
+
+void write_results(Hdf5Writer& file, const CampaignOutline& outline, const CampaignFacts& facts,
+                   const Journal& journal, const nlohmann::ordered_json& summary) {
+  const std::vector<std::string> checks = names_of(outline.checks);
+  CampaignFile::label(file, outline.scenario, checks);
+  file.attribute("ringfault_version", RINGFAULT_VERSION);
+  file.text("summary", dumped(summary));
+  const auto steps = static_cast<int>(outline.design.ground.steps);
+  RecordWriter baseline(file, kBaseline, checks, steps);
+  RecordWriter trials(file, kTrials, checks, static_cast<int>(outline.design.horizon + 1));
+  RecordWriter clean(file, kCleanRuns, checks, steps);
+  baseline.add(facts.baseline);
+  journal.for_each(Unit::trial, [&](CampaignRecord&& record) { trials.add(std::move(record)); });
+  journal.for_each(Unit::clean_run, [&](CampaignRecord&& record) { clean.add(std::move(record)); });
+  for (RecordWriter* writer : {&baseline, &trials, &clean}) writer->flush();
+  file.commit();
 }
 
 }  // namespace ringfault
