@@ -25,6 +25,8 @@ struct StoredCheck {
   std::array<std::vector<double>, 2> clean_scores;
   // Its other keys in the campaign's scenario, each after a comma.
   std::string settings;
+  // By half: further scores, none above those in `clean_scores`, that were only counted.
+  std::array<std::int64_t, 2> unkept{};
 };
 
 // A campaign's scores, in memory.

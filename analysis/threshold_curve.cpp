@@ -52,14 +52,15 @@ std::vector<CurvePoint> curve_of(const ScoredCampaign& campaign, std::size_t che
 
 // Beyond the data the tail is taken to be a power law, which errs high for any lighter one. Its
 // index is Hill's estimate from the largest scores.
-ThresholdChoice threshold_for(std::span<const double> scores, double share) {
+ThresholdChoice threshold_for(std::span<const double> scores, double share, std::int64_t unkept) {
   using enum ThresholdChoice::Basis;
-  const auto count = static_cast<double>(scores.size());
-  const double allowed = std::min(share * count, count - 1);
+  const auto kept = static_cast<double>(scores.size());
+  const double count = kept + static_cast<double>(unkept);
+  const double allowed = std::min(share * count, kept - 1);
   if (allowed >= kFewestExceedances)
     return {scores[scores.size() - 1 - static_cast<std::size_t>(allowed)], measured};
-  const auto tail =
-      scores.last(static_cast<std::size_t>(std::max(kFewestExceedances, std::sqrt(count))));
+  const auto tail = scores.last(
+      static_cast<std::size_t>(std::min(kept - 1, std::max(kFewestExceedances, std::sqrt(count)))));
   const double foot = scores[scores.size() - 1 - tail.size()];
   double spread = 0;
   for (const double score : tail)
@@ -81,7 +82,8 @@ ThresholdChoice choose_threshold(const StoredCheck& check, double alarms_per_ste
       scores[scores.size() - kFewestScores / 10] == scores.back() ||
       scores[scores.size() - kFewestScores / 10] == 0)
     return {check.threshold, unchanged};
-  return threshold_for(scores, alarms_per_step * static_cast<double>(check.every));
+  return threshold_for(scores, alarms_per_step * static_cast<double>(check.every),
+                       check.unkept[kChoosing]);
 }
 
 }  // namespace ringfault::analysis

@@ -40,7 +40,9 @@ struct ThresholdChoice {
 };
 
 // The lowest threshold that healthy scores, given in rising order, pass in this share of steps.
-ThresholdChoice threshold_for(std::span<const double> scores, double share);
+// `unkept` more lie below them.
+ThresholdChoice threshold_for(std::span<const double> scores, double share,
+                              std::int64_t unkept = 0);
 
 // The same for a check, on the choosing half. `alarms_per_step` is of a job the campaign's size.
 ThresholdChoice choose_threshold(const StoredCheck& check, double alarms_per_step);

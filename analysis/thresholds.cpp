@@ -7,21 +7,15 @@
 #include <map>
 
 #include "ringfault/analysis/check_set.hpp"
-#include "ringfault/analysis/threshold_curve.hpp"
+#include "ringfault/analysis/chosen_thresholds.hpp"
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/json_number.hpp"
-#include "ringfault/core/statistics.hpp"
 #include "ringfault/core/text.hpp"
 
 namespace ringfault::analysis {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-Json rate_of(std::int64_t count, std::int64_t among) {
-  const Interval interval = wilson_interval(static_cast<double>(count), static_cast<double>(among));
-  return {interval.low, interval.high};
-}
 
 Json json_of_point(const CurvePoint& point) {
   return {{"threshold", json_number(point.threshold)},
@@ -34,41 +28,18 @@ Json json_of_point(const CurvePoint& point) {
           {"median_latency", json_number(point.median_latency)}};
 }
 
-// Up to three digits, so that what is pasted is what was reported. Ratios start at 1.
-double rounded_up(double threshold, const StoredCheck& check) {
-  const bool is_ratio = check.kind == "statistical" && check.threshold_key == "threshold";
-  if (is_ratio) threshold = std::max(threshold, 1.0);
-  if (check.threshold_key == "tolerance" && check.kind != "exact")
-    threshold = std::clamp(threshold, 1e-12, 1.0);
-  if (threshold == 0) return 0;
-  const double near = std::stod(fmt::format("{:.2e}", std::min(threshold, 1e300)));
-  return near >= threshold ? near
-                           : std::stod(fmt::format(
-                                 "{:.2e}", near + std::pow(10, std::floor(std::log10(near)) - 2)));
-}
-
 class Analysis {
  public:
   Analysis(const ScoredCampaign& campaign, const Budget& budget)
-      : campaign_(campaign), budget_(budget), notes_(campaign.caveats) {
-    // A job's false alarms grow with its ranks, and the checks that can have any share the budget.
-    const auto sharers = std::ranges::count(campaign.checks, "statistical", &StoredCheck::kind);
-    const double steps_a_month = std::chrono::days(30) / budget.step_time;
-    alarms_per_step_ = budget.alarms_a_month / steps_a_month / (budget.gpus / campaign.ranks) /
-                       std::max<double>(1, sharers);
-    for (const StoredCheck& check : campaign.checks) {
-      ThresholdChoice& choice = choices_.emplace_back(choose_threshold(check, alarms_per_step_));
-      choice.threshold = rounded_up(choice.threshold, check);
-    }
-  }
+      : campaign_(campaign),
+        budget_(budget),
+        chosen_(campaign.checks, campaign.ranks, budget),
+        notes_(campaign.caveats) {}
 
   Json to_json() {
-    Json json{{"alarms_a_month", budget_.alarms_a_month},
-              {"gpus", budget_.gpus},
-              {"step_seconds", budget_.step_time.count()},
-              {"alarms_per_step", alarms_per_step_},
-              {"checks", Json::array()}};
-    for (std::size_t i = 0; i < choices_.size(); ++i) json["checks"].push_back(json_of_check(i));
+    Json json = chosen_.json_of_budget();
+    for (std::size_t i = 0; i < chosen_.choices.size(); ++i)
+      json["checks"].push_back(json_of_check(i));
     json["set"] = json_of_set(budget_.checks.empty() ? cheapest() : named());
     json["notes"] = notes_;
     return json;
@@ -76,13 +47,12 @@ class Analysis {
 
  private:
   Json json_of_check(std::size_t index) {
-    constexpr std::array kBases{"guaranteed", "measured", "extrapolated", "unchanged"};
     const StoredCheck& check = campaign_.checks[index];
-    const ThresholdChoice& choice = choices_[index];
+    const ThresholdChoice& choice = chosen_.choices[index];
     Json json{{"check", check.name},
               {"every", check.every},
               {"cost", json_number(check.cost)},
-              {"basis", kBases.at(static_cast<std::size_t>(choice.basis))},
+              {"basis", name_of(choice.basis)},
               {"beyond_data", choice.beyond_data}};
     json.update(json_of_point(CurvePoint::of(campaign_, index, choice.threshold, kReporting)));
     json["confirmed"] =
@@ -91,16 +61,7 @@ class Analysis {
         });
     for (const CurvePoint& point : curve_of(campaign_, index))
       json["curve"].push_back(json_of_point(point));
-    if (choice.basis == ThresholdChoice::Basis::extrapolated) {
-      notes_.push_back(
-          fmt::format("the threshold of {} is extrapolated: the budget allows {:.2g} alarms in the "
-                      "fault-free steps that it was chosen on",
-                      check.name, 1 / choice.beyond_data));
-    } else if (choice.basis == ThresholdChoice::Basis::unchanged) {
-      notes_.push_back(check.name +
-                       " has too few different fault-free scores to choose by, and keeps the "
-                       "campaign's threshold");
-    }
+    note_basis(check, choice, "campaign", notes_);
     if (is_noisy(index))
       notes_.push_back(check.name +
                        " raises alarms in fault-free runs at any threshold that it has, and is "
@@ -110,28 +71,29 @@ class Analysis {
 
   // As an exact check is under noise.
   bool is_noisy(std::size_t index) const {
-    return choices_[index].basis == ThresholdChoice::Basis::guaranteed &&
-           CurvePoint::of(campaign_, index, choices_[index].threshold, kChoosing).false_alarms > 0;
+    return chosen_.choices[index].basis == ThresholdChoice::Basis::guaranteed &&
+           CurvePoint::of(campaign_, index, chosen_.choices[index].threshold, kChoosing)
+                   .false_alarms > 0;
   }
 
   CheckSet detectors_of(const CampaignRecord& trial) const {
     CheckSet set = 0;
-    for (std::size_t i = 0; i < choices_.size(); ++i)
-      set |= campaign_.latency(trial, i, choices_[i].threshold) ? CheckSet{1} << i : 0;
+    for (std::size_t i = 0; i < chosen_.choices.size(); ++i)
+      set |= campaign_.latency(trial, i, chosen_.choices[i].threshold) ? CheckSet{1} << i : 0;
     return set;
   }
 
   CheckSet confirmers_of(const CampaignRecord& trial) const {
     CheckSet set = 0;
-    for (std::size_t i = 0; i < choices_.size(); ++i)
-      set |= campaign_.confirms(trial, i, choices_[i].threshold) ? CheckSet{1} << i : 0;
+    for (std::size_t i = 0; i < chosen_.choices.size(); ++i)
+      set |= campaign_.confirms(trial, i, chosen_.choices[i].threshold) ? CheckSet{1} << i : 0;
     return set;
   }
 
   CheckSet cheapest() {
     CheckSet usable = 0;
     std::vector<double> costs;
-    for (std::size_t i = 0; i < choices_.size(); ++i) {
+    for (std::size_t i = 0; i < chosen_.choices.size(); ++i) {
       usable |= is_noisy(i) ? 0 : CheckSet{1} << i;
       costs.push_back(campaign_.checks[i].cost.value_or(0));
     }
@@ -208,17 +170,14 @@ class Analysis {
     std::string table = "[checks]\n";
     double cost = 0;
     std::int64_t false_alarms = 0;
-    for (std::size_t i = 0; i < choices_.size(); ++i) {
+    for (std::size_t i = 0; i < chosen_.choices.size(); ++i) {
       if ((set >> i & 1U) == 0) continue;
       const StoredCheck& check = campaign_.checks[i];
       json["checks"].push_back(check.name);
       cost += check.cost.value_or(0);
-      false_alarms += CurvePoint::of(campaign_, i, choices_[i].threshold, kReporting).false_alarms;
-      table += fmt::format("{} = {{ every = {}{}{} }}\n", check.name, check.every,
-                           check.kind == "exact" ? ""
-                                                 : fmt::format(", {} = {}", check.threshold_key,
-                                                               choices_[i].threshold),
-                           check.settings);
+      false_alarms +=
+          CurvePoint::of(campaign_, i, chosen_.choices[i].threshold, kReporting).false_alarms;
+      table += table_line(check, chosen_.choices[i]);
     }
     json.update(coverage_of(set, {kReporting}));
     json["all_trials"] = coverage_of(set, {kChoosing, kReporting});
@@ -231,8 +190,7 @@ class Analysis {
 
   const ScoredCampaign& campaign_;
   const Budget& budget_;
-  double alarms_per_step_;
-  std::vector<ThresholdChoice> choices_;
+  ChosenThresholds chosen_;
   std::vector<std::string> notes_;
 };
 

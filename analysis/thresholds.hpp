@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "ringfault/analysis/scored_campaign.hpp"
+#include "ringfault/core/store/observed_scores.hpp"
 #include "ringfault/core/units.hpp"
 
 namespace ringfault::analysis {
@@ -20,5 +21,10 @@ struct Budget {
 
 // The JSON of `ringfault thresholds`. A campaign with too little to go by is an InputError.
 nlohmann::ordered_json analyse_thresholds(const ScoredCampaign& campaign, const Budget& budget);
+
+// The same from the scores that a job recorded, which are taken to be healthy. Without faults there
+// is no coverage, so the set is all its checks, or those that the budget names.
+nlohmann::ordered_json analyse_thresholds(const ObservedScores& job, const std::string& name,
+                                          const Budget& budget);
 
 }  // namespace ringfault::analysis

@@ -13,7 +13,8 @@ namespace {
 constexpr Arguments::Help kThresholdsHelp{
     "thresholds", "RESULTS ",
     "Sweeps a campaign's stored scores, without training. It chooses each check's threshold for a\n"
-    "budget of false alarms, and the cheapest set of checks for a wanted coverage.",
+    "budget of false alarms, and the cheapest set of checks for a wanted coverage. From the\n"
+    "scores that a PyTorch job recorded, it chooses only the thresholds.",
     "  ringfault thresholds quick.h5\n"
     "  ringfault thresholds standard.h5 --alarms-a-month 1 --gpus 16384 --step-time 5s --coverage "
     "0.99\n"
@@ -36,11 +37,45 @@ analysis::Budget budget_of(const Arguments& arguments) {
   return budget;
 }
 
-void print_thresholds(const nlohmann::ordered_json& json, const char* trials) {
+void print_budget(const nlohmann::ordered_json& json) {
   print_line("budget",
              fmt::format("{:g} false alarms a month on {} GPUs, at {} a step",
                          json.at("alarms_a_month").get<double>(), with_commas(json.at("gpus")),
                          format_duration(Duration(json.at("step_seconds").get<double>()))));
+}
+
+std::string false_alarms_of(const nlohmann::ordered_json& check) {
+  return fmt::format("{} in {}", with_commas(check.at("false_alarms")),
+                     with_commas(check.at("clean_steps")));
+}
+
+void print_checks_table(const std::string& table) {
+  fmt::print("\n");
+  for (const std::string_view line : split(table, '\n')) {
+    if (!line.empty()) fmt::print("{}\n", printable(line));
+  }
+}
+
+void print_observed(const nlohmann::ordered_json& json) {
+  print_budget(json);
+  print_line(
+      "observed",
+      fmt::format("{} on {}; false alarms are of the half that was not chosen on",
+                  counted(json.at("observed_steps"), "step"), counted(json.at("ranks"), "rank")));
+  std::vector<std::vector<std::string>> rows{
+      {"check", "threshold", "basis", "false alarms", "a step, at most"}};
+  for (const auto& check : json.at("checks")) {
+    rows.push_back({check.at("check"), check.at("threshold").dump(), check.at("basis"),
+                    false_alarms_of(check),
+                    fmt::format("{:.2g}", check.at("false_alarm_interval").at(1).get<double>())});
+  }
+  fmt::print("\n");
+  print_table(rows);
+  print_checks_table(json.at("set").at("table"));
+}
+
+void print_thresholds(const nlohmann::ordered_json& json, const char* trials) {
+  print_budget(json);
   print_line(
       "reported",
       fmt::format("on the half of the {} and fault-free seeds that was not chosen on", trials));
@@ -53,9 +88,7 @@ void print_thresholds(const nlohmann::ordered_json& json, const char* trials) {
                                               "cost"}};
   for (const auto& check : json.at("checks")) {
     rows.push_back({check.at("check"), check.at("threshold").dump(), check.at("basis"),
-                    fmt::format("{} in {}", with_commas(check.at("false_alarms")),
-                                with_commas(check.at("clean_steps"))),
-                    caught(check), with_commas(check.at("confirmed")),
+                    false_alarms_of(check), caught(check), with_commas(check.at("confirmed")),
                     check.at("median_latency").is_null()
                         ? ""
                         : fmt::format("{:g}", check.at("median_latency").get<double>()),
@@ -76,11 +109,7 @@ void print_thresholds(const nlohmann::ordered_json& json, const char* trials) {
   for (const auto& trial : escapes) numbers.push_back(trial.at("trial").dump());
   if (!numbers.empty()) print_line("escaped", "of both halves, trials " + listed(numbers));
   print_line("costs", cost_of(set.at("cost")) + ", as the sum of its checks' costs");
-  fmt::print("\n");
-  const std::string table = set.at("table");
-  for (const std::string_view line : split(table, '\n')) {
-    if (!line.empty()) fmt::print("{}\n", printable(line));
-  }
+  print_checks_table(set.at("table"));
 }
 
 }  // namespace
@@ -98,11 +127,21 @@ ExitStatus thresholds_command(const std::vector<std::string>& words) {
   if (arguments.operands().size() != 1) arguments.fail("expected one results file");
   const analysis::Budget budget = budget_of(arguments);
   const bool all = arguments.has("all-trials");
-  const auto json = analyse_thresholds(
-      analysis::ScoredCampaign(CampaignFile(arguments.operands().front()), !all), budget);
+  const std::string& path = arguments.operands().front();
+  const bool observed = ObservedScores::is_in(path);
+  for (const char* flag : {"coverage", "all-trials"}) {
+    if (observed && arguments.has(flag))
+      arguments.fail(
+          fmt::format("--{} needs a campaign, and {} has only a job's scores", flag, path));
+  }
+  const auto json =
+      observed ? analysis::analyse_thresholds(ObservedScores::read(path), path, budget)
+               : analyse_thresholds(analysis::ScoredCampaign(CampaignFile(path), !all), budget);
   print_notes(json.at("notes"));
   if (arguments.has("json")) {
     fmt::print("{}\n", dumped(json));
+  } else if (observed) {
+    print_observed(json);
   } else {
     print_thresholds(json, all ? "trials" : "harmful or fatal trials");
   }
