@@ -31,6 +31,7 @@ NB_MODULE(_native, module) {
   const nb::exception<InputError> input_error(module, "InputError", PyExc_ValueError);
   const nb::exception<RunError> run_error(module, "RunError", PyExc_RuntimeError);
   add_part(module, "kernels", bind_kernels);
+  add_part(module, "faults", bind_faults);
 }
 
 }  // namespace ringfault::python

@@ -17,7 +17,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 @dataclass(frozen=True)
 class Results:
-    """`kind` is "run", "campaign" or "sim". `summary` is what the command prints with --json."""
+    """`kind` is "run", "campaign", "sim" or "scores". `summary` is what a command's --json has."""
 
     kind: str
     summary: dict[str, Any]

@@ -54,7 +54,14 @@ def test_a_fingerprint_is_that_of_the_bytes(device, dtype):
 def test_the_layout_in_memory_does_not_matter(device):
     base = torch.randn(4, 3, 5, 6, device=device, requires_grad=True)
     views = [
-        *(base.mT, base[:, 1], base[..., ::2], base[0, 0, 0, 0], base[:0], base[:1, 0, 0, 0].half()),
+        *(
+            base.mT,
+            base[:, 1],
+            base[..., ::2],
+            base[0, 0, 0, 0],
+            base[:0],
+            base[:1, 0, 0, 0].half(),
+        ),
         base[:1].expand(2, -1, -1, -1),
         base.contiguous(memory_format=torch.channels_last),
         base.double()[:1, 0, 0, 0],

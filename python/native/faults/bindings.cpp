@@ -1,0 +1,173 @@
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <cmath>
+
+#include "ringfault/core/store/observed_scores.hpp"
+#include "ringfault/python/native/borrowed.hpp"
+#include "ringfault/python/native/faults/model_campaign.hpp"
+
+namespace ringfault::python {
+namespace {
+
+using Names = std::vector<std::string>;
+using OptionalText = std::optional<std::string>;
+using TriggerState = std::tuple<std::int64_t, bool, bool>;
+using Span = std::tuple<std::int64_t, std::int64_t, std::int64_t>;
+
+void apply_fault(const ModelFault& fault, const Borrowed& values, const Span& span,
+                 std::int64_t occasion) {
+  const auto elements = std::make_from_tuple<Elements>(span);
+  const Tensor tensor = values.tensor();
+  if (tensor.type == DType::byte || elements.index < 0 || elements.count < 1 ||
+      elements.stride < 1 || elements.index + elements.span() > tensor.count)
+    throw nb::value_error("the elements are not in an fp32 or bf16 tensor");
+  fault.apply(values.device(), tensor, elements, occasion);
+}
+
+void bind_model_faults(nb::module_& module) {
+  nb::class_<Settings>(module, "Settings")
+      .def(nb::init<const OptionalText&, const OptionalText&, Names>(), nb::arg().none(),
+           nb::arg().none(), nb::arg());
+  nb::class_<ModelPlace>(module, "Place").def(nb::init<std::string, std::int64_t, bool>());
+  nb::class_<ModelFault>(module, "Fault")
+      .def_static("read_all", &ModelFault::read_all)
+      .def_prop_ro("site", [](const ModelFault& self) { return name_of(self.site); })
+      .def_prop_ro("step", [](const ModelFault& self) { return self.trigger.start(); })
+      .def_ro("rank", &ModelFault::rank)
+      .def_ro("software", &ModelFault::software)
+      .def_ro("tensor", &ModelFault::tensor)
+      .def_ro("kind", &ModelFault::kind)
+      .def_ro("lifetime", &ModelFault::lifetime)
+      .def_ro("description", &ModelFault::description)
+      .def_ro("log_limit", &ModelFault::log_limit)
+      .def("where", &ModelFault::where)
+      .def("aim",
+           [](const ModelFault& self, std::int64_t count, const Names& states) {
+             const Target target = self.aim(count, states);
+             return std::tuple(
+                 Span(target.elements.index, target.elements.count, target.elements.stride),
+                 target.state_name);
+           })
+      .def("apply", apply_fault)
+      .def("reach", [](ModelFault& self, Step step) { self.trigger.reach(step); })
+      .def("next_occasion",
+           [](ModelFault& self, Step step) { return self.trigger.next_occasion(step); })
+      .def("spend", [](ModelFault& self) { self.trigger.spend(); })
+      .def_prop_rw(
+          "trigger",
+          [](const ModelFault& self) {
+            const Trigger::State& state = self.trigger.state();
+            return TriggerState(state.occasions, state.started, state.spent);
+          },
+          [](ModelFault& self, const TriggerState& state) {
+            self.trigger.state() = std::make_from_tuple<Trigger::State>(state);
+          });
+}
+
+void bind_records(nb::module_& module) {
+  nb::class_<CheckOutline>(module, "Check")
+      .def(nb::init<std::string, Step, std::string, double, std::string>());
+  nb::enum_<Unit>(module, "Unit")
+      .value("trial", Unit::trial)
+      .value("clean_run", Unit::clean_run)
+      .value("repeat", Unit::repeat);
+  nb::class_<Stretch>(module, "Stretch")
+      .def(nb::init<decltype(Stretch::scores), decltype(Stretch::alarms)>());
+  nb::class_<CampaignRecord>(module, "Trial")
+      .def_ro("rank", &CampaignRecord::rank)
+      .def_ro("fault", &CampaignRecord::fault)
+      .def_rw("changed", &CampaignRecord::changed)
+      .def_rw("loudness", &CampaignRecord::loudness)
+      .def_rw("device", &CampaignRecord::device);
+  nb::class_<CampaignFacts>(module, "Facts")
+      .def(nb::init<>())
+      .def_rw("device", &CampaignFacts::device)
+      .def_rw("exact", &CampaignFacts::exact)
+      .def_rw("trials_per_second", &CampaignFacts::trials_per_second)
+      .def_rw("notes", &CampaignFacts::notes);
+  nb::class_<TrialDesign>(module, "Design")
+      .def_ro("trials", &TrialDesign::trials)
+      .def_ro("horizon", &TrialDesign::horizon)
+      .def_ro("cost_steps", &TrialDesign::cost_steps)
+      .def_ro("repeat_every", &TrialDesign::repeat_every)
+      .def("step_of", &TrialDesign::step_of)
+      .def("clean_runs", &TrialDesign::clean_runs)
+      .def("clean_seed", &TrialDesign::clean_seed)
+      .def("clean_length", &TrialDesign::clean_length);
+}
+
+void bind_model_campaign(nb::module_& module) {
+  module.def("campaign_shape", [](const Settings& settings) {
+    const CampaignShape shape = CampaignShape::read(settings.document().root());
+    return std::tuple(shape.seed, shape.nodes, shape.gpus_per_node, shape.steps);
+  });
+  module.def("try_output",
+             [](const std::string& path) { const OutputFile unwritten(path, Overwrite::allow); });
+  nb::class_<ModelCampaign>(module, "Campaign")
+      .def(nb::init<const Settings&, const ModelPlaces&,
+                    const std::map<std::string, std::map<std::string, int>>&,
+                    std::vector<CheckOutline>, std::int64_t, const Names&>())
+      .def_prop_ro("design", [](const ModelCampaign& self) { return self.outline().design; })
+      .def("draw", &ModelCampaign::draw)
+      .def("alone", &ModelCampaign::alone)
+      .def("set_checks", &ModelCampaign::set_checks)
+      .def("open_journal", &ModelCampaign::open_journal, nb::arg().none())
+      .def("has", &ModelCampaign::has)
+      .def("add_baseline", &ModelCampaign::add_baseline)
+      .def("add_clean", &ModelCampaign::add_clean)
+      .def("add_trial", &ModelCampaign::add_trial)
+      .def("finish", &ModelCampaign::finish, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+}
+
+void add_observed(ObservedScores& observed, Step step,
+                  const std::map<std::string, double>& scores) {
+  std::vector<double> row;
+  row.reserve(observed.checks.size());
+  for (const ObservedScores::Scored& scored : observed.checks) {
+    const auto found = scores.find(scored.check.name);
+    row.push_back(found == scores.end() ? NAN : stored_score(found->second));
+  }
+  observed.add(step, row);
+}
+
+// Scores from either may be counted as the other's.
+bool is_alike(const ObservedScores& one, const ObservedScores& other) {
+  return one.ranks == other.ranks &&
+         std::ranges::equal(one.checks, other.checks, [&](const auto& a, const auto& b) {
+           return a.check.to_json() == b.check.to_json() &&
+                  one.settings_of(a.check) == other.settings_of(b.check);
+         });
+}
+
+void bind_observed_scores(nb::module_& module) {
+  nb::class_<ObservedScores>(module, "ObservedScores")
+      .def("__init__",
+           [](ObservedScores* self, const std::string& scenario, int ranks,
+              const std::vector<CheckOutline>& checks) {
+             Document::parse(scenario, "the settings of the checks");
+             new (self) ObservedScores{scenario, ranks};
+             for (const CheckOutline& check : checks) self->checks.push_back({check});
+           })
+      .def_static("read", [](const std::string& path) { return ObservedScores::read(path); })
+      .def("is_like", is_alike)
+      .def("add", add_observed)
+      .def("write", [](const ObservedScores& self, const std::string& path) {
+        OutputFile::remove_leftovers(path);
+        self.write(path);
+      });
+}
+
+}  // namespace
+
+void bind_faults(nb::module_& module) {
+  bind_model_faults(module);
+  bind_records(module);
+  bind_model_campaign(module);
+  bind_observed_scores(module);
+}
+
+}  // namespace ringfault::python

@@ -1,0 +1,162 @@
+#include "ringfault/python/native/faults/model_campaign.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "ringfault/campaign/damage.hpp"
+#include "ringfault/core/fingerprint.hpp"
+#include "ringfault/core/json_number.hpp"
+#include "ringfault/core/text.hpp"
+
+namespace ringfault::python {
+namespace {
+
+FinalState final_state_of(const Ending& ranks) {
+  FinalState state{.held_out_loss = -HUGE_VAL};
+  for (std::int64_t rank = 0; rank < std::ssize(ranks); ++rank) {
+    const auto& [weights, finite, loss] = ranks[rank];
+    state.fingerprint += fingerprint::word_term(weights, rank);
+    state.finite = state.finite && finite && std::isfinite(loss);
+    state.held_out_loss = std::max(state.held_out_loss, loss);
+  }
+  return state;
+}
+
+}  // namespace
+
+CampaignShape CampaignShape::read(const Table& root) {
+  const ClusterShape cluster = ClusterShape::read(root.table("cluster"));
+  return {static_cast<std::uint64_t>(root.integer("seed", 1, {})), cluster.nodes,
+          cluster.gpus_per_node, root.table("train").integer("steps", 200, {1})};
+}
+
+ModelCampaign::ModelCampaign(const Settings& settings, const ModelPlaces& places,
+                             const std::map<std::string, std::map<std::string, int>>& bits,
+                             std::vector<CheckOutline> checks, std::int64_t parameters,
+                             const std::vector<std::string>& facts)
+    : places_(places) {
+  Document document = settings.document();
+  for (const std::string& fact : facts) document.set(fact);
+  const Table root = document.root();
+  root.forbid("faults", "a campaign draws its own faults; list them under [campaign]");
+  if (root.table("recovery").boolean("enabled", false))
+    root.table("recovery")
+        .fail("enabled", "a campaign on a PyTorch model trains on after an alarm");
+  const CampaignShape shape = CampaignShape::read(root);
+  TrialGround ground{shape.seed, shape.nodes * shape.gpus_per_node, shape.steps};
+  const bool named = root.table("campaign").has("tensors");
+  for (const auto& [site, widths] : bits) {
+    for (const ModelPlace& place : places.at(site)) {
+      if (widths.contains(place.name) && (named || place.usual))
+        ground.places[site].push_back({place.name, widths.at(place.name)});
+    }
+  }
+  tolerance_ = root.table("damage").number("tolerance", 0.001, {});
+  TrialDesign design = TrialDesign::read(root, ground);
+  finish_reading(document);
+  outline_ = {std::move(design), parameters, document.resolved(), std::move(checks)};
+}
+
+CampaignRecord ModelCampaign::draw(std::int64_t number) const {
+  return outline_.design.draw(number, [&](const CampaignRecord& trial) {
+    ModelFault::read_all({std::nullopt, fmt::format("faults = [{}]", trial.fault), {}}, places_);
+  });
+}
+
+std::string ModelCampaign::alone(const std::string& check) const {
+  return fmt::format("checks={{ {} = {{ every = 1{} }} }}", check,
+                     Document::parse(outline_.scenario)
+                         .root()
+                         .table("checks")
+                         .table(check)
+                         .inline_text({"every"}));
+}
+
+void ModelCampaign::open_journal(const std::optional<std::string>& path) {
+  journal_ = std::make_unique<Journal>(path, RINGFAULT_VERSION "\n" + outline_.scenario);
+}
+
+std::size_t ModelCampaign::index_of(const std::string& check) const {
+  const auto found = std::ranges::find(outline_.checks, check, &CheckOutline::name);
+  if (found == outline_.checks.end()) throw RunError("the campaign has no check " + check);
+  return found - outline_.checks.begin();
+}
+
+CampaignRecord ModelCampaign::record_of(const Stretch& run, CampaignRecord record) const {
+  record.steps = std::ssize(run.scores);
+  record.checks.assign(outline_.checks.size(), {std::vector<double>(record.steps, NAN)});
+  for (Step since = 0; since < record.steps; ++since) {
+    for (const auto& [check, score] : run.scores[since])
+      record.checks[index_of(check)].scores[since] = stored_score(score);
+  }
+  return record;
+}
+
+CampaignRecord ModelCampaign::fault_free_record(const Stretch& run, std::int64_t number) const {
+  CampaignRecord record = record_of(run, {.number = number});
+  for (const auto& [step, name, nodes, cleared] : run.alarms) {
+    CheckRecord& check = record.checks[index_of(name)];
+    ++check.alarms;
+    check.blamed_wrong += nodes.empty() ? 0 : 1;
+  }
+  return record;
+}
+
+void ModelCampaign::add_baseline(const Stretch& run, const std::string& fingerprint,
+                                 const std::string& device) {
+  baseline_ = fault_free_record(run, 0);
+  baseline_.fingerprint = fingerprint;
+  baseline_.device = device;
+  for (const auto& [step, check, nodes, cleared] : run.alarms) usual_alarms_.emplace(step, check);
+  if (!has(Unit::baseline, 0)) return journal_->add(Unit::baseline, baseline_);
+  if (journal_->get(Unit::baseline, 0).fingerprint == fingerprint) return;
+  throw InputError(
+      "the fault-free run is not the one that this campaign began with: the job has changed, or "
+      "does not repeat its bits. To start again, pass force=True without resume");
+}
+
+void ModelCampaign::add_clean(std::int64_t number, const Stretch& run, const std::string& device) {
+  CampaignRecord record = fault_free_record(run, number);
+  record.device = device;
+  journal_->add(Unit::clean_run, record);
+}
+
+void ModelCampaign::add_trial(Unit unit, CampaignRecord trial, Node faulty, const Stretch& run,
+                              const Ending& end, const Ending& fault_free) {
+  trial = record_of(run, trial);
+  for (const auto& [step, check, nodes, cleared] : run.alarms) {
+    count_alarm({step - trial.step, nodes, cleared, usual_alarms_.contains({step, check})},
+                {faulty}, trial.checks[index_of(check)]);
+  }
+  const FinalState state = final_state_of(end), healthy = final_state_of(fault_free);
+  trial.damage = name_of(judge_damage(state, healthy, tolerance_));
+  trial.fingerprint = hex(state.fingerprint);
+  trial.loss_ratio = state.finite ? state.held_out_loss / healthy.held_out_loss : HUGE_VAL;
+  journal_->add(unit, trial);
+}
+
+std::string ModelCampaign::finish(CampaignFacts facts,
+                                  const std::vector<std::vector<double>>& cost_ratios,
+                                  const std::optional<std::string>& out, bool overwrite) {
+  facts.baseline = baseline_;
+  for (const std::vector<double>& ratios : cost_ratios) facts.costs.push_back(median_ratio(ratios));
+  note_blind_starts(outline_.checks, baseline_, facts.notes);
+  journal_->for_each(Unit::repeat, [&](CampaignRecord&& again) {
+    ++facts.repeated_trials;
+    if (!facts.exact ||
+        outcome_fingerprint(again) == outcome_fingerprint(journal_->get(Unit::trial, again.number)))
+      return;
+    facts.suspected_corruption.push_back(fmt::format(
+        "trial {} has two outcomes, unless the job has state that it does not list", again.number));
+  });
+  const nlohmann::ordered_json summary = summarize(outline_, facts, *journal_);
+  if (out) {
+    Hdf5Writer file(*out, overwrite ? Overwrite::allow : Overwrite::refuse);
+    write_results(file, outline_, facts, *journal_, summary);
+  }
+  return dumped(summary);
+}
+
+}  // namespace ringfault::python

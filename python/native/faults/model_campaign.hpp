@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cmath>
+#include <memory>
+#include <set>
+
+#include "ringfault/campaign/trials/judging.hpp"
+#include "ringfault/python/native/faults/model_fault.hpp"
+
+namespace ringfault::python {
+
+// In a file, NaN means that the check did not run.
+inline double stored_score(double score) {
+  return std::isnan(score) ? HUGE_VAL : score;
+}
+
+// What Python saw of some steps of training. It is the same on every rank.
+struct Stretch {
+  // Step, check, blamed nodes, and whether it was cleared.
+  using Alarm = std::tuple<Step, std::string, std::vector<Node>, bool>;
+
+  // By step, of the checks that ran.
+  std::vector<std::map<std::string, double>> scores;
+  std::vector<Alarm> alarms;
+};
+
+// By rank: the fingerprint of the weights, whether they are finite, and the held-out loss.
+using Ending = std::vector<std::tuple<std::uint64_t, bool, double>>;
+
+// The scenario's keys that Python needs before there is a model.
+struct CampaignShape {
+  static CampaignShape read(const Table& root);
+
+  std::uint64_t seed;
+  int nodes, gpus_per_node;
+  Step steps;
+};
+
+// The books of a campaign whose training Python runs.
+class ModelCampaign {
+ public:
+  // `bits` is of each tensor at each site. `facts` are TOML assignments that describe the job.
+  ModelCampaign(const Settings& settings, const ModelPlaces& places,
+                const std::map<std::string, std::map<std::string, int>>& bits,
+                std::vector<CheckOutline> checks, std::int64_t parameters,
+                const std::vector<std::string>& facts);
+
+  const CampaignOutline& outline() const { return outline_; }
+  CampaignRecord draw(std::int64_t number) const;
+  // A [checks] table of this check alone, in every step.
+  std::string alone(const std::string& check) const;
+  // The same checks, with the limits that they have since measured.
+  void set_checks(std::vector<CheckOutline> checks) { outline_.checks = std::move(checks); }
+
+  // Without a path the journal is temporary. Only the rank that opens one may call what follows.
+  void open_journal(const std::optional<std::string>& path);
+  bool has(Unit unit, std::int64_t number) const { return journal_->has(unit, number); }
+
+  void add_baseline(const Stretch& run, const std::string& fingerprint, const std::string& device);
+  void add_clean(std::int64_t number, const Stretch& run, const std::string& device);
+  // Of a record from draw(), with `changed`, `loudness` and `device`.
+  void add_trial(Unit unit, CampaignRecord trial, Node faulty, const Stretch& run,
+                 const Ending& end, const Ending& fault_free);
+  // Returns the summary as JSON.
+  std::string finish(CampaignFacts facts, const std::vector<std::vector<double>>& cost_ratios,
+                     const std::optional<std::string>& out, bool overwrite);
+
+ private:
+  CampaignRecord record_of(const Stretch& run, CampaignRecord record) const;
+  CampaignRecord fault_free_record(const Stretch& run, std::int64_t number) const;
+  std::size_t index_of(const std::string& check) const;
+
+  ModelPlaces places_;
+  CampaignOutline outline_;
+  double tolerance_ = 0;
+  std::unique_ptr<Journal> journal_;
+  CampaignRecord baseline_;
+  std::set<std::pair<Step, std::string>> usual_alarms_;
+};
+
+}  // namespace ringfault::python

@@ -1,0 +1,110 @@
+import enum
+from collections.abc import Mapping, Sequence
+
+from ringfault._native.kernels import Borrowed
+
+_Places = Mapping[str, Sequence[Place]]
+_Span = tuple[int, int, int]
+_Ending = Sequence[tuple[int, bool, float]]
+
+class Settings:
+    def __init__(self, path: str | None, text: str | None, changes: Sequence[str], /) -> None: ...
+
+class Place:
+    def __init__(self, name: str, count: int, usual: bool, /) -> None: ...
+
+class Fault:
+    site: str
+    step: int
+    rank: int
+    software: bool
+    tensor: str
+    kind: str
+    lifetime: str
+    description: str
+    log_limit: int
+    trigger: tuple[int, bool, bool]
+    @staticmethod
+    def read_all(settings: Settings, places: _Places, /) -> list[Fault]: ...
+    def where(self, key: str, /) -> str: ...
+    def aim(self, count: int, states: Sequence[str], /) -> tuple[_Span, str]: ...
+    def apply(self, values: Borrowed, span: _Span, occasion: int, /) -> None: ...
+    def reach(self, step: int, /) -> None: ...
+    def next_occasion(self, step: int, /) -> int | None: ...
+    def spend(self) -> None: ...
+
+class Check:
+    def __init__(self, name: str, every: int, kind: str, threshold: float, key: str, /) -> None: ...
+
+class Unit(enum.Enum):
+    trial = 0
+    clean_run = 1
+    repeat = 2
+
+class Stretch:
+    def __init__(
+        self,
+        scores: Sequence[Mapping[str, float]],
+        alarms: Sequence[tuple[int, str, Sequence[int], bool]],
+        /,
+    ) -> None: ...
+
+class Trial:
+    rank: int
+    fault: str
+    changed: int
+    loudness: float
+    device: str
+
+class Facts:
+    device: str
+    exact: bool
+    trials_per_second: float
+    notes: list[str]
+
+class Design:
+    trials: int
+    horizon: int
+    cost_steps: int
+    repeat_every: int
+    def step_of(self, number: int, /) -> int: ...
+    def clean_runs(self) -> int: ...
+    def clean_seed(self, number: int, /) -> int: ...
+    def clean_length(self, number: int, /) -> int: ...
+
+class Campaign:
+    design: Design
+    def __init__(
+        self,
+        settings: Settings,
+        places: _Places,
+        bits: Mapping[str, Mapping[str, int]],
+        checks: Sequence[Check],
+        parameters: int,
+        facts: Sequence[str],
+        /,
+    ) -> None: ...
+    def draw(self, number: int, /) -> Trial: ...
+    def alone(self, check: str, /) -> str: ...
+    def set_checks(self, checks: Sequence[Check], /) -> None: ...
+    def open_journal(self, path: str | None, /) -> None: ...
+    def has(self, unit: Unit, number: int, /) -> bool: ...
+    def add_baseline(self, run: Stretch, fingerprint: str, device: str, /) -> None: ...
+    def add_clean(self, number: int, run: Stretch, device: str, /) -> None: ...
+    def add_trial(
+        self, unit: Unit, trial: Trial, node: int, run: Stretch, end: _Ending, healthy: _Ending, /
+    ) -> None: ...
+    def finish(
+        self, facts: Facts, ratios: Sequence[Sequence[float]], out: str | None, overwrite: bool, /
+    ) -> str: ...
+
+class ObservedScores:
+    def __init__(self, scenario: str, ranks: int, checks: Sequence[Check], /) -> None: ...
+    @staticmethod
+    def read(path: str, /) -> ObservedScores: ...
+    def is_like(self, other: ObservedScores, /) -> bool: ...
+    def add(self, step: int, scores: Mapping[str, float], /) -> None: ...
+    def write(self, path: str, /) -> None: ...
+
+def campaign_shape(settings: Settings, /) -> tuple[int, int, int, int]: ...
+def try_output(path: str, /) -> None: ...

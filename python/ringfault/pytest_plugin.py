@@ -1,0 +1,35 @@
+"""Fixtures that put faults into a test's own model. pip registers them with pytest."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+# Every pytest run loads this file, so PyTorch and pandas wait until a fixture is used.
+if TYPE_CHECKING:
+    from ringfault.torch import Injector
+
+
+@pytest.fixture
+def ringfault_faults() -> Iterator[Callable[..., "Injector"]]:
+    """Takes what ringfault.torch.Injector takes. A fault that changes nothing is an error."""
+    from ringfault.torch import Injector
+
+    injectors: list[Injector] = []
+
+    def inject(*args: Any, **kwargs: Any) -> Injector:
+        injectors.append(Injector(*args, **kwargs))
+        return injectors[-1]
+
+    yield inject
+    for injector in injectors:
+        injector.close()
+    idle = [
+        f"the fault in the {tally.site} {tally.tensor} "
+        + ("changed nothing" if tally.firings else "never fired")
+        for injector in injectors
+        for tally in injector.tallies
+        if tally.here and not tally.changed
+    ]
+    if idle:
+        pytest.fail("; ".join(idle), pytrace=False)
