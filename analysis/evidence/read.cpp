@@ -1,12 +1,195 @@
-#include "ringfault/analysis/evidence/evidence.hpp"
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "ringfault/analysis/evidence/port_set.hpp"
+#include "ringfault/analysis/evidence/scan.hpp"
+#include "ringfault/core/error.hpp"
+#include "ringfault/core/file.hpp"
+#include "ringfault/core/text.hpp"
 
 namespace ringfault::evidence {
+namespace {
 
-Evidence read(const std::vector<std::filesystem::path>& paths, const ReadOptions& /*options*/) {
-  Evidence evidence;
-  for (const auto& path : paths)
-    evidence.unread.push_back({path.string(), "is in no known format"});
-  return evidence;
+namespace fs = std::filesystem;
+
+constexpr std::size_t kMostFiles = 100'000;
+// Between two recordings, on the clock that they share.
+constexpr double kRecordingGap = 60;
+
+bool is_hdf5(const fs::path& path) {
+  std::error_code unknown;
+  if (!is_regular_file(path, unknown)) return false;
+  std::array<char, 4> magic{};
+  const File file = File::open(path);
+  if (file.size() >= std::ssize(magic)) file.read(0, std::as_writable_bytes(std::span(magic)));
+  return std::string_view(magic.data(), magic.size()) == "\x89HDF";
+}
+
+std::vector<fs::path> files_in(const fs::path& folder) {
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (fs::recursive_directory_iterator
+           entry(folder, fs::directory_options::skip_permission_denied, error),
+       end;
+       !error && entry != end; entry.increment(error)) {
+    std::error_code unknown;
+    if (entry->path().filename().string().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (entry->is_regular_file(unknown)) {
+      files.push_back(entry->path());
+    }
+    if (files.size() > kMostFiles)
+      throw InputError("has more files than the limit of " + with_commas(kMostFiles));
+  }
+  if (error) throw InputError("cannot list: " + error.message());
+  if (files.empty()) throw InputError("is a folder without files");
+  std::ranges::sort(files);
+  return files;
+}
+
+class Reader {
+ public:
+  explicit Reader(const ReadOptions& options) : options_(options) {}
+
+  void read_map(const fs::path& path) {
+    read_file(path);
+    if (!evidence_.unread.empty())
+      throw InputError(path.string() + ": " + evidence_.unread.front().cause);
+    if (map_.empty())
+      throw InputError(path.string() +
+                       ": is no map: expected a table with columns such as host, port, rank, "
+                       "peer_host and peer_port");
+  }
+
+  void read_all(const std::vector<fs::path>& paths) {
+    std::vector<fs::path> files;
+    for (const fs::path& path : paths) {
+      guarded(path, [&] {
+        std::error_code unknown;
+        for (const fs::path& file :
+             is_directory(path, unknown) ? files_in(path) : std::vector{path})
+          files.push_back(file);
+      });
+    }
+    // A shell lists "after" before "before".
+    for (const bool late : {false, true}) {
+      for (const fs::path& file : files) {
+        if (has(lowercase(file.filename().string()), "after") == late) read_file(file);
+      }
+    }
+  }
+
+  Evidence finish() && {
+    if (!map_.empty()) {
+      rename_by_map(map_, ports_.drafts());
+      PortSet renamed;
+      for (PortDraft& port : ports_.drafts()) renamed.add(std::move(port));
+      ports_ = std::move(renamed);
+    }
+    std::move(ports_).finish(evidence_);
+    give_recorded_ranks();
+    apply_map(map_, evidence_);
+    const auto tell_unmatched = [&](const auto& settings, const char* what) {
+      for (const auto& [key, value] : settings) {
+        if (!matched_.contains(key))
+          evidence_.notes.push_back(what + (" for '" + key + "' applies to nothing that was read"));
+      }
+    };
+    tell_unmatched(options_.clock_offsets, "the clock offset");
+    tell_unmatched(options_.time_zones, "the time zone");
+    // With one file, or one port and no steps, the zone changes nothing.
+    if (!without_zone_.empty() && without_zone_.size() < evidence_.read.size())
+      evidence_.notes.push_back("the times in " + listed(without_zone_) +
+                                " name no zone, and are read as UTC");
+    std::set<std::string> told;
+    std::erase_if(evidence_.notes,
+                  [&](const std::string& note) { return !told.insert(note).second; });
+    return std::move(evidence_);
+  }
+
+ private:
+  void guarded(const fs::path& path, FunctionRef<void()> work) {
+    try {
+      work();
+    } catch (const std::runtime_error& error) {
+      std::string_view cause = error.what();
+      take_prefix(cause, path.string() + ": ");
+      evidence_.unread.push_back({path.string(), std::string(cause)});
+    }
+  }
+
+  void read_file(const fs::path& path) {
+    std::error_code unknown;
+    if (const fs::path real = canonical(path, unknown);
+        !unknown && !seen_.insert(real.string()).second)
+      return;
+    guarded(path, [&] {
+      Scan scan(path, options_);
+      if (is_hdf5(path)) {
+        scan_recording(path, recording_start_, scan);
+      } else {
+        Source source(path);
+        scan_text(source, scan);
+      }
+      keep(scan);
+    });
+  }
+
+  void keep(Scan& scan) {
+    if (!scan.damage.empty())
+      evidence_.unread.push_back({scan.file, scan.damage + "; what could be read is used"});
+    if (!scan.passed_over.empty())
+      evidence_.notes.push_back(scan.file + ": passed over " + scan.passed_over);
+    if (scan.calendar.assumed_utc()) without_zone_.push_back(scan.file);
+    evidence_.read.push_back({scan.file, scan.formats});
+    evidence_.notes.insert(evidence_.notes.end(), scan.notes.begin(), scan.notes.end());
+    matched_.insert(scan.matched.begin(), scan.matched.end());
+    map_.insert(map_.end(), scan.map.begin(), scan.map.end());
+    for (Run& run : scan.runs) {
+      if (scan.is_recording)
+        recording_start_ = run.steps.back().end_time.value_or(0) + kRecordingGap;
+      evidence_.runs.push_back(std::move(run));
+    }
+    for (; !scan.ports.empty(); scan.ports.pop_front()) ports_.add(std::move(scan.ports.front()));
+  }
+
+  void give_recorded_ranks() {
+    std::map<std::string_view, int> ranks;
+    for (const Run& run : evidence_.runs) {
+      for (const Placement& placement : run.placements)
+        ranks.emplace(placement.port, placement.rank);
+    }
+    for (Port& port : evidence_.ports) {
+      if (!ranks.contains(port.name)) continue;
+      for (const Run& run : evidence_.runs) {
+        for (const Placement& placement : run.placements) {
+          if (placement.port == port.name) port.ranks.push_back(placement.rank);
+        }
+        if (!port.ranks.empty()) break;
+      }
+    }
+  }
+
+  const ReadOptions& options_;
+  Evidence evidence_;
+  PortSet ports_;
+  std::vector<MapRow> map_;
+  std::set<std::string> seen_, matched_;
+  std::vector<std::string> without_zone_;
+  double recording_start_ = 0;
+};
+
+}  // namespace
+
+Evidence read(const std::vector<fs::path>& paths, const ReadOptions& options) {
+  // A wrong zone is the user's slip, and not a file's.
+  const Calendar checked(options.time_zone);
+  for (const auto& [file, zone] : options.time_zones) const Calendar also_checked(zone);
+  Reader reader(options);
+  if (options.map) reader.read_map(*options.map);
+  reader.read_all(paths);
+  return std::move(reader).finish();
 }
 
 }  // namespace ringfault::evidence

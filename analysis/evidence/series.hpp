@@ -34,6 +34,8 @@ class Series {
   Series(Clock clock, std::shared_ptr<Times> times) : times_(std::move(times)), clock_(clock) {}
 
   void add(double time, double value);
+  // They must be equal to its own.
+  void share_times(std::shared_ptr<Times> times) { times_ = std::move(times); }
 
   bool empty() const { return size_ == 0; }
   std::int64_t size() const { return size_; }

@@ -110,6 +110,29 @@ std::int64_t Hdf5Reader::integer_attribute(const std::string& name) const {
   return Reading(name_, name).attribute<std::int64_t>(file_);
 }
 
+double Hdf5Reader::number_attribute(const std::string& name) const {
+  return Reading(name_, name).attribute<double>(file_);
+}
+
+bool Hdf5Reader::has(const std::string& item) const {
+  return H5Lexists(file_, item.c_str(), H5P_DEFAULT) > 0;
+}
+
+std::vector<std::string> Hdf5Reader::members(const std::string& group) const {
+  Reading reading(name_, group);
+  const hid_t id = reading.own(H5Gopen2(file_, group.c_str(), H5P_DEFAULT));
+  H5G_info_t info{};
+  reading.require(H5Gget_info(id, &info) >= 0);
+  std::vector<std::string> names;
+  for (hsize_t i = 0; i < info.nlinks; ++i) {
+    std::array<char, 256> name{};
+    reading.require(H5Lget_name_by_idx(id, ".", H5_INDEX_NAME, H5_ITER_INC, i, name.data(),
+                                       name.size(), H5P_DEFAULT) >= 0);
+    names.emplace_back(name.data());
+  }
+  return names;
+}
+
 std::string Hdf5Reader::text(const std::string& dataset) const {
   Reading(name_, dataset).require(rows(dataset) == 1);
   return column<std::string>(dataset).at(0);

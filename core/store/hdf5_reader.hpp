@@ -21,6 +21,10 @@ class Hdf5Reader {
 
   std::string text_attribute(const std::string& name) const;
   std::int64_t integer_attribute(const std::string& name) const;
+  double number_attribute(const std::string& name) const;
+  // A dataset or a group.
+  bool has(const std::string& item) const;
+  std::vector<std::string> members(const std::string& group) const;
   std::string text(const std::string& dataset) const;
 
   std::int64_t rows(const std::string& dataset) const;

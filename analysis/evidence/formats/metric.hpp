@@ -1,0 +1,24 @@
+#pragma once
+
+#include "ringfault/analysis/evidence/names.hpp"
+#include "ringfault/analysis/evidence/places.hpp"
+#include "ringfault/core/prometheus.hpp"
+
+namespace ringfault::evidence {
+
+// What one of Prometheus's series is about.
+struct Metric {
+  static std::optional<Metric> of(std::string_view name, const prometheus::Labels& labels);
+
+  // Either part is empty if no label has it.
+  PortName port;
+  Meaning meaning;
+  // The value is InfiniBand's number for a state.
+  bool is_state_id = false;
+
+  double reading(double value) const {
+    return is_state_id ? static_cast<double>(value == 4) : value;
+  }
+};
+
+}  // namespace ringfault::evidence

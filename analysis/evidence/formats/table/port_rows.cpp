@@ -1,0 +1,72 @@
+#include "ringfault/analysis/evidence/formats/table/row.hpp"
+#include "ringfault/core/text.hpp"
+
+namespace ringfault::evidence {
+
+PortRows::Slot PortRows::slot_for(Row& row, Clock clock) {
+  const Columns& columns = row.columns;
+  std::vector<std::pair<int, Meaning>> readings = columns.readings;
+  if (const auto meaning = meaning_of(key_of(row[Role::metric])))
+    readings.emplace_back(columns[Role::value], *meaning);
+  if (columns.has(Role::bin_count)) {
+    const std::string bin = key_of(row[Role::bin]);
+    if (const auto meaning = meaning_of(bin.starts_with("bin") ? bin : "bin" + bin))
+      readings.emplace_back(columns[Role::bin_count], *meaning);
+  }
+  const PortName name = row.port();
+  const bool unnamed =
+      name.device.empty() && (columns.has(Role::port) || columns.has(Role::device));
+  if (unnamed) row.scan.pass_over("the row names no port");
+  if (readings.empty() || unnamed || is_one_of(lowercase(name.device), "total sum")) return {};
+  const auto lane = columns.has(Role::lane) ? row.index(Role::lane, kMostLanes - 1).value_or(-1)
+                                            : row.index(Role::channel, kMostLanes).value_or(0) - 1;
+  Slot slot{&row.scan.port(name)};
+  for (const auto& [column, meaning] : readings) {
+    slot.tracks.emplace_back(column, &slot.port->track(lane >= 0 && meaning.has_lanes()
+                                                           ? meaning.of_lane(static_cast<int>(lane))
+                                                           : meaning,
+                                                       clock));
+  }
+  return slot;
+}
+
+bool PortRows::add(Row& row, std::optional<Stamp> stamp, bool totals) {
+  const bool by_step = !stamp && row.columns.has(Role::step);
+  if (by_step) {
+    const auto step = row.index(Role::step, 1e15);
+    if (!step) return false;
+    stamp = {Clock::relative, static_cast<double>(*step)};
+  }
+  const Stamp when = stamp ? *stamp : row.scan.surrounding_time();
+  key_.assign(1, static_cast<char>(when.clock));
+  for (const Role role :
+       {Role::host, Role::port, Role::device, Role::lane, Role::channel, Role::metric, Role::bin}) {
+    if (row.columns.has(role)) key_.append(row[role]).push_back('\n');
+  }
+  auto found = slots_.find(key_);
+  if (found == slots_.end()) {
+    Slot fresh = slot_for(row, when.clock);
+    if (fresh.port == nullptr) return false;
+    fresh.port->by_step = by_step;
+    for (const auto& [column, track] : fresh.tracks) {
+      track->tabled = !totals;
+      if (by_step) track->timing.offset = 0;
+    }
+    found = slots_.emplace(key_, std::move(fresh)).first;
+  }
+  bool any = false;
+  for (const auto& [column, track] : found->second.tracks) {
+    const auto value = row.reading(column, track->meaning);
+    if (!value || (column + 1 == std::ssize(row.cells) && row.scan.is_cut_off(*track, *value)))
+      continue;
+    track->add(when.time, *value);
+    any = true;
+  }
+  for (const Role role : {Role::fec, Role::form, Role::vendor, Role::part, Role::serial}) {
+    if (!row[role].empty())
+      found->second.port->texts[row.columns.keys[row.columns[role]]] = row[role].substr(0, 200);
+  }
+  return any;
+}
+
+}  // namespace ringfault::evidence

@@ -1,0 +1,36 @@
+#include "ringfault/analysis/evidence/formats/table/row.hpp"
+
+namespace ringfault::evidence {
+
+bool add_step_row(Row& row, std::optional<Stamp> stamp) {
+  const Columns& columns = row.columns;
+  StepLog::Entry entry;
+  StepRecord& record = entry.record;
+  record.step = row.index(Role::step, 1e15);
+  if (columns.has(Role::step) && !record.step) return false;
+  record.seconds = row.seconds(Role::seconds, Role::milliseconds);
+  record.loss = row.number(Role::loss);
+  record.grad_norm = row.number(Role::grad_norm);
+  if (stamp) {
+    entry.clock = stamp->clock;
+    record.end_time = stamp->time;
+  }
+  const auto compute_seconds = row.seconds(Role::compute_seconds, Role::compute_milliseconds);
+  if (!record.seconds && !record.loss && !record.grad_norm && !stamp && !compute_seconds)
+    return false;
+
+  StepLog& log = row.scan.steps;
+  const bool has_lengths = columns.has(Role::seconds) || columns.has(Role::milliseconds);
+  if (stamp && !has_lengths && !columns.of_ports &&
+      columns.keys[columns[Role::time]].starts_with("time"))
+    log.doubt_times();
+  const bool repeats = columns.has(Role::rank) || columns.has(Role::port) ||
+                       columns.has(Role::host) || columns.has(Role::device);
+  log.add(entry, row[Role::run], repeats ? StepLog::Order::repeated : StepLog::Order::tabled);
+  if (const auto rank = row.index(Role::rank, 1e9); rank && record.step)
+    log.add({*record.step, static_cast<int>(*rank), record.seconds, compute_seconds},
+            row[Role::run]);
+  return true;
+}
+
+}  // namespace ringfault::evidence
