@@ -11,7 +11,7 @@ ringfault_layer(campaign COLD
           resume/run_state.cpp resume/step_journal.cpp resume/suspects.cpp
           symptoms/measures.cpp symptoms/watcher.cpp
           teardown/lone_communicator.cpp teardown/teardown.cpp
-          operations/operations.cpp operations/operations_plan.cpp
+          operations/operations.cpp
           trials/baseline.cpp trials/campaign.cpp trials/campaign_plan.cpp trials/check_cost.cpp
           trials/crew.cpp trials/results.cpp trials/trial_runner.cpp
   USES nodes recover tally)

@@ -37,7 +37,7 @@ SimPlan SimPlan::read(Document& document, bool pass_over_plan) {
   for (const char* key :
        {"model", "data", "noise", "campaign", "train", "recovery", "damage", "faults", "expect"})
     root.ignore(key, plan.notes);
-  for (const char* key : {"nodes", "alarms"}) root.ignore(key, plan.notes);
+  for (const char* key : {"nodes", "alarms", "guard"}) root.ignore(key, plan.notes);
   for (const char* key : {"device", "timeout", "transport", "all_reduce"})
     root.table("cluster").ignore(key, plan.notes);
   if (pass_over_plan) root.ignore("plan", plan.notes);

@@ -26,13 +26,19 @@ TeardownWatchdog::TeardownWatchdog(const WatchdogOptions& options, Rank rank)
     : options_(options), rank_(rank), start_(options.now()), next_warning_(options.first_warning) {}
 
 void TeardownWatchdog::poll(std::int64_t captured) {
+  if (captured == 0) return;
+  poll("to tear down its NCCL communicator", [&] {
+    return fmt::format("live CUDA graphs still hold {}; destroy those graphs first",
+                       counted(captured, "captured operation"));
+  });
+}
+
+void TeardownWatchdog::poll(std::string_view what, FunctionRef<std::string()> cause) {
   const Duration waited = options_.now() - start_;
   const bool timed_out = options_.timeout && waited >= *options_.timeout;
-  if (captured == 0 || (waited < next_warning_ && !timed_out)) return;
-  const std::string message = fmt::format(
-      "rank {} has waited {} to tear down its NCCL communicator: live CUDA graphs still hold {}; "
-      "destroy those graphs first",
-      rank_, format_duration(waited), counted(captured, "captured operation"));
+  if (waited < next_warning_ && !timed_out) return;
+  const std::string message =
+      fmt::format("rank {} has waited {} {}: {}", rank_, format_duration(waited), what, cause());
   if (timed_out) throw RunError(message);
   options_.warn(message);
   next_warning_ = waited + options_.repeat_every;

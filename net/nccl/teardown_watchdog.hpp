@@ -35,6 +35,8 @@ class TeardownWatchdog {
 
   // Warns or throws if it is time to.
   void poll(std::int64_t captured);
+  // The same for a wait that is another library's: "rank 0 has waited 5 s <what>: <cause>".
+  void poll(std::string_view what, FunctionRef<std::string()> cause);
   // Sleeps and polls until the count is 0.
   void wait(FunctionRef<std::int64_t()> captured);
 

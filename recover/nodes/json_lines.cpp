@@ -56,7 +56,8 @@ void JsonLines::read(const std::filesystem::path& path, FunctionRef<void(const J
   int number = 1;
   std::string buffer(kLongestLineRead + 1, '\0');
   for (; stream.getline(buffer.data(), std::ssize(buffer)); ++number) {
-    const std::string_view line(buffer.data(), stream.gcount() - (stream.eof() ? 0 : 1));
+    std::string_view line(buffer.data(), stream.gcount() - (stream.eof() ? 0 : 1));
+    if (line.ends_with('\r')) line.remove_suffix(1);
     if (trimmed(line).empty() || (stream.eof() && was_cut_short(line))) continue;
     try {
       visit(parse_json<Json>(line));

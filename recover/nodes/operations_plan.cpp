@@ -1,4 +1,4 @@
-#include "ringfault/campaign/operations/operations_plan.hpp"
+#include "ringfault/recover/nodes/operations_plan.hpp"
 
 namespace ringfault {
 
