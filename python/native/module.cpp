@@ -30,6 +30,7 @@ NB_MODULE(_native, module) {
   module.attr("version") = RINGFAULT_VERSION;
   const nb::exception<InputError> input_error(module, "InputError", PyExc_ValueError);
   const nb::exception<RunError> run_error(module, "RunError", PyExc_RuntimeError);
+  add_part(module, "guard", bind_guard);
   add_part(module, "kernels", bind_kernels);
   add_part(module, "faults", bind_faults);
 }

@@ -5,7 +5,26 @@ from ringfault import _extension
 _extension.require()
 
 from ringfault._native import InputError, RunError  # noqa: E402
+from ringfault.torch.devices import healthy_device  # noqa: E402
 from ringfault.torch.faults.injector import Injection, Injector  # noqa: E402
+from ringfault.torch.guard import Guard  # noqa: E402
 from ringfault.torch.kernels import Summary, fingerprint, summarize  # noqa: E402
+from ringfault.torch.records import Alarm, Checkpoint, StepRecord, Stopped  # noqa: E402
+from ringfault.torch.teardown import watch_teardown  # noqa: E402
 
-__all__ = ["Injection", "Injector", "InputError", "RunError", "Summary", "fingerprint", "summarize"]
+__all__ = [
+    "Alarm",
+    "Checkpoint",
+    "Guard",
+    "Injection",
+    "Injector",
+    "InputError",
+    "RunError",
+    "StepRecord",
+    "Stopped",
+    "Summary",
+    "fingerprint",
+    "healthy_device",
+    "summarize",
+    "watch_teardown",
+]

@@ -58,7 +58,7 @@ def queue_summaries(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
     It does not wait for a GPU. A tensor of another type is summarized as its fp32 copy, in which
     an fp64 value past fp32's range is fp32's largest.
     """
-    return _queue(native.summarize, tensors, SUMMARY_WORDS, _as_floats)
+    return _queue(native.summarize, tensors, SUMMARY_WORDS, as_floats)
 
 
 def read_summaries(rows: torch.Tensor) -> list[Summary]:
@@ -114,7 +114,7 @@ def _as_bytes(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.as_strided((tensor.numel(),), (1,)).view(torch.uint8)
 
 
-def _as_floats(tensor: torch.Tensor) -> torch.Tensor:
+def as_floats(tensor: torch.Tensor) -> torch.Tensor:
     tensor = _dense(tensor)
     if tensor.is_complex():
         tensor = torch.view_as_real(tensor)

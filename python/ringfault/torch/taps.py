@@ -3,14 +3,14 @@
 import contextlib
 import os
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import torch
 
-Reduced = Callable[[Sequence[torch.Tensor], Sequence[torch.Tensor]], None]
+# Which of a machine's CPU devices a process stands for, if not that of its LOCAL_RANK.
+SLOT = "RINGFAULT_DEVICE_SLOT"
 
 step_listeners: list[Callable[[int], None]] = []
-reduced_listeners: list[Reduced] = []
 # Not by thread: autograd runs a GPU's backward pass on a thread of its own.
 _recomputed: list[int] = []
 
@@ -19,12 +19,6 @@ def begin_step(step: int) -> None:
     """Steps count from 1, and on across restarts."""
     for listener in step_listeners:
         listener(step)
-
-
-def reduced(parameters: Sequence[torch.Tensor], gradients: Sequence[torch.Tensor]) -> None:
-    """A bucket has come back from the all-reduce, and nothing has looked at it yet."""
-    for listener in reduced_listeners:
-        listener(parameters, gradients)
 
 
 @contextlib.contextmanager
@@ -47,4 +41,5 @@ def device_name(device: torch.device) -> str:
         return chosen
     if device.type == "cuda":
         return f"GPU-{torch.cuda.get_device_properties(device).uuid}"
-    return f"{socket.gethostname()}/{device.type}{os.environ.get('LOCAL_RANK', '0')}"
+    slot = os.environ.get(SLOT) or os.environ.get("LOCAL_RANK", "0")
+    return f"{socket.gethostname()}/{device.type}{slot if device.index is None else device.index}"

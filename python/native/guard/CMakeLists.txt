@@ -1,0 +1,3 @@
+ringfault_layer(guard_bindings COLD
+  SOURCES bindings.cpp guard_settings.cpp judge.cpp responder.cpp survey.cpp teardown.cpp
+  USES borrowed nodes scoring)

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+
+#include "ringfault/detect/scoring/settings.hpp"
+#include "ringfault/recover/nodes/operations_plan.hpp"
+
+namespace ringfault::python {
+
+// What a scenario says to a guard. It passes over the tables that only ringfault's commands read.
+struct GuardSettings {
+  struct Check {
+    std::string name;
+    Step every = 1;
+    Limit limit;
+    // As Table::inline_text gives them, without the limit's.
+    std::string keys;
+  };
+
+  // `text`, if there is one, is read in place of the file.
+  GuardSettings(const std::filesystem::path& path, const std::optional<std::string>& text,
+                const std::vector<std::string>& changes);
+
+  std::vector<Check> checks;
+  SealSettings seal;
+  std::map<std::string, SpikeSettings> spikes;
+  UpdateSettings update;
+
+  bool recovers = true, walks_back = true;
+  std::int64_t max_retries = 3;
+  // 0 if the machines decide.
+  int gpus_per_node = 0;
+  OperationsPlan operations;
+  bool has_faults = false;
+
+  bool observe = false;
+  std::filesystem::path state_dir;
+  std::optional<std::filesystem::path> scores;
+  double clip_norm = 0;
+  Duration timeout{0}, teardown_warning{0}, teardown_timeout{0};
+
+ private:
+  void read_checks(const Table& root);
+  Limit read_check(const std::string& name, const Table& table);
+  void read_guard(const Table& table, const std::filesystem::path& path);
+};
+
+}  // namespace ringfault::python

@@ -1,0 +1,128 @@
+#include <fmt/core.h>
+
+#include "ringfault/core/host.hpp"
+#include "ringfault/python/native/guard/bindings.hpp"
+#include "ringfault/python/native/guard/guard_settings.hpp"
+#include "ringfault/recover/nodes/alarm_files.hpp"
+#include "ringfault/recover/nodes/fleet.hpp"
+
+namespace ringfault::python {
+namespace {
+
+using Lines = std::vector<std::string>;
+
+// Tells the cluster around a job of its alarms, as [alarms] and [nodes] ask.
+class Responder {
+ public:
+  // A rank, its node's number and name, and its device's name.
+  using Suspect = std::tuple<int, int, std::string, std::string>;
+
+  Responder(const GuardSettings& settings, bool execute, bool injected)
+      : plan_(settings.operations), injected_(injected), files_(plan_.alarms) {
+    if (!plan_.nodes) return;
+    fleet_.emplace(*plan_.nodes, execute ? nodes::Mode::execute : nodes::Mode::dry_run);
+    if (execute) fleet_->check_log();
+  }
+
+  // Returns what could not be written.
+  Lines publish(const nb::object& alarm, const std::vector<Suspect>& suspects) {
+    const auto text = [&](const char* field) { return nb::cast<std::string>(alarm.attr(field)); };
+    last_ = {.unix_time = nodes::unix_time(),
+             .step = nb::cast<std::int64_t>(alarm.attr("step")),
+             .check = text("check"),
+             .kind = text("kind"),
+             .evidence = text("evidence"),
+             .blame = text("reason"),
+             .cleared = nb::cast<bool>(alarm.attr("cleared")),
+             .injected = injected_};
+    for (const auto& [rank, index, node, device] : suspects)
+      last_.gpus.push_back({rank, index, node, nodes::gpu_uuid_in(device)});
+    std::set<std::string> problems;
+    incident_ = files_.publish(last_, problems);
+    return {problems.begin(), problems.end()};
+  }
+
+  // Takes out the nodes of the alarm that was published last. Returns a line for each outcome, and
+  // one for each of its commands.
+  Lines take_out(const std::vector<std::filesystem::path>& needed) const {
+    if (!fleet_ || last_.gpus.empty()) return {};
+    nodes::Request request{nodes::Action::cordon, targets()};
+    Lines lines;
+    act(*fleet_, request, lines);
+    if (!plan_.replace) return lines;
+    request.action = nodes::Action::replace;
+    for (const auto& path : needed) request.needed.push_back({"what the restart needs", path});
+    act(*fleet_, request, lines);
+    return lines;
+  }
+
+ private:
+  std::vector<nodes::Target> targets() const {
+    std::map<std::string, nodes::Target> by_node;
+    for (std::size_t i = 0; i < last_.gpus.size(); ++i) {
+      const nodes::BlamedGpu& gpu = last_.gpus[i];
+      const std::string label =
+          gpu.node.empty() ? fmt::format("node {}", gpu.node_index) : gpu.node;
+      nodes::Target target{
+          .label = label,
+          .doubt = "it has no RINGFAULT_NODE_NAME of its own, and no alarms.dcgm lists its GPU",
+          .reason = fmt::format("{}blamed by {} in step {}", injected_ ? "drill: " : "",
+                                last_.check, last_.step)};
+      if (!gpu.node.empty()) target.names.push_back(gpu.node);
+      // The exporter is a second witness to where the GPU is.
+      for (const nodes::Json& host : incident_.at("gpus").at(i).at("dcgm_hosts"))
+        target.names.push_back(host);
+      target.evidence["node_index"] = gpu.node_index;
+      target.evidence["alarm"] = incident_;
+      by_node.emplace(label, target);
+    }
+    std::vector<nodes::Target> targets;
+    targets.reserve(by_node.size());
+    for (const auto& [label, target] : by_node) targets.push_back(target);
+    return targets;
+  }
+
+  static void act(const nodes::Fleet& fleet, const nodes::Request& request, Lines& lines) {
+    for (const nodes::Outcome& outcome : fleet.act(request)) {
+      lines.push_back(outcome.summary());
+      for (const CommandLine& command : outcome.commands)
+        lines.push_back("  " + shell_quoted(command));
+    }
+  }
+
+  OperationsPlan plan_;
+  bool injected_;
+  nodes::AlarmFiles files_;
+  std::optional<nodes::Fleet> fleet_;
+  nodes::AlarmReport last_;
+  nodes::Json incident_;
+};
+
+void append_json_line(const std::filesystem::path& path, const std::string& object) {
+  constexpr Duration kPatience{10};
+  nodes::Json entry{{"time", nodes::utc_text(nodes::unix_time())}};
+  entry.update(nodes::Json::parse(object));
+  nodes::JsonLines(path, nodes::JsonLines::Locking::where_possible, kPatience).append(entry);
+}
+
+Lines read_json_lines(const std::filesystem::path& path) {
+  Lines lines;
+  nodes::JsonLines::read(
+      path, [&](const nodes::Json& entry) { lines.push_back(nodes::one_line(entry)); });
+  return lines;
+}
+
+}  // namespace
+
+void bind_responder(nb::module_& module) {
+  nb::class_<Responder>(module, "Responder")
+      .def(nb::init<const GuardSettings&, bool, bool>())
+      .def("publish", &Responder::publish)
+      .def("take_out", &Responder::take_out);
+  module.def("append_json_line", append_json_line);
+  module.def("read_json_lines", read_json_lines);
+  module.def("node_name", node_name);
+  module.def("is_on_shared_storage", nodes::is_on_shared_storage);
+}
+
+}  // namespace ringfault::python

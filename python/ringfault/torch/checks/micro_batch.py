@@ -1,0 +1,156 @@
+"""All that a micro-batch's gradient depends on besides the weights, in a form that can be sent."""
+
+import contextlib
+import io
+import pickle
+import random
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from ringfault._native import InputError
+
+_ALIGNMENT = 16
+
+
+def loss_in(result: Any) -> torch.Tensor:
+    """The result itself, its `loss`, or its first item."""
+    loss = getattr(result, "loss", result)
+    if isinstance(loss, Mapping):
+        loss = loss.get("loss")
+    elif isinstance(loss, tuple | list) and loss:
+        loss = loss[0]
+    if not isinstance(loss, torch.Tensor):
+        raise InputError(
+            f"guard.loss: the function returned a {type(result).__name__}, and must return the "
+            "loss, a tuple that starts with it, or something with a field `loss`"
+        )
+    return loss
+
+
+class RandomState:
+    """Of PyTorch's default generators, Python's and NumPy's. All of it lies on the host."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._python = random.getstate()
+        self._numpy = np.random.get_state(legacy=False)
+        self._host = torch.get_rng_state()
+        self._gpu = torch.cuda.get_rng_state(device) if device.type == "cuda" else None
+
+    def apply(self, device: torch.device) -> None:
+        random.setstate(self._python)
+        np.random.set_state(self._numpy)
+        torch.set_rng_state(self._host)
+        if self._gpu is not None:
+            torch.cuda.set_rng_state(self._gpu, device)
+
+
+class Frozen:
+    """A copy of any nest of objects. Those in `local`, which every rank has, go by position."""
+
+    def __init__(self, value: object, local: Mapping[int, int]) -> None:
+        self._tensors: list[torch.Tensor] = []
+        places: dict[int, tuple[int, object]] = {}
+
+        def set_aside(thing: object) -> tuple[bool, int] | None:
+            if id(thing) in local:
+                return True, local[id(thing)]
+            if not _is_plain_tensor(thing):
+                return None
+            assert isinstance(thing, torch.Tensor)
+            if id(thing) not in places:
+                places[id(thing)] = len(self._tensors), thing
+                self._tensors.append(thing.detach().clone().requires_grad_(thing.requires_grad))
+            return False, places[id(thing)][0]
+
+        try:
+            self._shell = _dump(value, set_aside)
+        except (pickle.PicklingError, TypeError, AttributeError) as error:
+            raise InputError(f"guard.loss: the arguments cannot be sent: {error}") from error
+
+    def thaw(self, local: list[object]) -> Any:
+        return _load(self._shell, lambda place: (local if place[0] else self._tensors)[place[1]])
+
+
+@dataclass
+class MicroBatch:
+    arguments: Frozen
+    random_state: RandomState
+    # Enabled, its type, and whether casts are cached.
+    autocast: tuple[bool, torch.dtype, bool]
+    buffers: list[torch.Tensor | None]
+    # The gradient that arrived at the loss, which holds the loss scale and any division.
+    seed: torch.Tensor | None = None
+
+
+def autocast_state(device: torch.device) -> tuple[bool, torch.dtype, bool]:
+    return (
+        torch.is_autocast_enabled(device.type),
+        torch.get_autocast_dtype(device.type),
+        torch.is_autocast_cache_enabled(),
+    )
+
+
+def pack(value: object, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+    """Bytes for the host, and the device's dense tensors as bytes that stay on the device."""
+    parts = [torch.empty(0, dtype=torch.uint8, device=device)]
+    size = 0
+
+    def set_aside(thing: Any) -> tuple[Any, ...] | None:
+        nonlocal size
+        if not _is_plain_tensor(thing) or thing.device != device:
+            return None
+        # The order in memory is kept, since it can decide which kernel runs.
+        data = thing.detach().as_strided((thing.numel(),), (1,)).view(torch.uint8)
+        start, padding = size, -data.numel() % _ALIGNMENT
+        parts.extend((data, data.new_zeros(padding)))
+        size += data.numel() + padding
+        layout = tuple(thing.shape), thing.stride()
+        return start, data.numel(), thing.dtype, layout, thing.requires_grad
+
+    header = bytearray(_dump(value, set_aside))
+    return torch.frombuffer(header, dtype=torch.uint8), torch.cat(parts)
+
+
+def unpack(header: torch.Tensor, payload: torch.Tensor) -> Any:
+    def find(place: tuple[Any, ...]) -> torch.Tensor:
+        start, size, dtype, layout, requires_grad = place
+        flat = payload[start : start + size].view(dtype).clone()
+        return flat.as_strided(*layout).detach().requires_grad_(requires_grad)
+
+    return _load(header.numpy().tobytes(), find)
+
+
+@contextlib.contextmanager
+def overriding(thing: object, name: str, value: object) -> Iterator[None]:
+    """Puts an attribute in front of the class's, for a while."""
+    before = {name: vars(thing)[name]} if name in vars(thing) else {}
+    vars(thing)[name] = value
+    try:
+        yield
+    finally:
+        del vars(thing)[name]
+        vars(thing).update(before)
+
+
+def _is_plain_tensor(thing: Any) -> bool:
+    return type(thing) in (torch.Tensor, torch.nn.Parameter) and thing.layout == torch.strided
+
+
+def _dump(value: object, set_aside: Callable[[Any], object]) -> bytes:
+    class Pickler(pickle.Pickler):
+        persistent_id = staticmethod(set_aside)
+
+    stream = io.BytesIO()
+    Pickler(stream).dump(value)
+    return stream.getvalue()
+
+
+def _load(data: bytes, find: Callable[[Any], object]) -> Any:
+    class Unpickler(pickle.Unpickler):
+        persistent_load = staticmethod(find)
+
+    return Unpickler(io.BytesIO(data)).load()

@@ -1,0 +1,125 @@
+"""What the ranks' guards tell each other, over a Gloo group of their own."""
+
+import contextlib
+import datetime
+import os
+import pickle
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from ringfault._native import RunError
+
+Value = TypeVar("Value")
+
+_LENGTH_BYTES = 8
+_FAILURE_CHARACTERS = 200
+# By the job's default group, so that one guard after another makes no new connections.
+_side_groups: dict[dist.ProcessGroup, dist.ProcessGroup] = {}
+
+
+class PeerError(RunError):
+    """All ranks raise it at the same point."""
+
+
+class _Failure(str):
+    pass
+
+
+def forget_side_group() -> None:
+    _side_groups.clear()
+
+
+def clear_way_for_restart() -> None:
+    """torchrun hands a restarted job the same store, where it would find dead ranks' addresses."""
+    if dist.is_initialized() and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True":
+        # It shows only the process groups' keys. An older PyTorch cannot list them.
+        store = dist.distributed_c10d._get_default_store()
+        with contextlib.suppress(AttributeError, RuntimeError):
+            for key in store.list_keys():
+                store.delete_key(key)
+
+
+class Peers:
+    """Without a process group, the job is this one rank."""
+
+    def __init__(self, group: dist.ProcessGroup | None = None) -> None:
+        self.group = group
+        self.rank, self.size = (0, 1) if group is None else (group.rank(), group.size())
+        self._capacity = 2048
+        self._parting: object = None
+
+    @staticmethod
+    def of_job(timeout: float) -> "Peers":
+        if not dist.is_initialized():
+            return Peers()
+        world = dist.distributed_c10d._get_default_group()
+        if world not in _side_groups:
+            patience = datetime.timedelta(seconds=timeout)
+            group = dist.new_group(backend="gloo", timeout=patience)
+            assert isinstance(group, dist.ProcessGroup)
+            _side_groups[world] = group
+        return Peers(_side_groups[world])
+
+    def gather(self, value: Value) -> list[Value]:
+        """Each rank's value. It is one collective, unless a value is larger than any before."""
+        if self.size == 1:
+            return [value]
+        mine = pickle.dumps(value)
+        while True:
+            frames, work = self._post(mine)
+            work.wait()
+            rows = [row.tobytes() for row in frames.view(self.size, -1).numpy()]
+            lengths = [int.from_bytes(row[:_LENGTH_BYTES], "little") for row in rows]
+            values: dict[int, Any] = {
+                rank: pickle.loads(row[_LENGTH_BYTES:])
+                for rank, row in enumerate(rows)
+                if lengths[rank] <= self._capacity
+            }
+            for rank, theirs in values.items():
+                if isinstance(theirs, _Failure):
+                    raise PeerError(f"the guard of rank {rank} failed: {theirs}")
+            if len(values) == self.size:
+                return list(values.values())
+            self._capacity = max(lengths) * 5 // 4
+
+    def meet(self) -> None:
+        self.gather(None)
+
+    def leave(self, error: BaseException) -> None:
+        """Makes the others' next gather fail. They may be in DDP's all-reduce, so it can't wait."""
+        if self.size > 1 and not isinstance(error, PeerError):
+            self._parting = self._post(pickle.dumps(_Failure(repr(error)[:_FAILURE_CHARACTERS])))
+
+    def pass_on(
+        self, sent: torch.Tensor | None, target: int, received: torch.Tensor | None, source: int
+    ) -> None:
+        """A GPU's tensors go by NCCL, in the stream, where the job has that."""
+        tensors = [tensor for tensor in (sent, received) if tensor is not None and tensor.numel()]
+        if not tensors:
+            return
+        on_gpu = tensors[0].is_cuda
+        if on_gpu and "nccl" not in dist.get_backend():
+            staged = None if received is None else torch.empty_like(received, device="cpu")
+            self.pass_on(None if sent is None else sent.cpu(), target, staged, source)
+            if received is not None and staged is not None:
+                received.copy_(staged)
+            return
+        group = None if on_gpu else self.group
+        operations = [
+            dist.P2POp(dist.isend, tensor, target, group)
+            if tensor is sent
+            else dist.P2POp(dist.irecv, tensor, source, group)
+            for tensor in tensors
+        ]
+        for work in dist.batch_isend_irecv(operations):
+            work.wait()
+
+    def _post(self, data: bytes) -> tuple[torch.Tensor, Any]:
+        frame = bytearray(len(data).to_bytes(_LENGTH_BYTES, "little"))
+        frame += data[: self._capacity].ljust(self._capacity, b"\0")
+        frames = torch.empty(self.size * len(frame), dtype=torch.uint8, device="cpu")
+        mine = torch.frombuffer(frame, dtype=torch.uint8)
+        rows = list(frames.view(self.size, -1).unbind())
+        return frames, dist.all_gather(rows, mine, self.group, async_op=True)

@@ -1,0 +1,297 @@
+"""The checks, in a user's own training loop."""
+
+import atexit
+import collections
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal, ParamSpec, TypeVar
+
+import torch
+from torch.optim import Optimizer
+
+from ringfault._native import InputError
+from ringfault._native import guard as native
+from ringfault.torch import taps, teardown
+from ringfault.torch.checks.micro_batch import overriding
+from ringfault.torch.checks.monitor import Monitor, Policy
+from ringfault.torch.checks.peers import Peers
+from ringfault.torch.checks.training import Training
+from ringfault.torch.devices import Place, Source, ranks_per_node, read_settings
+from ringfault.torch.records import Alarm, CheckInfo, Checkpoint, StepRecord, Stopped, say
+from ringfault.torch.response import Response, checks_toml
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+class Guard:
+    """Every rank makes one, and sends each micro-batch through `loss`. See docs/pytorch.md.
+
+    A step ends with the optimizer's, or with the scaler's update(). An alarm raises Stopped there.
+    """
+
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        optimizer: Optimizer | Sequence[Optimizer],
+        settings: Source = None,
+        *,
+        scaler: torch.amp.GradScaler | None = None,
+        step: int = 0,
+        state_dir: Source = None,
+        observe: bool = False,
+        node_actions: Literal["dry_run", "execute", "drill"] = "dry_run",
+        on_record: Callable[[StepRecord], None] | None = None,
+        text: str | None = None,
+        changes: Sequence[str] = (),
+    ) -> None:
+        self._settings = plan = read_settings(settings, state_dir, text, changes)
+        self._observes = observe or plan.observe
+        self._optimizers = [optimizer] if isinstance(optimizer, Optimizer) else list(optimizer)
+        self._scaler = scaler if scaler is not None and scaler.is_enabled() else None
+        self._on_record = on_record
+        self.alarms: collections.deque[Alarm] = collections.deque(maxlen=1000)
+        # The error that has ended an observer's checks.
+        self.failure: Exception | None = None
+        self._monitor: Monitor | None = None
+        self._checks: dict[str, CheckInfo] = {}
+        self._started = self._in_step = self._judged = False
+        self._stepped: set[int] = set()
+        self._hooks = contextlib.ExitStack()
+        injected = plan.has_faults or bool(taps.step_listeners)
+        _check_arguments(step, node_actions, injected)
+
+        self._device = next(model.parameters(), torch.empty(0)).device
+        places = self._meet()
+        self.nodes = len(places) // self.gpus_per_node
+        self._response = Response(plan, self._peers, places, self._observes)
+        # A script that takes the records itself, and trains on, has no use for files or messages.
+        self._silent = on_record is not None and not plan.recovers and not self._observes
+        if not self._silent:
+            self._response.open(node_actions != "dry_run" and not self._observes, injected)
+        if self.failure is None:
+            self._open_monitor(model)
+        self._attach()
+        self._go_to(step)
+
+    @property
+    def checks(self) -> list[CheckInfo]:
+        return list(self._checks.values())
+
+    @property
+    def checks_toml(self) -> str:
+        """The [checks] table that is in use, with a tolerance that the self-test has measured."""
+        return checks_toml(self._checks)
+
+    def loss(
+        self,
+        function: Callable[Arguments, Result],
+        /,
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        """Returns function(*args, **kwargs), which another rank may be asked to compute again."""
+        if not torch.is_grad_enabled() or taps.recomputed_rank() is not None:
+            return function(*args, **kwargs)
+        if self._in_step and self._monitor and self._monitor.probe.was_abandoned():
+            self.step()
+        if not self._in_step:
+            self._in_step = True
+            taps.begin_step(self.steps_done + 1)
+            self._attempt(self._begin)
+        with contextlib.ExitStack() as around:
+            self._check(lambda monitor: monitor.probe.before_loss(function, args, kwargs, around))
+            result = function(*args, **kwargs)
+        self._check(lambda monitor: monitor.probe.after_loss(result))
+        return result
+
+    def step(self) -> None:
+        """Ends a step in which the script skipped the update. After any other it does nothing."""
+        if not self._in_step:
+            return
+        self._judge()
+        self._check(lambda monitor: monitor.end(updated=bool(self._stepped)))
+        self._go_to(self.steps_done + 1)
+
+    def checkpoint(self, path: str | os.PathLike[str]) -> None:
+        """Registers a file or folder with the steps done so far. Only rank 0's call counts."""
+        saved = Checkpoint(Path(path).absolute(), self.steps_done)
+        with self._response.warning_of_errors() if self._observes else contextlib.nullcontext():
+            self._response.ledger.add_checkpoint(saved)
+
+    def resume(self) -> Checkpoint | None:
+        """The newest registered checkpoint that no alarm has cast doubt on. All ranks call it."""
+        found = self._response.resume()
+        if found is not None:
+            self._go_to(found.step)
+        return found
+
+    def flush(self) -> None:
+        """Judges the last step's update now, and not during the next. All ranks call it."""
+        if self._monitor is not None and not self._monitor.probe.has_gradients():
+            self._in_step = False
+        self.step()
+        self._check(Monitor.flush)
+
+    def close(self) -> None:
+        """Flushes, and takes the hooks off. destroy_process_group calls it."""
+        try:
+            self.flush()
+            # A rank that has failed in the flush must find the others at a meeting.
+            self._check(lambda _: self._peers.meet())
+        finally:
+            self._detach()
+
+    def memory(self) -> Any:
+        """What the checks remember, after a flush, for `restore`."""
+        return self._monitor and self._monitor.memory()
+
+    def restore(self, memory: Any, step: int) -> None:
+        if self._monitor is not None:
+            self._monitor.restore(memory)
+            self._checks = self._monitor.checks
+        self._go_to(step)
+
+    def _meet(self) -> list[Place]:
+        own = Place.of(self._device)
+        self._peers, places, self.gpus_per_node = Peers(), [own], 1
+        with self._setting_up():
+            peers = Peers.of_job(self._settings.timeout)
+            self._peers, places = peers, peers.gather(own)
+            self.gpus_per_node = ranks_per_node(places, self._settings.gpus_per_node)
+        return places
+
+    @contextlib.contextmanager
+    def _setting_up(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not self._observes:
+                raise
+            self.failure = error
+            if self._peers.rank == 0:
+                say(f"warning: nothing is checked: {error}")
+
+    def _open_monitor(self, model: torch.nn.Module) -> None:
+        note = (lambda _: None) if self._silent else self._response.note
+        policy = Policy(self._response.stops, self._observes, self._attempt, note, self._record)
+        with self._setting_up():
+            training = Training(model, self._optimizers)
+            training.refuse_if_unsupported()
+            judge = native.Judge(self._settings, self.nodes, self.gpus_per_node)
+            self._monitor = Monitor(self._settings, training, self._peers, judge, policy)
+            self._checks = self._monitor.checks
+
+    def _attach(self) -> None:
+        for optimizer in self._optimizers:
+            self._hooks.enter_context(optimizer.register_step_pre_hook(self._before_update))
+            self._hooks.enter_context(optimizer.register_step_post_hook(self._after_update))
+        if self._scaler is not None:
+            update = self._scaler.update
+
+            def update_and_end_step(*args: Any, **kwargs: Any) -> None:
+                update(*args, **kwargs)
+                self.step()
+
+            self._hooks.enter_context(overriding(self._scaler, "update", update_and_end_step))
+        atexit.register(self._response.close)
+        if self._peers.group is not None:
+            timeout = 0 if self._observes else self._settings.teardown_timeout
+            teardown.watch_teardown(self._settings.teardown_warning, timeout)
+            teardown.last_words[self._close_at_the_end] = self._peers.group
+
+    def _close_at_the_end(self) -> None:
+        try:
+            self.close()
+        except RuntimeError as error:
+            # As when rank 0 evaluates for an hour. To fail here would have torchrun kill it.
+            say(f"warning: rank {self._peers.rank} has not judged the last update: {error}")
+
+    def _detach(self) -> None:
+        self._hooks.close()
+        teardown.last_words.pop(self._close_at_the_end, None)
+        atexit.unregister(self._response.close)
+        self._drop_monitor()
+
+    def _drop_monitor(self) -> None:
+        monitor, self._monitor = self._monitor, None
+        if monitor is not None:
+            monitor.probe.gradients.detach()
+        self._response.close()
+
+    def _go_to(self, step: int) -> None:
+        self.steps_done = step
+        self._in_step = self._judged = False
+        self._stepped.clear()
+        taps.begin_step(step + 1)
+
+    def _begin(self) -> None:
+        if not self._started and not self._silent:
+            self._response.start(self.steps_done)
+        self._started = True
+        scale = self._scaler.scale(torch.ones((), device=self._device)) if self._scaler else None
+        self._check(lambda monitor: monitor.begin(self.steps_done + 1, scale))
+
+    def _before_update(self, *_: object) -> None:
+        if not self._in_step:
+            self._in_step = True
+            self._attempt(_refuse_unguarded_step)
+        self._judge()
+
+    def _after_update(self, optimizer: Optimizer, *_: object) -> None:
+        self._stepped.add(id(optimizer))
+        if len(self._stepped) == len(self._optimizers):
+            self.step()
+
+    def _judge(self) -> None:
+        if not self._judged:
+            self._judged = True
+            self._check(Monitor.judge)
+
+    def _record(self, record: StepRecord, own: list[int]) -> None:
+        self.alarms.extend(record.alarms)
+        if self._on_record is not None:
+            self._on_record(record)
+        if self._silent:
+            return
+        # Before the self-test, the limits that the file records are not known.
+        if self._monitor is not None and not self._monitor.needs_self_test():
+            self._response.log_scores(record, self._checks)
+        self._response.record(record, own, self._checks)
+
+    def _check(self, action: Callable[[Monitor], None]) -> None:
+        self._attempt(action, self._monitor)
+
+    def _attempt(self, action: Callable[..., None], *args: object) -> None:
+        """An observer's first error ends its checks on all ranks, and training goes on."""
+        if self._monitor is None:
+            return
+        try:
+            action(*args)
+        except Stopped:
+            self._detach()
+            raise
+        except Exception as error:
+            if not self._observes:
+                teardown.last_words.pop(self._close_at_the_end, None)
+                raise
+            self.failure = error
+            say(f"warning: rank {self._peers.rank} checks nothing from here on: {error}")
+            self._drop_monitor()
+            with contextlib.suppress(Exception):
+                self._peers.leave(error)
+
+
+def _refuse_unguarded_step() -> None:
+    raise InputError("the optimizer steps, but no micro-batch has gone through guard.loss")
+
+
+def _check_arguments(step: int, node_actions: str, injected: bool) -> None:
+    if step < 0:
+        raise InputError(f"step is {step}, and must be the number of steps that are done")
+    if node_actions not in ("dry_run", "execute", "drill"):
+        raise InputError(f"node_actions is {node_actions!r}, and must be dry_run, execute or drill")
+    if node_actions == "execute" and injected:
+        raise InputError("the job injects faults; to take real nodes out for them, pass 'drill'")

@@ -1,0 +1,155 @@
+"""What a job must know after a restart: its checkpoints, its alarms and its suspect devices."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ringfault._native import InputError, RunError
+from ringfault._native import guard as native
+from ringfault.torch.records import Alarm, Checkpoint
+
+VERSION = 1
+# As many as the walk back of `ringfault run` wants to see clean.
+FURTHER_INTERVALS = 3
+_MOST_CHECKPOINTS = 1000
+
+Entry = dict[str, Any]
+
+_FIELDS: dict[str, dict[str, type]] = {
+    "start": {"step": int},
+    "checkpoint": {"step": int, "path": str, "last_clean": dict},
+    "alarm": {
+        "step": int,
+        "check": str,
+        "ranks": list,
+        "devices": list,
+        "safe_through": int,
+        "last_clean": dict,
+    },
+    "gradients": {"step": int, "by_rank": str},
+    "suspect": {"device": str, "node": str, "step": int, "check": str},
+}
+
+
+def line(event: str, **fields: object) -> str:
+    return json.dumps({"version": VERSION, "event": event, **fields})
+
+
+def append(path: Path, event: str, /, **fields: object) -> None:
+    native.append_json_line(path, line(event, **fields))
+
+
+def read(path: Path) -> list[Entry]:
+    entries = [json.loads(text) for text in native.read_json_lines(path)] if path.exists() else []
+    for number, entry in enumerate(entries, 1):
+        place = f"{path}: entry {number}"
+        if not isinstance(entry, dict) or str(entry.get("event")) not in _FIELDS:
+            raise InputError(f"{place} is not one that ringfault wrote")
+        if entry.get("version") != VERSION:
+            raise InputError(f"{place} has version {entry.get('version')}, and not {VERSION}")
+        for field, kind in _FIELDS[entry["event"]].items():
+            if not isinstance(entry.get(field), kind):
+                raise InputError(f"{place} needs a field `{field}` of type {kind.__name__}")
+        steps = entry.get("last_clean", {})
+        if not isinstance(steps, dict) or not all(isinstance(s, int) for s in steps.values()):
+            raise InputError(f"{place} needs a step for each check in `last_clean`")
+    return entries
+
+
+def suspects_file(folder: Path) -> Path:
+    return folder / "suspects.jsonl"
+
+
+def read_suspects(folder: Path) -> dict[str, Entry]:
+    """By the device's name."""
+    entries = read(suspects_file(folder))
+    return {entry["device"]: entry for entry in entries if entry["event"] == "suspect"}
+
+
+class Ledger:
+    """The state that the entries of ledger.jsonl add up to. Rank 0 writes them."""
+
+    def __init__(self, folder: Path, writes: bool) -> None:
+        self.path = folder / "ledger.jsonl"
+        self._writes = writes
+        self.checkpoints: list[Checkpoint] = []
+        # By check: the last step in which it ran and found nothing.
+        self.last_clean: dict[str, int] = {}
+        self.alarms_without_blame = 0
+        # The last alarm, until a checkpoint or a start has followed it.
+        self.open_alarm: Entry | None = None
+        self._last_blame: Entry | None = None
+        # The oldest that was registered and is not suspect, though it may be gone.
+        self._first: Checkpoint | None = None
+
+    def load(self) -> None:
+        for entry in read(self.path):
+            self._apply(entry)
+
+    def newest(self, at_or_before: int | None = None, further: int = 0) -> Checkpoint | None:
+        """Of those that still exist. `further` goes that many more back, where there are any."""
+        old_enough = (c for c in self.checkpoints if at_or_before is None or c.step <= at_or_before)
+        kept = [checkpoint for checkpoint in old_enough if checkpoint.path.exists()]
+        return kept[max(0, len(kept) - 1 - further)] if kept else None
+
+    def refuse_to_start_over(self) -> None:
+        """For a job that finds no checkpoint, though it has had sound ones."""
+        if self._first is not None:
+            raise RunError(
+                f"{self.path}: every safe checkpoint since {self._first.path} (step "
+                f"{self._first.step}) has been deleted or overwritten. Bring one back, or delete "
+                "the ledger to start over"
+            )
+
+    def follows_the_work(self, alarm: Alarm, devices: list[str]) -> bool:
+        """Whether the last blame was the same, while those ranks were on other devices."""
+        last = self._last_blame
+        if last is None or not set(devices).isdisjoint(last["devices"]):
+            return False
+        return [last["step"], last["check"], last["ranks"]] == [
+            alarm.step,
+            alarm.check,
+            alarm.ranks,
+        ]
+
+    def start(self, step: int) -> None:
+        """What lies past the step that a job starts from belongs to a run that was given up."""
+        if self.open_alarm or any(checkpoint.step > step for checkpoint in self.checkpoints):
+            self._record("start", step=step)
+        self._roll_back(step)
+
+    def add_checkpoint(self, checkpoint: Checkpoint) -> None:
+        place = {"step": checkpoint.step, "path": str(checkpoint.path)}
+        self._record("checkpoint", **place, last_clean=self.last_clean)
+
+    def add_alarm(self, alarm: Alarm, devices: list[str], safe_through: int) -> None:
+        what = {"step": alarm.step, "check": alarm.check, "evidence": alarm.evidence}
+        window = {"safe_through": safe_through, "last_clean": self.last_clean}
+        self._record("alarm", **what, ranks=alarm.ranks, devices=devices, **window)
+
+    def _record(self, event: str, **fields: object) -> None:
+        self._apply({"event": event, **fields})
+        if self._writes:
+            append(self.path, event, **fields)
+
+    def _apply(self, entry: Entry) -> None:
+        self.last_clean = dict(entry.get("last_clean", self.last_clean))
+        if entry["event"] == "start":
+            self._roll_back(entry["step"])
+            self.open_alarm = None
+        elif entry["event"] == "checkpoint":
+            new = Checkpoint(Path(entry["path"]), entry["step"])
+            # One that was saved under the same name is gone.
+            older = [c for c in self.checkpoints if c.step < new.step and c.path != new.path]
+            self.checkpoints, self.open_alarm = [*older, new][-_MOST_CHECKPOINTS:], None
+            self._first = self._first or new
+        elif entry["event"] == "alarm":
+            self._roll_back(entry["safe_through"])
+            self.alarms_without_blame += not entry["ranks"]
+            self.open_alarm = entry
+            self._last_blame = entry if entry["ranks"] else self._last_blame
+
+    def _roll_back(self, step: int) -> None:
+        self.checkpoints = [each for each in self.checkpoints if each.step <= step]
+        self._first = self._first if self._first and self._first.step <= step else None
+        self.last_clean = {check: min(last, step) for check, last in self.last_clean.items()}

@@ -1,0 +1,70 @@
+"""What a Guard tells its user."""
+
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class CheckInfo:
+    """A check raises an alarm when its score is above `threshold`, which TOML calls `key`."""
+
+    name: str
+    every: int
+    threshold: float
+    kind: str
+    key: str
+    other_keys: str
+
+    def toml(self) -> str:
+        fixed = self.kind == "exact" and self.key == "threshold"
+        limit = "" if fixed else f", {self.key} = {self.threshold!r}"
+        return f"{self.name} = {{ every = {self.every}{limit}{self.other_keys} }}"
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """`ranks` are blamed, for `reason`. One that is `cleared` is no fault, and training goes on."""
+
+    step: int
+    check: str
+    kind: str
+    evidence: str
+    tensors: list[str]
+    ranks: list[int]
+    nodes: list[int]
+    reason: str
+    cleared: bool
+
+
+@dataclass
+class StepRecord:
+    """The same on every rank. `scores` has the checks that ran, and `loss` is the ranks' mean."""
+
+    step: int
+    loss: float
+    scores: dict[str, float] = field(default_factory=dict)
+    alarms: list[Alarm] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The state after `step`."""
+
+    path: Path
+    step: int
+
+
+class Stopped(SystemExit):
+    """Ends the process with status 3, for torchrun or the scheduler to start the job again."""
+
+    def __init__(self, alarm: Alarm, resume_from: Checkpoint | None) -> None:
+        super().__init__(3)
+        self.alarm = alarm
+        self.resume_from = resume_from
+
+
+def say(text: str) -> None:
+    # One write, so that the ranks' lines do not mix.
+    sys.stderr.write(f"ringfault: {text}\n")
+    sys.stderr.flush()

@@ -1,0 +1,145 @@
+"""FSDP2, what is refused, and an observer's own errors."""
+
+import functools
+import math
+from unittest import mock
+
+import torch
+import torch.distributed as dist
+from faulty import only
+from healthy import twins, with_hook
+from rig import ALL_CHECKS, Mlp, Run, first_weight, last_bit, mean_square
+from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
+from torch.distributed.device_mesh import init_device_mesh
+
+from ringfault.torch import taps
+from ringfault.torch.checks.peers import Peers
+
+ONE_RANK = only("nonfinite", "seal", "norm", "loss", "moments", "update")
+
+
+def sharded(net):
+    from torch.distributed.fsdp import fully_shard
+
+    mesh = init_device_mesh("cpu", (dist.get_world_size(),))
+    fully_shard(net[0], mesh=mesh)
+    return fully_shard(net, mesh=mesh)
+
+
+def case_fsdp():
+    return twins(Mlp(), ONE_RANK, wrap=sharded)
+
+
+def case_fsdp_nan():
+    run = Run(Mlp(), wrap=sharded)
+    run.module[3].register_forward_hook(lambda _, __, y: y * math.nan if run.strikes(1, 2) else y)
+    return run.guarded(only("nonfinite")).train(2)
+
+
+def case_fsdp_seal():
+    run = Run(Mlp(), wrap=sharded).spoil_stored(1, 2, first_weight, last_bit)
+    return run.guarded(ONE_RANK).train(3)
+
+
+def case_fsdp_moments():
+    run = Run(Mlp(), wrap=sharded).spoil_stored(1, 2, mean_square, lambda _: -1e-3)
+    return run.guarded(only("moments")).train(3)
+
+
+def case_refuses_replay_under_fsdp():
+    return Run(Mlp(), wrap=sharded).guarded(only("replay")).train(1)
+
+
+def case_refuses_reduce_under_compression():
+    run = Run(Mlp(), wrap=with_hook(default_hooks.fp16_compress_hook))
+    return run.guarded(only("reduce")).train(1)
+
+
+def case_refuses_overlapped_zero():
+    from torch.distributed.optim import ZeroRedundancyOptimizer
+
+    overlapped = functools.partial(
+        ZeroRedundancyOptimizer, optimizer_class=torch.optim.AdamW, overlap_with_ddp=True
+    )
+    return Run(Mlp(), optimizer=overlapped).guarded(only("nonfinite")).train(1)
+
+
+def case_refuses_a_bare_model():
+    return Run(Mlp(), wrap=lambda net: net).guarded(only("nonfinite")).train(1)
+
+
+def case_refuses_reentrant_checkpoints():
+    class Reentrant(Mlp):
+        def model(self):
+            net = super().model()
+            last = net[3].forward
+            net[3].forward = lambda x: torch.utils.checkpoint.checkpoint(
+                last, x, use_reentrant=True
+            )
+            return net
+
+    return Run(Reentrant()).guarded(only("replay")).train(1)
+
+
+def case_refuses_labels_from_a_closure():
+    class Closure(Mlp):
+        def batch(self, generator, rank):
+            inputs, self.targets = super().batch(generator, rank)
+            return inputs
+
+        def loss(self, model, inputs):
+            return super().loss(model, (inputs, self.targets))
+
+    return Run(Closure()).guarded(only("replay")).train(1)
+
+
+def observed(run, checks=ALL_CHECKS, *changes, plain=None):
+    result = run.guarded(checks, "guard.observe=true", *changes).train(6)
+    plain = (plain or Run)(Mlp()).train(6)["digest"]
+    return {**result, "plain": plain, "failure": str(run.guard.failure)}
+
+
+def case_observer_trains_on():
+    def faulty(task):
+        return Run(task).spoil_gradient(1, 3, lambda value: value + 1, lasting=True)
+
+    return observed(faulty(Mlp()), plain=faulty)
+
+
+def case_observer_fails_in_a_replay():
+    class Fragile(Mlp):
+        def loss(self, model, batch):
+            loss = super().loss(model, batch)
+            if run.rank == 1 and run.step == 4 and taps.recomputed_rank() is not None:
+                raise torch.OutOfMemoryError("no room for a replay")
+            return loss
+
+    run = Run(Fragile())
+    return observed(run)
+
+
+def case_observer_gets_what_cannot_be_sent():
+    class Odd(Mlp):
+        def batch(self, generator, rank):
+            return *super().batch(generator, rank), (lambda: 0) if (rank, run.step) == (2, 3) else 0
+
+    run = Run(Odd())
+    return observed(run)
+
+
+def case_observer_cannot_write():
+    blocked = "guard.state_dir=file/state", "alarms.log=file/alarms.jsonl"
+    with open("file", "w"):
+        return observed(Run(Mlp()), ALL_CHECKS, *blocked)
+
+
+def case_observer_cannot_meet():
+    with mock.patch.object(Peers, "of_job", side_effect=RuntimeError("Gloo finds no interface")):
+        return observed(Run(Mlp()))
+
+
+def case_observer_leaves_out_a_check():
+    def sgd(task):
+        return Run(task, optimizer=functools.partial(torch.optim.SGD, lr=0.1))
+
+    return observed(sgd(Mlp()), plain=sgd)

@@ -1,0 +1,118 @@
+"""Jobs that an alarm stops. A new Run in the same folder is the job after its restart."""
+
+import dataclasses
+import json
+import math
+import os
+import sys
+from pathlib import Path
+from unittest import mock
+
+import torch.distributed as dist
+from rig import Mlp, Run, first_weight, last_bit
+
+import ringfault.torch as rf
+
+SETTINGS = """
+checks = { nonfinite = {}, replay.every = 4, fingerprint.every = 4 }
+alarms.log = "alarms.jsonl"
+"""
+NODES = 'nodes = { scheduler = "hyperpod-eks", action = "cordon", log = "nodes.jsonl" }'
+KUBECTL = """#!/bin/sh
+echo "$@" >> kubectl.calls
+echo '{"metadata": {"name": "'$3'"}}'
+"""
+
+
+def life(run, steps=12, device=None, text=SETTINGS, changes=(), resumes=True, **options):
+    """One start of a job that saves after every second step. Each rank is a node."""
+    dist.barrier()
+    place = {"RINGFAULT_NODE_NAME": f"node-{run.rank}", "RINGFAULT_DEVICE": f"gpu-{run.rank}"}
+    if device and run.rank == 1:
+        place["RINGFAULT_DEVICE"] = device
+
+    def save():
+        healthy()
+        if run.step % 2 == 0 and run.rank == 0:
+            Path(f"{run.step}.pt").touch()
+            run.guard.checkpoint(f"{run.step}.pt")
+
+    healthy, run.between_steps = run.between_steps, save
+    result = {}
+    try:
+        with mock.patch.dict(os.environ, place):
+            run.guarded(text, "recovery.window=last_clean", *changes, **options)
+        saved = resumes and run.guard.resume()
+        result["resumed"] = run.step = saved.step if saved else run.guard.steps_done
+        run.train(steps - run.step)
+    except rf.Stopped as stop:
+        safe = stop.resume_from and [stop.resume_from.path.name, stop.resume_from.step]
+        result |= {"status": stop.code, "alarm": dataclasses.asdict(stop.alarm), "safe": safe}
+    except rf.RunError as error:
+        result["refused"] = str(error)
+    return result
+
+
+def bad_gradients(step=10):
+    return Run(Mlp()).spoil_gradient(1, step, last_bit, lasting=True)
+
+
+def lines_of(name):
+    dist.barrier()
+    return Path(name).read_text().splitlines() if Path(name).exists() else []
+
+
+def case_stop_and_restart():
+    lives = [life(bad_gradients()), life(Run(Mlp()))]
+    lives.append(life(Run(Mlp()), device="spare", resumes=False, step=10))
+    lives.append(life(Run(Mlp()), device="spare"))
+    return {"lives": lives, "alarms": [json.loads(line) for line in lines_of("alarms.jsonl")]}
+
+
+def case_wider_window():
+    return life(bad_gradients(), changes=["recovery.window=ledger"])
+
+
+def case_alarm_in_the_last_step():
+    return life(
+        Run(Mlp()).spoil_stored(1, 7, first_weight, last_bit),
+        8,
+        text="checks.fingerprint.every = 4",
+    )
+
+
+def case_defect_in_software():
+    lives = [life(bad_gradients(), device=device) for device in ("first", "second")]
+    return {"lives": lives, "suspects": lines_of("ringfault-state/suspects.jsonl")}
+
+
+def case_retries_run_out():
+    def poisoned():
+        run = Run(Mlp())
+        run.module[3].register_forward_hook(lambda _, __, y: y * math.nan if run.step == 3 else y)
+        return run
+
+    return {"lives": [life(poisoned(), changes=["recovery.max_retries=1"]) for _ in range(3)]}
+
+
+def with_kubectl(**options):
+    if dist.get_rank() == 0:
+        Path("kubectl").write_text(KUBECTL)
+        Path("kubectl").chmod(0o755)
+    with mock.patch.dict(os.environ, PATH=os.getcwd()):
+        result = life(bad_gradients(2), text=SETTINGS + NODES, **options)
+    return {**result, "calls": lines_of("kubectl.calls")}
+
+
+def case_dry_run():
+    return with_kubectl()
+
+
+def case_cordon():
+    return with_kubectl(node_actions="execute")
+
+
+def case_observer_on_a_suspect_device():
+    life(bad_gradients(2))
+    print("-- observer", file=sys.stderr)
+    return life(bad_gradients(2), observe=True)

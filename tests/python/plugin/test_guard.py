@@ -1,0 +1,264 @@
+"""The checks under the real torchrun. The jobs are the cases in guard_jobs/, many to a launch."""
+
+import json
+import subprocess
+import tomllib
+
+import pytest
+from guard_jobs.launch import run_cases
+
+NINE = {"nonfinite", "replay", "fingerprint", "seal", "reduce", "norm", "loss", "moments", "update"}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("three")
+
+
+@pytest.fixture(scope="module")
+def three(folder):
+    return run_cases(3, folder, "healthy", "gpt2", "faulty", "limits", "restarts")
+
+
+@pytest.fixture(scope="module")
+def four(tmp_path_factory):
+    return run_cases(4, tmp_path_factory.mktemp("four"), "two_by_two")
+
+
+def alarms_of(ranks):
+    assert "error" not in ranks[0], ranks[0]["error"]
+    assert all(rank["alarms"] == ranks[0]["alarms"] for rank in ranks)
+    return ranks[0]["alarms"]
+
+
+def assert_untouched_and_exact(ranks, checks):
+    assert alarms_of(ranks) == []
+    assert [rank["digest"] for rank in ranks] == [rank["plain"] for rank in ranks]
+    assert {check for scores in ranks[0]["scores"] for check in scores} == checks
+    assert tomllib.loads(ranks[0]["checks"])["checks"].get("replay", {}).get("tolerance", 0) == 0
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "conv",
+        "gpt2",
+        "gpt2_autocast_and_accumulation",
+        "channels_last",
+        "bf16_autocast",
+        "grad_scaler",
+        "grad_scaler_fused",
+        "accumulation",
+        "accumulation_without_no_sync",
+        "unused_parameters",
+        "static_graph",
+        "activation_checkpoints",
+        "compiled_inside_ddp",
+        "compiled_around_ddp",
+        "allreduce_hook",
+        "zero",
+    ],
+)
+def test_all_checks_leave_a_healthy_job_its_bits(three, case):
+    assert_untouched_and_exact(three[case], NINE)
+
+
+def test_so_they_do_on_four_ranks(four):
+    assert_untouched_and_exact(four["conv"], NINE)
+
+
+def test_a_compressing_hook_leaves_all_checks_but_reduce(three):
+    assert_untouched_and_exact(three["compressing_hook"], NINE - {"reduce"})
+
+
+def test_fsdp2_leaves_the_checks_that_need_one_rank(three):
+    assert_untouched_and_exact(three["fsdp"], NINE - {"replay", "fingerprint", "reduce"})
+
+
+@pytest.mark.parametrize("case", ["grad_scaler", "grad_scaler_fused"])
+def test_the_scaler_did_overflow(three, case):
+    assert three[case][0]["scale"] < 2**22
+
+
+@pytest.mark.parametrize(
+    ("case", "step", "check"),
+    [
+        ("nan_gradient", 3, "nonfinite"),
+        ("inf_under_a_scaler", 3, "nonfinite"),
+        ("nan_reduced_copy", 3, "nonfinite"),
+        ("last_bit_of_a_gradient", 4, "replay"),
+        ("faulty_from_the_start", 2, "replay"),
+        ("fault_in_accumulation", 2, "replay"),
+        ("fault_when_compiled", 2, "replay"),
+        ("fault_under_compression", 2, "replay"),
+        ("flipped_weight", 4, "fingerprint"),
+        ("broken_seal", 3, "seal"),
+        ("broken_gradient_seal", 2, "seal"),
+        ("wrong_reduced_copy", 3, "reduce"),
+        ("huge_reduced_copy", 3, "norm"),
+        ("norm_spike", 7, "norm"),
+        ("loss_spike", 7, "loss"),
+        ("negative_moment", 3, "moments"),
+        ("negative_moment_under_zero", 3, "moments"),
+        ("wild_update", 7, "update"),
+        ("fsdp_seal", 3, "seal"),
+        ("fsdp_moments", 3, "moments"),
+    ],
+)
+def test_the_faulty_rank_is_blamed(three, case, step, check):
+    first = alarms_of(three[case])[0]
+    assert (first["step"], first["check"], first["ranks"]) == (step, check, [1])
+    assert not first["cleared"]
+
+
+@pytest.mark.parametrize("case", ["last_bit_of_a_gradient", "flipped_weight"])
+def test_so_it_is_among_four(four, case):
+    assert [(alarm["step"], alarm["nodes"]) for alarm in alarms_of(four[case])] == [(4, [1])]
+
+
+def test_two_nodes_cannot_vote(four):
+    (alarm,) = alarms_of(four["two_nodes_blame_nobody"])
+    assert alarm["ranks"] == []
+    assert "needs three nodes" in alarm["reason"]
+
+
+def test_an_alarm_names_the_tensor(three):
+    for case in ("nan_gradient", "flipped_weight"):
+        assert alarms_of(three[case])[0]["tensors"] == ["conv.weight"]
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ("nan_in_the_data", [(7, "nonfinite", False)]),
+        ("spike_in_the_data", [(7, "norm", True), (7, "loss", True)]),
+        ("script_writes_weights", [(3, "seal", True)]),
+        ("forgetful_optimizer", [(1, "update", False)]),
+        ("fsdp_nan", [(2, "nonfinite", False)]),
+    ],
+)
+def test_no_device_is_blamed_without_proof(three, case, expected):
+    alarms = alarms_of(three[case])
+    assert [(alarm["step"], alarm["check"], alarm["cleared"]) for alarm in alarms] == expected
+    assert all(alarm["ranks"] == [] for alarm in alarms)
+
+
+@pytest.mark.parametrize("launch", ["three", "four"])
+def test_a_micro_batch_is_replayed_on_the_next_node(request, launch):
+    ranks = request.getfixturevalue(launch)["where_replays_run"]
+    for rank, result in enumerate(ranks):
+        owner = (rank - result["per_node"]) % len(ranks)
+        _, own, replayed = result["seen"]
+        assert replayed == [3, owner, ranks[owner]["seen"][1][2]]
+        assert replayed[2] != own[2]
+
+
+def test_a_model_that_does_not_repeat_gets_a_tolerance(three):
+    ranks = three["model_that_does_not_repeat"]
+    assert "does not repeat its bits" in ranks[0]["said"]
+    assert 1e-6 <= tomllib.loads(ranks[0]["checks"])["checks"]["replay"]["tolerance"] <= 1e-4
+    first = alarms_of(ranks)[0]
+    assert (first["step"], first["check"], first["ranks"]) == (8, "replay", [1])
+
+
+def test_the_guard_waits_for_the_device_once_a_step(three):
+    for rank in three["host_synchronisations"]:
+        # The first step has the self-test.
+        assert rank["added"][1:] == [1, 1, 1, 1]
+        assert rank["downloads"] == 0
+        assert {"replay", "fingerprint", "moments", "seal", "reduce"} <= set(rank["scores"])
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [
+        ("replay_under_fsdp", "checks.replay does not work with FSDP2"),
+        (
+            "reduce_under_compression",
+            "checks.reduce does not work with the communication hook fp16",
+        ),
+        ("overlapped_zero", "ZeroRedundancyOptimizer with overlap_with_ddp is not supported"),
+        ("a_bare_model", "neither DistributedDataParallel nor FSDP2"),
+        ("reentrant_checkpoints", "use_reentrant=True"),
+        ("labels_from_a_closure", "must take the whole micro-batch as arguments"),
+    ],
+)
+def test_what_cannot_work_is_refused_by_name(three, case, words):
+    assert all(words in rank["error"] for rank in three[f"refuses_{case}"])
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [
+        ("trains_on", "suspect: rank 1"),
+        ("fails_in_a_replay", "no room for a replay"),
+        ("gets_what_cannot_be_sent", "cannot be sent"),
+        ("cannot_write", "warning: "),
+        ("leaves_out_a_check", "leaves out checks.moments"),
+        ("cannot_meet", "nothing is checked"),
+    ],
+)
+def test_an_observer_never_stops_or_changes_training(three, case, words):
+    ranks = three[f"observer_{case}"]
+    assert [rank["digest"] for rank in ranks] == [rank["plain"] for rank in ranks]
+    assert words in ranks[0]["said"]
+
+
+def test_thresholds_reads_an_observers_scores(three, folder, program):
+    scores = folder / "observer_leaves_out_a_check/ringfault-state/scores.h5"
+    done = subprocess.run([program, "thresholds", scores, "--json"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert {row["check"] for row in json.loads(done.stdout)["checks"]} == NINE - {"moments"}
+
+
+def test_an_alarm_stops_every_rank_and_names_the_safe_checkpoint(three):
+    for rank in three["stop_and_restart"]:
+        stopped = rank["lives"][0]
+        assert (stopped["status"], stopped["alarm"]["step"]) == (3, 12)
+        # The fault began in step 10, and step 8 had the last clean replay.
+        assert stopped["safe"] == ["8.pt", 8]
+    leader = three["stop_and_restart"][0]
+    assert "suspect: rank 1, device gpu-1, node node-1" in leader["said"]
+    assert [(gpu["rank"], gpu["node"]) for gpu in leader["alarms"][0]["gpus"]] == [(1, "node-1")]
+
+
+def test_a_restart_refuses_the_suspect_device_and_a_suspect_checkpoint(three):
+    for rank in three["stop_and_restart"]:
+        _, same_device, too_new, sound = rank["lives"]
+        assert "rank 1 is on a suspect device: gpu-1 on node-1" in same_device["refused"]
+        assert "nothing after step 8 is safe" in too_new["refused"]
+        assert sound == {"resumed": 8}
+
+
+def test_the_ledgers_window_goes_three_checkpoints_further_back(three):
+    assert three["wider_window"][0]["safe"] == ["2.pt", 2]
+
+
+def test_the_last_step_is_judged_too(three):
+    result = three["alarm_in_the_last_step"][0]
+    assert (result["alarm"]["step"], result["safe"]) == (8, ["4.pt", 4])
+
+
+def test_a_fault_that_follows_the_work_costs_one_device_only(three):
+    for rank in three["defect_in_software"]:
+        assert [life["alarm"]["ranks"] for life in rank["lives"]] == [[1], []]
+        assert len(rank["suspects"]) == 1
+
+
+def test_alarms_without_blame_use_up_the_retries(three):
+    first, second, third = three["retries_run_out"][0]["lives"]
+    assert first["safe"] == second["safe"] == ["2.pt", 2]
+    assert "recovery.max_retries is 1" in third["refused"]
+
+
+def test_a_node_is_cordoned_only_when_asked(three):
+    dry, real = three["dry_run"][0], three["cordon"][0]
+    assert [call.split()[:3] for call in dry["calls"]] == [["get", "node", "node-1"]]
+    assert "kubectl patch node node-1" in dry["said"]
+    assert real["calls"][-1].startswith("patch node node-1 ")
+
+
+def test_an_observer_only_warns_of_a_suspect_device(three):
+    result = three["observer_on_a_suspect_device"][0]
+    assert "status" not in result
+    assert "warning: rank 1 is on a suspect device" in result["said"].split("-- observer")[1]

@@ -1,0 +1,158 @@
+"""What needs no second rank: settings, the ledger's files, and the choice of a device."""
+
+import json
+import math
+import os
+from unittest import mock
+
+import pytest
+import torch
+
+import ringfault.torch as rf
+from ringfault.torch import taps
+from ringfault.torch.hindsight import Hindsight
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with mock.patch.dict(os.environ):
+        yield
+
+
+class Job:
+    def __init__(self, *settings, **options):
+        self.model = torch.nn.Linear(3, 1)
+        self.optimizer = torch.optim.AdamW(self.model.parameters())
+        self.guard = rf.Guard(self.model, self.optimizer, *settings, state_dir=".", **options)
+
+    def step(self, value=1.0, updates=True):
+        self.guard.loss(lambda x: self.model(x).sum(), torch.full((2, 3), value)).backward()
+        if updates:
+            self.optimizer.step()
+        self.optimizer.zero_grad()
+
+    def save(self, path):
+        path.touch()
+        self.guard.checkpoint(path)
+
+
+def test_it_reads_the_scenarios_of_the_program(root):
+    guard = Job(root / "scenarios/bad-gpu.toml").guard
+    assert [check.name for check in guard.checks] == ["nonfinite", "replay", "fingerprint"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("checks.replay.evry = 2", "every"),
+        ("guard.observ = true", "observe"),
+        ("checks.matmul = {}", "needs ringfault's own products"),
+        ("checks.skips = {}", "not available in a PyTorch job"),
+        ("checks.replay.third_opinion = 'cpu'", "other bits on a CPU"),
+        ("cluster.gpus_per_node = 2", "gpus_per_node is 2"),
+    ],
+)
+def test_bad_settings_are_refused(text, words):
+    with pytest.raises(rf.InputError, match=words):
+        Job(text=text)
+
+
+def test_real_nodes_are_not_taken_out_for_injected_faults(root):
+    with pytest.raises(rf.InputError, match="drill"):
+        Job(root / "scenarios/bad-gpu.toml", node_actions="execute")
+
+
+def test_a_step_that_passes_the_guard_by_is_refused():
+    job = Job()
+    job.model(torch.ones(3)).sum().backward()
+    with pytest.raises(rf.InputError, match="no micro-batch has gone through"):
+        job.optimizer.step()
+
+
+def test_an_alarm_comes_before_the_update():
+    job = Job()
+    job.step()
+    before = job.model.weight.clone()
+    with pytest.raises(rf.Stopped):
+        job.step(math.nan)
+    assert torch.equal(job.model.weight, before)
+
+
+def test_a_step_without_an_update_is_counted():
+    job = Job()
+    job.step(updates=False)
+    job.step()
+    assert job.guard.steps_done == 2
+
+
+def test_a_loss_without_a_backward_pass_is_no_step():
+    job = Job()
+    job.step()
+    job.guard.loss(job.model, torch.ones(3))
+    job.guard.close()
+    assert job.guard.steps_done == 1
+
+
+def test_a_job_does_not_start_over_where_its_safe_checkpoint_was_overwritten(tmp_path):
+    job = Job(text="checks.nonfinite.every = 2")
+    for _ in range(3):
+        job.step()
+        job.save(tmp_path / "latest.pt")
+    with pytest.raises(rf.Stopped) as stop:
+        job.step(math.nan)
+    assert stop.value.resume_from is None
+    with pytest.raises(rf.RunError, match="deleted or overwritten"):
+        Job().guard.resume()
+
+
+def test_a_line_that_a_crash_cut_short_loses_nothing_else(tmp_path):
+    job = Job()
+    job.step()
+    job.save(tmp_path / "1.pt")
+    with (tmp_path / "ledger.jsonl").open("a") as ledger:
+        ledger.write('{"time":"2025-01-31T12:00:00Z","version":1,"eve')
+    assert Job().guard.resume() == rf.Checkpoint(tmp_path / "1.pt", 1)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("nonsense", "ledger.jsonl:1"),
+        ('{"version": 2, "event": "start", "step": 1}', "has version 2"),
+        ('{"version": 1, "event": "checkpoint", "step": "1"}', "`step`"),
+    ],
+)
+def test_a_damaged_ledger_is_refused(tmp_path, line, words):
+    (tmp_path / "ledger.jsonl").write_text(line + "\n")
+    with pytest.raises(rf.InputError, match=words):
+        Job()
+
+
+def test_the_gradients_of_a_large_job_outlive_a_restart(tmp_path):
+    def gradients(step):
+        return [step * 10_000 + rank for rank in range(4096)]
+
+    stopped, restarted = Hindsight(tmp_path, 4096), Hindsight(tmp_path, 4096)
+    for step in range(1, 101):
+        stopped.add(step, gradients(step) if step < 90 else [7, *gradients(step)[1:]])
+    stopped.save(after=10)
+    restarted.load()
+    said = [text for step in range(11, 101) if (text := restarted.add(step, gradients(step)))]
+    assert said == [
+        "the stopped run first went wrong in step 90, in the gradient of rank 0, "
+        "after 79 that agree"
+    ]
+
+
+def test_each_suspect_gets_a_spare_of_its_own(tmp_path):
+    def name_for(rank):
+        os.environ.update(LOCAL_RANK=str(rank), LOCAL_WORLD_SIZE="3")
+        return taps.device_name(rf.healthy_device(state_dir=".", kind="cpu"))
+
+    names = [name_for(rank) for rank in range(3)]
+    entry = {"version": 1, "event": "suspect", "node": "a", "step": 5, "check": "replay"}
+    lines = [json.dumps({**entry, "device": names[rank]}) for rank in (0, 2)]
+    # As an editor on Windows leaves it.
+    (tmp_path / "suspects.jsonl").write_text("\r\n\r\n".join(lines), encoding="utf-8-sig")
+    assert [name_for(rank).split("/")[1] for rank in range(3)] == ["cpu3", "cpu1", "cpu4"]
