@@ -1,0 +1,42 @@
+"""python/examples/ddp.py under the real torchrun, which restarts it."""
+
+import re
+
+import pytest
+import torch
+from guard_jobs.launch import ROOT, torchrun
+
+EXAMPLE = ROOT / "python/examples/ddp.py"
+
+
+def without_ringfault(script):
+    script = script.replace("guard.loss(loss_of, ", "loss_of(").replace("guard.resume()", "None")
+    script = re.sub(r"rf\.healthy_device\(.*\)", 'torch.device("cpu")', script)
+    return "\n".join(
+        line for line in script.splitlines() if not re.search(r"\b(rf|guard)\b\.|as rf", line)
+    )
+
+
+def test_five_lines_guard_it():
+    lines = EXAMPLE.read_text().split('"""')[2].splitlines()
+    ours = [line.split("  # ")[-1] for line in lines if re.search(r"\b(rf|guard)\b", line)]
+    assert sorted(ours) == ["drill"] * 2 + ["guard"] * 5
+
+
+@pytest.mark.parametrize(("model", "processes"), [("gpt2", 3), ("conv", 4)])
+def test_the_job_restarts_without_the_faulty_device(tmp_path, model, processes):
+    flags = f"--model={model}", "--steps=45"
+    faulty = torchrun(processes, EXAMPLE, *flags, "--out=faulty", restarts=1, cwd=tmp_path)
+    assert faulty.returncode == 0, faulty.stderr
+    assert "step 40: replay" in faulty.stderr
+    assert re.findall(r"suspect: rank (\d), device \S+/(\w+), node (\S+)", faulty.stderr) == [
+        ("1", "cpu1", "gpu-7")
+    ]
+    assert "resumes after step 15" in faulty.stderr
+    assert "first went wrong in step 33, in the gradient of rank 1" in faulty.stderr
+
+    (tmp_path / "plain.py").write_text(without_ringfault(EXAMPLE.read_text()))
+    plain = torchrun(processes, "plain.py", *flags, "--out=plain", cwd=tmp_path)
+    assert plain.returncode == 0, plain.stderr
+    ours, theirs = (torch.load(tmp_path / out / "step-45.pt") for out in ("faulty", "plain"))
+    torch.testing.assert_close(ours["model"], theirs["model"], rtol=0, atol=0)
