@@ -25,6 +25,13 @@ std::string as_name_set(const std::vector<std::string>& names) {
   return fmt::format("[{}]", fmt::join(std::set(names.begin(), names.end()), ", "));
 }
 
+bool defect_fired(const RunResult& result) {
+  for (std::size_t i = 0; i < result.kept_by_control.size(); ++i) {
+    if (!result.kept_by_control[i] && result.tallies[i].firings > 0) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Expect::Expect(const Table& root, ClusterShape cluster, const Layout* layout) {
@@ -96,8 +103,10 @@ std::vector<Expectation> Expect::compare(const RunResult& result) const {
                             std::isnan(value) ? "none" : fmt::format("{:.9g}", value),
                             bound.bounds.holds(value)});
   }
-  if (result.control)
-    expectations.push_back({"control.detected_by", "none", first_alarm(*result.control).check});
+  if (!result.control) return expectations;
+  expectations.push_back({"control.detected_by", "none", first_alarm(*result.control).check});
+  if (!result.tallies.empty() && !defect_fired(result))
+    expectations.push_back({"control.faults", "a fault to fire that it lacks", "none"});
   return expectations;
 }
 

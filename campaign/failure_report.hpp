@@ -12,7 +12,7 @@ struct FailureReport {
   static std::optional<FailureReport> read(const Table& root) {
     if (!root.has("report")) return std::nullopt;
     const Table table = root.table("report");
-    return FailureReport{table.text("url", ""), table.text("title", ""),
+    return FailureReport{table.text("url", ""), table.text("title", "untitled"),
                          table.text("mechanism", ""), table.text("symptom", ""),
                          table.choice("ran_on", "model", {"model", "real"}) == 1};
   }

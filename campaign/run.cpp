@@ -86,6 +86,8 @@ RunResult run(const RunPlan& plan, const Machine& machine, const RunOptions& opt
     result.damage = judge_damage(result.final_state, *result.fault_free, plan.damage_tolerance);
   }
   if (plan.control_keeps) {
+    for (const Fault& fault : plan.faults)
+      result.kept_by_control.push_back(std::ranges::count(*plan.control_keeps, fault.entry) > 0);
     ControlObserver observer(options);
     result.control = std::make_shared<RunResult>(
         run_measured(plan.control(), machine, {.observers = {&observer}}));

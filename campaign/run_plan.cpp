@@ -21,7 +21,11 @@ void read_test_tables(const Table& root, RunPlan& plan) {
     if (plan.faults.empty()) control.forbid("keep", "the scenario has no fault");
     plan.control_keeps =
         control.integers("keep", {0, plan.faults.empty() ? 0 : plan.faults.back().entry});
+    if (!plan.faults.empty() && plan.control().faults.size() == plan.faults.size())
+      control.fail("keep", "names every fault, so the control would be the same run");
   }
+  if (plan.report && plan.report->real && !std::ranges::all_of(plan.faults, is_in_teardown))
+    root.table("report").fail("ran_on", "a failure that is injected runs on a model");
   const TrainingPlan& training = plan.training;
   const std::int64_t bytes = 4 * training.layout.parameter_count * training.cluster.ranks();
   if (plan.expect.needs_watcher() && bytes > Watcher::kMostBytes) {

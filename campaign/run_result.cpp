@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ringfault/campaign/teardown/teardown_plan.hpp"
+
 namespace ringfault {
 
 FaultStatus status_of(const FaultTally& tally) {
@@ -32,8 +34,13 @@ const Alarm* RunResult::first_alarm() const {
 }
 
 std::optional<Step> RunResult::latency() const {
-  if (alarms.empty() || injections.empty()) return std::nullopt;
-  const Step steps_between = first_alarm()->step - injections.front().step;
+  const auto first = std::ranges::find_if(injections, [&](const Injection& injection) {
+    return kept_by_control.empty() || !kept_by_control[injection.fault];
+  });
+  // The teardown's is in seconds.
+  if (alarms.empty() || first == injections.end() || first_alarm()->check == TeardownPlan::kCheck)
+    return std::nullopt;
+  const Step steps_between = first_alarm()->step - first->step;
   // An alarm that comes first is not about the fault.
   return steps_between >= 0 ? std::optional(steps_between) : std::nullopt;
 }

@@ -92,10 +92,13 @@ struct RunResult {
   // The same run without its defect, if the scenario has a [control]. It is not judged.
   std::shared_ptr<const RunResult> control;
 
+  // By fault: whether it is a condition, and not the defect. Empty without a control.
+  std::vector<bool> kept_by_control;
+
   bool meets_expectations() const;
   // A cleared one counts only if there is no other. Null without any.
   const Alarm* first_alarm() const;
-  // Steps from the first injection to that alarm.
+  // Steps to that alarm from the first injection that the control lacks.
   std::optional<Step> latency() const;
   // Those that were taken out, or have to be.
   std::vector<Node> lost_nodes() const;

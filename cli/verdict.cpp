@@ -35,6 +35,13 @@ std::string why_never_fired(const Fault& fault, const RunResult& result) {
                                          : "an alarm ended the step before its site was reached";
 }
 
+// A delay, for one, has no value to change.
+bool changed_nothing(const Fault& fault, const FaultTally& tally) {
+  const bool has_values =
+      !fault.defect || fault.defect->has_targets() || *fault.defect->quantity() != '\0';
+  return has_values && tally.changed == 0;
+}
+
 std::string account_of(const Fault& fault, const FaultTally& tally, const RunResult& result) {
   if (tally.firings == 0) return "never fired: " + why_never_fired(fault, result);
   if (fault.link && fault.link->errors) {
@@ -43,8 +50,8 @@ std::string account_of(const Fault& fault, const FaultTally& tally, const RunRes
                        fault.link->errors->description());
   }
   const std::string fired = tally.firings == 1 ? "once" : counted(tally.firings, "time");
+  if (changed_nothing(fault, tally)) return fmt::format("fired {} and changed nothing", fired);
   if (fault.defect && !fault.defect->has_targets()) return "fired " + fired;
-  if (tally.changed == 0) return fmt::format("fired {} and changed nothing", fired);
   return fmt::format("fired {} and changed {}", fired, counted(tally.changed, "value"));
 }
 
@@ -82,16 +89,18 @@ std::string explain_damage(const RunResult& result) {
 
 void print_training(const RunResult& result) {
   if (!result.first_loss || !result.final_loss || !result.seconds_per_step) return;
-  print_line("training",
-             fmt::format(
-                 "loss {:.3f} to {:.3f} in {}{}, {} a step", *result.first_loss, *result.final_loss,
-                 counted(result.steps, "step"),
-                 result.skipped_steps > 0 ? fmt::format(" ({} skipped)", result.skipped_steps) : "",
-                 format_duration(Duration(*result.seconds_per_step))));
+  const std::string of_all =
+      result.steps_run > result.steps ? fmt::format(" of the {} that ran", result.steps_run) : "";
+  const std::string skipped =
+      result.skipped_steps > 0 ? fmt::format(" ({}{} skipped)", result.skipped_steps, of_all) : "";
+  print_line("training", fmt::format("loss {:.3f} to {:.3f} in {}{}, {} a step", *result.first_loss,
+                                     *result.final_loss, counted(result.steps, "step"), skipped,
+                                     format_duration(Duration(*result.seconds_per_step))));
 }
 
-// The ranks of one entry of [[faults]] share a line.
-void print_faults(const RunPlan& plan, const RunResult& result) {
+// The ranks of one entry of [[faults]] are told of together.
+void for_each_entry(const RunPlan& plan, const RunResult& result,
+                    FunctionRef<void(const Fault&, int ranks, const FaultTally&)> tell) {
   for (int first = 0; first < std::ssize(plan.faults);) {
     const Fault& fault = plan.faults[first];
     const auto ranks = fault.link ? 1 : static_cast<int>(entry_of(plan.faults, first).size());
@@ -100,17 +109,25 @@ void print_faults(const RunPlan& plan, const RunResult& result) {
       sum.firings += tally.firings;
       sum.changed += tally.changed;
     }
+    tell(fault, ranks, sum);
+    first += ranks;
+  }
+}
+
+void print_faults(const RunPlan& plan, const RunResult& result) {
+  for_each_entry(plan, result, [&](const Fault& fault, int ranks, const FaultTally& sum) {
     print_line(
         fmt::format("fault {}", fault.entry),
         (ranks > 1 ? fmt::format("on {} ranks, ", ranks) : "") + account_of(fault, sum, result));
-    first += ranks;
-  }
+  });
 }
 
 void print_hardware(const RunResult& result) {
   const Alarm* alarm = result.first_alarm();
   if (result.hardware() == Hardware::cleared) {
-    print_line("hardware", "cleared, and no node was lost: " + alarm->finding.blame.reason);
+    const std::string whose =
+        alarm->cleared_nodes.empty() ? "" : numbered("node", alarm->cleared_nodes) + " ";
+    print_line("hardware", whose + "cleared, and no node was lost: " + alarm->finding.blame.reason);
   } else if (result.hardware() == Hardware::undecided) {
     print_line("hardware", "not blamed, and no node was lost: " + alarm->finding.blame.reason);
   }
@@ -140,6 +157,15 @@ std::string describe_symptom(const Symptom& symptom) {
                      symptom.control && symptom.name != "latency"
                          ? fmt::format(" (control {})", format_measure(*symptom.control))
                          : "");
+}
+
+std::vector<std::string> idle_faults(const RunPlan& plan, const RunResult& result) {
+  std::vector<std::string> idle;
+  for_each_entry(plan, result, [&](const Fault& fault, int /*ranks*/, const FaultTally& sum) {
+    if (sum.firings == 0 || changed_nothing(fault, sum))
+      idle.push_back(fmt::format("fault {} {}", fault.entry, account_of(fault, sum, result)));
+  });
+  return idle;
 }
 
 std::vector<std::string> unmet_expectations(const RunResult& result) {

@@ -9,6 +9,8 @@ void print_verdict(const RunPlan& plan, const RunResult& result);
 
 // "loss_drop 0 (control 1.9)".
 std::string describe_symptom(const Symptom& symptom);
+// A sentence for each fault that never fired or changed nothing.
+std::vector<std::string> idle_faults(const RunPlan& plan, const RunResult& result);
 std::vector<std::string> unmet_expectations(const RunResult& result);
 
 }  // namespace ringfault::cli

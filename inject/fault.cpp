@@ -19,6 +19,7 @@ constexpr std::size_t kMostFaults = 1000;
 std::vector<Rank> read_ranks(const Table& fault, int ranks) {
   const char* key = fault.has("ranks") ? "ranks" : "rank";
   if (fault.has("ranks")) fault.forbid("rank", "give rank or ranks, not both");
+  if (fault.has_text("rank")) fault.fail("rank", "is one number; for every rank, ranks = \"all\"");
   std::vector<std::int64_t> chosen;
   if (fault.has_text("ranks")) {
     fault.choice("ranks", "", {"all"});

@@ -43,6 +43,8 @@ void Injector::approach(const Work& work, Site site, Locate locate) {
     if (!fault.defect || fault.target.site != site || !applies(fault, work)) continue;
     if (is_product(site) && locate(fault.target).empty()) continue;
     Presence& presence = presence_of(i, work);
+    // An audit has no past of its own.
+    if (work.audit) presence.kept.values.clear();
     presence.open = true;
     presence.fires = next_occasion(i, work).has_value();
     const Device::Uncounted instrument(work.replica.device());

@@ -43,33 +43,47 @@ std::vector<std::uint64_t> Inquest::outcome_of(Step step) {
   return states;
 }
 
-// Another bad GPU among the healthy ones would also make things go wrong, but not for these ranks.
+// A rank that has doubled up on another bad GPU is blamed with that GPU's own, which proves
+// nothing.
+void Inquest::strike_off(const std::vector<Rank>& blamed_here, const Alarm& alarm,
+                         std::vector<Rank>& unexplained) const {
+  for (const Rank rank : blamed_here) {
+    const auto is_its_bad_host = [&](Rank other) {
+      return healthy_.gpus()[other] == healthy_.gpus()[rank] &&
+             std::ranges::count(alarm.finding.blame.ranks, other) == 0;
+    };
+    if (std::ranges::none_of(blamed_here, is_its_bad_host)) std::erase(unexplained, rank);
+  }
+}
+
 bool Inquest::follows_the_ranks(const Alarm& alarm, const CheckPlan& check, Step last_clean,
                                 std::int64_t tries) {
   const TapChain bare = trainer_.taps();
   const std::vector<CheckPlan> checks{check};
   Monitor monitor(checks, trainer_, Flow::go_on);
   trainer_.taps().attach(monitor);
-  const auto are_the_blamed = [&](const std::vector<Rank>& ranks) {
-    return std::ranges::includes(ranks, alarm.finding.blame.ranks) &&
-           ranks.size() == alarm.finding.blame.ranks.size();
-  };
-  const auto goes_wrong_from = [&](Step first) {
-    for (Step step = first; step <= alarm.step; ++step) {
+  std::vector<Rank> unexplained = alarm.finding.blame.ranks;
+  const auto stays_sound_from = [&](Step first) {
+    bool quiet = true;
+    for (Step step = first; step <= alarm.step && !unexplained.empty(); ++step) {
       run(step);
-      if (!monitor.alarms().empty() && are_the_blamed(monitor.alarms().front().finding.blame.ranks))
-        return true;
+      quiet = quiet && monitor.alarms().empty();
+      for (const Alarm& here : monitor.alarms())
+        strike_off(here.finding.blame.ranks, alarm, unexplained);
     }
-    return are_the_blamed(blame_among_copies(vote_on_state(trainer_)).ranks);
+    const Vote vote = vote_on_state(trainer_);
+    strike_off(blame_among_copies(vote).ranks, alarm, unexplained);
+    return quiet && vote.unanimous();
   };
-  bool follows = goes_wrong_from(checkpoints_.load(trainer_, last_clean) + 1);
-  for (std::int64_t done = 0; done < tries && !follows; ++done) {
-    checkpoints_.load(trainer_, alarm.step);
-    follows = goes_wrong_from(alarm.step);
+  bool sound = stays_sound_from(checkpoints_.load(trainer_, last_clean) + 1);
+  // Each try trains on from the last, since a stale value shows only once the right one has moved.
+  for (std::int64_t done = 0; done < tries && !unexplained.empty(); ++done) {
+    if (!sound) checkpoints_.load(trainer_, alarm.step);
+    sound = stays_sound_from(alarm.step);
   }
   trainer_.taps() = bare;
   trainer_.move_to(suspect_);
-  return follows;
+  return unexplained.empty();
 }
 
 std::optional<Retest> Inquest::retest(Step step, std::int64_t most) {

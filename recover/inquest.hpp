@@ -47,8 +47,8 @@ class Inquest {
   Inquest& operator=(const Inquest&) = delete;
   ~Inquest();
 
-  // Whether the blamed ranks go wrong on the healthy nodes too: in the steps since `last_clean`, or
-  // in `tries` more runs of the alarm's step. It leaves the trainer on the suspects.
+  // Whether each blamed rank goes wrong on the healthy nodes too: in the steps since `last_clean`,
+  // or in `tries` more runs of the alarm's step. It leaves the trainer on the suspects.
   bool follows_the_ranks(const Alarm& alarm, const CheckPlan& check, Step last_clean,
                          std::int64_t tries);
 
@@ -61,6 +61,8 @@ class Inquest {
 
  private:
   void run(Step step);
+  void strike_off(const std::vector<Rank>& blamed_here, const Alarm& alarm,
+                  std::vector<Rank>& unexplained) const;
   // The ledger's row as one number, and then each rank's state.
   std::vector<std::uint64_t> outcome_of(Step step);
   // The first step that differs from the ledger, or the last if only the state after it does.

@@ -32,6 +32,11 @@ void keep_largest(double& kept, double value) {
   kept = std::fmax(kept, value);
 }
 
+// A NaN that has come from a number is as far from it as can be.
+double distance_from(bool was_a_number, double distance) {
+  return was_a_number && std::isnan(distance) ? HUGE_VAL : distance;
+}
+
 }  // namespace
 
 Flow Watcher::inspect(Stage stage, Step step, Trainer& trainer) {
@@ -65,7 +70,8 @@ void Watcher::see_reduced(const Copies& reduced) {
       wrong += std::isfinite(mean) && !(std::abs(copy[i] - mean) <= bound) ? 1 : 0;
     }
     keep_largest(watched_.misreduced_elements, wrong);
-    const double scale = std::sqrt(squares / right_squares);
+    const bool has_norm = std::isfinite(right_squares) && right_squares > 0;
+    const double scale = distance_from(has_norm, std::sqrt(squares / right_squares));
     if (std::isnan(watched_.reduced_scale) ||
         std::abs(scale - 1) > std::abs(watched_.reduced_scale - 1))
       watched_.reduced_scale = scale;
@@ -88,7 +94,7 @@ void Watcher::see_update(const Copies& weights, const TrainingPlan& plan, Step s
 
   double squares = 0;
   for (std::size_t i = 0; i < after.size(); ++i) {
-    const double change = double{after[i]} - before[i];
+    const double change = distance_from(std::isfinite(before[i]), double{after[i]} - before[i]);
     squares += change * change;
   }
   const double length = std::sqrt(squares) / plan.optimizer.schedule.learning_rate(step);
@@ -105,7 +111,9 @@ void Watcher::see_replicas(const Copies& weights) {
     std::uint32_t hash = 0;
     for (std::size_t i = 0; i < copy->size(); ++i) {
       hash ^= bits_of((*copy)[i]);
-      keep_largest(watched_.replica_gap, std::abs(double{(*copy)[i]} - weights.front()[i]));
+      const double own = (*copy)[i], first = weights.front()[i];
+      keep_largest(watched_.replica_gap,
+                   distance_from(std::isnan(own) != std::isnan(first), std::abs(own - first)));
     }
     hashes.insert(hash);
   }

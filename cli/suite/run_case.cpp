@@ -25,6 +25,7 @@ std::string summary_of(const RunPlan& plan, const RunResult& result) {
     if (symptom.name != "latency") parts.push_back(describe_symptom(symptom));
   }
   if (parts.size() == 1) parts.push_back("damage " + name_of(result.damage));
+  for (const std::string& idle : idle_faults(plan, result)) parts.push_back(idle);
   if (plan.report) parts.push_back(fmt::format("{} on {}", ran_on(plan, result), result.device));
   return fmt::format("{}", fmt::join(parts, "; "));
 }

@@ -26,8 +26,11 @@ struct Bounds {
     return bounds;
   }
 
-  // NaN lies within none.
-  bool holds(double value) const { return value >= least && value <= most; }
+  // NaN lies within none. A value that is no count equals a single number to fp32's precision.
+  bool holds(double value) const {
+    const double slack = least == most && value != std::floor(value) ? 1e-6 * std::abs(least) : 0;
+    return value >= least - slack && value <= most + slack;
+  }
 
   std::string text() const {
     if (least == most) return fmt::format("{}", least);

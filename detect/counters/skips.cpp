@@ -42,8 +42,12 @@ class SkipsCheck final : public Check, private Tap {
 
 CheckRecipe read_skips_check(const Table& settings) {
   const double threshold = settings.number("threshold", 10, {});
-  return {[threshold](Trainer& /*trainer*/) { return std::make_unique<SkipsCheck>(threshold); },
-          {threshold, Limit::Kind::statistical}};
+  const auto make = [threshold, origin = settings.where("every")](Trainer& trainer) {
+    if (!trainer.plan().optimizer.skip_nonfinite)
+      throw InputError(origin + ": needs train.skip_nonfinite = true, or no step is ever skipped");
+    return std::make_unique<SkipsCheck>(threshold);
+  };
+  return {make, {threshold, Limit::Kind::statistical}};
 }
 
 }  // namespace ringfault

@@ -31,9 +31,44 @@ TEST(ReportedFailures, AnExpectationFailsWithoutItsDefectAndAControlWithIt) {
   const Outcome mended = run_program({"run", scenario, "--set=faults=[]"});
   EXPECT_EQ(mended.status, 1);
   EXPECT_THAT(mended.err, HasSubstr("expect.reduced_scale is not met: expected 3.9999 to 4.0001"));
-  const Outcome spoiled = run_program({"run", scenario, "--set=control.keep=[0]"});
+  const Outcome spoiled = run_program(
+      {"run", scenario, "--set=faults.1={site='gradient', kind='zero'}", "--set=control.keep=[0]"});
   EXPECT_EQ(spoiled.status, 1);
   EXPECT_THAT(spoiled.err, HasSubstr("control.detected_by is not met: expected none, got reduce"));
+  EXPECT_THAT(run_program({"run", scenario, "--set=control.keep=[0]"}).err,
+              HasSubstr("names every fault"));
+}
+
+TEST(ReportedFailures, AFaultThatDoesNothingIsNamedAndProvesNothing) {
+  const Scratch scratch;
+  const std::string small =
+      "model={layers=1, width=8, heads=2, context=4}\ntrain={steps=3, clip_norm=0}\n"
+      "expect={detected_by='none'}\n";
+  const std::string late = small + "faults=[{site='gradient', step=9}]\n";
+  const Outcome outcome = run_program(
+      {"run", scratch.write("late.toml", late), scratch.write("proof.toml", late + "[control]"),
+       scratch.write("idle.toml", small + "faults=[{site='clip', kind='skip'}]")});
+  EXPECT_THAT(outcome.out, HasSubstr("fault 0 never fired: the run ended before its step"));
+  EXPECT_THAT(outcome.out, HasSubstr("failed  proof  control.faults is not met"));
+  EXPECT_THAT(outcome.out, HasSubstr("fault 0 fired once and changed nothing"));
+}
+
+TEST(ReportedFailures, ANanIsNoHealthyMeasure) {
+  const RunResult result =
+      run_tiny({"train.steps=2", "recovery.enabled=false", "expect.replica_gap=0",
+                faults({"site='reduced', kind='nan', rank=0, step=2"})});
+  EXPECT_EQ(result.watched.reduced_scale, HUGE_VAL);
+  EXPECT_EQ(result.watched.replica_gap, HUGE_VAL);
+  EXPECT_EQ(result.watched.largest_update, HUGE_VAL);
+}
+
+TEST(ReportedFailures, LatencyCountsFromTheDefectAndNotFromItsCondition) {
+  const RunResult result =
+      run_tiny({"train.steps=6", "recovery.enabled=false", "checks={reduce={}}", "control.keep=[0]",
+                faults({"site='reduced', kind='reorder', lifetime='permanent'",
+                        "site='reduced', kind='scale', factor=4, step=5"})});
+  EXPECT_EQ(result.injections.front().step, 1);
+  EXPECT_EQ(result.latency(), 0);
 }
 
 TEST(ReportedFailures, TheirFaultsAndMeasuresGiveTheSameInSeveralProcesses) {

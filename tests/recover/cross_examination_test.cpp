@@ -71,6 +71,18 @@ TEST(CrossExamination, ASecondBadGpuDoesNotClearTheFirst) {
   EXPECT_THAT(result.lost_nodes(), ElementsAre(2, 4));
 }
 
+TEST(CrossExamination, ADefectThatNeedsThePastCostsNoNode) {
+  const std::string stale = "site='gradient', kind='stale', scope='software', step=3, ";
+  EXPECT_THAT(run_tiny({"recovery.max_retries=1", "cluster.spare_nodes=2",
+                        faults({stale + "ranks=[1, 2], lifetime='permanent'"})}),
+              AllOf(ClearsTheHardware(), LosesNoNode()));
+  for (const char* seed : {"seed=1", "seed=2", "seed=3", "seed=4"}) {
+    EXPECT_THAT(run_tiny({seed, "recovery.max_retries=1", "checks={replay={every=1}}",
+                          faults({stale + "rank=1, lifetime='intermittent', probability=0.3"})}),
+                AllOf(Fires("replay"), LosesNoNode()));
+  }
+}
+
 TEST(CrossExamination, ABadLinkDoesNotCostItsReceiver) {
   const RunResult result =
       run_tiny({"cluster.nodes=3", faults({"site='link', layer='switch', phase='gather', rank=1, "
