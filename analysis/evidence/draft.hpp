@@ -34,6 +34,7 @@ struct Track {
 
 struct PortDraft {
   struct Key {
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 sees a 0 in the comparison.
     auto operator<=>(const Key&) const = default;
 
     Meaning::Subject subject;

@@ -27,8 +27,8 @@ constexpr std::array<std::pair<Counter, std::string_view>, kCounters> kCounterNa
      "uncorrected_codewords uncorrected_blocks uncorrectable uncorrected"},
     {Counter::crc_errors,
      "rx_crc_errors_phy port_rx_crc_errors rx_crc_errors_nic rx_fcs_err_frames "
-     "eth_mac_framechecksequenceerrors frames_rx_bad_fcs rx_crc_errors rx_fcs_errors fcs_errors "
-     "port_rcv_errors port_errors_rx crc"},
+     "eth_mac_framechecksequenceerrors frames_rx_bad_fcs port_rcv_errors port_errors_rx "
+     "rx_crc_errors rx_fcs_errors fcs_errors crc"},
     {Counter::symbol_errors,
      "rx_pcs_symbol_err_phy rx_symbol_err_phy rx_pcs_symbol_err eth_phy_symbolerrorduringcarrier "
      "symbol_error"},

@@ -40,6 +40,7 @@ struct Meaning {
 
   // All that tells two series of a port apart, but for the tool's name.
   struct Subject {
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 sees a 0 in the comparison.
     auto operator<=>(const Subject&) const = default;
 
     Quantity quantity = Quantity::counter;

@@ -16,6 +16,7 @@ std::string device_with_port(std::string_view device, std::string_view number);
 std::string host_in_address(std::string_view address);
 
 struct PortName {
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 sees a 0 in the comparison.
   auto operator<=>(const PortName&) const = default;
 
   // From "host:device" or "device".

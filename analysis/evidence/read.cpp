@@ -48,9 +48,9 @@ std::vector<fs::path> files_in(const fs::path& folder) {
   return files;
 }
 
-class Reader {
+class FileReader {
  public:
-  explicit Reader(const ReadOptions& options) : options_(options) {}
+  explicit FileReader(const ReadOptions& options) : options_(options) {}
 
   void read_map(const fs::path& path) {
     read_file(path);
@@ -186,7 +186,7 @@ Evidence read(const std::vector<fs::path>& paths, const ReadOptions& options) {
   // A wrong zone is the user's slip, and not a file's.
   const Calendar checked(options.time_zone);
   for (const auto& [file, zone] : options.time_zones) const Calendar also_checked(zone);
-  Reader reader(options);
+  FileReader reader(options);
   if (options.map) reader.read_map(*options.map);
   reader.read_all(paths);
   return std::move(reader).finish();

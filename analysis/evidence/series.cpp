@@ -24,8 +24,8 @@ bool is_packable(double value) {
 void put_in_order(std::vector<Reading>& readings) {
   std::ranges::reverse(readings);
   std::ranges::stable_sort(readings, {}, &Reading::time);
-  const auto doubles = std::ranges::unique(readings, {}, &Reading::time);
-  readings.erase(doubles.begin(), doubles.end());
+  const auto at_one_time = [](Reading one, Reading other) { return one.time == other.time; };
+  readings.erase(std::unique(readings.begin(), readings.end(), at_one_time), readings.end());
 }
 
 }  // namespace

@@ -121,7 +121,8 @@ bool Scan::take_command(const Line& line) {
 }
 
 bool Scan::take_heading(const Line& line) {
-  if (line.text.size() > 160 || has(line.text, "Last cached time")) return false;
+  if (line.text.size() > 160 || has(line.text, "Last cached time") || has(line.text, "Last login"))
+    return false;
   const Words words = parts_of(line.text, " \t=#*[]<>(),'\"");
   if (words.size() == 1 && line.text.starts_with("==>")) {
     const FileHints hints = FileHints::of(words[0], calendar);

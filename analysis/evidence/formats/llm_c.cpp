@@ -20,7 +20,11 @@ class LlmC final : public Format {
     record.step = step_number(number_after(text.substr(at), logged ? "s:" : "step "));
     record.loss = number_after(text, logged ? "trl:" : "loss ");
     record.grad_norm = number_after(text, "norm");
-    if (!record.step || !record.loss) return false;
+    // Prose has steps and losses too.
+    const char after_step =
+        text[std::min(text.size() - 1, text.find_first_not_of(" 0123456789", at + 5))];
+    if (!record.step || !record.loss || (!logged && after_step != '/' && after_step != ':'))
+      return false;
     if (!logged) {
       const std::size_t begin = text.find_last_of(" (|", unit - 1) + 1;
       record.seconds = from_milliseconds(number_of(text.substr(begin, unit - begin)));

@@ -26,7 +26,9 @@ std::string drivers_name(std::string_view name) {
 }
 
 std::optional<Meaning> meaning_of_metric(std::string_view name, std::string_view device) {
-  for (const std::string_view exporter : {"ringfault_link_", "node_ethtool_", "node_infiniband_"}) {
+  if (take_prefix(name, "ringfault_link_lane_") || take_prefix(name, "ringfault_link_"))
+    return meaning_of(name);
+  for (const std::string_view exporter : {"node_ethtool_", "node_infiniband_"}) {
     if (take_prefix(name, exporter)) return meaning_of(drivers_name(name));
   }
   // Loopback, bridges and containers have no line.

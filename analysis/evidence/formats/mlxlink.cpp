@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "ringfault/analysis/evidence/formats/format.hpp"
 #include "ringfault/core/text.hpp"
 
@@ -45,20 +47,35 @@ class Mlxlink final : public Format {
   bool take_json(const Json& json) override {
     if (!json["values"].items.empty())
       return take_pair(std::exchange(open_key_, {}), json["values"].joined());
-    const Json& output = json["result"]["output"];
     if (const Json& status = json["status"]; index_of(status["code"].text) > 0)
       scan_.pass_over("mlxlink failed: " + status["message"].text.substr(0, 200));
-    if (!output.is_object()) return false;
-    scan_.end_snapshot();
-    for (const Json& section : output.items) {
-      for (const Json& item : section.items)
-        take_pair(key_of(item.key), item.is_scalar() ? item.text : item["values"].joined());
-    }
-    scan_.end_snapshot();
+    if (!has_own_label(json)) return false;
+    // jq and grep leave single sections.
+    const bool is_whole = json["result"].is_object();
+    if (is_whole) scan_.end_snapshot();
+    take_members(json);
+    if (is_whole) scan_.end_snapshot();
     return true;
   }
 
  private:
+  static bool has_own_label(const Json& json) {
+    return json.is_object() && std::ranges::any_of(json.items, [](const Json& item) {
+             return has(item.key, "Physical ") || item.key == "Vendor Part Number" ||
+                    item.key == "Bin 0" || has_own_label(item);
+           });
+  }
+
+  void take_members(const Json& json) {
+    for (const Json& item : json.items) {
+      if (item.is_scalar() || !item["values"].items.empty()) {
+        take_pair(key_of(item.key), item.is_scalar() ? item.text : item["values"].joined());
+      } else {
+        take_members(item);
+      }
+    }
+  }
+
   bool take_pair(std::string_view key, std::string_view value) {
     const std::string_view of_lanes =
         key.ends_with("_per_lane") ? key.substr(0, key.size() - 9) : "";

@@ -52,6 +52,7 @@ class TextReader {
 
   std::string why_nothing_was_read() const {
     if (!scan_.passed_over.empty()) return scan_.passed_over;
+    if (!scan_.damage.empty()) return scan_.damage;
     if (!complaint_.empty()) return complaint_;
     if (opening_.empty()) return "is empty";
     return fmt::format(
@@ -108,7 +109,8 @@ class TextReader {
     if (document.root.is_object()) offer(document.root);
     if (document.complaint.empty()) return document.rest;
     // Logs are full of things that only look like JSON.
-    std::string& told = known ? scan_.damage : complaint_;
+    const bool is_the_file = first_line == 1 && source_.line() > 2;
+    std::string& told = known || is_the_file ? scan_.damage : complaint_;
     if (told.empty()) told = document.complaint;
     if (source_.line() == first_line) broken_line_ = first_line;
     return document.rest;
@@ -134,8 +136,7 @@ void scan_text(Source& source, Scan& scan) {
   }
   if (source.cut_short()) scan.damage = "the compressed file is damaged or cut short";
   scan.finish();
-  if (scan.formats.empty())
-    throw InputError(source.cut_short() ? scan.damage : reader.why_nothing_was_read());
+  if (scan.formats.empty()) throw InputError(reader.why_nothing_was_read());
 }
 
 }  // namespace ringfault::evidence

@@ -181,7 +181,7 @@ JsonDocument read_json(std::string_view first, Source& source,
   JsonStream stream(first, source);
   JsonBuilder builder(stream, consume);
   const ParseResult result =
-      Reader()
+      rapidjson::Reader()
           .Parse<kParseStopWhenDoneFlag | kParseNumbersAsStringsFlag | kParseNanAndInfFlag |
                  kParseTrailingCommasFlag>(stream, builder);
   JsonDocument document{.root = builder.finish(), .rest = stream.rest()};

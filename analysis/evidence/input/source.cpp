@@ -25,6 +25,17 @@ void require_at_most(double size, double limit) {
   if (size > limit) throw InputError("is larger than the limit of " + format_size(limit));
 }
 
+// What is pasted from a web page has spaces that do not break.
+std::string without_marks(std::string_view text) {
+  std::string plain;
+  for (const char letter : without_colours(text)) {
+    const bool is_space = letter == '\xA0' && plain.ends_with('\xC2');
+    if (is_space) plain.pop_back();
+    plain += is_space ? ' ' : letter;
+  }
+  return plain;
+}
+
 }  // namespace
 
 // Not gzread, which drops the good data before a damaged end.
@@ -118,7 +129,8 @@ bool Source::cut_short() const {
 }
 
 void Source::unify_line_ends(std::size_t from) {
-  coloured_ = coloured_ || buffer_.find('\x1B', from) != std::string::npos;
+  marked_up_ = marked_up_ || buffer_.find('\x1B', from) != std::string::npos ||
+               buffer_.find('\xA0', from) != std::string::npos;
   while ((from = buffer_.find('\r', from)) != std::string::npos) {
     buffer_[from] = buffer_[from + 1] == '\n' ? ' ' : '\n';
   }
@@ -145,8 +157,7 @@ bool Source::next(std::string_view& piece) {
   ended_ = end != std::string::npos;
   piece = std::string_view(buffer_).substr(start_, end - start_);
   start_ += piece.size() + (ended_ ? 1 : 0);
-  if (coloured_ && piece.find('\x1B') != std::string_view::npos)
-    piece = plain_ = without_colours(piece);
+  if (marked_up_) piece = plain_ = without_marks(piece);
   return true;
 }
 

@@ -42,7 +42,7 @@ class Source {
   std::string buffer_, plain_;
   std::size_t start_ = 0;
   std::int64_t line_ = 0;
-  bool exhausted_ = false, ended_ = true, partial_ = false, coloured_ = false;
+  bool exhausted_ = false, ended_ = true, partial_ = false, marked_up_ = false;
 };
 
 }  // namespace ringfault::evidence

@@ -17,6 +17,13 @@ TEST(PortFiles, PromptsDatesAndColoursPlaceEachOutput) {
   EXPECT_FALSE(evidence.ports[1][Counter::rx_discards].known());
 }
 
+TEST(PortFiles, APasteFromAWebPageIsReadAndALoginIsNoTime) {
+  const Evidence evidence = read_text(
+      "Last login: Mon Mar  2 09:00:00 2026\n$ ethtool -S eth0\nrx_crc_errors:\u00A01\n$ ethtool "
+      "-S eth0\nrx_crc_errors: 4\n");
+  EXPECT_EQ(gain_of(evidence.ports.at(0)[Counter::crc_errors]), gain(3, -1));
+}
+
 TEST(PortFiles, PdshAndGrepSayWhoseLineItIs) {
   const Evidence evidence = read_text(
       "n1: /sys/class/infiniband/mlx5_0/ports/1/counters/port_rcv_data:5\n"
@@ -94,8 +101,11 @@ $ mlxlink -d mlx5_2 -c --json | grep -A5 Raw
     {
         "values" : [ "3", "4" ]
     },
+$ mlxlink -d mlx5_3 -c --json | jq '.result.output."Physical Counters and BER Info"'
+{"Raw Physical BER": "3E-9"}
 )");
-  ASSERT_THAT(names_in(evidence), ElementsAre("mlx5_1", "mlx5_2"));
+  ASSERT_THAT(names_in(evidence), ElementsAre("mlx5_1", "mlx5_2", "mlx5_3"));
+  EXPECT_EQ(evidence.ports[2].pre_fec_ber.last(), 3e-9);
   EXPECT_EQ(evidence.ports[0].bits_per_second, 100e9);
   EXPECT_EQ(evidence.ports[0][Counter::corrected_bits].total, 300);
   EXPECT_EQ(evidence.ports[0].histogram.at(0).last, 2);
