@@ -41,8 +41,8 @@ def seconds_of(work: Callable[[], object]) -> float:
 
 
 def compare(parameters: list[torch.Tensor]) -> bool:
-    contestants = [partial(ours, parameters), partial(sha1, parameters)]
-    rounds = [[seconds_of(work) for work in contestants] for _ in range(1 + ROUNDS)][1:]
+    pair: list[Callable[[], object]] = [partial(ours, parameters), partial(sha1, parameters)]
+    rounds = [[seconds_of(work) for work in pair] for _ in range(1 + ROUNDS)][1:]
     own, peer = [list(times) for times in zip(*rounds, strict=True)]
     count = sum(p.numel() for p in parameters)
     speeds = [4 * count / statistics.median(times) / 1e9 for times in (own, peer)]

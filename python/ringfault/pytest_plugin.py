@@ -1,12 +1,15 @@
 """Fixtures that put faults into a test's own model. pip registers them with pytest."""
 
+import itertools
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 # Every pytest run loads this file, so PyTorch and pandas wait until a fixture is used.
 if TYPE_CHECKING:
+    from ringfault.results import Results
     from ringfault.torch import Injector
 
 
@@ -33,3 +36,22 @@ def ringfault_faults() -> Iterator[Callable[..., "Injector"]]:
     ]
     if idle:
         pytest.fail("; ".join(idle), pytrace=False)
+
+
+@pytest.fixture
+def ringfault_campaign(tmp_path: Path) -> Callable[..., "Results"]:
+    """Takes what ringfault.torch.campaign takes, and returns the results as tables.
+
+    Unless `out` is given, the files are campaign-1.h5 and so on, in the test's tmp_path.
+    """
+    import ringfault.torch
+    from ringfault.results import read
+
+    numbers = itertools.count(1)
+
+    def run(*args: Any, out: str | Path | None = None, **kwargs: Any) -> "Results":
+        out = out or tmp_path / f"campaign-{next(numbers)}.h5"
+        ringfault.torch.campaign(*args, out=out, **kwargs)
+        return read(out)
+
+    return run

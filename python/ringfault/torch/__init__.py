@@ -6,7 +6,9 @@ _extension.require()
 
 from ringfault._native import InputError, RunError  # noqa: E402
 from ringfault.torch.devices import healthy_device  # noqa: E402
+from ringfault.torch.faults.campaign import campaign  # noqa: E402
 from ringfault.torch.faults.injector import Injection, Injector  # noqa: E402
+from ringfault.torch.faults.job import Job  # noqa: E402
 from ringfault.torch.guard import Guard  # noqa: E402
 from ringfault.torch.kernels import Summary, fingerprint, summarize  # noqa: E402
 from ringfault.torch.records import Alarm, Checkpoint, StepRecord, Stopped  # noqa: E402
@@ -19,10 +21,12 @@ __all__ = [
     "Injection",
     "Injector",
     "InputError",
+    "Job",
     "RunError",
     "StepRecord",
     "Stopped",
     "Summary",
+    "campaign",
     "fingerprint",
     "healthy_device",
     "summarize",

@@ -104,4 +104,4 @@ def _at_the_end(callback: Callable[[], None]) -> None:
 
 
 def _eager(hook: Callable[..., Any]) -> Any:
-    return torch.compiler.disable(hook)
+    return torch.compiler.disable(hook)  # type: ignore[no-untyped-call]

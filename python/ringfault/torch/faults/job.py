@@ -1,0 +1,128 @@
+"""A user's training, as a campaign steps it, copies it and sets it back."""
+
+import contextlib
+import copy
+import hashlib
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import nn
+
+from ringfault.torch import kernels
+from ringfault.torch.faults.places import Places
+
+
+class Stateful(Protocol):
+    def state_dict(self) -> dict[str, Any]: ...
+    def load_state_dict(self, state: dict[str, Any], /) -> Any: ...
+
+
+@dataclass
+class Job:
+    """One rank's part of a training.
+
+    `step(number, guard)` runs step `number`, from 1, with `guard.loss(fn, *batch)` in place of
+    `fn(*batch)`. Its batch must depend only on that number, the rank and the job's seed.
+    `held_out_loss()` is of data that is the same on every rank. `state` is all else that steps
+    change, such as a learning-rate scheduler.
+    """
+
+    model: nn.Module
+    optimizer: torch.optim.Optimizer
+    step: Callable[[int, Any], object]
+    held_out_loss: Callable[[], float | torch.Tensor]
+    scaler: torch.amp.GradScaler | None = None
+    state: Sequence[Stateful] = ()
+
+
+class Snapshot:
+    """It restores in place and unseen by autograd, so hooks and seals stay valid."""
+
+    def __init__(self, job: Job, places: Places) -> None:
+        self._job = job
+        self._inner: torch.optim.Optimizer = places.optimizer or job.optimizer
+        self._tensors = {name: tensor.detach().clone() for name, tensor in self._named_tensors()}
+        self._gradients = [copy.deepcopy(p.grad) for p in job.model.parameters()]
+        self._states = {p: copy.deepcopy(state) for p, state in self._inner.state.items()}
+        self._groups = [
+            copy.deepcopy({key: value for key, value in group.items() if key != "params"})
+            for group in self._param_groups()
+        ]
+        self._parts = [*job.state, *([job.scaler] if job.scaler else [])]
+        self._others = [copy.deepcopy(part.state_dict()) for part in self._parts]
+
+    def restore(self) -> None:
+        for name, tensor in self._named_tensors():
+            tensor.data.copy_(self._tensors[name])
+        for parameter, gradient in zip(self._job.model.parameters(), self._gradients, strict=True):
+            parameter.grad = copy.deepcopy(gradient)
+        for key in [key for key in self._inner.state if key not in self._states]:
+            del self._inner.state[key]
+        for key, state in self._states.items():
+            _restore_into(self._inner.state[key], state)
+        for group, settings in zip(self._param_groups(), self._groups, strict=True):
+            _restore_into(group, settings)
+        for part, state in zip(self._parts, self._others, strict=True):
+            part.load_state_dict(copy.deepcopy(state))
+
+    def _named_tensors(self) -> list[tuple[str, torch.Tensor]]:
+        return [*self._job.model.named_parameters(), *self._job.model.named_buffers()]
+
+    def _param_groups(self) -> list[dict[str, Any]]:
+        return [*self._job.optimizer.param_groups, *self._inner.param_groups]
+
+
+def _restore_into(live: dict[str, Any], saved: dict[str, Any]) -> None:
+    for key, value in saved.items():
+        if torch.is_tensor(value) and torch.is_tensor(live.get(key)):
+            live[key].data.copy_(value)
+        else:
+            live[key] = copy.deepcopy(value)
+
+
+def seed_everything(*keys: int) -> None:
+    seed = int.from_bytes(hashlib.blake2b(repr(keys).encode(), digest_size=7).digest())
+    # torch.manual_seed() records a stack trace for each kind of device that is not in use.
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_available():
+        torch.cuda.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+
+
+@contextlib.contextmanager
+def random_state_kept() -> Iterator[None]:
+    python, numpy = random.getstate(), np.random.get_state()
+    devices = [torch.cuda.current_device()] if torch.cuda.is_available() else []
+    try:
+        with torch.random.fork_rng(devices):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+
+
+def weights_of(job: Job) -> tuple[int, bool]:
+    """Their fingerprint, and whether they are finite."""
+    weights = list(job.model.parameters())
+    summaries = kernels.read_summaries(kernels.queue_summaries(weights))
+    finite = not any(summary.nonfinite for summary in summaries)
+    return kernels.fingerprint(kernels.queue_fingerprints(weights)), finite
+
+
+def evaluate(job: Job, places: Places) -> float:
+    """The held-out loss, which leaves the next step as it would have been."""
+    modes = [(module, module.training) for module in job.model.modules()]
+    syncs_buffers = places.ddp is not None and places.ddp.require_forward_param_sync
+    job.model.eval()
+    with torch.no_grad():
+        loss = float(job.held_out_loss())
+    for module, mode in modes:
+        module.training = mode
+    if places.ddp is not None:
+        places.ddp.require_forward_param_sync = syncs_buffers
+    return loss

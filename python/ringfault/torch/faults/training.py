@@ -1,0 +1,180 @@
+"""A job under a guard that only records, in stretches that can be run again."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from ringfault._native import InputError
+from ringfault._native import faults as native
+from ringfault.torch.faults import hooks, ranks
+from ringfault.torch.faults.job import Job, Snapshot, evaluate, seed_everything, weights_of
+from ringfault.torch.faults.loudness import Meter, Norms
+from ringfault.torch.faults.places import Places
+from ringfault.torch.faults.strike import bits_of
+from ringfault.torch.guard import Guard
+from ringfault.torch.records import StepRecord
+
+# DDP lays its buckets out anew after its first step, which changes the order of its sums.
+_WARM_UP_STEPS = 2
+
+
+@dataclass(frozen=True)
+class Source:
+    """A scenario, as a guard takes it."""
+
+    path: str | None
+    text: str | None
+    changes: tuple[str, ...]
+
+    def native(self) -> native.Settings:
+        return native.Settings(self.path, self.text, self.changes)
+
+
+class _NoGuard:
+    def loss(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+
+class Training:
+    """All methods are collective."""
+
+    def __init__(self, build: Callable[[int], Job], seed: int, source: Source) -> None:
+        seed_everything(seed)
+        self.job, self._seed, self._source = build(seed), seed, source
+        if not isinstance(self.job, Job):
+            raise InputError(f"the function that builds the job gave {type(self.job)}, and no Job")
+        self.places = Places(self.job.model, self.job.optimizer)
+        if any(hasattr(p, "to_local") for p in self.places.parameters.values()):
+            raise InputError("a campaign needs whole replicas, and FSDP shards them")
+        if self.places.ddp is None and ranks.count() > 1:
+            raise InputError("with several ranks, the job's model must be DistributedDataParallel")
+        self.done = 0
+        self._records: list[StepRecord] = []
+
+    def warm_up(self) -> dict[str, dict[str, int]]:
+        """Returns, by site, the tensors that training reaches, with their types' widths."""
+        start = Snapshot(self.job, self.places)
+        reached: dict[str, dict[str, int]] = {site: {} for site in self.places.by_site()}
+
+        def note(site: str, name: str) -> Callable[[torch.Tensor], None]:
+            def listen(tensor: torch.Tensor) -> None:
+                if bits := bits_of(tensor):
+                    reached[site][name] = bits
+
+            return listen
+
+        with contextlib.ExitStack() as stack:
+            for name, module in ({} if self.places.compiled else self.places.modules).items():
+                if next(module.parameters(recurse=False), None) is not None:
+                    stack.enter_context(hooks.on_output(module, note("activation", name)))
+                    stack.enter_context(hooks.on_input_gradient(module, note("backward", name)))
+            for name, parameter in self.places.parameters.items():
+                note("weight", name)(parameter)
+                if parameter.requires_grad:
+                    stack.enter_context(hooks.on_gradient(parameter, note("gradient", name)))
+            for number in range(1, _WARM_UP_STEPS + 1):
+                self._step(number, _NoGuard())
+        reached["reduced"] = reached["gradient"]
+        for name in self.places.parameters:
+            for state in self.places.states_of(name).values():
+                note("optimizer", name)(state)
+        start.restore()
+        # A fault's rank is drawn apart from its tensor.
+        everywhere = ranks.gather(reached)
+        return {
+            site: {n: bits for n, bits in found.items() if all(n in r[site] for r in everywhere)}
+            for site, found in reached.items()
+        }
+
+    @contextlib.contextmanager
+    def guarded(self, *changes: str) -> Iterator[Guard]:
+        self.guard = Guard(
+            self.job.model,
+            self.job.optimizer,
+            self._source.path,
+            text=self._source.text,
+            changes=[*self._source.changes, "recovery.enabled=false", *changes],
+            scaler=self.job.scaler,
+            step=self.done,
+            on_record=self._records.append,
+        )
+        # Closing is collective, which after an error on one rank would hang.
+        yield self.guard
+        self.guard.close()
+        self._records.clear()
+
+    def advance(self) -> None:
+        self.done += 1
+        self._step(self.done, self.guard)
+        self.guard.step()
+
+    def advance_and_listen(
+        self, steps: int, after: Callable[[], None] = lambda: None
+    ) -> list[Sequence[Norms]]:
+        """Returns the gradients' norms, by step and then by rank."""
+        norms = []
+        with contextlib.closing(Meter(self.job, self.places)) as meter:
+            for _ in range(steps):
+                self.advance()
+                norms.append(meter.take())
+                after()
+        return list(zip(*ranks.gather(norms), strict=True))
+
+    def take_stretch(self) -> native.Stretch:
+        """What the checks said since this was last called."""
+        self.guard.flush()
+        alarms = [(a.step, a.check, a.nodes, a.cleared) for r in self._records for a in r.alarms]
+        stretch = native.Stretch([record.scores for record in self._records], alarms)
+        self._records.clear()
+        return stretch
+
+    def bookmark(self) -> Callable[[], None]:
+        """Returns what sets training and its checks back to here."""
+        self.take_stretch()
+        done, snapshot, memory = self.done, Snapshot(self.job, self.places), self.guard.memory()
+
+        def go_back() -> None:
+            self.take_stretch()
+            snapshot.restore()
+            self.guard.restore(memory, done)
+            self.done = done
+
+        return go_back
+
+    def ending(self) -> list[tuple[int, bool, float]]:
+        seed_everything(self._seed)
+        return ranks.gather((*weights_of(self.job), evaluate(self.job, self.places)))
+
+    def time_with_and_without(self, checks: str, with_first: bool) -> float:
+        """The ratio of one step's time under these checks to that under none, on rank 0.
+
+        Both have a guard, whose own work in every step is no check's.
+        """
+        start = Snapshot(self.job, self.places)
+        seconds = {}
+        for checked in (with_first, not with_first):
+            with self.guarded(checks if checked else "checks={}"):
+                # The first step has the self-test, and the second the first's last checks.
+                for _ in range(2):
+                    self._wait_for_all()
+                    began = time.perf_counter()
+                    self.advance()
+                    self._wait_for_all()
+                    seconds[checked] = time.perf_counter() - began
+            start.restore()
+            self.done = 0
+        return seconds[True] / seconds[False]
+
+    def _wait_for_all(self) -> None:
+        token = torch.zeros(1, device=self.places.device)
+        if ranks.count() > 1:
+            torch.distributed.all_reduce(token)
+        token.item()
+
+    def _step(self, number: int, guard: Guard | _NoGuard) -> None:
+        seed_everything(self._seed, number, ranks.rank())
+        self.job.step(number, guard)

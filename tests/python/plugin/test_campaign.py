@@ -1,0 +1,179 @@
+"""Campaigns on a PyTorch model. What each check must catch follows from where the fault is."""
+
+import json
+import subprocess
+from functools import partial
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+import ringfault.torch as rf
+
+SITES = ["activation", "backward", "gradient", "reduced", "weight", "optimizer"]
+EXACT = ["nonfinite", "replay", "fingerprint", "seal", "reduce", "moments"]
+CHECKS = "".join(f"checks.{name}.every = 1\n" for name in (*EXACT, "norm", "loss", "update"))
+ALONE = """
+cluster.nodes = 1
+train.steps = 8
+checks = { nonfinite.every = 1, replay.every = 1, seal.every = 1 }
+[campaign]
+trials = 12
+horizon = 2
+bits = [0, 26, 30]
+clean_steps = 16
+cost_steps = 0
+repeat_every = 3
+"""
+
+
+def batch(seed):
+    inputs = torch.randn(8, 6, generator=torch.Generator().manual_seed(seed))
+    return inputs, inputs[:, :2] * 2
+
+
+def build(seed, dropout=0.2, before_step=lambda number: None, noise=lambda: 1):
+    torch.manual_seed(seed)
+    model = nn.Sequential(nn.Linear(6, 8), nn.Tanh(), nn.Dropout(dropout), nn.Linear(8, 2))
+    rank = dist.get_rank() if dist.is_initialized() else 0
+    model = DistributedDataParallel(model) if dist.is_initialized() else model
+    optimizer = torch.optim.Adam(model.parameters(), lr=0.02)
+    schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
+
+    def loss_of(inputs, targets):
+        return nn.functional.mse_loss(model(inputs), targets) * noise()
+
+    def step(number, guard):
+        before_step(number)
+        guard.loss(loss_of, *batch(seed + 10 * number + rank)).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        schedule.step()
+
+    return rf.Job(model, optimizer, step, lambda: loss_of(*batch(0)), state=[schedule])
+
+
+def test_each_check_is_scored_on_three_ranks(ringfault_campaign, program, tmp_path):
+    text = f"""{CHECKS}cluster.nodes = 3\ntrain.steps = 30\n[campaign]\ntrials = 36\nhorizon = 1
+        sites = {SITES}\nkinds = ["nan", "flip"]\nbits = [21]\nclean_steps = 60\ncost_steps = 1"""
+    results = ringfault_campaign(build, text=text)
+    summary, trials = results.summary, results["trials"]
+    assert (summary["ranks"], summary["exact"], summary["suspected_corruption"]) == (3, True, [])
+    assert set(trials["rank"]) == {0, 1, 2}
+    assert (trials["changed"] == 1).all()
+    assert trials[trials["damage"] == "none"]["site"].tolist() == ["activation"]
+    rows = results["detections"].merge(trials, on="trial")
+
+    def caught(check, sites, kinds=("nan", "flip")):
+        chosen = rows[
+            (rows["check"] == check) & rows["site"].isin(sites) & rows["kind"].isin(kinds)
+        ]
+        assert len(chosen) == 3 * len(sites) * len(kinds)
+        # Dropout may take a wrong activation away.
+        chosen = chosen[chosen["damage"] != "none"]
+        return ((chosen["latency"].fillna(-1) == 0) & (chosen["blamed_right"] > 0)).mean()
+
+    assert caught("replay", SITES[:3]) == 1
+    assert caught("nonfinite", SITES[:3], ["nan"]) == 1
+    assert caught("nonfinite", SITES, ["flip"]) == 0
+    assert caught("reduce", ["reduced"]) == 1
+    assert caught("seal", ["weight", "optimizer"]) == 1
+    assert caught("seal", SITES[:4]) == 0
+    assert caught("moments", ["optimizer"], ["nan"]) == 1
+    assert caught("update", ["optimizer"], ["nan"]) == 1
+    assert caught("norm", SITES[:3], ["nan"]) == caught("loss", ["activation"], ["nan"]) == 1
+    assert caught("fingerprint", ["weight"], ["flip"]) == 1
+    assert caught("fingerprint", SITES[:3]) == 0, "all replicas get that gradient alike"
+    assert rows["blamed_wrong"].sum() == 0
+    assert (trials[trials["kind"] == "nan"]["damage"] == "fatal").all()
+    assert set(results["clean_scores"]["check"]) == set(rows["check"])
+    assert results["false_alarms"].set_index("check")["alarms"][EXACT].sum() == 0
+    assert len(summary["cost"]) == 9
+
+    path = tmp_path / "campaign-1.h5"
+    chosen = json.loads(subprocess.check_output([program, "thresholds", path, "--json"]))
+    assert chosen["set"]["detected"] == chosen["set"]["trials"] > 0
+    job = build(0)
+    rf.Guard(job.model, job.optimizer, text=chosen["set"]["table"]).close()
+    subprocess.run([program, "report", path, "-o", tmp_path / "page.html"], check=True)
+    assert "moments" in (tmp_path / "page.html").read_text()
+    said = subprocess.run([program, "replay", path, "--trial=1"], capture_output=True, text=True)
+    assert (said.returncode, "ringfault.torch.Injector" in said.stderr) == (2, True)
+
+
+def test_a_trial_is_the_plain_run_with_its_fault(ringfault_campaign):
+    class Unguarded:
+        def loss(self, function, *arguments):
+            return function(*arguments)
+
+    def loss_after(steps, faults):
+        job = build(1, dropout=0)
+        with rf.Injector(job.model, job.optimizer, text=f"seed = 1\nfaults = [{faults}]"):
+            for number in range(1, steps + 1):
+                job.step(number, Unguarded())
+        return job.held_out_loss().item()
+
+    trials = ringfault_campaign(partial(build, dropout=0), text=ALONE)["trials"]
+    assert {"benign", "harmful"} <= set(trials["damage"])
+    for trial in trials[trials["damage"] != "fatal"].itertuples():
+        ratio = loss_after(trial.step + 2, trial.fault) / loss_after(trial.step + 2, "")
+        assert trial.loss_ratio == ratio
+        assert (trial.damage == "harmful") == (ratio > 1.001)
+
+
+def test_an_interrupted_campaign_goes_on(tmp_path):
+    def run(limit, **options):
+        steps = []
+
+        def count(number):
+            steps.append(number)
+            if len(steps) > limit:
+                raise KeyboardInterrupt
+
+        summary = rf.campaign(partial(build, before_step=count), text=ALONE, **options)
+        return summary["digest"], len(steps)
+
+    state, out = torch.get_rng_state(), tmp_path / "out.h5"
+    digest, steps = run(1000)
+    assert torch.equal(torch.get_rng_state(), state)
+    with pytest.raises(KeyboardInterrupt):
+        run(40, out=out)
+    with pytest.raises(rf.InputError, match="holds an unfinished campaign"):
+        run(1000, out=out)
+    with pytest.raises(rf.InputError, match="the job has changed"):
+        rf.campaign(partial(build, dropout=0), text=ALONE, out=out, resume=True)
+    again, fewer = run(1000, out=out, resume=True)
+    assert (again, list(tmp_path.iterdir())) == (digest, [out])
+    assert fewer < steps - 15
+    with pytest.raises(rf.InputError, match="already exists"):
+        run(1000, out=out)
+
+
+def test_a_job_that_does_not_repeat_is_not_called_exact(ringfault_campaign):
+    generator = torch.Generator().manual_seed(0)
+    noisy = partial(build, noise=lambda: 1 + 1e-5 * torch.rand((), generator=generator))
+    summary = ringfault_campaign(noisy, text=ALONE).summary
+    assert not summary["exact"]
+    assert "does not repeat its bits" in summary["notes"][1]
+    (replay,) = [check for check in summary["checks"] if check["check"] == "replay"]
+    assert replay["kind"] == "statistical"
+    assert 1e-6 < replay["threshold"] < 0.01
+    assert [each["alarms"] for each in summary["false_alarms"]] == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("campaign.sites=['link']", "link"),
+        ("campaign.tensors=['3.bais']", "3.bias"),
+        ("campaign.trails=3", "did you mean 'trials'"),
+        ("recovery.enabled=true", "trains on after an alarm"),
+        ("faults=[{bit=3}]", "draws its own faults"),
+        ("cluster.nodes=2", "define it at the top level"),
+    ],
+)
+def test_what_a_campaign_cannot_do_is_refused(change, cause):
+    with pytest.raises(rf.InputError, match=cause):
+        rf.campaign(lambda seed: build(seed), text=ALONE, changes=[change])
