@@ -6,9 +6,14 @@
 #include <vector>
 
 #include "ringfault/net/link/error_model.hpp"
+#include "ringfault/sim/busy_spells.hpp"
 #include "ringfault/sim/topology.hpp"
 
 namespace ringfault::sim {
+
+// Where an entry's frames are lost, or its stalls come from. Only the line leaves FEC and CRC
+// errors.
+enum class Culprit : std::uint8_t { line, fabric, host };
 
 // One entry of [[links]]. Its times are on the *undisturbed clock*: the steps before, times a clean
 // step. So what a link does in a step does not depend on what happened earlier.
@@ -20,7 +25,8 @@ class Degradation {
     double loss_bytes = 0;
   };
 
-  Degradation(const Table& entry, link::Line line, std::vector<std::string>& notes);
+  Degradation(const Table& entry, link::Line line, const BusySpells& busy,
+              std::vector<std::string>& notes);
 
   std::string description() const;
   // Null if it has only stalls.
@@ -32,8 +38,14 @@ class Degradation {
   std::optional<Duration> episode;
   // The link stops for `stall`, once in every `every`.
   Duration stall{0}, every{0};
+  Culprit culprit = Culprit::line;
+  // With these, it is bad only in busy steps.
+  std::optional<BusySpells> only_when;
 
  private:
+  void read_drops(const Table& entry);
+
+  double drop_ratio_ = 0;
   link::Line line_;
   std::shared_ptr<const link::ErrorModel> model_;
   std::optional<Duration> doubling_time_;
@@ -54,6 +66,7 @@ struct DegradedLink {
 };
 
 std::vector<DegradedLink> read_links(const Table& root, const Topology& topology,
-                                     std::uint64_t seed, std::vector<std::string>& notes);
+                                     const BusySpells& busy, std::uint64_t seed,
+                                     std::vector<std::string>& notes);
 
 }  // namespace ringfault::sim

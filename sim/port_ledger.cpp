@@ -33,6 +33,8 @@ void PortLedger::add(Step step, Duration time, double weight, std::span<const Li
   const link::Network& network = plan_.topology.network();
   const double codewords = time.count() * network.bytes_per_second / link::kCodewordBytes;
   codewords_ += weight * codewords;
+  const int all_reduces = plan_.workload.busy().all_reduces(step, clean_step_);
+  all_reduces_ += weight * all_reduces;
   for (std::size_t i = 0; i < exposures_.size(); ++i) {
     const DegradedLink& link = plan_.links[i];
     if (!link.is_bad(step, clean_step_)) continue;
@@ -41,9 +43,14 @@ void PortLedger::add(Step step, Duration time, double weight, std::span<const Li
     if (errors != exposures_[i].errors) settle(i);
     exposures_[i].errors = errors;
     exposures_[i].codewords += weight * codewords;
-    exposures_[i].idle_codewords += weight * std::max(0.0, codewords - busy_codewords_);
+    exposures_[i].idle_codewords +=
+        weight * std::max(0.0, codewords - all_reduces * busy_codewords_);
     if (tallies[i].counters.stall_seconds == 0) continue;
     ports_[link.from].add_sent(tallies[i].counters, weight);
+    if (link.degradation->culprit != Culprit::line) {
+      add_drops(link, tallies[i].counters, weight);
+      continue;
+    }
     link::PortCounters& receiver = ports_[link.to];
     receiver.add_received(tallies[i].counters, weight);
     if (errors == nullptr || errors->profile.block_loss == 0) continue;
@@ -52,6 +59,25 @@ void PortLedger::add(Step step, Duration time, double weight, std::span<const Li
     receiver.uncorrectable_codewords +=
         weight * std::floor(tallies[i].losses * per_loss + random_.uniform());
   }
+}
+
+// What a switch drops shows on the hosts only as gaps. It holds a sender up with pause frames, each
+// of which asks for at most 65,535 times 512 bits.
+void PortLedger::add_drops(const DegradedLink& link, const link::PortCounters& met, double weight) {
+  constexpr double kLongestPauseBytes = 65535.0 * 64;
+  ports_[link.to].out_of_sequence += weight * met.out_of_sequence;
+  if (link.degradation->culprit == Culprit::host)
+    loads_[link.to].rx_missed_errors += weight * met.crc_errors;
+  if (link.degradation->stall == Duration(0)) return;
+  const double held = met.stall_seconds * plan_.topology.network().bytes_per_second;
+  loads_[link.from].pause_frames += weight * std::ceil(held / kLongestPauseBytes);
+}
+
+LoadCounters PortLedger::load_of(Rank port) const {
+  const auto found = loads_.find(port);
+  LoadCounters load = found != loads_.end() ? found->second : LoadCounters();
+  load.rx_bytes = std::round(all_reduces_ * busy_codewords_ * link::kCodewordBytes);
+  return load;
 }
 
 void PortLedger::settle(std::size_t index) {

@@ -11,6 +11,14 @@ namespace ringfault::sim {
 
 using Ports = std::map<Rank, link::PortCounters>;
 
+// What a port counts that says nothing of its line.
+struct LoadCounters {
+  double rx_bytes = 0;
+  double rx_missed_errors = 0;
+  // Received, so they hold up what it sends.
+  double pause_frames = 0;
+};
+
 // The ports' counters as time passes. A line sends codewords whether or not it has frames to send,
 // so FEC's counts are drawn for all the time, and the rest is what the traffic met.
 class PortLedger {
@@ -25,6 +33,7 @@ class PortLedger {
   void add(Step step, Duration time, double weight, std::span<const LinkTally> tallies);
   // Counted from the start.
   const Ports& read();
+  LoadCounters load_of(Rank port) const;
 
  private:
   // Time on a link whose codewords are not yet drawn.
@@ -34,11 +43,13 @@ class PortLedger {
   };
 
   void settle(std::size_t index);
+  void add_drops(const DegradedLink& link, const link::PortCounters& met, double weight);
 
   const SimPlan& plan_;
   Duration clean_step_;
   double busy_codewords_;
-  double codewords_ = 0;
+  double codewords_ = 0, all_reduces_ = 0;
+  std::map<Rank, LoadCounters> loads_;
   std::vector<Exposure> exposures_;
   RandomSequence random_;
   Ports ports_;

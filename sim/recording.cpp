@@ -28,7 +28,7 @@ void Recording::on_step(Step step, Duration time, PortLedger& ports) {
   series_["steps/seconds"].push_back(time.count());
   series_["steps/end_time"].push_back(now_.count());
   if (now_ >= next_sample_ || step == plan_.steps) {
-    sample(ports.read());
+    sample(ports.read(), &ports);
     next_sample_ = plan_.record_every * (std::floor(now_ / plan_.record_every) + 1);
   }
   if (std::max(steps_.size(), series_["samples/time"].size() * ports_) >= kBufferedValues) flush();
@@ -51,10 +51,10 @@ void Recording::describe(const Ports& ports) {
   ports_ = static_cast<int>(ports.size());
   writer_.append("ports/name", names);
   for (const auto& [name, values] : columns) writer_.append(name, values);
-  sample(zeros);
+  sample(zeros, nullptr);
 }
 
-void Recording::sample(const Ports& ports) {
+void Recording::sample(const Ports& ports, const PortLedger* ledger) {
   series_["samples/time"].push_back(now_.count());
   for (const auto& [rank, port] : ports) {
     port.for_each([&](std::string_view name, double value) {
@@ -62,6 +62,10 @@ void Recording::sample(const Ports& ports) {
                                   name == "failures" || name == "stall_seconds";
       if (!only_simulated) counters_[fmt::format("counters/{}", name)].push_back(value);
     });
+    const LoadCounters load = ledger != nullptr ? ledger->load_of(rank) : LoadCounters();
+    counters_["counters/rx_bytes"].push_back(load.rx_bytes);
+    counters_["counters/rx_missed_errors"].push_back(load.rx_missed_errors);
+    counters_["counters/pause_frames"].push_back(load.pause_frames);
     for (int bin = 0; bin < link::kHistogramBins; ++bin) {
       counters_[fmt::format("counters/bin_{}", bin)].push_back(port.histogram[bin]);
     }

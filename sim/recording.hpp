@@ -18,7 +18,8 @@ class Recording final : public SimObserver {
 
  private:
   void describe(const Ports& ports);
-  void sample(const Ports& ports);
+  // Without a ledger, nothing has been sent yet.
+  void sample(const Ports& ports, const PortLedger* ledger);
   void flush();
 
   const SimPlan& plan_;

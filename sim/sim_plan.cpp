@@ -2,14 +2,14 @@
 
 namespace ringfault::sim {
 
-SimPlan SimPlan::read(Document& document, bool pass_over_plan) {
+SimPlan SimPlan::read(Document& document, bool pass_over_plan, bool pass_over_case) {
   const Table root = document.root();
   const Table sim = root.table("sim");
   const auto seed = static_cast<std::uint64_t>(root.integer("seed", 1, {}));
   Topology topology(root, seed);
   Workload workload(root, topology.cluster().ranks(), seed);
   std::vector<std::string> notes;
-  std::vector<DegradedLink> links = read_links(root, topology, seed, notes);
+  std::vector<DegradedLink> links = read_links(root, topology, workload.busy(), seed, notes);
   std::vector<CheckCost> checks = read_check_costs(root, topology, workload, notes);
   if (topology.cluster().ranks() == 1 && workload.compute_time() == Duration(0)) {
     sim.fail("compute_time", "must be above 0 for one rank, which has no all-reduce");
@@ -35,14 +35,29 @@ SimPlan SimPlan::read(Document& document, bool pass_over_plan) {
       .notes = std::move(notes)};
   // These are `run`'s.
   for (const char* key :
-       {"model", "data", "noise", "campaign", "train", "recovery", "damage", "faults", "expect"})
+       {"model", "data", "noise", "campaign", "train", "recovery", "damage", "faults", "report"})
     root.ignore(key, plan.notes);
   for (const char* key : {"nodes", "alarms", "guard"}) root.ignore(key, plan.notes);
   for (const char* key : {"device", "timeout", "transport", "all_reduce"})
     root.table("cluster").ignore(key, plan.notes);
+  for (const char* key : {"expect", "control", "doctor"}) {
+    if (pass_over_case) root.ignore(key, plan.notes);
+  }
   if (pass_over_plan) root.ignore("plan", plan.notes);
   document.refuse_unknown_keys();
   plan.resolved_scenario = document.resolved();
+  return plan;
+}
+
+SimPlan SimPlan::without_defects() const {
+  // Under one in a century.
+  constexpr double kHarmlessLossesPerByte = 1e-21;
+  SimPlan plan = *this;
+  plan.workload.mend_gpus();
+  std::erase_if(plan.links, [](const DegradedLink& link) {
+    const auto* worst = link.degradation->errors_at(Duration::max(), Duration(1));
+    return link.degradation->stall > Duration(0) || worst->losses_per_byte > kHarmlessLossesPerByte;
+  });
   return plan;
 }
 

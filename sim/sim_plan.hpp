@@ -12,7 +12,11 @@ enum class Engine : std::uint8_t { automatic, simgrid, fast };
 struct SimPlan {
   // Throws InputError, also for a key that no part knows. The planner reads [plan] first, and
   // does not have it passed over, so that a misspelt key there is refused too.
-  static SimPlan read(Document& document, bool pass_over_plan = true);
+  // So it is with the tables of a case for the link doctor.
+  static SimPlan read(Document& document, bool pass_over_plan = true, bool pass_over_case = true);
+
+  // Without its slow GPUs, and the entries of [[links]] that stall or lose frames.
+  SimPlan without_defects() const;
 
   std::uint64_t seed;
   Topology topology;

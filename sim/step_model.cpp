@@ -92,7 +92,8 @@ void StepModel::lay_out_clean_step() {
 
 void StepModel::look_ahead() {
   for (int index = 0; index < std::ssize(timed_); ++index) {
-    expect(timed_[index], static_cast<double>(std::ranges::count(slots_, index, &Slot::timed)));
+    const auto slots = static_cast<double>(std::ranges::count(slots_, index, &Slot::timed));
+    expect(timed_[index], slots * plan_.workload.busy().mean_all_reduces());
   }
   outlook_.fast_effort += Duration(plan_.workload.has_jitter() ? 1e-6 : 5e-8);
 }
@@ -158,7 +159,7 @@ void StepModel::use(Engine engine) {
 }
 
 bool StepModel::varies() const {
-  return plan_.workload.has_jitter() ||
+  return plan_.workload.varies() ||
          std::ranges::any_of(timed_, [](const Timed& timed) { return !timed.crossings.empty(); });
 }
 
@@ -186,7 +187,7 @@ Duration StepModel::time_of(const CheckCost& check) const {
   return time;
 }
 
-void StepModel::draw_stalls(const Slot& slot, Step step, std::span<LinkTally> tallies) {
+void StepModel::draw_stalls(const Slot& slot, Step step, int round, std::span<LinkTally> tallies) {
   const Timed& timed = timed_[slot.timed];
   const Duration now = clean_step_ * static_cast<double>(step - 1);
   stalls_.clear();
@@ -195,10 +196,12 @@ void StepModel::draw_stalls(const Slot& slot, Step step, std::span<LinkTally> ta
     if (!link.is_bad(step, clean_step_)) continue;
     const Traffic traffic{hop, timed.phase.ring_steps, timed.phase.chunk_bytes, plan_.pipelined};
     if (const auto* errors = link.degradation->errors_at(now, clean_step_)) {
-      RandomSequence random(link.stream(Purpose::link_errors), step, hop, &slot - slots_.data());
+      // A step has under 2^19 slots, and at most 16 rounds.
+      RandomSequence random(link.stream(Purpose::link_errors), step, hop,
+                            round * std::ssize(slots_) + (&slot - slots_.data()));
       draw_losses(traffic, *errors, plan_.topology.network(), random, tallies[index], stalls_);
     }
-    if (link.degradation->stall == Duration(0)) continue;
+    if (link.degradation->stall == Duration(0) || round > 0) continue;
     const Window window{now + slot.window.idle_since, now + slot.window.start,
                         now + slot.window.end};
     add_periodic_stalls(traffic, link, window, tallies[index], stalls_);
@@ -208,15 +211,18 @@ void StepModel::draw_stalls(const Slot& slot, Step step, std::span<LinkTally> ta
 Duration StepModel::run(Step step, std::span<LinkTally> tallies) {
   const Duration compute = plan_.workload.slowest_time(step);
   Duration now{0};
-  for (const Slot& slot : slots_) {
-    Timed& timed = timed_[slot.timed];
-    draw_stalls(slot, step, tallies);
-    double seconds = timed.clean_seconds;
-    if (!stalls_.empty()) {
-      seconds = engine_ == Engine::simgrid ? simgrid_seconds(timed.flows, stalls_)
-                                           : timed.fast.seconds(stalls_);
+  const int rounds = plan_.workload.busy().all_reduces(step, clean_step_);
+  for (int round = 0; round < rounds; ++round) {
+    for (const Slot& slot : slots_) {
+      Timed& timed = timed_[slot.timed];
+      draw_stalls(slot, step, round, tallies);
+      double seconds = timed.clean_seconds;
+      if (!stalls_.empty()) {
+        seconds = engine_ == Engine::simgrid ? simgrid_seconds(timed.flows, stalls_)
+                                             : timed.fast.seconds(stalls_);
+      }
+      now = std::max(now, compute * slot.ready_at) + Duration(seconds);
     }
-    now = std::max(now, compute * slot.ready_at) + Duration(seconds);
   }
   return std::max(now, compute);
 }

@@ -67,7 +67,8 @@ class StepModel {
   void lay_out_clean_step();
   void look_ahead();
   void expect(const Timed& timed, double slots);
-  void draw_stalls(const Slot& slot, Step step, std::span<LinkTally> tallies);
+  // A busy step goes through its slots in several rounds.
+  void draw_stalls(const Slot& slot, Step step, int round, std::span<LinkTally> tallies);
 
   const SimPlan& plan_;
   Engine engine_ = Engine::fast;

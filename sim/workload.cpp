@@ -3,6 +3,7 @@
 #include <boost/math/special_functions/erf.hpp>
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <numbers>
@@ -23,7 +24,7 @@ double largest_deviate(int count, double uniform) {
 }  // namespace
 
 Workload::Workload(const Table& root, int ranks, std::uint64_t seed)
-    : random_(seed, Purpose::jitter) {
+    : random_(seed, Purpose::jitter), busy_(root.table("sim"), seed) {
   const Table sim = root.table("sim");
   const std::int64_t gradient = sim.size("gradient_size", "1GiB", {4, kLargestGradient});
   gradient_bytes_ = static_cast<double>(gradient);
@@ -42,21 +43,27 @@ Workload::Workload(const Table& root, int ranks, std::uint64_t seed)
                         1 - backward * static_cast<double>(left - size) / gradient_bytes_});
   }
 
-  std::map<std::int64_t, double> factors;
+  std::map<std::int64_t, std::pair<double, Step>> factors;
   for (const Table& gpu : root.tables("slow_gpus")) {
     const std::int64_t rank = gpu.integer("rank", 0, {0, ranks - 1});
-    if (!factors.emplace(rank, gpu.number("factor", 1.05, {1, 1000})).second) {
+    const double factor = gpu.number("factor", 1.05, {1, 1000});
+    if (!factors.try_emplace(rank, factor, gpu.integer("from_step", 1, {1})).second) {
       gpu.fail("rank", fmt::format("rank {} is named twice", rank));
     }
   }
   if (compute_time_ == Duration(0) && (jitter_ > 0 || !factors.empty())) {
     sim.fail("compute_time", "must be above 0 for jitter or a slow GPU to have any effect");
   }
-  std::map<double, int> counts{{1, ranks - static_cast<int>(factors.size())}};
-  for (const auto& [rank, factor] : factors) ++counts[factor];
-  for (const auto& [factor, count] : counts) {
-    if (count > 0) groups_.push_back({factor, count});
+  std::map<std::pair<double, Step>, int> counts{{{1, 1}, ranks - static_cast<int>(factors.size())}};
+  for (const auto& [rank, slowing] : factors) ++counts[slowing];
+  for (const auto& [slowing, count] : counts) {
+    if (count > 0) groups_.push_back({slowing.first, slowing.second, count});
   }
+}
+
+bool Workload::varies() const {
+  return has_jitter() || busy_.ever() ||
+         std::ranges::any_of(groups_, [](const Group& group) { return group.from_step > 1; });
 }
 
 Duration Workload::slowest_usual_time() const {
@@ -64,11 +71,11 @@ Duration Workload::slowest_usual_time() const {
 }
 
 Duration Workload::slowest_time(Step step) const {
-  if (jitter_ == 0) return slowest_usual_time();
   RandomSequence random(random_, step, 0);
   double slowest = 0;
-  for (const auto& [factor, count] : groups_) {
-    slowest = std::max(slowest, factor * (1 + jitter_ * largest_deviate(count, random.uniform())));
+  for (const auto& [factor, from_step, count] : groups_) {
+    const double spread = has_jitter() ? jitter_ * largest_deviate(count, random.uniform()) : 0;
+    slowest = std::max(slowest, (step >= from_step ? factor : 1) * (1 + spread));
   }
   return compute_time_ * slowest;
 }

@@ -6,6 +6,7 @@
 #include "ringfault/core/ids.hpp"
 #include "ringfault/core/random.hpp"
 #include "ringfault/core/scenario/table.hpp"
+#include "ringfault/sim/busy_spells.hpp"
 
 namespace ringfault::sim {
 
@@ -22,11 +23,18 @@ class Workload {
   // Reads from [sim], and [[slow_gpus]].
   Workload(const Table& root, int ranks, std::uint64_t seed);
 
+  void mend_gpus() {
+    for (Group& group : groups_) group.factor = 1;
+  }
+
   double gradient_bytes() const { return gradient_bytes_; }
   const std::vector<Bucket>& buckets() const { return buckets_; }
   Duration compute_time() const { return compute_time_; }
   bool has_jitter() const { return jitter_ > 0; }
-  // Without jitter.
+  const BusySpells& busy() const { return busy_; }
+  // Whether two steps can differ.
+  bool varies() const;
+  // Without jitter, once every slow GPU has slowed.
   Duration slowest_usual_time() const;
   Duration slowest_time(Step step) const;
 
@@ -34,6 +42,7 @@ class Workload {
   // GPUs of one speed.
   struct Group {
     double factor = 1;
+    Step from_step = 1;
     int count = 0;
   };
 
@@ -43,6 +52,7 @@ class Workload {
   std::vector<Bucket> buckets_;
   std::vector<Group> groups_;
   RandomStream random_;
+  BusySpells busy_;
 };
 
 }  // namespace ringfault::sim

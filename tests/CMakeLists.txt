@@ -26,7 +26,7 @@ add_executable(ringfault_tests
   net/fec_test.cpp net/mpi_test.cpp net/nccl_test.cpp net/real_nccl_test.cpp
   net/retransmission_test.cpp net/ring_test.cpp net/sockets_test.cpp
   recover/inquest_test.cpp recover/recovery_test.cpp
-  sim/calibration_test.cpp sim/check_costs_test.cpp sim/engines_test.cpp
+  sim/calibration_test.cpp sim/check_costs_test.cpp sim/engines_test.cpp sim/other_causes_test.cpp
   sim/plan_command_test.cpp sim/plan_model_test.cpp sim/simulation_test.cpp
   cli/examples_test.cpp cli/suite_test.cpp detect/counter_checks_test.cpp inject/defect_test.cpp
   fuzz/parsers.cpp fuzz/parsers_test.cpp recover/cross_examination_test.cpp testing/matchers_test.cpp

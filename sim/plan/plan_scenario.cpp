@@ -203,7 +203,7 @@ PlanScenario PlanScenario::read(Document& document) {
   scenario.seed = simulated.seed;
   scenario.given.checkpoint = std::min(simulated.checkpoint_every, job.steps);
   scenario.notes.insert(scenario.notes.end(), result.notes.begin(), result.notes.end());
-  if (step && (!simulated.links.empty() || simulated.workload.has_jitter()))
+  if (step && (!simulated.links.empty() || simulated.workload.varies()))
     scenario.notes.emplace_back(
         "the step time is not simulated, so links and jitter do not change it");
   for (std::size_t i = 0; i < simulated.checks.size(); ++i) {
