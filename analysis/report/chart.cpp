@@ -5,13 +5,16 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "ringfault/analysis/report/html.hpp"
+#include "ringfault/core/text.hpp"
 
 namespace ringfault::analysis {
 namespace {
 
 constexpr double kLeft = 70, kRight = 700, kTop = 12, kBottom = 310;
+constexpr double kPanelHeight = 160, kPanelGap = 26;
 constexpr std::array kColours{"#0b5cad", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9",
                               "#7b3294", "#1c2430", "#8c6d31", "#999999", "#b2182b"};
 
@@ -66,16 +69,28 @@ std::string label(double x, double y, const char* anchor, std::string_view text)
                      escaped(text));
 }
 
+struct Panel {
+  double top, bottom;
+  // Only the lowest of a stack has its x axis labelled.
+  bool labelled;
+};
+
 std::string marks_of(const Chart::Series& series, const char* colour, const Scale& across,
-                     const Scale& up) {
+                     const Scale& up, Panel panel) {
   std::string marks;
   std::string path;
+  const auto end_line = [&] {
+    marks += fmt::format(R"(<polyline points="{}" fill="none" stroke="{}" stroke-width="{}"/>)",
+                         std::exchange(path, ""), colour, series.points.size() > 200 ? 1.25 : 2);
+  };
   for (const auto [x, y] : series.points) {
     if (!across.shows(x)) continue;
     if (series.style == SeriesStyle::upright) {
       marks +=
-          segment(across(x), kTop, across(x), kBottom,
+          segment(across(x), panel.top, across(x), panel.bottom,
                   fmt::format(R"(stroke="{}" stroke-width="2" stroke-dasharray="5 4")", colour));
+    } else if (series.broken_at_gaps && !up.shows(y)) {
+      if (!path.empty()) end_line();
     } else if (up.shows(y)) {
       if (series.style != SeriesStyle::dots)
         path += fmt::format("{:.1f},{:.1f} ", across(x), up(y));
@@ -86,48 +101,72 @@ std::string marks_of(const Chart::Series& series, const char* colour, const Scal
           x, y);
     }
   }
-  return marks + fmt::format(R"(<polyline points="{}" fill="none" stroke="{}" stroke-width="2"/>)",
-                             path, colour);
+  end_line();
+  return marks;
+}
+
+// Returns how far down its legend reaches.
+double draw(const Chart& chart, const Scale& across, Panel panel, std::string& body) {
+  std::vector<double> ys;
+  for (const Chart::Series& one : chart.series) {
+    if (one.style == SeriesStyle::upright) continue;
+    for (const Chart::Point& point : one.points) ys.push_back(point.y);
+  }
+  const Scale up(chart.y, ys, panel.bottom, panel.top);
+  for (const double tick : across.ticks()) {
+    body += segment(across(tick), panel.top, across(tick), panel.bottom, R"(stroke="#e3e7ec")");
+    if (panel.labelled)
+      body += label(across(tick), panel.bottom + 18, "middle", fmt::format("{:g}", tick));
+  }
+  for (const double tick : up.ticks()) {
+    body += segment(kLeft, up(tick), kRight, up(tick), R"(stroke="#e3e7ec")") +
+            label(kLeft - 8, up(tick) + 4, "end", fmt::format("{:.5g}", tick));
+  }
+  if (panel.labelled)
+    body += label((kLeft + kRight) / 2, panel.bottom + 42, "middle", chart.x.title);
+  body += R"svg(<g transform="rotate(-90)">)svg" +
+          label(-(panel.top + panel.bottom) / 2, 14, "middle", chart.y.title) + "</g>";
+  double legend = panel.top;
+  for (std::size_t i = 0; i < chart.series.size(); ++i) {
+    const Chart::Series& series = chart.series[i];
+    const char* colour = kColours[(series.colour < 0 ? i : series.colour) % kColours.size()];
+    body += marks_of(series, colour, across, up, panel) + "\n";
+    if (series.name.empty() || series.points.empty()) continue;
+    legend += 20;
+    body += segment(kRight + 24, legend - 4, kRight + 42, legend - 4,
+                    fmt::format(R"(stroke="{}" stroke-width="4")", colour));
+    body += label(kRight + 48, legend, "start", series.name);
+  }
+  return legend;
 }
 
 }  // namespace
 
 std::string Chart::svg() const {
+  return stacked_svg({*this});
+}
+
+std::string stacked_svg(const std::vector<Chart>& charts) {
   std::vector<double> xs;
-  std::vector<double> ys;
-  for (const Series& one : series) {
-    for (const Point& point : one.points) {
-      xs.push_back(point.x);
-      if (one.style != SeriesStyle::upright) ys.push_back(point.y);
+  std::vector<std::string> titles;
+  for (const Chart& chart : charts) {
+    titles.push_back(chart.y.title);
+    for (const Chart::Series& one : chart.series) {
+      for (const Chart::Point& point : one.points) xs.push_back(point.x);
     }
   }
-  const Scale across(x, xs, kLeft, kRight);
-  const Scale up(y, ys, kBottom, kTop);
+  const Scale across(charts.back().x, xs, kLeft, kRight);
+  const double height = charts.size() == 1 ? kBottom - kTop : kPanelHeight;
   std::string body;
-  for (const double tick : across.ticks()) {
-    body += segment(across(tick), kTop, across(tick), kBottom, R"(stroke="#e3e7ec")") +
-            label(across(tick), kBottom + 18, "middle", fmt::format("{:g}", tick));
-  }
-  for (const double tick : up.ticks()) {
-    body += segment(kLeft, up(tick), kRight, up(tick), R"(stroke="#e3e7ec")") +
-            label(kLeft - 8, up(tick) + 4, "end", fmt::format("{:g}", tick));
-  }
-  body += label((kLeft + kRight) / 2, kBottom + 42, "middle", x.title);
-  body += R"svg(<g transform="rotate(-90)">)svg" +
-          label(-(kTop + kBottom) / 2, 14, "middle", y.title) + "</g>";
-  double legend = kTop;
-  for (std::size_t i = 0; i < series.size(); ++i) {
-    const char* colour = kColours[(series[i].colour < 0 ? i : series[i].colour) % kColours.size()];
-    body += marks_of(series[i], colour, across, up) + "\n";
-    if (series[i].name.empty() || series[i].points.empty()) continue;
-    legend += 20;
-    body += segment(kRight + 24, legend - 4, kRight + 42, legend - 4,
-                    fmt::format(R"(stroke="{}" stroke-width="4")", colour));
-    body += label(kRight + 48, legend, "start", series[i].name);
+  double top = kTop, end = 0;
+  for (const Chart& chart : charts) {
+    const double legend = draw(chart, across, {top, top + height, &chart == &charts.back()}, body);
+    end = std::max(top + height + 50, legend + 10);
+    top += height + kPanelGap;
   }
   return fmt::format(
-      R"(<svg role="img" viewBox="0 0 940 {0:.0f}" width="940" aria-label="{1}">{2}</svg>)",
-      std::max(kBottom + 50, legend + 10), escaped(y.title + " against " + x.title), body);
+      R"(<svg role="img" viewBox="0 0 940 {0:.0f}" width="940" aria-label="{1}">{2}</svg>)", end,
+      escaped(listed(titles) + " against " + charts.back().x.title), body);
 }
 
 }  // namespace ringfault::analysis

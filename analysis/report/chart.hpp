@@ -25,6 +25,8 @@ struct Chart {
     SeriesStyle style = SeriesStyle::line;
     // Series of one number have one colour in every chart; below 0, it is the series' place.
     int colour = -1;
+    // A line then ends at a point that cannot be shown.
+    bool broken_at_gaps = false;
   };
 
   std::string svg() const;
@@ -32,5 +34,8 @@ struct Chart {
   Axis x, y;
   std::vector<Series> series;
 };
+
+// One above the other, over the x axis of the last.
+std::string stacked_svg(const std::vector<Chart>& charts);
 
 }  // namespace ringfault::analysis

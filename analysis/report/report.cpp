@@ -24,18 +24,29 @@ Section section_of(const std::string& path) {
 
 }  // namespace
 
-Report::Report(const std::vector<std::string>& paths) {
+bool is_results_file(const std::string& path) {
+  // A pipe can be read only once.
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return false;
+  try {
+    return Hdf5Reader(path).text_attribute("format") == "ringfault-results";
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+Report::Report(const std::vector<std::string>& paths, const doctor::Diagnosis* links) {
   std::string opening;
   std::string details;
-  for (const std::string& path : paths) {
-    const Section section = section_of(path);
-    const std::string name = std::filesystem::path(path).filename();
+  const auto add = [&](const std::string& name, const Section& section) {
     opening += "<div class=\"answer\"><p>" + element("b", name) + "</p>";
     for (const std::string& sentence : answers.emplace_back(section.answer))
       opening += element("p", sentence);
     opening += "</div><br>\n";
     details += element("h2", name) + section.figures;
-  }
+  };
+  for (const std::string& path : paths)
+    add(std::filesystem::path(path).filename(), section_of(path));
+  if (links != nullptr) add("Links", link_section(*links));
   html = page("ringfault report", opening + details);
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ringfault/analysis/doctor/diagnosis.hpp"
 #include "ringfault/core/store/hdf5_reader.hpp"
 
 namespace ringfault::analysis {
@@ -21,11 +22,16 @@ Section run_section(const Hdf5Reader& file, const nlohmann::ordered_json& summar
 Section campaign_section(const Hdf5Reader& file, const nlohmann::ordered_json& summary);
 Section sim_section(const Hdf5Reader& file, const nlohmann::ordered_json& summary);
 
+Section link_section(const doctor::Diagnosis& diagnosis);
+
+// Any other file may be one of the link doctor's.
+bool is_results_file(const std::string& path);
+
 struct Report {
   // A file that is no results file is an InputError.
-  explicit Report(const std::vector<std::string>& paths);
+  explicit Report(const std::vector<std::string>& paths, const doctor::Diagnosis* links = nullptr);
 
-  // By file.
+  // By file, and then for the links.
   std::vector<std::vector<std::string>> answers;
   std::string html;
 };

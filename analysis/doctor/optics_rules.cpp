@@ -1,0 +1,220 @@
+#include <fmt/core.h>
+
+#include <cmath>
+#include <utility>
+
+#include "ringfault/analysis/doctor/optics.hpp"
+#include "ringfault/analysis/doctor/rules.hpp"
+#include "ringfault/core/text.hpp"
+
+namespace ringfault::doctor {
+namespace {
+
+using evidence::Limits;
+using evidence::OpticalLane;
+
+// Limits that are all alike, as in 0..0 or -inf throughout, were never set.
+Limits usable(Limits limits) {
+  if (limits.low_alarm && limits.high_alarm && *limits.low_alarm >= *limits.high_alarm) return {};
+  for (auto* limit :
+       {&limits.low_alarm, &limits.low_warning, &limits.high_warning, &limits.high_alarm}) {
+    if (!std::isfinite(limit->value_or(0))) limit->reset();
+  }
+  return limits;
+}
+
+class OpticsJudge {
+ public:
+  OpticsJudge(const Settings& settings, PortDiagnosis& port)
+      : settings_(settings), port_(port), module_(port.port->module) {}
+
+  void temperature() {
+    const auto celsius = module_.temperature_c.last();
+    if (!celsius) return;
+    if (!is_plausible_temperature(*celsius))
+      return port_.notes.push_back(fmt::format("a temperature of {:g} C is implausible", *celsius));
+    port_.temperature_c = celsius;
+    const auto alarm = usable(module_.temperature_limits).high_alarm;
+    if (alarm && *celsius > *alarm) {
+      port_.add({Verdict::bad, "temperature",
+                 fmt::format("the module is at {:.1f} C, above its own alarm at {:g} C", *celsius,
+                             *alarm)});
+    } else if (*celsius > settings_.optics.hot_c) {
+      port_.add({Verdict::watch, "temperature",
+                 fmt::format("the module is at {:.1f} C, above {:g} C", *celsius,
+                             settings_.optics.hot_c)});
+    } else if (const double peak = hottest(); peak > settings_.optics.hot_c) {
+      port_.add({Verdict::watch, "temperature",
+                 fmt::format("the module has reached {:.1f} C, above {:g} C", peak,
+                             settings_.optics.hot_c)});
+    }
+  }
+
+  void lanes() {
+    std::vector<int> dark, unused;
+    int lit = 0;
+    for (int index = 0; index < std::ssize(module_.lanes); ++index) {
+      const OpticalLane& lane = module_.lanes[index];
+      auto rx = lane.rx_power_dbm.last();
+      if (rx && !is_plausible_power(*rx)) {
+        port_.notes.push_back(fmt::format("Rx power of {:.2f} dBm on {} is implausible", *rx,
+                                          optical_lanes_text({index})));
+        rx.reset();
+      }
+      port_.rx_power_dbm.push_back(rx);
+      if (!rx) continue;
+      if (*rx <= settings_.optics.dark_dbm) {
+        (index >= port_.port->width.value_or(index + 1) || laser_is_off(lane) ? unused : dark)
+            .push_back(index);
+        continue;
+      }
+      ++lit;
+      received_power(index, *rx);
+      transmitter(index, lane);
+    }
+    if (lit == 0 && !(dark.empty() && unused.empty())) return no_light(dark.empty());
+    if (!unused.empty())
+      port_.notes.push_back(optical_lanes_text(unused) + ": dark and not in use");
+    if (!dark.empty()) dark_lanes(dark, lit);
+  }
+
+ private:
+  double hottest() const {
+    double peak = -HUGE_VAL;
+    for (const auto [time, celsius] : module_.temperature_c.readings()) {
+      if (is_plausible_temperature(celsius)) peak = std::max(peak, celsius);
+    }
+    return peak;
+  }
+
+  // No light at all is a cable that was out, or a reboot of the other end.
+  double dimmest(int lane) const {
+    double least = HUGE_VAL;
+    for (const auto [time, dbm] : module_.lanes[lane].rx_power_dbm.readings()) {
+      if (dbm > settings_.optics.dark_dbm) least = std::min(least, dbm);
+    }
+    return least;
+  }
+
+  bool laser_is_off(const OpticalLane& lane) const {
+    const auto tx = lane.tx_power_dbm.last();
+    return tx ? *tx <= settings_.optics.dark_dbm : lane.bias_ma.last() == 0.0;
+  }
+
+  void no_light(bool lasers_off) {
+    if (port_.port->up == true) {
+      port_.rx_power_dbm.clear();
+      port_.notes.emplace_back("no light on a link that is up is implausible");
+      return;
+    }
+    port_.add(
+        {Verdict::bad, "dark",
+         fmt::format("Rx power shows no light on any lane{}",
+                     lasers_off ? ", and its own lasers are off: is the port disabled?" : "")});
+  }
+
+  // A breakout cable with legs to spare leaves lanes dark in groups. A broken fibre takes one.
+  void dark_lanes(const std::vector<int>& dark, int lit) {
+    const bool maybe_spare = !port_.port->width && std::ssize(dark) >= lit;
+    port_.add({maybe_spare ? Verdict::watch : Verdict::bad, "dark",
+               fmt::format("no light on {}{}", optical_lanes_text(dark),
+                           maybe_spare ? ", which is right only if they are not in use" : ""),
+               dark.front()});
+  }
+
+  void received_power(int lane, double rx) {
+    const Limits limits = usable(module_.rx_power_limits);
+    const auto floor = limits.low_alarm ? limits.low_alarm : settings_.optics.rx_floor_dbm;
+    const auto report = [&](Verdict level, const char* relation, double limit) {
+      port_.add({level, "rx_power",
+                 fmt::format("Rx power {:.2f} dBm on {}, {} {:.2f} dBm", rx,
+                             optical_lanes_text({lane}), relation, limit),
+                 lane});
+    };
+    if (floor) port_.examined();
+    if (floor && rx < *floor) return report(Verdict::bad, "under the module's floor of", *floor);
+    if (floor && rx < *floor + settings_.optics.margin_db)
+      return report(Verdict::watch, "close to the module's floor of", *floor);
+    if (limits.low_warning && rx < *limits.low_warning)
+      return report(Verdict::watch, "under the module's warning at", *limits.low_warning);
+    if (limits.high_alarm && rx > *limits.high_alarm)
+      return report(Verdict::bad, "above the module's alarm at", *limits.high_alarm);
+    if (floor && dimmest(lane) < *floor)
+      return report(Verdict::watch, "but it has been under the module's floor of", *floor);
+    if (floor) return;
+    // The module's own flag stands in for a floor that was cut from the file.
+    for (const evidence::Alarm& alarm : module_.alarms) {
+      if (alarm.lane != lane || alarm.name != "rx power low alarm") continue;
+      return port_.add(
+          {Verdict::bad, "rx_power",
+           fmt::format("the module's Rx power alarm is on for {}", optical_lanes_text({lane})),
+           lane});
+    }
+    if (!std::exchange(noted_floor_, true))
+      port_.notes.emplace_back(
+          "the module's floor is not given, so Rx power is not judged; set optics.rx_floor_dbm");
+  }
+
+  void transmitter(int index, const OpticalLane& lane) {
+    const auto report = [&](const char* rule, const std::string& reading,
+                            const std::string& limit) {
+      port_.add({Verdict::bad, rule,
+                 fmt::format("{} on {}, past the module's alarm at {}", reading,
+                             optical_lanes_text({index}), limit),
+                 index, true});
+    };
+    const auto tx = lane.tx_power_dbm.last();
+    const auto least = usable(module_.tx_power_limits).low_alarm;
+    if (tx && least && *tx < *least)
+      report("tx_power", fmt::format("Tx power {:.2f} dBm", *tx),
+             fmt::format("{:.2f} dBm", *least));
+    const auto bias = lane.bias_ma.last();
+    const auto most = usable(module_.bias_limits).high_alarm;
+    if (bias && most && *most > 0 && *bias > *most)
+      report("bias", fmt::format("laser bias {:.1f} mA", *bias), fmt::format("{:.1f} mA", *most));
+  }
+
+  const Settings& settings_;
+  PortDiagnosis& port_;
+  const evidence::Module& module_;
+  bool noted_floor_ = false;
+};
+
+}  // namespace
+
+bool has_optical_readings(const evidence::Module& module) {
+  const auto is_set = [](const evidence::Series& series) {
+    const double value = series.last().value_or(0);
+    return value != 0 && std::isfinite(value);
+  };
+  const auto is_read = [&](const OpticalLane& lane) {
+    return is_set(lane.rx_power_dbm) || is_set(lane.tx_power_dbm) || is_set(lane.bias_ma);
+  };
+  return module.medium != evidence::Medium::copper &&
+         (is_set(module.temperature_c) || is_set(module.voltage_v) ||
+          std::ranges::any_of(module.lanes, is_read));
+}
+
+std::string optical_lanes_text(const std::vector<int>& lanes) {
+  std::vector<int> channels = lanes;
+  for (int& channel : channels) ++channel;
+  return fmt::format("{} ({})", numbered("lane", lanes), numbered("channel", channels));
+}
+
+void judge_optics(const Settings& settings, PortDiagnosis& port) {
+  const evidence::Module& module = port.port->module;
+  if (module.medium == evidence::Medium::copper) {
+    port.notes.emplace_back("a copper cable, which has no light to measure");
+    return;
+  }
+  if (!has_optical_readings(module)) {
+    if (!module.lanes.empty())
+      port.notes.emplace_back("the module's readings are all zero, so it takes none");
+    return;
+  }
+  OpticsJudge judge(settings, port);
+  judge.temperature();
+  judge.lanes();
+}
+
+}  // namespace ringfault::doctor

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "ringfault/analysis/doctor/settings.hpp"
+#include "ringfault/analysis/doctor/timeline.hpp"
+
+namespace ringfault::doctor {
+
+// One error rate of one port beside the steps.
+struct RateTest {
+  Track errors(const Timeline& timeline) const {
+    return count != nullptr ? timeline.rate(*count) : timeline.level(port->port->pre_fec_ber);
+  }
+
+  PortDiagnosis* port = nullptr;
+  // Null for the BER that the tool reports.
+  const evidence::Count* count = nullptr;
+  bool of_losses = false;
+  // Its p-value does not yet allow for the other tests.
+  StepEffect effect;
+  Cost cost;
+  // The tests that it is one of.
+  double family = 1;
+};
+
+// Adds one for each rate that varies. Returns whether the port could be laid beside the steps.
+bool test_port(const Settings& settings, const Timeline& timeline, PortDiagnosis& port,
+               std::vector<RateTest>& tests);
+
+}  // namespace ringfault::doctor
