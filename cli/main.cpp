@@ -32,6 +32,8 @@ constexpr std::array kCommands{
     Command{"sim", "step time at scale, with bad links and checks", sim_command},
     Command{"plan", "the intervals of checks and checkpoints that waste the least", plan_command},
     Command{"link fec", "what FEC makes of a BER or a histogram", link_fec_command},
+    Command{"link doctor", "whether a bad link is why steps are slow, and which",
+            link_doctor_command},
     Command{"node cordon", "keep new work off a node", node_cordon_command},
     Command{"node uncordon", "undo that", node_uncordon_command},
     Command{"node replace", "have HyperPod replace a node", node_replace_command},

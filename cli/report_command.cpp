@@ -3,6 +3,7 @@
 #include "ringfault/analysis/report/report.hpp"
 #include "ringfault/cli/arguments.hpp"
 #include "ringfault/cli/commands.hpp"
+#include "ringfault/cli/link/doctor_input.hpp"
 #include "ringfault/core/json_number.hpp"
 #include "ringfault/core/text.hpp"
 
@@ -11,9 +12,24 @@ namespace {
 
 constexpr Arguments::Help kReportHelp{
     "report", "RESULTS... -o FILE.html ",
-    "Writes one self-contained page about the results files of runs, campaigns and simulations.",
+    "Writes one self-contained page about the results files of runs, campaigns and simulations,\n"
+    "and about the files that 'link doctor' reads.",
     "  ringfault report quick.h5 -o quick.html\n"
-    "  ringfault report run.h5 standard.h5 sweep.h5 -o all.html\n"};
+    "  ringfault report run.h5 standard.h5 sweep.h5 -o all.html\n"
+    "  ringfault report counters.csv train.log -o links.html\n"};
+
+analysis::Report report_of(const Arguments& arguments) {
+  const doctor::Settings settings = doctor_settings(arguments);
+  std::vector<std::string> results, others;
+  for (const std::string& path : arguments.operands())
+    (analysis::is_results_file(path) ? results : others).push_back(path);
+  if (others.empty()) return analysis::Report(results);
+  DoctorInput input(arguments, others);
+  for (const evidence::UnreadFile& file : input.evidence.unread)
+    input.evidence.notes.push_back(fmt::format("{} was not read: {}", file.name, file.cause));
+  const doctor::Diagnosis diagnosis = doctor::diagnose(input.evidence, settings, input.context);
+  return analysis::Report(results, &diagnosis);
+}
 
 }  // namespace
 
@@ -21,6 +37,7 @@ ExitStatus report_command(const std::vector<std::string>& words) {
   Arguments arguments(kReportHelp);
   arguments.add_option("out,o", "FILE.html", "the page to write");
   arguments.add_switch("force", "overwrite a page that exists");
+  add_doctor_flags(arguments);
   if (!arguments.parse(words)) return ExitStatus::ran;
   const auto path = arguments.text("out");
   if (arguments.operands().empty() || !path)
@@ -31,7 +48,7 @@ ExitStatus report_command(const std::vector<std::string>& words) {
       arguments.fail("-o names one of the results files");
   }
   OutputFile output(*path, arguments.overwrite());
-  const analysis::Report report(arguments.operands());
+  const analysis::Report report = report_of(arguments);
   output.file().write(0, std::as_bytes(std::span(report.html)));
   output.commit();
   if (arguments.has("json")) {

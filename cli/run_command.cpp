@@ -10,6 +10,7 @@
 #include "ringfault/cli/arguments.hpp"
 #include "ringfault/cli/commands.hpp"
 #include "ringfault/cli/interrupt.hpp"
+#include "ringfault/cli/link/link_case.hpp"
 #include "ringfault/cli/node_report.hpp"
 #include "ringfault/cli/run_operations.hpp"
 #include "ringfault/cli/suite/suite.hpp"
@@ -163,6 +164,7 @@ ExitStatus run_command(const std::vector<std::string>& words) {
   if (!arguments.parse(words)) return ExitStatus::ran;
   if (is_suite(arguments)) return run_suite(arguments);
   Document scenario = arguments.scenario();
+  if (is_link_case(scenario)) return run_lone_link_case(scenario, arguments);
   const RunPlan plan = RunPlan::read(scenario);
   Job job(plan.training, arguments.threads(), plan.resolved_scenario);
   if (job.leads()) return lead(arguments, plan, job);

@@ -7,6 +7,7 @@
 #include "ringfault/campaign/run_json.hpp"
 #include "ringfault/cli/examples/library.hpp"
 #include "ringfault/cli/interrupt.hpp"
+#include "ringfault/cli/link/link_case.hpp"
 #include "ringfault/cli/run_operations.hpp"
 #include "ringfault/cli/verdict.hpp"
 #include "ringfault/core/text.hpp"
@@ -58,7 +59,11 @@ CaseResult run_case(const std::string& path, const Arguments& arguments) {
   try {
     Document scenario = Document::load(find_scenario(path, "run"));
     for (const std::string& change : arguments.texts("set")) scenario.set(change);
-    train_case(scenario, arguments, outcome);
+    if (is_link_case(scenario)) {
+      run_link_case(scenario, outcome);
+    } else {
+      train_case(scenario, arguments, outcome);
+    }
     if (!outcome.problems.empty()) outcome.status = ExitStatus::failed;
   } catch (const InputError& error) {
     outcome = {path, ExitStatus::bad_input, "", {error.what()}};

@@ -177,3 +177,28 @@ def test_csv_export(results, tmp_path):
     table = pd.DataFrame({"text": ["=1+1", "plain"], "number": [-1, 2]})
     ringfault.Results("run", {}, {"t": table}).to_csv(tmp_path)
     assert (tmp_path / "t.csv").read_text() == "text,number\n'=1+1,-1\nplain,2\n"
+
+
+def test_error_rates_and_step_time_share_one_time_axis(results):
+    call(results, "sim", ROOT / "scenarios/sim/slow-steps.toml", "--record=ports.h5")
+    answer = call(results, "report", "ports.h5", "-o", "links.html").stdout
+    assert "A bad link at node18:nic0" in answer
+    html = (results / "links.html").read_text()
+    page = Page(html)
+    assert page.tags.count("svg") == 1
+    assert page.texts.count("minutes since the start") == 1
+    steps, losses = (
+        pd.DataFrame([point.split(",") for point in line.split()], dtype=float)
+        for line in re.findall(r'<polyline points="([^"]+)"', html)[:2]
+    )
+    beside = pd.merge_asof(losses, steps, on=0, direction="nearest")
+    assert beside["1_x"].corr(beside["1_y"]) > 0.8
+
+
+def test_a_reported_ber_is_drawn_and_a_ports_name_stays_text(tmp_path):
+    rows = [f"{1772442000 + 10 * i},<script>,{1 + i % 7}e-8" for i in range(30)]
+    (tmp_path / "ber.csv").write_text("\n".join(["time,port,pre_fec_ber", *rows]))
+    call(tmp_path, "report", "ber.csv", "-o", "ber.html")
+    page = Page((tmp_path / "ber.html").read_text())
+    assert {"pre-FEC BER", "<script>", "seconds since 2026-03-02 09:00:00 UTC"} <= set(page.texts)
+    assert "script" not in page.tags

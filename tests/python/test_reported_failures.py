@@ -54,5 +54,39 @@ def test_the_table_in_the_docs_has_every_scenario_with_its_url_and_check(root):
         check, latency = [cell.strip() for cell in row.split("|")[-3:-1]]
         if (expected := scenario["expect"].get("detected_by", "none")) != "none":
             assert f"`{expected}`" in check
+        if "doctor" in scenario:
+            assert f"`{scenario['expect']['cause']}`" in check
         if "latency" in scenario["expect"]:
             assert latency == json.dumps(scenario["expect"]["latency"])
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "slowdown"),
+    [("nccl-378", "congestion", 0.30), ("bloom-slow-gpu", "compute", 111 / 105 - 1)],
+)
+def test_slow_steps_are_reproduced_and_blamed_on_no_link(run, root, name, cause, slowdown):
+    result = run(root / f"scenarios/reported/{name}.toml")
+    assert result["slowdown"] == pytest.approx(slowdown, rel=0.1)
+    assert (result["doctor"]["cause"], result["doctor"]["suspects"]) == (cause, [])
+    assert {port["verdict"] for port in result["doctor"]["ports"]} == {"clean"}
+    assert (result["control"]["doctor"]["cause"], result["control"]["lost_frames"]) == ("none", 0)
+
+
+def test_a_case_for_the_doctor_fails_when_the_line_is_at_fault(program, root, tmp_path):
+    scenario = root / "scenarios/reported/nccl-378.toml"
+
+    def call(command, *flags, status):
+        words = [program, command, scenario, "--set=sim.steps=200", *flags]
+        done = subprocess.run(words, capture_output=True, text=True, cwd=tmp_path)
+        assert done.returncode == status, done.stderr
+        return done.stderr
+
+    lossy = "--set=links=[{from=8, post_fec_ber=1e-7}]"
+    assert "expect.suspects is not met: expected [], got [16]" in call("run", lossy, status=1)
+    call("run", lossy, "--junit=out.xml", status=1)
+    failure = ElementTree.parse(tmp_path / "out.xml").find(".//failure")
+    assert "expected congestion, got link" in failure.text
+    assert "'cause'" in call("run", "--set=expect.cuase=link", status=2)
+    assert "only simulated" in call("run", "--out=run.h5", status=2)
+    call("sim", "--set=guard.every=3", status=0)
+    call("plan", "--set=guard.every=3", status=0)
