@@ -163,6 +163,33 @@ def test_a_job_that_does_not_repeat_is_not_called_exact(ringfault_campaign):
     assert [each["alarms"] for each in summary["false_alarms"]] == [0, 0, 0]
 
 
+def test_a_scaler_that_skips_the_first_updates_hides_no_site(ringfault_campaign):
+    def scaled(seed):
+        model = nn.Linear(6, 2)
+        optimizer = torch.optim.Adam(model.parameters())
+        scaler = torch.amp.GradScaler("cpu", init_scale=2.0**19)
+
+        def loss_of(inputs, targets):
+            with torch.autocast("cpu", torch.float16):
+                return nn.functional.mse_loss(model(inputs).float(), targets)
+
+        def step(number, guard):
+            scaler.scale(guard.loss(loss_of, *batch(seed + number))).backward()
+            scaler.step(optimizer)
+            scaler.update()
+            optimizer.zero_grad()
+            assert number > 3 or not optimizer.state
+
+        return rf.Job(model, optimizer, step, lambda: loss_of(*batch(0)), scaler=scaler)
+
+    changes = ["campaign.sites=['optimizer']", "train.steps=16"]
+    results = ringfault_campaign(scaled, text=ALONE, changes=changes)
+    assert results.summary["exact"]
+    assert results["false_alarms"]["alarms"].sum() == 0
+    seal = results["coverage"].set_index("check").loc["seal"]
+    assert seal["detected"] == seal["trials"] > 3
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [

@@ -96,7 +96,7 @@ class _Campaign:
         self._seed, _, _, self._steps = native.campaign_shape(source.native())
         self._start = partial(Training, build, source=source)
         self._training = training = self._start(self._seed)
-        reached = training.warm_up()
+        reached = training.warm_up(self._steps)
         with training.guarded() as guard:
             self._checks, self._gpus_per_node = list(guard.checks), guard.gpus_per_node
         job, device = training.job, training.places.device

@@ -55,7 +55,7 @@ class Training:
         self.done = 0
         self._records: list[StepRecord] = []
 
-    def warm_up(self) -> dict[str, dict[str, int]]:
+    def warm_up(self, most_steps: int) -> dict[str, dict[str, int]]:
         """Returns, by site, the tensors that training reaches, with their types' widths."""
         start = Snapshot(self.job, self.places)
         reached: dict[str, dict[str, int]] = {site: {} for site in self.places.by_site()}
@@ -76,8 +76,7 @@ class Training:
                 note("weight", name)(parameter)
                 if parameter.requires_grad:
                     stack.enter_context(hooks.on_gradient(parameter, note("gradient", name)))
-            for number in range(1, _WARM_UP_STEPS + 1):
-                self._step(number, _NoGuard())
+            self._train_until_an_update(most_steps)
         reached["reduced"] = reached["gradient"]
         for name in self.places.parameters:
             for state in self.places.states_of(name).values():
@@ -168,6 +167,15 @@ class Training:
             start.restore()
             self.done = 0
         return seconds[True] / seconds[False]
+
+    def _train_until_an_update(self, most_steps: int) -> None:
+        """GradScaler skips the first updates, and before one the optimizer has no state."""
+        updates: list[None] = []
+        with self.job.optimizer.register_step_post_hook(lambda *_: updates.append(None)):
+            for number in range(1, most_steps + 1):
+                self._step(number, _NoGuard())
+                if number >= _WARM_UP_STEPS and updates:
+                    return
 
     def _wait_for_all(self) -> None:
         token = torch.zeros(1, device=self.places.device)
