@@ -20,6 +20,7 @@ ExitStatus sim_command(const std::vector<std::string>& words);
 ExitStatus plan_command(const std::vector<std::string>& words);
 ExitStatus link_fec_command(const std::vector<std::string>& words);
 ExitStatus link_doctor_command(const std::vector<std::string>& words);
+ExitStatus link_watch_command(const std::vector<std::string>& words);
 ExitStatus node_cordon_command(const std::vector<std::string>& words);
 ExitStatus node_uncordon_command(const std::vector<std::string>& words);
 ExitStatus node_replace_command(const std::vector<std::string>& words);

@@ -34,6 +34,8 @@ constexpr std::array kCommands{
     Command{"link fec", "what FEC makes of a BER or a histogram", link_fec_command},
     Command{"link doctor", "whether a bad link is why steps are slow, and which",
             link_doctor_command},
+    Command{"link watch", "record this machine's port counters, and serve them",
+            link_watch_command},
     Command{"node cordon", "keep new work off a node", node_cordon_command},
     Command{"node uncordon", "undo that", node_uncordon_command},
     Command{"node replace", "have HyperPod replace a node", node_replace_command},

@@ -1,1 +1,2 @@
-# ringfault link watch.
+target_sources(ringfault_cli PRIVATE watch_command.cpp)
+target_link_libraries(ringfault_cli PRIVATE ringfault::link_watch)
