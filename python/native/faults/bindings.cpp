@@ -20,7 +20,8 @@ using Span = std::tuple<std::int64_t, std::int64_t, std::int64_t>;
 
 void apply_fault(const ModelFault& fault, const Borrowed& values, const Span& span,
                  std::int64_t occasion) {
-  const auto elements = std::make_from_tuple<Elements>(span);
+  const auto& [index, count, stride] = span;
+  const Elements elements{index, count, stride};
   const Tensor tensor = values.tensor();
   if (tensor.type == DType::byte || elements.index < 0 || elements.count < 1 ||
       elements.stride < 1 || elements.index + elements.span() > tensor.count)
@@ -64,7 +65,8 @@ void bind_model_faults(nb::module_& module) {
             return TriggerState(state.occasions, state.started, state.spent);
           },
           [](ModelFault& self, const TriggerState& state) {
-            self.trigger.state() = std::make_from_tuple<Trigger::State>(state);
+            const auto& [occasions, started, spent] = state;
+            self.trigger.state() = {occasions, started, spent};
           });
 }
 
