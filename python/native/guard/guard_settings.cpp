@@ -29,7 +29,8 @@ GuardSettings::GuardSettings(const std::filesystem::path& path,
   std::vector<std::string> notes;
   for (const char* key : {"retests", "keep_transient", "no_spare"}) recovery.ignore(key, notes);
   for (const char* key : {"seed", "cluster", "model", "data", "train", "noise", "faults", "expect",
-                          "damage", "campaign", "network", "links", "sim", "plan", "slow_gpus"})
+                          "damage", "campaign", "network", "links", "sim", "plan", "slow_gpus",
+                          "control", "report", "teardown"})
     root.ignore(key, notes);
   document.refuse_unknown_keys();
 }

@@ -16,7 +16,7 @@ from ringfault._native import guard as native
 from ringfault.torch import taps, teardown
 from ringfault.torch.checks.micro_batch import overriding
 from ringfault.torch.checks.monitor import Monitor, Policy
-from ringfault.torch.checks.peers import Peers
+from ringfault.torch.checks.peers import PeerError, Peers
 from ringfault.torch.checks.training import Training
 from ringfault.torch.devices import Place, Source, ranks_per_node, read_settings
 from ringfault.torch.records import Alarm, CheckInfo, Checkpoint, StepRecord, Stopped, say
@@ -183,6 +183,15 @@ class Guard:
             judge = native.Judge(self._settings, self.nodes, self.gpus_per_node)
             self._monitor = Monitor(self._settings, training, self._peers, judge, policy)
             self._checks = self._monitor.checks
+        if not self._observes:
+            return
+        # Or the others would wait in the first step for a rank that checks nothing.
+        answers = self._peers.gather(self.failure and str(self.failure))
+        failures = [answer for answer in answers if answer is not None]
+        if failures and self.failure is None:
+            with self._setting_up():
+                self._monitor, self._checks = None, {}
+                raise PeerError(failures[0])
 
     def _attach(self) -> None:
         for optimizer in self._optimizers:

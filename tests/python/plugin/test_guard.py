@@ -3,6 +3,7 @@
 import json
 import subprocess
 import tomllib
+from pathlib import Path
 
 import pytest
 from guard_jobs.launch import run_cases
@@ -44,6 +45,8 @@ def assert_untouched_and_exact(ranks, checks):
         "conv",
         "gpt2",
         "gpt2_autocast_and_accumulation",
+        "gpt2_as_its_own_loss",
+        "frozen_layer",
         "channels_last",
         "bf16_autocast",
         "grad_scaler",
@@ -196,6 +199,7 @@ def test_what_cannot_work_is_refused_by_name(three, case, words):
         ("cannot_write", "warning: "),
         ("leaves_out_a_check", "leaves out checks.moments"),
         ("cannot_meet", "nothing is checked"),
+        ("cannot_start_on_one_rank", "nothing is checked: this rank is odd"),
     ],
 )
 def test_an_observer_never_stops_or_changes_training(three, case, words):
@@ -237,6 +241,13 @@ def test_the_ledgers_window_goes_three_checkpoints_further_back(three):
 def test_the_last_step_is_judged_too(three):
     result = three["alarm_in_the_last_step"][0]
     assert (result["alarm"]["step"], result["safe"]) == (8, ["4.pt", 4])
+
+
+def test_destroy_process_group_sees_to_that(four):
+    result = four["left_open"][0]
+    assert result["alarms_so_far"] == 0
+    alarm = json.loads(Path(result["folder"], "alarms.jsonl").read_text())
+    assert (alarm["step"], alarm["check"]) == (2, "fingerprint")
 
 
 def test_a_fault_that_follows_the_work_costs_one_device_only(three):

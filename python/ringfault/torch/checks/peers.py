@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import os
 import pickle
+import weakref
 from typing import Any, TypeVar
 
 import torch
@@ -45,10 +46,16 @@ class Peers:
     """Without a process group, the job is this one rank."""
 
     def __init__(self, group: dist.ProcessGroup | None = None) -> None:
-        self.group = group
+        # Weak, so that destroy_process_group ends the group's threads.
+        self._group = None if group is None else weakref.ref(group)
         self.rank, self.size = (0, 1) if group is None else (group.rank(), group.size())
         self._capacity = 2048
-        self._parting: object = None
+        # If Gloo's thread freed the last one, it would need the GIL, and abort an exiting process.
+        self._last_work: object = None
+
+    @property
+    def group(self) -> dist.ProcessGroup | None:
+        return None if self._group is None else self._group()
 
     @staticmethod
     def of_job(timeout: float) -> "Peers":
@@ -90,7 +97,7 @@ class Peers:
     def leave(self, error: BaseException) -> None:
         """Makes the others' next gather fail. They may be in DDP's all-reduce, so it can't wait."""
         if self.size > 1 and not isinstance(error, PeerError):
-            self._parting = self._post(pickle.dumps(_Failure(repr(error)[:_FAILURE_CHARACTERS])))
+            self._post(pickle.dumps(_Failure(repr(error)[:_FAILURE_CHARACTERS])))
 
     def pass_on(
         self, sent: torch.Tensor | None, target: int, received: torch.Tensor | None, source: int
@@ -122,4 +129,5 @@ class Peers:
         frames = torch.empty(self.size * len(frame), dtype=torch.uint8, device="cpu")
         mine = torch.frombuffer(frame, dtype=torch.uint8)
         rows = list(frames.view(self.size, -1).unbind())
-        return frames, dist.all_gather(rows, mine, self.group, async_op=True)
+        self._last_work = dist.all_gather(rows, mine, self.group, async_op=True)
+        return frames, self._last_work

@@ -59,6 +59,16 @@ def case_unused_parameters():
     return twins(Branching(), wrap=functools.partial(Ddp, find_unused_parameters=True))
 
 
+def case_frozen_layer():
+    class Frozen(Mlp):
+        def model(self):
+            net = super().model()
+            net[0].requires_grad_(False)
+            return net
+
+    return twins(Frozen())
+
+
 def case_static_graph():
     return twins(Mlp(), wrap=functools.partial(Ddp, static_graph=True))
 

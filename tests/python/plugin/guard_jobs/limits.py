@@ -14,6 +14,7 @@ from torch.distributed.device_mesh import init_device_mesh
 
 from ringfault.torch import taps
 from ringfault.torch.checks.peers import Peers
+from ringfault.torch.checks.training import Training
 
 ONE_RANK = only("nonfinite", "seal", "norm", "loss", "moments", "update")
 
@@ -135,6 +136,12 @@ def case_observer_cannot_write():
 
 def case_observer_cannot_meet():
     with mock.patch.object(Peers, "of_job", side_effect=RuntimeError("Gloo finds no interface")):
+        return observed(Run(Mlp()))
+
+
+def case_observer_cannot_start_on_one_rank():
+    problem = RuntimeError("this rank is odd") if dist.get_rank() == 1 else None
+    with mock.patch.object(Training, "refuse_if_unsupported", side_effect=problem):
         return observed(Run(Mlp()))
 
 

@@ -1,10 +1,22 @@
 """Four ranks, as two nodes of two and as four of one."""
 
+from pathlib import Path
+
 from faulty import case_flipped_weight, case_last_bit_of_a_gradient  # noqa: F401
 from healthy import case_conv, case_where_replays_run  # noqa: F401
-from rig import Conv, Run, last_bit
+from rig import Conv, Run, first_weight, last_bit
 
 
 def case_two_nodes_blame_nobody():
     run = Run(Conv()).spoil_gradient(1, 2, last_bit)
     return run.guarded("cluster.gpus_per_node = 2\nchecks.replay.every = 2").train(2)
+
+
+def case_left_open():
+    """Nothing but destroy_process_group ends this guard."""
+    run = Run(Conv()).spoil_stored(1, 1, first_weight, last_bit)
+    text = f"checks.fingerprint.every = 2\nalarms.log = '{Path.cwd()}/alarms.jsonl'"
+    run.guarded(text, "guard.observe=true", f"guard.scores='{Path.cwd()}/scores.h5'")
+    run.train_step()
+    run.train_step()
+    return {"folder": str(Path.cwd()), "alarms_so_far": len(run.guard.alarms)}
