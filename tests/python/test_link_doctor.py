@@ -109,6 +109,15 @@ def test_a_log_without_dates_is_placed_by_its_start(doctor, tmp_path):
     assert port["cost"]["slowdown"] == pytest.approx(800 / len(steps) - 1, rel=0.05)
 
 
+def test_a_map_names_the_cable_its_other_end_and_the_rank(doctor, tmp_path):
+    (tmp_path / "c.csv").write_text("host,port,crc_errors\ngpu7,ens3,12\nleaf1,Ethernet8,0\n")
+    cables = "host,port,ranks,peer_host,peer_port,cable\ngpu7,ens3,56,leaf1,Ethernet8,C-0417\n"
+    (tmp_path / "map.csv").write_text(cables)
+    screen = " ".join(doctor("c.csv", "--map=map.csv", status=1, text=True).split())
+    assert "gpu7:ens3 (rank 56), receiving from leaf1:Ethernet8, cable C-0417" in screen
+    assert "the fault is one-way" in screen
+
+
 def test_a_baseline_is_saved_once_and_compared_later(doctor, tmp_path):
     (tmp_path / "install.txt").write_text(MODULE.format(1, 0))
     (tmp_path / "later.txt").write_text(MODULE.format(10**-0.4, -4))
