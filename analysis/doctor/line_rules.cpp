@@ -23,6 +23,9 @@ void judge_counter(const MustBeZero& rule, PortDiagnosis& port) {
   // That a link stayed up does not make it clean.
   if (rule.as_total == Verdict::bad) port.examined();
   const double total = count.total.value_or(0);
+  // Linux counts one at boot, before the link first comes up.
+  if (count.origin.starts_with("carrier_down") && !(count.growth && count.growth->increase > 0))
+    return;
   if (amount_of(count) > rule.allowed) {
     port.add({count.growth ? rule.when_rising : rule.as_total, rule.rule,
               amount_text(count, rule.noun)});

@@ -19,6 +19,7 @@ void find_slow_rank(const Settings& settings, const evidence::Run& run, Diagnosi
   if (by_rank.size() < 2) return;
   // In the later half, since a GPU may have slowed on the way.
   std::vector<double> medians;
+  medians.reserve(by_rank.size());
   for (const auto& [rank, seconds] : by_rank)
     medians.push_back(median_of(std::span(seconds).subspan(seconds.size() / 2)));
   const auto slowest = std::ranges::max_element(medians);

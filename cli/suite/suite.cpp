@@ -71,8 +71,8 @@ std::vector<std::string> names_of(const std::vector<std::string>& paths) {
 }
 
 nlohmann::ordered_json json_of_suite(const std::vector<CaseResult>& cases) {
-  using Json = nlohmann::ordered_json;
-  Json json{{"ok", 0}, {"ran", 0}, {"failed", 0}, {"error", 0}, {"scenarios", Json::array()}};
+  using Object = nlohmann::ordered_json;
+  Object json{{"ok", 0}, {"ran", 0}, {"failed", 0}, {"error", 0}, {"scenarios", Object::array()}};
   for (const CaseResult& result : cases) {
     json[result.outcome()] = json[result.outcome()].get<int>() + 1;
     json["scenarios"].push_back(
@@ -81,7 +81,7 @@ nlohmann::ordered_json json_of_suite(const std::vector<CaseResult>& cases) {
          {"summary", result.summary},
          {"problems", result.problems},
          {"seconds", result.seconds},
-         {"result", result.json.empty() ? Json() : Json::parse(result.json)}});
+         {"result", result.json.empty() ? Object() : Object::parse(result.json)}});
   }
   return json;
 }

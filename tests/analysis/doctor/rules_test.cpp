@@ -34,6 +34,17 @@ TEST_F(LineRules, OneLossIsBadUnlessItIsKnownToBeOld) {
   EXPECT_NEAR(diagnosis_.ports[0].cost.value_or(doctor::Cost()).slowdown, 1 / 0.99 - 1, 1e-9);
 }
 
+TEST_F(LineRules, TheCarrierThatWasDownAtBootIsNoFault) {
+  port()[Counter::crc_errors] = total(0);
+  port()[Counter::link_downs] = total(1);
+  EXPECT_EQ(diagnose(), Verdict::watch);
+  port()[Counter::link_downs].origin = "carrier_down_count";
+  EXPECT_EQ(diagnose(), Verdict::clean);
+  port()[Counter::link_downs] = rising([](double time) { return time == 605 ? 0.1 : 0; }, 1);
+  port()[Counter::link_downs].origin = "carrier_down_count";
+  EXPECT_EQ(diagnose(), Verdict::bad);
+}
+
 TEST_F(LineRules, TheBerHasThreeBands) {
   port().bits_per_second = 400e9;
   for (const auto& [ber, verdict] : {std::pair(9e-10, Verdict::clean),
