@@ -96,7 +96,7 @@ def test_each_check_is_scored_on_three_ranks(ringfault_campaign, program, tmp_pa
     chosen = json.loads(subprocess.check_output([program, "thresholds", path, "--json"]))
     assert chosen["set"]["detected"] == chosen["set"]["trials"] > 0
     job = build(0)
-    rf.Guard(job.model, job.optimizer, text=chosen["set"]["table"]).close()
+    rf.Guard(job.model, job.optimizer, text=chosen["set"]["table"], state_dir=tmp_path).close()
     subprocess.run([program, "report", path, "-o", tmp_path / "page.html"], check=True)
     assert "moments" in (tmp_path / "page.html").read_text()
     said = subprocess.run([program, "replay", path, "--trial=1"], capture_output=True, text=True)
