@@ -133,7 +133,7 @@ class Drawer:
         """Every port stays at or under a BER of 1e-7, and some have spells of more errors."""
         for rank in self.some_ranks(2, 10):
             self.links.append(self.harmless(rank, 1e-8, 5e-8) | self.spells())
-        drops = {"from": self.some_ranks(1, 4), "drop_ratio": self.between(3e-4, 2e-3)}
+        drops: Table = {"from": self.some_ranks(1, 4), "drop_ratio": self.between(3e-4, 2e-3)}
         if cause == "congestion" and self.random.random() < 0.5:
             pauses = {"stall": f"{self.between(2, 10)}ms", "every": "20ms", "cause": "switch"}
             self.links.append({"from": drops["from"]} | pauses | self.spells())
