@@ -33,6 +33,7 @@ extension: python configure
 
 test-all: mpi python test extension
 	@scripts/install-packages browser
+	@scripts/install-packages prometheus
 	@scripts/install-cluster-tools build/cluster-tools
 	$(PYTHON) -m pytest
 
@@ -65,6 +66,10 @@ bench: extension
 	$(PYTHON) bench/main.py
 	$(PYTHON) bench/campaign.py
 	$(PYTHON) bench/simulator.py
+	$(PYTHON) bench/link_doctor.py
+	$(PYTHON) bench/link_reading.py
+	PYTHONPATH=python $(PYTHON) bench/torch_fingerprint.py
+	PYTHONPATH=python $(PYTHON) -m torch.distributed.run --standalone --nproc-per-node=2 bench/torch_guard.py
 
 bench-gpu: all python
 	CUDA_VISIBLE_DEVICES=$${CUDA_VISIBLE_DEVICES:-0} $(PYTHON) bench/gpu.py
