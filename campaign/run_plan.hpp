@@ -2,8 +2,8 @@
 
 #include "ringfault/campaign/expect.hpp"
 #include "ringfault/campaign/failure_report.hpp"
-#include "ringfault/campaign/operations/operations_plan.hpp"
 #include "ringfault/core/scenario/document.hpp"
+#include "ringfault/recover/nodes/operations_plan.hpp"
 
 namespace ringfault {
 

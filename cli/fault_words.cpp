@@ -17,7 +17,7 @@ std::string tensors_of(const Fault& fault) {
 }
 
 std::string place_of(const Fault& fault) {
-  const std::string tensors = tensors_of(fault);
+  std::string tensors = tensors_of(fault);
   const bool whole = fault.targets().empty();
   switch (fault.target.site) {
     case Site::activation:
@@ -65,8 +65,9 @@ std::string culprit_of(std::span<const Fault> entry, const Injection& first) {
 }  // namespace
 
 std::span<const Fault> entry_of(const std::vector<Fault>& faults, int fault) {
-  const auto [first, last] =
-      std::ranges::equal_range(faults, faults[fault].entry, {}, &Fault::entry);
+  const auto [first, last] = std::equal_range(
+      faults.begin(), faults.end(), faults[fault],
+      [](const Fault& left, const Fault& right) { return left.entry < right.entry; });
   return {first, last};
 }
 

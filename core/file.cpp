@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -126,8 +127,13 @@ std::string read_text_file(const std::filesystem::path& path, std::size_t limit)
   const std::unique_ptr<std::FILE, decltype(close_stream)> stream(std::fopen(path.c_str(), "rb"),
                                                                   close_stream);
   if (!stream) throw InputError(system_failure(path, "open"));
-  std::string bytes(limit + 1, '\0');
-  bytes.resize(std::fread(bytes.data(), 1, bytes.size(), stream.get()));
+  std::string bytes;
+  for (std::size_t room = 0; bytes.size() == room && room <= limit;) {
+    const std::size_t filled = room;
+    room = std::min(limit + 1, std::max<std::size_t>(2 * room, 1 << 16));
+    bytes.resize(room);
+    bytes.resize(filled + std::fread(&bytes[filled], 1, room - filled, stream.get()));
+  }
   if (std::ferror(stream.get()) != 0) throw InputError(system_failure(path, "read"));
   if (bytes.size() > limit) {
     throw InputError(fmt::format("{}: is larger than the limit of {}", path.string(),

@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "ringfault/detect/audit.hpp"
 #include "ringfault/detect/check.hpp"
 #include "ringfault/detect/per_replica.hpp"
+#include "ringfault/detect/scoring/audit.hpp"
 #include "ringfault/detect/scoring/jury.hpp"
 #include "ringfault/detect/sketch.hpp"
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "ringfault/detect/history.hpp"
 #include "ringfault/detect/scoring/finding.hpp"
+#include "ringfault/detect/scoring/history.hpp"
 #include "ringfault/train/trainer.hpp"
 
 namespace ringfault {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "ringfault/core/scenario/check_keys.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/detect/check_table.hpp"
 #include "ringfault/detect/per_replica.hpp"
-#include "ringfault/detect/scoring/settings.hpp"
 #include "ringfault/detect/sketch.hpp"
 
 namespace ringfault {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ringfault/detect/audit.hpp"
+#include "ringfault/detect/scoring/audit.hpp"
 #include "ringfault/train/trainer.hpp"
 
 namespace ringfault {

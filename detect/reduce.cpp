@@ -1,9 +1,9 @@
 #include "ringfault/detect/scoring/reduce.hpp"
 
+#include "ringfault/core/scenario/check_keys.hpp"
 #include "ringfault/detect/check_table.hpp"
 #include "ringfault/detect/copies.hpp"
 #include "ringfault/detect/per_replica.hpp"
-#include "ringfault/detect/scoring/settings.hpp"
 #include "ringfault/detect/sketch.hpp"
 
 namespace ringfault {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "ringfault/core/scenario/check_keys.hpp"
 #include "ringfault/detect/check_table.hpp"
-#include "ringfault/detect/scoring/settings.hpp"
 
 namespace ringfault {
 namespace {

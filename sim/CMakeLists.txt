@@ -4,7 +4,7 @@ ringfault_layer(sim
           sim_plan.cpp simgrid_engine.cpp simulation.cpp step_model.cpp topology.cpp workload.cpp
           plan/forecast.cpp plan/job_run.cpp plan/latency.cpp plan/monte_carlo.cpp
           plan/plan_json.cpp plan/plan_scenario.cpp plan/rollback.cpp plan/search.cpp
-  USES net scoring store
+  USES net store
   LIBRARIES Boost::headers)
 target_link_libraries(ringfault_sim PUBLIC nlohmann_json::nlohmann_json)
 target_compile_definitions(ringfault_sim PRIVATE RINGFAULT_VERSION="${PROJECT_VERSION}")

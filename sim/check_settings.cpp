@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "ringfault/detect/scoring/settings.hpp"
+#include "ringfault/core/scenario/check_keys.hpp"
 
 namespace ringfault::sim {
 namespace {

@@ -89,12 +89,6 @@ void Trainer::open_replica(Rank rank) {
   members_[rank] = {gpu, &replica.device(), replica.gradient, replica.inbox};
 }
 
-Node Trainer::replace_node(Node node) {
-  const Node spare = placement_.replace(node);
-  for (const Rank rank : placement_.ranks_on(spare)) open_replica(rank);
-  return spare;
-}
-
 void Trainer::move_to(Placement placement) {
   const Placement old = std::exchange(placement_, std::move(placement));
   const int ranks = placement_.ranks();

@@ -87,9 +87,8 @@ class Trainer {
   // By rank: of the weights and the optimizer's state.
   std::vector<std::uint64_t> state_fingerprints();
 
-  // Moves the node's ranks to a spare, which is returned. Their state must then be imported.
-  Node replace_node(Node node);
-  // The same for any placement, also one of fewer ranks.
+  // To any placement, also one of fewer ranks. The state of the ranks that move must then be
+  // imported.
   void move_to(Placement placement);
   // Puts every replica in the state before step 1.
   void start_over();

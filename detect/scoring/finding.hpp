@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "ringfault/core/scenario/check_keys.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/detect/scoring/vote.hpp"
 
@@ -25,17 +26,6 @@ struct Inspection {
   // The raw measure: higher is more suspect. A step records the highest of its stages.
   double score = 0;
   std::optional<Finding> finding;
-};
-
-// A check raises an alarm exactly when its score is above this.
-struct Limit {
-  // A healthy score is 0; or is at most 1, by a bound on rounding; or has a tail.
-  enum class Kind : std::uint8_t { exact, bound, statistical };
-
-  double threshold = 0;
-  Kind kind = Kind::exact;
-  // The scenario's name for it.
-  std::string key = "threshold";
 };
 
 inline std::string name_tensors(const std::vector<std::string>& names) {

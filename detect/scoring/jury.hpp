@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ringfault/detect/scoring/audit.hpp"
-#include "ringfault/detect/scoring/settings.hpp"
+#include "ringfault/detect/scoring/finding.hpp"
 #include "ringfault/detect/scoring/sketch.hpp"
 
 namespace ringfault {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "ringfault/core/function_ref.hpp"
+#include "ringfault/detect/scoring/finding.hpp"
 #include "ringfault/detect/scoring/history.hpp"
-#include "ringfault/detect/scoring/settings.hpp"
 
 namespace ringfault {
 

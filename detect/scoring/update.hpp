@@ -1,8 +1,8 @@
 #pragma once
 
 #include "ringfault/detect/scoring/copies.hpp"
+#include "ringfault/detect/scoring/finding.hpp"
 #include "ringfault/detect/scoring/history.hpp"
-#include "ringfault/detect/scoring/settings.hpp"
 #include "ringfault/detect/scoring/sketch.hpp"
 #include "ringfault/kernels/summary.hpp"
 

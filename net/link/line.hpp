@@ -34,9 +34,6 @@ struct Line {
   std::int64_t frames_of(std::int64_t payload) const { return (payload + mtu - 1) / mtu; }
   // With preamble and gap.
   std::int64_t frame_bytes() const { return mtu + kFrameOverhead; }
-  std::int64_t stream_bytes(std::int64_t payload) const {
-    return payload + frames_of(payload) * kFrameOverhead;
-  }
 
   // Codewords in a block.
   int interleave = 2;

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "ringfault/analysis/evidence/evidence.hpp"
 #include "ringfault/campaign/resume/run_state.hpp"
 #include "ringfault/campaign/trials/campaign_plan.hpp"
 #include "ringfault/core/prometheus.hpp"
@@ -68,6 +69,12 @@ void read_json_lines(Text path, Text /*bytes*/) {
   nodes::JsonLines::read(path, [](const nodes::Json& line) { nodes::one_line(line); });
 }
 
+// It tells the format by the content.
+void read_evidence(Text path, Text /*bytes*/) {
+  const evidence::Evidence found = evidence::read({path});
+  if (!found.unread.empty()) throw InputError(found.unread.front().cause);
+}
+
 constexpr std::array kParsers{
     Parser{"run", read_scenario<RunPlan>},
     Parser{"campaign", read_scenario<CampaignPlan>},
@@ -83,6 +90,8 @@ constexpr std::array kParsers{
     Parser{"prometheus", [](Text path, Text bytes) { prometheus::parse(bytes, path); }},
     Parser{"dcgm", [](Text path, Text) { nodes::DcgmMetrics().add(path, Duration(1)); }},
     Parser{"json-lines", read_json_lines},
+    Parser{"link-doctor", read_evidence},
+    Parser{"time", [](Text, Text bytes) { evidence::parse_time(bytes, "+02:00"); }},
 };
 
 }  // namespace

@@ -14,7 +14,6 @@ class Noise {
  public:
   Noise(const Table& noise, const ModelShape& shape, std::uint64_t seed);
 
-  bool shuffles() const { return shuffles_; }
   // `execution` tells apart the times that one micro-batch is computed.
   void apply(Step step, Rank rank, std::int64_t execution, std::span<std::uint32_t> batch) const;
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "ringfault/detect/scoring/settings.hpp"
+#include "ringfault/core/scenario/check_keys.hpp"
 #include "ringfault/recover/nodes/operations_plan.hpp"
 
 namespace ringfault::python {

@@ -2,11 +2,22 @@
 
 #include <string_view>
 
+#include "ringfault/core/ids.hpp"
 #include "ringfault/core/scenario/table.hpp"
-#include "ringfault/detect/scoring/finding.hpp"
 
 // The keys of [checks] and their defaults, for the trainer, the simulator and the plug-in.
 namespace ringfault {
+
+// A check raises an alarm exactly when its score is above this.
+struct Limit {
+  // A healthy score is 0; or is at most 1, by a bound on rounding; or has a tail.
+  enum class Kind : std::uint8_t { exact, bound, statistical };
+
+  double threshold = 0;
+  Kind kind = Kind::exact;
+  // The scenario's name for it.
+  std::string key = "threshold";
+};
 
 // The check's `every`, or nothing if it does not run. Without [checks], the usual three do.
 std::optional<Step> read_interval(const Table& root, std::string_view check);

@@ -1,4 +1,4 @@
-#include "ringfault/detect/scoring/settings.hpp"
+#include "ringfault/core/scenario/check_keys.hpp"
 
 namespace ringfault {
 namespace {

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "ringfault/recover/nodes/operations_plan.hpp"

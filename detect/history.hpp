@@ -1,3 +1,0 @@
-#pragma once
-
-#include "ringfault/detect/scoring/history.hpp"
