@@ -94,4 +94,6 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
             if not target.exists() or (anchor and anchor not in anchors_of(target)):
                 broken.append(f"{page.name}: {link}")
     assert not broken
-    assert not [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()]
+    assert not [
+        page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()
+    ]

@@ -1,0 +1,90 @@
+"""What a released version stored opens whole. The expected values are those that it printed."""
+
+import gzip
+import json
+import os
+import shutil
+import subprocess
+import time
+
+import pytest
+
+import ringfault
+from ringfault.torch import ledger
+
+
+@pytest.fixture
+def stored(root, tmp_path):
+    shutil.copytree(root / "tests/fixtures/0.3.0", tmp_path, dirs_exist_ok=True)
+    for packed in tmp_path.glob("*.gz"):
+        packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
+    return tmp_path
+
+
+@pytest.fixture
+def said(program, stored):
+    def answer(*words, status=0):
+        variables = os.environ | {"PATH": f"{stored}:{os.environ['PATH']}"}
+        done = subprocess.run(
+            [program, *words, "--json"], cwd=stored, env=variables, capture_output=True, text=True
+        )
+        assert done.returncode == status, done.stderr
+        return json.loads(done.stdout)
+
+    return answer
+
+
+def test_results_of_each_kind(stored, said):
+    run = ringfault.read(stored / "run.h5")
+    assert run.summary["fingerprint"] == "f2b9396c5e3aaa4f"
+    assert list(run["alarms"]["step"]) == [10]
+    campaign = ringfault.read(stored / "campaign.h5")
+    assert (campaign.summary["digest"], len(campaign["trials"])) == ("e328dfe13bba44c7", 6)
+    assert len(ringfault.read(stored / "sim.h5")["points"]) == 2
+    assert said("thresholds", "campaign.h5", "--all-trials")["set"]["all_trials"]["trials"] == 6
+    assert said("thresholds", "scores.h5")["observed_steps"] == 40
+    said("replay", "campaign.h5", "--trial=3")
+    said("report", "run.h5", "campaign.h5", "sim.h5", "ports.h5", "-o", "all.html")
+    assert (stored / "all.html").read_text().count("<svg") >= 4
+
+
+def test_a_checkpoint_goes_on_to_the_same_bits(stored, said):
+    (stored / "kept").mkdir()
+    shutil.move(stored / "step-00000005.safetensors", stored / "kept")
+    run = said("run", "scenario.toml", "--resume", "--set=train.checkpoint_dir=kept")
+    assert (run["resumed_at"], run["fingerprint"]) == (5, "f2b9396c5e3aaa4f")
+    assert run["first_loss"] == pytest.approx(4.821512699)
+
+
+def test_link_recordings_and_a_baseline(said):
+    recorded = said("link", "doctor", "ports.h5", status=1)
+    assert [port["crc_errors"] for port in recorded["ports"]] == [0, 0, 24, 0]
+    assert len(recorded["steps"]) == 40
+    [watched] = said("link", "doctor", "links")["ports"]
+    assert (watched["name"], watched["crc_errors"]) == ("gpu1:eth0", 7)
+    drifted = said("link", "doctor", "module-later.txt", "--baseline", "baseline.json", status=1)
+    assert drifted["ports"][0]["rules"] == ["drift"]
+
+
+def test_logs_of_alarms_and_actions(root, stored, said):
+    dcgm = root / "tests/python/cluster/dcgm.txt"
+    [incident] = said("node", "incidents", "alarms.jsonl", "--dcgm", dcgm)["incidents"]
+    assert (incident["step"], incident["gpus"][0]["node"]) == (10, "gpu-7")
+    (stored / "scontrol").write_text("#!/bin/sh\nprintf 'NodeName=gpu-7\\n   State=IDLE\\n'\n")
+    (stored / "scontrol").chmod(0o755)
+    # The cap counts only the last day.
+    log = stored / "nodes.jsonl"
+    entries = [
+        json.loads(line) | {"unix_time": time.time()} for line in log.read_text().splitlines()
+    ]
+    log.write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+    status = said("node", "status", "gpu-7", "--scheduler=slurm", "--log=nodes.jsonl")
+    assert status["taken_out"] == 1
+
+
+def test_a_guards_ledger_and_suspects(stored):
+    state = ledger.Ledger(stored / "guard", writes=False)
+    state.load()
+    assert [checkpoint.step for checkpoint in state.checkpoints] == [5]
+    assert state.open_alarm["ranks"] == [1]
+    assert list(ledger.read_suspects(stored / "guard")) == ["gpu-7/cpu1"]
