@@ -57,7 +57,7 @@ class Guard:
         self.failure: Exception | None = None
         self._monitor: Monitor | None = None
         self._checks: dict[str, CheckInfo] = {}
-        self._started = self._in_step = self._judged = False
+        self._started = self._stopped = self._in_step = self._judged = False
         self._stepped: set[int] = set()
         self._hooks = contextlib.ExitStack()
         injected = plan.has_faults or bool(taps.step_listeners)
@@ -119,7 +119,7 @@ class Guard:
         """Registers a file or folder with the steps done so far. Only rank 0's call counts."""
         saved = Checkpoint(Path(path).absolute(), self.steps_done)
         with self._response.warning_of_errors() if self._observes else contextlib.nullcontext():
-            self._response.ledger.add_checkpoint(saved)
+            self._response.ledger.add_checkpoint(saved, self._stopped)
 
     def resume(self) -> Checkpoint | None:
         """The newest registered checkpoint that no alarm has cast doubt on. All ranks call it."""
@@ -280,6 +280,7 @@ class Guard:
         try:
             action(*args)
         except Stopped:
+            self._stopped = True
             self._detach()
             raise
         except Exception as error:

@@ -18,6 +18,7 @@ Entry = dict[str, Any]
 _FIELDS: dict[str, dict[str, type]] = {
     "start": {"step": int},
     "checkpoint": {"step": int, "path": str, "last_clean": dict},
+    "overwritten": {"path": str},
     "alarm": {
         "step": int,
         "check": str,
@@ -76,7 +77,7 @@ class Ledger:
         # By check: the last step in which it ran and found nothing.
         self.last_clean: dict[str, int] = {}
         self.alarms_without_blame = 0
-        # The last alarm, until a checkpoint or a start has followed it.
+        # The last alarm, until a start has followed it.
         self.open_alarm: Entry | None = None
         self._last_blame: Entry | None = None
         # The oldest that was registered and is not suspect, though it may be gone.
@@ -118,7 +119,11 @@ class Ledger:
             self._record("start", step=step)
         self._roll_back(step)
 
-    def add_checkpoint(self, checkpoint: Checkpoint) -> None:
+    def add_checkpoint(self, checkpoint: Checkpoint, stopped: bool) -> None:
+        """One of a suspect state only cancels what was saved under its name."""
+        if stopped or (self.open_alarm and checkpoint.step > self.open_alarm["safe_through"]):
+            self._record("overwritten", path=str(checkpoint.path))
+            return
         place = {"step": checkpoint.step, "path": str(checkpoint.path)}
         self._record("checkpoint", **place, last_clean=self.last_clean)
 
@@ -137,11 +142,13 @@ class Ledger:
         if entry["event"] == "start":
             self._roll_back(entry["step"])
             self.open_alarm = None
+        elif entry["event"] == "overwritten":
+            self.checkpoints = [c for c in self.checkpoints if c.path != Path(entry["path"])]
         elif entry["event"] == "checkpoint":
             new = Checkpoint(Path(entry["path"]), entry["step"])
             # One that was saved under the same name is gone.
             older = [c for c in self.checkpoints if c.step < new.step and c.path != new.path]
-            self.checkpoints, self.open_alarm = [*older, new][-_MOST_CHECKPOINTS:], None
+            self.checkpoints = [*older, new][-_MOST_CHECKPOINTS:]
             self._first = self._first or new
         elif entry["event"] == "alarm":
             self._roll_back(entry["safe_through"])

@@ -137,6 +137,7 @@ def test_an_alarm_names_the_tensor(three):
         ("spike_in_the_data", [(7, "norm", True), (7, "loss", True)]),
         ("script_writes_weights", [(3, "seal", True)]),
         ("forgetful_optimizer", [(1, "update", False)]),
+        ("observer_of_a_model_that_counts", [(6, "replay", False)]),
         ("fsdp_nan", [(2, "nonfinite", False)]),
     ],
 )
@@ -184,6 +185,8 @@ def test_the_guard_waits_for_the_device_once_a_step(three):
         ("a_bare_model", "neither DistributedDataParallel nor FSDP2"),
         ("reentrant_checkpoints", "use_reentrant=True"),
         ("labels_from_a_closure", "must take the whole micro-batch as arguments"),
+        ("replay_of_a_collective", "checks.replay does not work with a collective"),
+        ("join", "Join is not supported"),
     ],
 )
 def test_what_cannot_work_is_refused_by_name(three, case, words):
@@ -200,6 +203,10 @@ def test_what_cannot_work_is_refused_by_name(three, case, words):
         ("leaves_out_a_check", "leaves out checks.moments"),
         ("cannot_meet", "nothing is checked"),
         ("cannot_start_on_one_rank", "nothing is checked: this rank is odd"),
+        ("of_a_model_that_counts", "nobody is blamed: most ranks are outvoted"),
+        ("of_a_pass_that_writes_weights", "does not work with weights that change"),
+        ("of_a_collective", "does not work with a collective"),
+        ("of_uneven_inputs", "Join is not supported"),
     ],
 )
 def test_an_observer_never_stops_or_changes_training(three, case, words):
@@ -232,6 +239,10 @@ def test_a_restart_refuses_the_suspect_device_and_a_suspect_checkpoint(three):
         assert "rank 1 is on a suspect device: gpu-1 on node-1" in same_device["refused"]
         assert "nothing after step 8 is safe" in too_new["refused"]
         assert sound == {"resumed": 8}
+
+
+def test_what_a_stopped_job_saves_is_not_safe(three):
+    assert three["saves_on_the_way_out"][0]["resumed"] == 6
 
 
 def test_the_ledgers_window_goes_three_checkpoints_further_back(three):

@@ -10,6 +10,7 @@ import torch
 
 import ringfault.torch as rf
 from ringfault.torch import taps
+from ringfault.torch.checks.micro_batch import Frozen
 from ringfault.torch.hindsight import Hindsight
 
 
@@ -104,6 +105,12 @@ def test_a_job_does_not_start_over_where_its_safe_checkpoint_was_overwritten(tmp
     assert stop.value.resume_from is None
     with pytest.raises(rf.RunError, match="deleted or overwritten"):
         Job().guard.resume()
+
+
+def test_a_device_among_the_arguments_becomes_the_auditors():
+    owner, auditor = torch.device("cuda", 1), torch.device("cuda", 2)
+    frozen = Frozen([torch.device("cuda:1"), "cuda:1", "cuda", torch.device("cpu")], {}, owner)
+    assert frozen.thaw([], auditor) == [auditor, "cuda:2", "cuda", torch.device("cpu")]
 
 
 def test_a_line_that_a_crash_cut_short_loses_nothing_else(tmp_path):

@@ -4,8 +4,9 @@ import contextlib
 import io
 import pickle
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -48,31 +49,44 @@ class RandomState:
             torch.cuda.set_rng_state(self._gpu, device)
 
 
-class Frozen:
-    """A copy of any nest of objects. Those in `local`, which every rank has, go by position."""
+class _Shelf(IntEnum):
+    LOCAL = 0
+    TENSORS = 1
+    DEVICE = 2
 
-    def __init__(self, value: object, local: Mapping[int, int]) -> None:
+
+class Frozen:
+    """A copy of any nest of objects. Those in `local`, which every rank has, go by position.
+
+    The owner's `device`, or a name like "cuda:1" for it, becomes the auditor's.
+    """
+
+    def __init__(self, value: object, local: Mapping[int, int], device: torch.device) -> None:
         self._tensors: list[torch.Tensor] = []
         places: dict[int, tuple[int, object]] = {}
+        name = None if device.index is None else str(device)
 
-        def set_aside(thing: object) -> tuple[bool, int] | None:
+        def set_aside(thing: object) -> tuple[_Shelf, int] | None:
             if id(thing) in local:
-                return True, local[id(thing)]
+                return _Shelf.LOCAL, local[id(thing)]
+            if isinstance(thing, torch.device | str) and str(thing) == name:
+                return _Shelf.DEVICE, isinstance(thing, str)
             if not _is_plain_tensor(thing):
                 return None
             assert isinstance(thing, torch.Tensor)
             if id(thing) not in places:
                 places[id(thing)] = len(self._tensors), thing
                 self._tensors.append(thing.detach().clone().requires_grad_(thing.requires_grad))
-            return False, places[id(thing)][0]
+            return _Shelf.TENSORS, places[id(thing)][0]
 
         try:
             self._shell = _dump(value, set_aside)
         except (pickle.PicklingError, TypeError, AttributeError) as error:
             raise InputError(f"guard.loss: the arguments cannot be sent: {error}") from error
 
-    def thaw(self, local: list[object]) -> Any:
-        return _load(self._shell, lambda place: (local if place[0] else self._tensors)[place[1]])
+    def thaw(self, local: list[object], device: torch.device) -> Any:
+        shelves: list[Sequence[object]] = [local, self._tensors, (device, str(device))]
+        return _load(self._shell, lambda place: shelves[place[0]][place[1]])
 
 
 @dataclass

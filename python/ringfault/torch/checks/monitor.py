@@ -17,13 +17,17 @@ from ringfault.torch.checks.after_update import Aftermath
 from ringfault.torch.checks.gradients import Attempt
 from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.probe import Probe
-from ringfault.torch.checks.readout import Totals
+from ringfault.torch.checks.readout import Reading, Totals
 from ringfault.torch.checks.training import Training
 from ringfault.torch.checks.verdicts import SPIKES, Court, Report, Verdict, Witnesses, overflows
 from ringfault.torch.records import Alarm, CheckInfo, StepRecord
 
 # The checks that may ask for a replay.
 REPLAYING = frozenset(("nonfinite", "replay", *SPIKES))
+_MOST_OUTVOTED = (
+    "most ranks are outvoted, as when the loss depends on something that has changed since the "
+    "forward pass"
+)
 
 
 class Policy(NamedTuple):
@@ -57,6 +61,8 @@ class Monitor:
         self._due: dict[str, CheckInfo] = {}
         self._record: StepRecord | None = None
         self._own: list[int] = []
+        # Until the self-test: the weights' fingerprints as the step began.
+        self._weights_before: Reading | None = None
         self._aftermath: Callable[[], Aftermath] = Aftermath
 
     def drop_unsupported(self) -> None:
@@ -72,6 +78,7 @@ class Monitor:
             self._court.reduced_norm &= check != "norm.reduced"
 
     def begin(self, step: int, scale: torch.Tensor | None) -> None:
+        self._training.refuse_join()
         if self._step == 0:
             # A communication hook may have come since.
             self.drop_unsupported()
@@ -80,11 +87,17 @@ class Monitor:
         tolerant = "replay" in self._due and self._due["replay"].threshold > 0
         sketching = any(check in self._due for check in ("reduce", *SPIKES))
         testing = self.needs_self_test()
+        self._weights_before = self._weights() if testing and self._peers.size > 1 else None
         replays = testing or not REPLAYING.isdisjoint(self._due)
         self.probe.begin(self._due, scale, replays, tolerant or sketching or testing)
 
     def judge(self) -> None:
         """Collective."""
+        if self._weights_before is not None:
+            written = self._weights_before.data() != self._weights().data()
+            # On only some ranks it is a fault.
+            if all(self._peers.gather(written)):
+                self._give_up_replays("weights that change before the update, as with max_norm")
         gathered = self._peers.gather((self.probe.report(), self._aftermath()))
         reports = [report for report, _ in gathered]
         self._finish([aftermath for _, aftermath in gathered])
@@ -124,9 +137,23 @@ class Monitor:
         wanted = self.probe.replayer is not None and not REPLAYING.isdisjoint(self.checks)
         return wanted and self._court.tolerance is None
 
+    def _weights(self) -> Reading:
+        return self.probe.readout.fingerprints(list(self._training.weights.values()))
+
+    def _give_up_replays(self, obstacle: str) -> None:
+        self._training.found_obstacle, self.probe.replayer = obstacle, None
+        self.drop_unsupported()
+        self._due.pop("replay", None)
+
     def _test_self(self, own: list[Totals]) -> None:
-        assert self.probe.replayer is not None
-        noise = self_test.measure_noise(own, self.probe.replayer)
+        replayer = self.probe.replayer
+        assert replayer is not None
+        # All ranks repeat at once here, so a collective finds its partners. Later it may not.
+        first = replayer.ask(0, range(len(own)), sketched=True)
+        if any(self._peers.gather(replayer.communicates)):
+            self._give_up_replays("a collective in the function of guard.loss")
+            return
+        noise = self_test.measure_noise(own, first, replayer)
         self._court.tolerance = tolerance = 0.0 if noise is None else self_test.tolerance_for(noise)
         if noise is None:
             return
@@ -168,6 +195,8 @@ class Monitor:
             record.scores[check] = max(score, record.scores.get(check, score))
             if finding is None or any(alarm.check == check for alarm in record.alarms):
                 continue
+            if check in REPLAYING and 2 * len(finding.ranks) > max(self._peers.size, 2):
+                finding = finding._replace(ranks=[], reason=_MOST_OUTVOTED)
             nodes = self._judge.nodes_of(finding.ranks)
             record.alarms.append(Alarm(record.step, check, nodes=nodes, **finding._asdict()))
             if self._policy.stops and not finding.cleared:

@@ -42,6 +42,15 @@ def clear_way_for_restart() -> None:
                 store.delete_key(key)
 
 
+def collectives_so_far() -> int:
+    """This rank's, in all groups whose back end counts them."""
+    count = 0
+    for group in list(dist.distributed_c10d._world.pg_map):
+        with contextlib.suppress(AttributeError, RuntimeError):
+            count += group._get_sequence_number_for_group()  # type: ignore[attr-defined]
+    return count
+
+
 class Peers:
     """Without a process group, the job is this one rank."""
 

@@ -20,7 +20,7 @@ from ringfault.torch.checks.micro_batch import (
     pack,
     unpack,
 )
-from ringfault.torch.checks.peers import Peers
+from ringfault.torch.checks.peers import Peers, collectives_so_far
 from ringfault.torch.checks.readout import Reading, Survey, Totals
 from ringfault.torch.checks.training import Training
 
@@ -39,18 +39,21 @@ class Replayer:
         self._device = training.device
         parts = list((training.ddp or training.module).modules())
         self._buffers = [(part._buffers, name) for part in parts for name in part._buffers]
+        self._attributes = [vars(part) for part in training.module.modules()]
         self._local: list[object] = [*parts, *training.weights.values()]
         self._places = {id(thing): place for place, thing in enumerate(self._local)}
         # A function cannot be sent, so an auditor uses its own.
         self._functions: list[Function] = []
         # The micro-batches of each backward pass, with their places in the step.
         self.passes: list[list[tuple[int, MicroBatch]]] = []
+        # Whether the user's function has called a collective in a replay.
+        self.communicates = False
 
     def forget(self) -> None:
         self._functions, self.passes = [], []
 
     def keep(self, function: Function, args: Any, kwargs: Any) -> tuple[int, MicroBatch]:
-        arguments = Frozen((args, kwargs), self._places)
+        arguments = Frozen((args, kwargs), self._places, self._device)
         self._functions.append(function)
         buffers = [] if self._training.ddp else self._copy_buffers()
         kept = MicroBatch(
@@ -89,8 +92,11 @@ class Replayer:
                 peers.pass_on(sent and sent[part], target, received and received[part], source)
         if received is None:
             return []
+        before = collectives_so_far()
         with taps.recomputing(source), self._aside():
-            return [self._compute(each, sketched) for each in unpack(*received)]
+            readings = [self._compute(each, sketched) for each in unpack(*received)]
+        self.communicates |= collectives_so_far() != before
+        return readings
 
     def by_owner(self, by_auditor: list[Totals], distance: int) -> list[Totals]:
         ranks = range(self._peers.size)
@@ -109,6 +115,12 @@ class Replayer:
         for (holder, name), buffer in zip(self._buffers, buffers, strict=True):
             holder[name] = buffer
 
+    def _set_attributes(self, saved: Sequence[dict[str, Any]]) -> None:
+        for attributes, old in zip(self._attributes, saved, strict=True):
+            attributes.update(old)
+            for name in attributes.keys() - old.keys():
+                del attributes[name]
+
     @contextlib.contextmanager
     def _aside(self) -> Iterator[None]:
         """Inside it, a pass changes nothing that training will see, and DDP does not notice it."""
@@ -116,6 +128,7 @@ class Replayer:
         buffers = [holder[name] for holder, name in self._buffers]
         with contextlib.ExitStack() as stack:
             stack.callback(self._set_buffers, buffers)
+            stack.callback(self._set_attributes, [dict(each) for each in self._attributes])
             stack.callback(RandomState(self._device).apply, self._device)
             stack.enter_context(torch.enable_grad())
             if ddp is not None:
@@ -133,7 +146,7 @@ class Replayer:
     def _compute(self, batches: list[tuple[int, MicroBatch]], sketched: bool) -> Reading:
         losses, seeds = [], []
         for place, kept in batches:
-            args, kwargs = kept.arguments.thaw(self._local)
+            args, kwargs = kept.arguments.thaw(self._local, self._device)
             self._set_buffers(kept.buffers or self._copy_buffers())
             kept.random_state.apply(self._device)
             enabled, dtype, cached = kept.autocast

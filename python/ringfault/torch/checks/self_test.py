@@ -17,14 +17,15 @@ LEAST_TOLERANCE = 1e-6
 LARGEST_NOISE = 3e-3
 
 
-def measure_noise(own: list[Totals], replayer: Replayer) -> float | None:
+def measure_noise(own: list[Totals], first: list[Totals], replayer: Replayer) -> float | None:
     """Collective. None where the bits repeat, else the usual distance between two computations.
 
-    A faulty device must not pass for noise. So it takes most ranks to show that a rank does not
-    repeat itself, and all of them to show that the next node does not repeat a rank.
+    `first` is each rank's first repeat of its own work. A faulty device must not pass for noise.
+    So it takes most ranks to show that a rank does not repeat itself, and all of them to show that
+    the next node does not repeat a rank.
     """
     everyone = range(len(own))
-    rounds = [replayer.ask(0, everyone, sketched=True) for _ in range(REPEATS)]
+    rounds = [first, *(replayer.ask(0, everyone, sketched=True) for _ in range(REPEATS - 1))]
     elsewhere = replayer.ask(1, everyone, sketched=True)
     alone = [[repeats[rank] for repeats in rounds] for rank in everyone]
     together = [[own[rank], elsewhere[rank], *alone[rank]] for rank in everyone]

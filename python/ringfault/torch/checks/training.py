@@ -27,6 +27,8 @@ class Training:
         self.sharded = any(_is_a(part, "FSDPModule") for part in self.module.modules())
         zero = any(_is_a(each, "ZeroRedundancyOptimizer") for each in self.optimizers)
         self.sharded_state = self.sharded or zero
+        # What the first step has shown to rule replays out.
+        self.found_obstacle: str | None = None
 
         ignored = self.ddp.parameters_to_ignore if self.ddp is not None else ()
         self.weights = {
@@ -81,12 +83,17 @@ class Training:
             if present:
                 raise InputError(f"{name} is not supported")
 
+    def refuse_join(self) -> None:
+        """A rank that has run out of data would never come to the step's meeting."""
+        if self.ddp is not None and self.ddp._join_config.enable:
+            raise InputError("Join is not supported")
+
     def why_no_replay(self) -> str | None:
         if self.sharded:
             return "FSDP2, where no rank can compute a micro-batch alone"
         if any(isinstance(part, nn.SyncBatchNorm) for part in self.module.modules()):
             return "SyncBatchNorm, where no rank can compute a micro-batch alone"
-        return None
+        return self.found_obstacle
 
     def why_not(self, check: str) -> str | None:
         """What the check does not work with, if this job has it."""

@@ -94,6 +94,31 @@ def case_refuses_labels_from_a_closure():
     return Run(Closure()).guarded(only("replay")).train(1)
 
 
+class Communicating(Mlp):
+    """Divides by all ranks' rows. One batch is a spike, which one rank alone would replay."""
+
+    steps = 0
+
+    def batch(self, generator, rank):
+        inputs, targets = super().batch(generator, rank)
+        self.steps += 1
+        return inputs, targets * (30 if (rank, self.steps) == (1, 7) else 1)
+
+    def loss(self, model, batch):
+        dist.all_reduce(rows := torch.tensor(len(batch[0])))
+        return super().loss(model, batch) * len(batch[0]) / rows
+
+
+def case_refuses_replay_of_a_collective():
+    return Run(Communicating()).guarded(only("replay")).train(1)
+
+
+def case_refuses_join():
+    run = Run(Mlp()).guarded(only("nonfinite"))
+    with run.model.join():
+        return run.train(1)
+
+
 def observed(run, checks=ALL_CHECKS, *changes, plain=None):
     result = run.guarded(checks, "guard.observe=true", *changes).train(6)
     plain = (plain or Run)(Mlp()).train(6)["digest"]
@@ -150,3 +175,52 @@ def case_observer_leaves_out_a_check():
         return Run(task, optimizer=functools.partial(torch.optim.SGD, lr=0.1))
 
     return observed(sgd(Mlp()), plain=sgd)
+
+
+def observed_twin(task):
+    run = Run(task()).guarded(ALL_CHECKS, "guard.observe=true")
+    return {**run.train(8), "plain": Run(task()).train(8)["digest"]}
+
+
+class Annealing(Mlp):
+    """A replay in step 6 sees the count of step 7."""
+
+    def model(self):
+        def anneal(net, _, output):
+            net.calls += 1
+            return output * (1 if net.calls < 7 else 0.5)
+
+        net = super().model()
+        net.calls = 0
+        net.register_forward_hook(anneal)
+        return net
+
+
+def case_observer_of_a_model_that_counts():
+    return observed_twin(Annealing)
+
+
+def case_observer_of_a_pass_that_writes_weights():
+    class Renormed(Mlp):
+        def model(self):
+            return super().model().insert(0, torch.nn.Embedding(500, 12, max_norm=1))
+
+        def batch(self, generator, rank):
+            return torch.randint(500, (32,), generator=generator), torch.zeros(32, 4)
+
+    return observed_twin(Renormed)
+
+
+def case_observer_of_a_collective():
+    return observed_twin(Communicating)
+
+
+def case_observer_of_uneven_inputs():
+    def joined(run):
+        with run.model.join():
+            for _ in range(2 + run.rank):
+                run.train_step()
+        return run.train(0)
+
+    result = joined(Run(Mlp()).guarded(ALL_CHECKS, "guard.observe=true"))
+    return {**result, "plain": joined(Run(Mlp()))["digest"]}

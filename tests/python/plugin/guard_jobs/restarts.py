@@ -69,6 +69,16 @@ def case_stop_and_restart():
     return {"lives": lives, "alarms": [json.loads(line) for line in lines_of("alarms.jsonl")]}
 
 
+def case_saves_on_the_way_out():
+    run = bad_gradients()
+    life(run)
+    if run.rank == 0:
+        for name in ("exit.pt", "8.pt"):
+            Path(name).touch()
+            run.guard.checkpoint(name)
+    return life(Run(Mlp()), device="spare")
+
+
 def case_wider_window():
     return life(bad_gradients(), changes=["recovery.window=ledger"])
 
