@@ -66,6 +66,7 @@ bench: extension
 	$(PYTHON) bench/main.py
 	$(PYTHON) bench/campaign.py
 	$(PYTHON) bench/simulator.py
+	$(PYTHON) bench/growth.py
 	$(PYTHON) bench/link_doctor.py
 	$(PYTHON) bench/link_reading.py
 	PYTHONPATH=python $(PYTHON) bench/torch_fingerprint.py

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from measure import BUILD, report
+from measure import BUILD, report, timed
 from numpy.typing import NDArray
 
 START, EVERY = 1772442000, 10
@@ -114,15 +113,6 @@ WRITERS: dict[str, Callable[[Day, Path], None]] = {
 }
 
 
-def timed(command: list[str], folder: Path) -> tuple[str, float, float]:
-    """Its output, its seconds and its peak megabytes."""
-    usage = folder / "usage"
-    command = ["time", "--quiet", "--format=%e %M", f"--output={usage}", *command]
-    output = subprocess.run(command, stdout=subprocess.PIPE, text=True).stdout
-    seconds, kibibytes = map(float, usage.read_text().split())
-    return output, seconds, kibibytes * 1024 / 1e6
-
-
 def check(day: Day, output: str) -> None:
     result = json.loads(output)
     corrected = day.counters["corrected_bits"]
@@ -148,7 +138,14 @@ def main() -> None:
             files = [folder / "counters", folder / "steps"][: 1 if form == "recording" else 2]
             WRITERS[form](day, files[0])
             write_steps(day, folder / "steps")
-            command = [options.program, "link", "doctor", "--json", "--speed=400G", *files]
+            command = [
+                options.program.absolute(),
+                "link",
+                "doctor",
+                "--json",
+                "--speed=400G",
+                *files,
+            ]
             output, seconds, megabytes = timed([*map(str, command)], folder)
             check(day, output)
             figures = f"{files[0].stat().st_size / 1e6:.0f} MB read and judged in {seconds:.1f} s"

@@ -59,7 +59,7 @@ def compare_fingerprint() -> None:
         f"{rates['fingerprint']:.1f} GB/s, plain read {rates['plain_read']:.1f} GB/s: {share:.0%} "
         f"(with norm and non-finite count: {rates['summarize']:.1f} GB/s)"
     )
-    report("fingerprint", figures, "65%", share >= 0.65)
+    report("fingerprint", figures, "80%", share >= 0.8)
 
 
 def peak_megabytes(steps: int) -> float:
@@ -76,8 +76,8 @@ def compare_memory() -> None:
 def main() -> None:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     print(f"Measured on one core, beside PyTorch {torch.__version__}. A step is all 4 ranks.\n")
-    compare_step("step, example model", EXAMPLE, steps=100, target=1.5)
-    compare_step("step, 3.3M parameters", LARGER, steps=7, target=1.0)
+    compare_step("step, example model", EXAMPLE, steps=100, target=2.0)
+    compare_step("step, 3.3M parameters", LARGER, steps=7, target=1.2)
     compare_fingerprint()
     compare_memory()
 

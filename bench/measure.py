@@ -22,6 +22,17 @@ def peak_megabytes_of(command: list[str]) -> float:
         return int(peak.read_text()) * 1024 / 1e6
 
 
+def timed(command: list[str], folder: Path) -> tuple[str, float, float]:
+    """Its output, its seconds and its peak megabytes. The link doctor's status 1 is no failure."""
+    usage = folder / "usage"
+    command = ["time", "--quiet", "--format=%e %M", f"--output={usage}", *command]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if done.returncode > 1:
+        raise RuntimeError(done.stderr)
+    seconds, kibibytes = map(float, usage.read_text().split())
+    return done.stdout, seconds, kibibytes * 1024 / 1e6
+
+
 def ratio_of(above: list[float], below: list[float]) -> tuple[float, str]:
     """The median of the rounds' ratios, and that with their range in words."""
     ratios = sorted(one / other for one, other in zip(above, below, strict=True))

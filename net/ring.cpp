@@ -50,30 +50,26 @@ void Ring::ring_step(std::span<const RingMember> members, Bucket bucket, RingPha
                      Delivered delivered) {
   const auto ranks = static_cast<int>(members.size());
   const bool reducing = phase == RingPhase::reduce;
-  const auto part_of = [&](Rank sender) {
-    return bucket.chunk(chunk_sent(sender + offset_, ranks, phase, step), ranks);
-  };
-  const auto chunk = [&](Rank sender, const RingMember& holder) {
-    return holder.values.slice(part_of(sender).first, part_of(sender).count);
-  };
   for (Rank sender = 0; sender < ranks; ++sender) {
     const RingMember& from = members[sender];
     const RingMember& to = members[(sender + 1) % ranks];
-    const Tensor sent = chunk(sender, from);
-    const Tensor landing = reducing ? to.inbox.slice(0, sent.count) : chunk(sender, to);
+    const auto [first, count] =
+        bucket.chunk(chunk_sent(sender + offset_, ranks, phase, step), ranks);
+    const Tensor landing = reducing ? to.inbox.slice(0, count) : to.values.slice(first, count);
     messages_[sender] = {sender,
                          phase,
-                         {from.gpu, from.device, sent},
+                         {from.gpu, from.device, from.values.slice(first, count)},
                          {to.gpu, to.device, landing},
-                         part_of(sender).first};
+                         first};
   }
   const float scale = step == ranks - 2 ? 1.0F / static_cast<float>(ranks) : 1.0F;
   transport_.exchange(messages_, [&](Rank sender) {
     const Endpoint& arrival = messages_[sender].to;
     delivered(messages_[sender]);
     if (!reducing || arrival.tensor.empty()) return;
-    arrival.device->run(
-        op::Accumulate{chunk(sender, members[(sender + 1) % ranks]), arrival.tensor, scale});
+    const Tensor sum =
+        members[(sender + 1) % ranks].values.slice(messages_[sender].first, arrival.tensor.count);
+    arrival.device->run(op::Accumulate{sum, arrival.tensor, scale});
   });
 }
 
