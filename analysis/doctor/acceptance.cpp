@@ -52,6 +52,8 @@ Acceptance::Port accept_port(const PortDiagnosis& judged, const Settings& settin
       if (finding.rule == rule) return end(Result::fail, finding.text);
     }
   }
+  if (const double ber = port.post_fec_ber.last().value_or(0); ber > settings.accept.ber)
+    return end(Result::fail, "post-FEC BER " + ratio_text(ber) + ", above the target");
   if (losses == nullptr)
     return end(Result::incomplete, "no count of uncorrectable codewords or CRC errors");
   if (losses->saturated)

@@ -188,13 +188,13 @@ void advise(const Settings& settings, Diagnosis& diagnosis) {
                           ", and no port's errors, drops or pauses rose: most likely a slow GPU",
                       true});
   }
-  std::ranges::stable_sort(others, std::greater(), &OtherCause::follows_steps);
+  std::ranges::stable_sort(others, std::greater(), &OtherCause::weight);
   if (may_slow_steps(settings, diagnosis)) {
     diagnosis.cause = Cause::link;
     diagnosis.answer = link_answer(settings, diagnosis);
   } else if (following != nullptr && !other_follows) {
     conclude_on_doubt(*following, diagnosis);
-  } else if (!others.empty()) {
+  } else if (!others.empty() && !others.front().is_aside) {
     conclude_on_other(settings, diagnosis);
   } else {
     conclude_without_cause(shift, diagnosis);

@@ -74,6 +74,16 @@ Track mean_rate(const Timeline& timeline, const std::vector<const Count*>& count
   return sums;
 }
 
+// One of each cause.
+void keep_likelier(const OtherCause& cause, std::vector<OtherCause>& causes) {
+  const auto earlier = std::ranges::find(causes, cause.cause, &OtherCause::cause);
+  if (earlier == causes.end()) {
+    causes.push_back(cause);
+  } else if (cause.weight() > earlier->weight()) {
+    *earlier = cause;
+  }
+}
+
 void look_for(const Sign& sign, const Settings& settings, const Timeline* timeline,
               Diagnosis& diagnosis) {
   std::vector<PortDiagnosis*> ports;
@@ -83,8 +93,10 @@ void look_for(const Sign& sign, const Settings& settings, const Timeline* timeli
     if (amount_of(count) > 0) counts.push_back(&count);
     if (is_notable(settings, *port.port, sign)) ports.push_back(&port);
   }
-  const bool follows = timeline != nullptr && !counts.empty() &&
-                       follows_steps(settings, *timeline, mean_rate(*timeline, counts));
+  const Track rate =
+      timeline != nullptr && !counts.empty() ? mean_rate(*timeline, counts) : Track();
+  const bool compared = timeline != nullptr && known_in(rate) > 0;
+  const bool follows = compared && follows_steps(settings, *timeline, rate);
   const auto amount = [&](const PortDiagnosis* port) {
     return amount_of((*port->port)[sign.counter]);
   };
@@ -94,30 +106,27 @@ void look_for(const Sign& sign, const Settings& settings, const Timeline* timeli
     }
   }
   if (ports.empty()) return;
-  const auto reading = [&](const PortDiagnosis* port) {
-    const Count& count = (*port->port)[sign.counter];
+  const evidence::Port& worst = *(*std::ranges::max_element(ports, {}, amount))->port;
+  // Many drops can slow every step alike, and then nothing follows them.
+  const bool drops_steadily =
+      sign.is_drop && rate_of(worst[sign.counter]) >= settings.causes.steady_drops_per_second;
+  const bool aside = compared && !follows && !drops_steadily;
+  const std::string opening = aside ? "" : fmt::format("{}: ", sign.meaning);
+  const auto reading = [&](const evidence::Port& port) {
+    const Count& count = port[sign.counter];
     return fmt::format("{} counted {}", count.origin, amount_text(count, "time"));
   };
   for (PortDiagnosis* port : ports) {
     if (!port->has(name_of(sign.cause)))
-      port->add({Verdict::unknown, name_of(sign.cause),
-                 fmt::format("{}: {}", sign.meaning, reading(port))});
+      port->add({Verdict::unknown, name_of(sign.cause), opening + reading(*port->port)});
   }
-  const PortDiagnosis* worst = *std::ranges::max_element(ports, {}, amount);
-  const OtherCause cause{
-      sign.cause,
-      fmt::format("{}: on {}, {}{}{}", sign.meaning, worst->port->name, reading(worst),
-                  ports.size() > 1
-                      ? ", and it counts on " + counted(std::ssize(ports) - 1, "other port")
-                      : "",
-                  follows ? "; steps slow down with it" : ""),
-      follows, !(*worst->port)[sign.counter].growth};
-  const auto earlier = std::ranges::find(diagnosis.other_causes, sign.cause, &OtherCause::cause);
-  if (earlier == diagnosis.other_causes.end()) {
-    diagnosis.other_causes.push_back(cause);
-  } else if (follows && !earlier->follows_steps) {
-    *earlier = cause;
-  }
+  std::string text = fmt::format("{}on {}, {}", opening, worst.name, reading(worst));
+  if (ports.size() > 1)
+    text += ", and it counts on " + counted(std::ssize(ports) - 1, "other port");
+  if (follows) text += "; steps slow down with it";
+  if (compared && !follows) text += "; the step time does not follow it";
+  keep_likelier({sign.cause, text, follows, !worst[sign.counter].growth, aside},
+                diagnosis.other_causes);
 }
 
 void look_at_traffic(const Settings& settings, const Timeline& timeline, Diagnosis& diagnosis) {
@@ -147,8 +156,9 @@ void find_other_causes(const Settings& settings, const Timeline* timeline, Diagn
     double total = 0;
     for (const PortDiagnosis& port : diagnosis.ports)
       total += amount_of((*port.port)[sign.counter]).value_or(0);
-    const bool host_drops =
-        std::ranges::find(causes, Cause::host, &OtherCause::cause) != causes.end();
+    const bool host_drops = std::ranges::any_of(causes, [](const OtherCause& other) {
+      return other.cause == Cause::host && !other.is_aside;
+    });
     if (!sign.follows_any_loss || !(line_loses || host_drops || 2 * line_losses >= total))
       look_for(sign, settings, timeline, diagnosis);
   }

@@ -63,6 +63,10 @@ struct PortDiagnosis {
   std::vector<std::string> notes;
 
   std::optional<double> pre_fec_ber, modelled_loss_ratio, temperature_c;
+  // "mean", "latest" or "lifetime"; empty without a BER.
+  std::string_view pre_fec_ber_basis;
+  // In its place, where the speed is unknown.
+  std::optional<double> least_pre_fec_ber;
   std::vector<std::optional<double>> rx_power_dbm;
   std::optional<StepEffect> effect;
   std::optional<Cost> cost;
@@ -77,12 +81,16 @@ const char* name_of(Cause cause);
 
 // A reason for slow steps that is not a link.
 struct OtherCause {
+  std::pair<bool, bool> weight() const { return {follows_steps, !is_aside}; }
+
   Cause cause = Cause::unknown;
   std::string text;
   // It rises and falls with the step time.
   bool follows_steps = false;
   // It rests on one reading, and so may be long past.
   bool is_total = false;
+  // It was laid beside the steps, and nothing says that it slows them.
+  bool is_aside = false;
 };
 
 enum class RunRole : std::uint8_t { main, one_node, remapped };

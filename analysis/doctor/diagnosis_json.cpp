@@ -78,6 +78,8 @@ Json json_of_port(const PortDiagnosis& judged) {
     json["rules"].push_back(finding.rule);
   }
   json["pre_fec_ber"] = json_number(judged.pre_fec_ber);
+  json["pre_fec_ber_basis"] = text_or_null(std::string(judged.pre_fec_ber_basis));
+  json["least_pre_fec_ber"] = json_number(judged.least_pre_fec_ber);
   add_counts(port, json);
   json["temperature_c"] = json_number(judged.temperature_c);
   json["rx_power_dbm"] = nullptr;
@@ -123,7 +125,8 @@ Json to_json(const Diagnosis& diagnosis, const evidence::Evidence& evidence) {
   for (const OtherCause& other : diagnosis.other_causes) {
     json["other_causes"].push_back({{"cause", name_of(other.cause)},
                                     {"evidence", other.text},
-                                    {"follows_steps", other.follows_steps}});
+                                    {"follows_steps", other.follows_steps},
+                                    {"aside", other.is_aside}});
   }
   for (const RunSummary& run : diagnosis.runs) json["runs"].push_back(json_of_run(run));
   for (const evidence::ReadFile& file : evidence.read)

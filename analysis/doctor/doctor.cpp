@@ -16,7 +16,7 @@ auto gravity_of(const PortDiagnosis& port, const Settings& settings) {
   return std::tuple(cost >= settings.steps.least_cost ? cost : 0, lately,
                     losses != nullptr ? amount_of(*losses).value_or(0) : 0,
                     std::ranges::count(port.findings, Verdict::bad, &Finding::level),
-                    port.pre_fec_ber.value_or(0));
+                    port.pre_fec_ber.value_or(port.least_pre_fec_ber.value_or(0)));
 }
 
 void rank_suspects(const Settings& settings, Diagnosis& diagnosis) {
@@ -101,6 +101,7 @@ Diagnosis diagnose(const evidence::Evidence& evidence, const Settings& settings,
   for (PortDiagnosis& port : diagnosis.ports)
     std::ranges::stable_sort(port.findings, std::greater(), &Finding::level);
   advise(settings, diagnosis);
+  suggest_time_zone(settings, diagnosis);
   return diagnosis;
 }
 

@@ -46,7 +46,7 @@ bool judge_lane_values(const std::vector<double>& values, double least, double r
 }  // namespace
 
 void judge_histogram(const Settings& settings, PortDiagnosis& port) {
-  int worst = static_cast<int>(std::clamp(port.port->worst_bin.last().value_or(0), 0.0, 1e3));
+  int worst = static_cast<int>(std::min(highest_of(port.port->worst_bin), 1e3));
   double in_tail = 0;
   for (const evidence::Bin& bin : port.port->histogram) {
     const double codewords = amount_of(bin.codewords).value_or(0);
@@ -91,7 +91,12 @@ void judge_lanes(const Settings& settings, PortDiagnosis& port) {
     const auto amount = [member = field](const Lane& lane) { return amount_of(lane.*member); };
     if (judge(amount, settings.lanes.least_count, noun)) return;
   }
-  judge([](const Lane& lane) { return lane.pre_fec_ber.last(); }, settings.ber.clean, "error rate");
+  const auto last = [](const Lane& lane) { return lane.pre_fec_ber.last(); };
+  const auto peak = [](const Lane& lane) {
+    return lane.pre_fec_ber.empty() ? std::nullopt : std::optional(highest_of(lane.pre_fec_ber));
+  };
+  if (!judge(last, settings.ber.clean, "error rate"))
+    judge(peak, settings.ber.clean, "peak error rate");
 }
 
 }  // namespace ringfault::doctor

@@ -40,6 +40,21 @@ void judge_counter(const MustBeZero& rule, PortDiagnosis& port) {
   }
 }
 
+// A ratio tells of losses that no counter has. It may cover the time since they were cleared.
+void judge_loss_ratio(const evidence::Series& series, std::string_view name, PortDiagnosis& port) {
+  const Count* losses = loss_count(*port.port);
+  if (series.empty() || (losses != nullptr && amount_of(*losses) > 0)) return;
+  port.examined();
+  const double highest = highest_of(series), last = series.last().value_or(0);
+  if (highest == 0) return;
+  const bool rose =
+      !std::ranges::is_sorted(series.readings(), std::greater(), &evidence::Reading::value);
+  const bool is_old = !rose && (last == 0 || (losses != nullptr && losses->total > 0));
+  port.add({is_old ? Verdict::watch : Verdict::bad, "uncorrectable",
+            fmt::format("{} {}{}{}", name, highest > last ? "has reached " : "",
+                        ratio_text(highest), is_old ? ", from before" : "")});
+}
+
 void judge_losses(const Settings& settings, PortDiagnosis& port) {
   using enum Verdict;
   const auto& allowed = settings.allowed;
@@ -55,32 +70,8 @@ void judge_losses(const Settings& settings, PortDiagnosis& port) {
             watch}}) {
     judge_counter(rule, port);
   }
-  // The ratios stand in where the counts were cut away.
-  if (loss_count(*port.port) != nullptr) return;
-  for (const auto& [series, name] : {std::pair(&port.port->post_fec_ber, "post-FEC BER"),
-                                     std::pair(&port.port->frame_loss_ratio, "frame loss ratio")}) {
-    const double ratio = series->last().value_or(0);
-    if (!series->empty()) port.examined();
-    if (ratio > 0) port.add({bad, "uncorrectable", fmt::format("{} {}", name, ratio_text(ratio))});
-  }
-}
-
-void judge_ber(const Settings& settings, PortDiagnosis& port) {
-  port.pre_fec_ber = pre_fec_ber_of(*port.port, settings);
-  const auto [clean, hurts, margin] = settings.ber;
-  const double ber = port.pre_fec_ber.value_or(0);
-  const double peak = port.port->pre_fec_ber_max.last().value_or(0);
-  if (port.pre_fec_ber) port.examined();
-  if (ber > hurts * (1 + margin)) {
-    port.add({Verdict::bad, "ber",
-              fmt::format("pre-FEC BER {}, above {}", ratio_text(ber), ratio_text(hurts))});
-  } else if (ber > 0 && ber >= clean) {
-    port.add({Verdict::watch, "ber",
-              fmt::format("pre-FEC BER {}, where clean is under {}", ratio_text(ber),
-                          ratio_text(clean))});
-  }
-  if (peak > hurts * (1 + margin) && ber <= hurts * (1 + margin))
-    port.add({Verdict::watch, "ber", fmt::format("pre-FEC BER has reached {}", ratio_text(peak))});
+  judge_loss_ratio(port.port->post_fec_ber, "post-FEC BER", port);
+  judge_loss_ratio(port.port->frame_loss_ratio, "frame loss ratio", port);
 }
 
 }  // namespace
@@ -91,9 +82,10 @@ void judge_line(const Settings& settings, PortDiagnosis& port) {
   const Count* corrected = corrected_count(*port.port);
   if (corrected != nullptr && amount_of(*corrected) == 0) port.examined();
   if (corrected != nullptr && amount_of(*corrected) > 0 && !port.pre_fec_ber) {
-    port.notes.emplace_back(rate_of(*corrected)
-                                ? "its speed is unknown, so there is no BER; set ports.speed"
-                                : "the corrected count has no time span, so it gives no BER");
+    port.notes.emplace_back(
+        rate_of(*corrected)
+            ? "its speed is unknown, so its BER has only a lower bound; set ports.speed"
+            : "the corrected count has no time span, so it gives no BER");
   }
   if (port.port->up != false) return;
   port.notes.emplace_back("the link is down");

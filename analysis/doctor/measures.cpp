@@ -18,11 +18,6 @@ const Count* first_known(const evidence::Port& port, std::initializer_list<Count
   return nullptr;
 }
 
-// A histogram without its bin 0 does not say how many codewords there were.
-bool counts_all_codewords(const evidence::Port& port) {
-  return port.histogram.empty() || port.histogram.front().first == 0;
-}
-
 // Wrong bits over all bits, with `measure` taken of each counter. A corrected symbol or codeword
 // had at least one wrong bit.
 template <class Measure>
@@ -42,15 +37,6 @@ std::optional<double> ber_by(const evidence::Port& port, const Measure& measure,
     bits = measure(port[Counter::codewords]).value_or(0) * link::kCodewordBits;
   if (bits == 0 && port.up != false) bits = bits_by_speed.value_or(0);
   return wrong && bits > 0 && *wrong <= bits ? std::optional(*wrong / bits) : std::nullopt;
-}
-
-std::optional<double> reported_ber(const evidence::Series& series) {
-  constexpr std::int64_t kEnoughForMean = 10;
-  if (series.size() < kEnoughForMean) return series.last();
-  double sum = 0;
-  const std::vector<evidence::Reading> readings = series.readings();
-  for (const evidence::Reading& reading : readings) sum += reading.value;
-  return sum / static_cast<double>(readings.size());
 }
 
 }  // namespace
@@ -100,18 +86,31 @@ std::optional<double> speed_of(const evidence::Port& port, const Settings& setti
   return port.bits_per_second ? port.bits_per_second : settings.bits_per_second;
 }
 
-std::optional<double> pre_fec_ber_of(const evidence::Port& port, const Settings& settings) {
-  const std::optional<double> speed = speed_of(port, settings);
+bool counts_all_codewords(const evidence::Port& port) {
+  return port.histogram.empty() || port.histogram.front().first == 0;
+}
+
+std::optional<double> ber_between_readings(const evidence::Port& port,
+                                           std::optional<double> speed) {
   if (const auto ber = ber_by(port, rate_of, speed)) return ber;
   const auto gained = [](const Count& count) {
     return count.growth ? std::optional(count.growth->increase) : std::nullopt;
   };
-  if (const auto ber = ber_by(port, gained, std::nullopt)) return ber;
-  if (!port.pre_fec_ber.empty()) return reported_ber(port.pre_fec_ber);
+  return ber_by(port, gained, std::nullopt);
+}
+
+std::optional<double> lifetime_ber(const evidence::Port& port, std::optional<double> speed) {
   const auto total = [](const Count& count) {
     return count.saturated ? std::nullopt : count.total;
   };
   return ber_by(port, total, speed.value_or(0) * port.seconds_since_clear.value_or(0));
+}
+
+double highest_of(const evidence::Series& gauge) {
+  double highest = 0;
+  for (const evidence::Reading& reading : gauge.readings())
+    highest = std::max(highest, reading.value);
+  return highest;
 }
 
 double quantile_of(std::vector<double> values, double share) {

@@ -27,7 +27,14 @@ const Count* loss_count(const evidence::Port& port);
 const Count* traffic_count(const evidence::Port& port);
 
 std::optional<double> speed_of(const evidence::Port& port, const Settings& settings);
-std::optional<double> pre_fec_ber_of(const evidence::Port& port, const Settings& settings);
+// A histogram without its bin 0 does not say how many codewords there were.
+bool counts_all_codewords(const evidence::Port& port);
+// Before FEC, from the counters alone.
+std::optional<double> ber_between_readings(const evidence::Port& port, std::optional<double> speed);
+std::optional<double> lifetime_ber(const evidence::Port& port, std::optional<double> speed);
+
+// 0 without a reading above that.
+double highest_of(const evidence::Series& gauge);
 
 // The value below which this share of them lies. `values` may not be empty.
 double quantile_of(std::vector<double> values, double share);

@@ -8,6 +8,8 @@ namespace ringfault::doctor {
 
 void judge_histogram(const Settings& settings, PortDiagnosis& port);
 void judge_lanes(const Settings& settings, PortDiagnosis& port);
+// A part of judge_line().
+void judge_ber(const Settings& settings, PortDiagnosis& port);
 void judge_line(const Settings& settings, PortDiagnosis& port);
 void judge_trend(const Settings& settings, PortDiagnosis& port);
 void judge_optics(const Settings& settings, PortDiagnosis& port);
@@ -22,5 +24,7 @@ void find_other_causes(const Settings& settings, const Timeline* timeline, Diagn
 void compare_runs(const Settings& settings, Diagnosis& diagnosis);
 // The cause, the answer and the next steps.
 void advise(const Settings& settings, Diagnosis& diagnosis);
+// Adds to those, where nothing follows the steps until they are moved by whole or half hours.
+void suggest_time_zone(const Settings& settings, Diagnosis& diagnosis);
 
 }  // namespace ringfault::doctor

@@ -13,7 +13,7 @@ void read_line_settings(const Table& root, Settings& settings) {
                       allowed.number("link_downs", 0, {})};
   const Table ber = root.table("ber");
   settings.ber = {ber.number("clean", 1e-9, kShare), ber.number("hurts", 1e-7, kShare),
-                  ber.number("margin", 0.1, kShare)};
+                  ber.number("margin", 0.1, kShare), ber.duration("window", "10min")};
   if (settings.ber.clean > settings.ber.hurts) {
     if (ber.has("clean")) ber.fail("clean", "must not be above ber.hurts");
     settings.ber.clean = settings.ber.hurts;
@@ -30,6 +30,7 @@ void read_line_settings(const Table& root, Settings& settings) {
                     trend.duration("within", "24h"), trend.duration("shortest", "6h")};
   const Table ports = root.table("ports");
   if (ports.has("speed")) settings.bits_per_second = 8 * ports.rate("speed", "400G");
+  settings.fastest_bits_per_second = 8 * ports.rate("fastest_speed", "1600G");
 }
 
 void read_optics_settings(const Table& root, Settings& settings) {
@@ -62,7 +63,8 @@ Settings Settings::read(const Table& root) {
   const Table causes = root.table("causes");
   settings.causes = {
       causes.number("least_drop_share", 1e-6, kShare), causes.number("least_count", 1000, {}),
-      causes.number("least_per_second", 0.1, {}), causes.number("least_slowdown", 0.02, {})};
+      causes.number("least_per_second", 0.1, {}), causes.number("least_slowdown", 0.02, {}),
+      causes.number("steady_drops_per_second", 10, {})};
   const Table accept = root.table("accept");
   settings.accept = {accept.number("ber", 1e-12, {1e-24, 1e-3}),
                      accept.number("confidence", 0.95, {0.5, 0.999999})};

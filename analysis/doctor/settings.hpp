@@ -14,6 +14,7 @@ struct Settings {
   } allowed;
   struct {
     double clean, hurts, margin;
+    Duration window;
   } ber;
   struct {
     int watch_bin;
@@ -43,13 +44,14 @@ struct Settings {
     Duration lag, drop_cost;
   } steps;
   struct {
-    double least_drop_share, least_count, least_per_second, least_slowdown;
+    double least_drop_share, least_count, least_per_second, least_slowdown, steady_drops_per_second;
   } causes;
   struct {
     double ber, confidence;
   } accept;
   // Of ports whose files do not say.
   std::optional<double> bits_per_second;
+  double fastest_bits_per_second;
 };
 
 }  // namespace ringfault::doctor

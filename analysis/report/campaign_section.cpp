@@ -7,6 +7,7 @@
 #include "ringfault/analysis/report/html.hpp"
 #include "ringfault/analysis/report/report.hpp"
 #include "ringfault/analysis/threshold_curve.hpp"
+#include "ringfault/core/scenario/document.hpp"
 #include "ringfault/core/statistics.hpp"
 #include "ringfault/core/text.hpp"
 
@@ -184,7 +185,7 @@ std::string cost_chart(const ScoredCampaign& harmful) {
       chart.svg());
 }
 
-std::string escapes_table(const CampaignSummary& summary) {
+std::string escapes_table(const CampaignSummary& summary, const CampaignFile& records) {
   if (summary.at("escapes").empty()) return "";
   std::vector<std::vector<Cell>> rows{
       {{"trial"}, {"lifetime"}, {"kind"}, {"site"}, {"tensor"}, {"damage"}}};
@@ -196,9 +197,12 @@ std::string escapes_table(const CampaignSummary& summary) {
                     {trial.at("tensor")},
                     {trial.at("damage")}});
   }
+  Document scenario = Document::parse(records.scenario(), records.name());
+  const std::string again = scenario.root().has("pytorch")
+                                ? "To see one again, give its fault to ringfault.torch.Injector."
+                                : "ringfault replay runs one again.";
   return figure("What escaped",
-                "Up to 100 harmful trials with no alarm, or only cleared ones. ringfault replay "
-                "runs one again.",
+                "Up to 100 harmful trials with no alarm, or only cleared ones. " + again,
                 table(rows, "words"));
 }
 
@@ -211,7 +215,7 @@ Section campaign_section(const Hdf5Reader& file, const CampaignSummary& summary)
   if (summary.at("harmful").at("trials") == 0) return section;
   const ScoredCampaign harmful(records, true);
   section.figures += latency_chart(harmful, summary.at("horizon")) + roc_chart(harmful) +
-                     cost_chart(harmful) + escapes_table(summary);
+                     cost_chart(harmful) + escapes_table(summary, records);
   return section;
 }
 

@@ -58,6 +58,82 @@ TEST_F(LineRules, TheBerHasThreeBands) {
   EXPECT_EQ(diagnose("ber.hurts = 1e-6"), Verdict::watch);
 }
 
+TEST_F(LineRules, ABerThatRoseLatelyIsNotDilutedByTheTimeBefore) {
+  samples_ = 2160;
+  const auto spell = [](double from, double to, double ber) {
+    return [=](double time) { return 400e9 * (time > from && time < to ? ber : 1e-12); };
+  };
+  port().bits_per_second = 400e9;
+  port()[Counter::corrected_bits] = rising(spell(20640, 21600, 1e-6));
+  EXPECT_EQ(diagnose(), Verdict::bad);
+  EXPECT_THAT(reasons(), HasSubstr("1e-6 in the last 10"));
+  EXPECT_EQ(diagnosis_.ports[0].pre_fec_ber_basis, "latest");
+  EXPECT_EQ(diagnose("ber.window = '6h'"), Verdict::watch);
+  port()[Counter::corrected_bits] = rising(spell(20640, 21600, 1e-7));
+  EXPECT_EQ(diagnose(), Verdict::watch);
+  port()[Counter::corrected_bits] = rising(spell(600, 1560, 1e-6));
+  EXPECT_EQ(diagnose(), Verdict::watch);
+  EXPECT_THAT(reasons(), HasSubstr("has reached 1e-6, and was above 1e-7 for 16"));
+
+  port() = {.name = "by its histogram"};
+  port()[Counter::codewords] = rising(steady(400e9 / 5440));
+  port().histogram = {{0, 0, port()[Counter::codewords]},
+                      {2, 2, rising(spell(20640, 21600, 5e-7))}};
+  EXPECT_EQ(diagnose(), Verdict::bad);
+  EXPECT_NEAR(diagnosis_.ports[0].pre_fec_ber.value_or(0), 1e-6, 1e-9);
+}
+
+TEST_F(LineRules, AReportedBerIsBadIfItLastsOrGoesOn) {
+  const auto verdict = [&](int readings, double from, double to) {
+    samples_ = readings - 1;
+    port().pre_fec_ber =
+        gauge([=](double time) { return time >= from && time <= to ? 1e-5 : 1e-12; });
+    return diagnose();
+  };
+  EXPECT_EQ(verdict(5, 10, 30), Verdict::bad);
+  EXPECT_THAT(reasons(), HasSubstr("6e-6 on average"));
+  EXPECT_EQ(verdict(41, 200, 200), Verdict::watch);
+  EXPECT_THAT(reasons(), HasSubstr("has reached 1e-5"));
+  EXPECT_EQ(verdict(41, 400, 400), Verdict::bad);
+  EXPECT_EQ(verdict(2, 0, 0), Verdict::watch) << "it was mended";
+}
+
+TEST_F(LineRules, TheLanesBersStandInForThePorts) {
+  port()[Counter::crc_errors] = total(0);
+  port().lanes = {{.pre_fec_ber = once(1e-5)}, {.pre_fec_ber = once(2e-5)}};
+  EXPECT_EQ(diagnose(), Verdict::bad);
+  EXPECT_NEAR(diagnosis_.ports[0].pre_fec_ber.value_or(0), 1.5e-5, 1e-12);
+  port().lanes = {{.pre_fec_ber = once(1e-7)}, {.pre_fec_ber = once(1e-7)}};
+  EXPECT_EQ(diagnose(), Verdict::watch);
+}
+
+TEST_F(LineRules, WithoutASpeedTheFastestBoundsTheBer) {
+  port()[Counter::corrected_bits] = rising(steady(4e7));
+  EXPECT_EQ(diagnose(), Verdict::bad);
+  EXPECT_THAT(reasons(), HasSubstr("at least 2.5e-5"));
+  EXPECT_FALSE(diagnosis_.ports[0].pre_fec_ber);
+  port()[Counter::corrected_bits] = rising(steady(1e-7 * 1.6e12));
+  EXPECT_EQ(diagnose(), Verdict::watch);
+  port()[Counter::corrected_bits] = rising(steady(100));
+  EXPECT_EQ(diagnose(), Verdict::unknown) << "a lower bound clears no port";
+}
+
+TEST_F(LineRules, APostFecBerCountsAtAnyReadingAndBesideACountOfZero) {
+  const auto accepted = [&] { return doctor::Acceptance(diagnosis_, evidence_, settings_).result; };
+  port().bits_per_second = 400e9;
+  port().post_fec_ber = gauge([](double time) { return time == 100 ? 1e-9 : 0; });
+  EXPECT_EQ(diagnose(), Verdict::bad);
+  port().post_fec_ber = gauge(steady(1e-9));
+  port()[Counter::crc_errors] = rising(steady(0));
+  EXPECT_EQ(diagnose(), Verdict::bad);
+  port()[Counter::crc_errors] = rising(steady(0), 40);
+  EXPECT_EQ(diagnose(), Verdict::watch) << "the old losses may be all";
+  EXPECT_EQ(accepted(), doctor::Acceptance::Result::fail);
+  port().post_fec_ber = gauge(steady(0));
+  diagnose();
+  EXPECT_EQ(accepted(), doctor::Acceptance::Result::pass);
+}
+
 TEST_F(LineRules, AHistogramsTailIsExtrapolated) {
   // Each bin has a tenth of the last, so bins 16 to 20 hold 1.1111e-6 codewords.
   port()[Counter::codewords] = total(1e16);
@@ -109,7 +185,7 @@ TEST_F(LineRules, ARateThatDoublesInADayIsFailing) {
     return 50 - 30 * std::sin(2 * std::numbers::pi * time / kDay);
   };
   EXPECT_EQ(verdict(3, daily), Verdict::clean);
-  EXPECT_EQ(verdict(2, [](double time) { return time > 1.95 * kDay ? 5000 : 50; }), Verdict::clean);
+  EXPECT_EQ(verdict(2, [](double time) { return time > 1.95 * kDay ? 1500 : 50; }), Verdict::clean);
 }
 
 class OpticsRules : public Clinic {

@@ -93,6 +93,39 @@ TEST_F(StepsBesideErrors, ItNamesWhatIsNotTheLinks) {
   EXPECT_THAT(diagnosis_.suspects, ElementsAre(3)) << "though it costs next to nothing";
 }
 
+TEST_F(StepsBesideErrors, PausesAndAFewDropsThatTheStepsDoNotFollowAreAnAside) {
+  run_slowed_by(steady(0));
+  port(1)[Counter::rx_pause] = rising(steady(50));
+  port(2)[Counter::rx_missed] = rising(steady(0.3));
+  diagnose();
+  EXPECT_EQ(diagnosis_.cause, doctor::Cause::none);
+  ASSERT_EQ(diagnosis_.other_causes.size(), 2);
+  EXPECT_THAT(diagnosis_.other_causes[1].text, HasSubstr("does not follow it"));
+  port(3)[Counter::out_of_sequence] = rising(steady(500));
+  diagnose();
+  EXPECT_EQ(diagnosis_.cause, doctor::Cause::congestion) << "that many can slow every step";
+  evidence_.runs.clear();
+  diagnose();
+  EXPECT_EQ(diagnosis_.cause, doctor::Cause::host) << "no steps speak against it";
+}
+
+TEST_F(StepsBesideErrors, ALogInAnotherZoneIsNoticedButBlamesNoPort) {
+  run_slowed_by([](double time) { return 0.2 * spell(50, time); });
+  diagnose();
+  EXPECT_THAT(diagnosis_.answer, ::testing::Not(HasSubstr("zone")));
+  for (const auto& [hours, flag] : {std::pair(0.5, "job=+00:30"), {-8, "job=-08:00"}}) {
+    evidence_.runs.clear();
+    run_slowed_by([](double time) { return 0.2 * spell(5, time); });
+    for (evidence::StepRecord& record : evidence_.runs[0].steps)
+      record.end_time = record.end_time.value_or(0) + 3600 * hours;
+    diagnose();
+    EXPECT_THAT(diagnosis_.suspects, IsEmpty());
+    EXPECT_EQ(diagnosis_.cause, doctor::Cause::unknown);
+    EXPECT_THAT(diagnosis_.answer, HasSubstr("corrected errors of p5"));
+    EXPECT_THAT(diagnosis_.next_steps.at(0), HasSubstr(flag));
+  }
+}
+
 TEST_F(StepsBesideErrors, ALastingRiseWithQuietPortsIsASlowGpu) {
   run_slowed_by([](double time) { return time > 2000 ? 0.05 : 0; });
   diagnose();

@@ -98,7 +98,9 @@ def test_each_check_is_scored_on_three_ranks(ringfault_campaign, program, tmp_pa
     job = build(0)
     rf.Guard(job.model, job.optimizer, text=chosen["set"]["table"], state_dir=tmp_path).close()
     subprocess.run([program, "report", path, "-o", tmp_path / "page.html"], check=True)
-    assert "moments" in (tmp_path / "page.html").read_text()
+    page = (tmp_path / "page.html").read_text()
+    assert "moments" in page
+    assert "ringfault replay" not in page
     said = subprocess.run([program, "replay", path, "--trial=1"], capture_output=True, text=True)
     assert (said.returncode, "ringfault.torch.Injector" in said.stderr) == (2, True)
 
