@@ -66,7 +66,9 @@ Blame NonfiniteCount::blame_owners(const Placement& placement, AskNode ask) cons
   }
   if (!blame.ranks.empty()) return blame;
   if (std::none_of(audits.begin(), audits.end(), undecided)) {
-    return {{}, "another node reproduces it, which points to the data or the model, not to a GPU", true};
+    return {{},
+            "another node reproduces it, which points to the data or the model, not to a GPU",
+            true};
   }
   return {{},
           placement.nodes() < 3 ? too_few_nodes(placement)
