@@ -1,6 +1,7 @@
 ringfault_layer(evidence COLD
-  SOURCES cable_map.cpp count.cpp draft.cpp finish_port.cpp name_table.cpp names.cpp places.cpp port.cpp
-          port_set.cpp read.cpp reading.cpp scan.cpp series.cpp step_log.cpp surroundings.cpp
+  SOURCES cable_map.cpp count.cpp draft.cpp file_order.cpp finish_port.cpp name_table.cpp names.cpp
+          places.cpp port.cpp port_set.cpp read.cpp reading.cpp scan.cpp series.cpp step_log.cpp
+          surroundings.cpp tracks.cpp
           input/calendar.cpp input/json.cpp input/source.cpp input/tokens.cpp input/zones.cpp
           formats/csv.cpp formats/ethtool_fec.cpp formats/ethtool_module.cpp formats/ethtool_statistics.cpp
           formats/format.cpp formats/hugging_face.cpp formats/llm_c.cpp formats/megatron.cpp

@@ -32,6 +32,22 @@ void place_ranks(const MapRow& row, Port& port, std::vector<Run>& runs) {
   }
 }
 
+// Two ports on one cable are each other's peers. More are a breakout's, whose pairs are unknown.
+std::vector<MapRow> with_cables_joined(std::vector<MapRow> map) {
+  std::map<std::string, std::set<PortName>> ends;
+  for (const MapRow& row : map) {
+    for (const PortName* end : {&row.port, &row.peer}) {
+      if (!row.cable.empty() && !end->device.empty()) ends[row.cable].insert(*end);
+    }
+  }
+  for (MapRow& row : map) {
+    const std::set<PortName>& both = ends[row.cable];
+    if (both.size() == 2 && row.peer.whole().empty() && !row.port.device.empty())
+      row.peer = row.port == *both.begin() ? *both.rbegin() : *both.begin();
+  }
+  return map;
+}
+
 }  // namespace
 
 void rename_by_map(const std::vector<MapRow>& map, std::deque<PortDraft>& ports) {
@@ -74,12 +90,13 @@ void apply_map(const std::vector<MapRow>& map, Evidence& evidence) {
     if (found == by_name.end()) found = by_name.find(map_key(name.host, name.device + "/1"));
     return found == by_name.end() ? nullptr : found->second;
   };
-  std::set<const Port*> mapped;
-  for (const MapRow& row : map) {
+  std::set<const Port*> mapped, ranked;
+  for (const MapRow& row : with_cables_joined(map)) {
     const auto [first, last] = by_host.equal_range(short_host(row.port.host));
     for (auto entry = first; row.port.device.empty() && entry != last; ++entry) {
       place_ranks(row, *entry->second, evidence.runs);
       mapped.insert(entry->second);
+      ranked.insert(entry->second);
     }
     Port *near = find(row.port), *far = find(row.peer);
     const auto connect = [&](Port* port, const Port* other, const PortName& other_name) {
@@ -93,7 +110,7 @@ void apply_map(const std::vector<MapRow>& map, Evidence& evidence) {
                                  " and " + peer + "; the last counts");
       port->peer = peer;
     };
-    if (near != nullptr && !row.ranks.empty() && mapped.insert(near).second && row.run.empty())
+    if (near != nullptr && !row.ranks.empty() && ranked.insert(near).second && row.run.empty())
       near->ranks.clear();
     connect(near, far, row.peer);
     connect(far, near, row.port);

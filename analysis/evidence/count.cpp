@@ -30,16 +30,27 @@ std::optional<double> increase_over_wrap(const std::vector<Reading>& readings, s
   return std::nullopt;
 }
 
+// Failed reads show as a few zeros in a total that then goes on where it was. Counts with zeros on
+// both of their sides are no such total.
+bool is_dropout(const std::vector<Reading>& readings, std::size_t before, std::size_t at) {
+  constexpr std::size_t kMostFailedReads = 3;
+  std::size_t back = at;
+  while (back < readings.size() && back <= before + kMostFailedReads && readings[back].value == 0)
+    ++back;
+  if (back == at || back == readings.size() || readings[back].value < readings[before].value)
+    return false;
+  const bool held_before = before == 0 || readings[before - 1].value != 0;
+  const bool held_after = back + 1 < readings.size() && readings[back + 1].value != 0;
+  return held_before || held_after;
+}
+
 template <class Visit>
 Breaks visit_increments(const std::vector<Reading>& readings, double ceiling, const Visit& visit) {
   Breaks breaks;
   for (std::size_t i = 1, from = 0; i < readings.size(); ++i) {
     const Reading &before = readings[from], &after = readings[i];
     const bool falls = after.value < before.value;
-    // A failed read shows as one 0 in a total that then goes on where it was.
-    const bool dropout = falls && after.value == 0 && i + 1 < readings.size() &&
-                         readings[i + 1].value >= before.value;
-    if (dropout) continue;
+    if (falls && is_dropout(readings, from, i)) continue;
     from = i;
     if (before.value == Count::kBreak || after.value == Count::kBreak) continue;
     if (!falls) {
@@ -51,6 +62,9 @@ Breaks visit_increments(const std::vector<Reading>& readings, double ceiling, co
       visit(Increment{before.time, after.time, *increase});
     } else {
       ++breaks.resets;
+      // A total that slips back a little is a stale reading, and was not all counted anew.
+      if (after.value > 0 && after.value < 0.99 * before.value)
+        visit(Increment{before.time, after.time, after.value});
     }
   }
   return breaks;

@@ -56,10 +56,12 @@ Track& PortDraft::track(const Meaning& meaning, Clock clock) {
 void PortDraft::absorb(PortDraft&& later) {
   for (auto& [key, track] : later.tracks) {
     const auto found = tracks.find(key);
+    if (track.file.empty()) track.file = later.files.front();
     if (found == tracks.end()) {
       tracks.emplace(key, std::move(track));
       continue;
     }
+    found->second.file = track.file;
     for (const Reading& reading : track.series.readings())
       found->second.series.add(reading.time, reading.value);
   }

@@ -30,6 +30,8 @@ struct Track {
   Series series;
   // It is from a table, where people also put counts per interval.
   bool tabled = false;
+  // The last that added to it; empty for the port's first.
+  std::string file;
 };
 
 struct PortDraft {
@@ -60,6 +62,9 @@ struct PortDraft {
   std::map<std::string, std::string> texts;
   // The relative clock's times are numbers of steps.
   bool by_step = false;
+  // Files of other names were joined for want of a clash, and the machine that one of them names.
+  bool guessed = false;
+  std::string guessed_machine;
   std::shared_ptr<Series::Times> times = std::make_shared<Series::Times>();
 };
 

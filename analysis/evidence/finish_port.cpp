@@ -1,23 +1,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <tuple>
 
-#include "ringfault/analysis/evidence/draft.hpp"
+#include "ringfault/analysis/evidence/tracks.hpp"
 
 namespace ringfault::evidence {
 namespace {
-
-// A series says more than one reading, and then the better source counts.
-bool is_better(const Track& one, const Track& other) {
-  const auto merit = [](const Track& track) {
-    const Series& series = track.series;
-    const bool gives_rates = series.size() > 1 && series.clock() != Clock::none;
-    return std::tuple(gives_rates, gives_rates && series.clock() >= Clock::relative,
-                      series.size() > 2 && gives_rates, -track.meaning.choice, series.size());
-  };
-  return merit(one) > merit(other);
-}
 
 // No total falls about as often as it rises.
 bool counts_by_interval(const std::vector<Reading>& readings) {
@@ -29,6 +17,15 @@ bool counts_by_interval(const std::vector<Reading>& readings) {
   return falls >= 4 && 2 * falls >= rises;
 }
 
+// A table with a row for each lane may repeat the port's count in each.
+bool repeat_one_count(const std::vector<Count>& lanes) {
+  const std::vector<Reading> first = lanes.front().readings.readings();
+  return std::ranges::all_of(lanes, [&](const Count& lane) {
+    return std::ranges::equal(first, lane.readings.readings(), {}, &Reading::value,
+                              &Reading::value);
+  });
+}
+
 class PortMaker {
  public:
   PortMaker(PortDraft& draft, Port& port, std::vector<std::string>& notes)
@@ -36,7 +33,9 @@ class PortMaker {
 
   void place(Track& track) {
     const Meaning::Subject& subject = track.meaning.subject;
-    if (subject.quantity == Quantity::bin) {
+    if (track.meaning.counts() && subject.lane >= 0 && !track.meaning.has_lanes()) {
+      by_lane_[track.meaning.of_lane(-1).subject].push_back(count_of(track));
+    } else if (subject.quantity == Quantity::bin) {
       port_.histogram.push_back({subject.first_bin, subject.last_bin, count_of(track)});
     } else if (subject.quantity == Quantity::counter) {
       if (Count* count = home_of_count(subject)) *count = count_of(track);
@@ -50,11 +49,13 @@ class PortMaker {
     } else if (Series* series = home_of_gauge(subject)) {
       *series = std::move(track.series);
     } else {
+      if (subject.quantity == Quantity::up) count_falls(track.series);
       set_fact(subject.quantity, track.series.last().value_or(0));
     }
   }
 
   void add_sums() {
+    for (const auto& [subject, lanes] : by_lane_) add_lanes(subject, lanes);
     for (const auto& [counter, field] : kLaneCounts) {
       std::vector<const Count*> parts;
       for (const Lane& lane : port_.lanes) parts.push_back(&(lane.*field));
@@ -100,30 +101,48 @@ class PortMaker {
       for (const Reading& reading : readings)
         track.series.add(reading.time, total += reading.value);
     }
-    return Count::of(std::move(track.series), origin, track.meaning.ceiling);
+    Count count = Count::of(std::move(track.series), origin, track.meaning.ceiling);
+    if (count.clock() != Clock::none || count.resets == 0) return count;
+    // The order of the snapshots is in doubt, and so is any increase.
+    Series highest(Clock::none, draft_.times);
+    highest.add(0, std::ranges::max(count.readings.readings(), {}, &Reading::value).value);
+    Count total = Count::of(std::move(highest), origin, track.meaning.ceiling);
+    total.resets = count.resets;
+    return total;
+  }
+
+  // The counters come first, so the port has its own count by now, if any.
+  void count_falls(const Series& up) {
+    Series falls(up.clock(), draft_.times);
+    double total = 0, before = 0;
+    for (const Reading& reading : up.readings()) {
+      total += before > 0 && reading.value == 0 ? 1 : 0;
+      before = reading.value;
+      falls.add(reading.time, total);
+    }
+    Count& downs = port_[Counter::link_downs];
+    if (total > downs.growth.value_or(Growth{}).increase)
+      downs = Count::of(std::move(falls), "the falls of link_up");
+  }
+
+  void add_lanes(const Meaning::Subject& subject, const std::vector<Count>& lanes) {
+    Count* total = &port_[subject.counter];
+    if (subject.quantity == Quantity::bin) {
+      auto bin = std::ranges::lower_bound(port_.histogram, subject.first_bin, {}, &Bin::first);
+      if (bin == port_.histogram.end() || bin->first != subject.first_bin)
+        bin = port_.histogram.insert(bin, {subject.first_bin, subject.last_bin});
+      total = &bin->codewords;
+    }
+    std::vector<const Count*> parts;
+    parts.reserve(lanes.size());
+    for (const Count& lane : lanes) parts.push_back(&lane);
+    if (repeat_one_count(lanes)) parts.resize(1);
+    sum_into(*total, parts, "the sum of the lanes");
   }
 
   void sum_into(Count& total, const std::vector<const Count*>& parts, const char* origin) const {
-    if (total.known() || parts.empty() || !std::ranges::all_of(parts, &Count::known)) return;
-    std::vector<Reading> sums = parts.front()->readings.readings();
-    for (std::size_t part = 1; part < parts.size(); ++part) {
-      if (parts[part]->clock() != parts.front()->clock()) return;
-      const std::vector<Reading> more = parts[part]->readings.readings();
-      // Only the times that all parts have.
-      std::size_t kept = 0;
-      for (std::size_t i = 0, j = 0; i < sums.size() && j < more.size(); ++i) {
-        while (j + 1 < more.size() && more[j].time < sums[i].time) ++j;
-        if (more[j].time > sums[i].time || more[j].time < sums[i].time) continue;
-        sums[kept++] = {sums[i].time, sums[i].value == Count::kBreak
-                                          ? Count::kBreak
-                                          : sums[i].value + more[j].value};
-        ++j;
-      }
-      sums.resize(kept);
-    }
-    Series series(parts.front()->clock(), draft_.times);
-    for (const Reading& reading : sums) series.add(reading.time, reading.value);
-    total = Count::of(std::move(series), origin);
+    if (!total.known() && !parts.empty() && std::ranges::all_of(parts, &Count::known))
+      total = sum_of(parts, origin, draft_.times);
   }
 
   Count* home_of_count(const Meaning::Subject& subject) {
@@ -197,6 +216,8 @@ class PortMaker {
   PortDraft& draft_;
   Port& port_;
   std::vector<std::string>& notes_;
+  // Counts that a Lane has no place for.
+  std::map<Meaning::Subject, std::vector<Count>> by_lane_;
 };
 
 }  // namespace
@@ -212,15 +233,7 @@ Port PortDraft::finish(std::vector<std::string>& notes) && {
                  .part = texts["part"],
                  .serial = texts["serial"]};
   PortMaker maker(*this, port, notes);
-  // The tracks of one subject lie side by side.
-  Track* best = nullptr;
-  for (auto& [key, track] : tracks) {
-    if (track.series.empty()) continue;
-    if (best != nullptr && best->meaning.subject != key.subject)
-      maker.place(*std::exchange(best, nullptr));
-    if (best == nullptr || is_better(track, *best)) best = &track;
-  }
-  if (best != nullptr) maker.place(*best);
+  for (Track* track : best_tracks(*this, notes)) maker.place(*track);
   maker.add_sums();
   tracks.clear();
   return port;

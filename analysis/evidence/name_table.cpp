@@ -17,14 +17,18 @@ constexpr std::array<std::pair<Counter, std::string_view>, kCounters> kCounterNa
     {Counter::corrected_codewords,
      "corrected_blocks fec_corr rx_fec_corrected_blocks fec_corrected_blocks "
      "fec_corrected_codewords fec_corrected fec_correctable_frames "
-     "sai_port_stat_if_in_fec_correctable_frames corrected correctable"},
+     "sai_port_stat_if_in_fec_correctable_frames corrected correctable "
+     "corrected_errors correctable_errors fec_corrected_errors fec_correctable_errors "
+     "correctable_codewords correctable_blocks fec_correctable_blocks fec_correctable"},
     {Counter::corrected_symbols,
      "fec_symbol_err fec_symbol_errors sai_port_stat_if_in_fec_symbol_errors"},
     {Counter::uncorrectable_codewords,
      "uncorrectable_blocks fec_uncorr effective_physical_errors rx_fec_uncorrectable_blocks "
      "fec_uncorrectable_blocks fec_uncorrectable_codewords fec_uncorrectable fec_uncorrected "
      "fec_uncorrectable_frames sai_port_stat_if_in_fec_not_correctable_frames "
-     "uncorrected_codewords uncorrected_blocks uncorrectable uncorrected"},
+     "uncorrected_codewords uncorrected_blocks uncorrectable uncorrected "
+     "uncorrectable_errors uncorrected_errors fec_uncorrectable_errors fec_uncorrected_errors "
+     "fec_uncorrected_blocks fec_uncorrected_codewords"},
     {Counter::crc_errors,
      "rx_crc_errors_phy port_rx_crc_errors rx_crc_errors_nic rx_fcs_err_frames "
      "eth_mac_framechecksequenceerrors frames_rx_bad_fcs port_rcv_errors port_errors_rx "

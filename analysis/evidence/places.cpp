@@ -1,5 +1,7 @@
 #include "ringfault/analysis/evidence/places.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "ringfault/analysis/evidence/input/tokens.hpp"
@@ -11,8 +13,7 @@ namespace {
 constexpr std::string_view kDeviceStems =
     "eth Ethernet Eth eno ens enp enP eni ib ibs ibp ibP swp bond mlx4_ mlx5_ mlx5_ib mlx5_bond_ "
     "ionic_ bnxt_re bnxt_re_ irdma rdma rdmap rocep roceP efa_ hfi1_ nic";
-constexpr std::string_view kOrderWords =
-    "before after old new first second start end earlier later snap snapshot sample day week t";
+constexpr std::string_view kCountingWords = "snap snapshot sample day week t";
 constexpr std::string_view kToolWords =
     "ethtool s m i fec stat stats statistic statistics counters module optics dom mlxlink rdma "
     "sysfs "
@@ -117,8 +118,9 @@ FileHints FileHints::of(const std::filesystem::path& path, Calendar& calendar) {
   hints.time = take_time(name, calendar);
   if (const auto time = take_time(folder, calendar); !hints.time && time && time->has_time_of_day)
     hints.time = time;
-  hints.folder = path.parent_path().parent_path() / without_words(folder, kOrderWords);
-  hints.stem = without_words(name, kOrderWords);
+  const std::string order_words = fmt::format("{} {} {}", kEarlyWords, kLateWords, kCountingWords);
+  hints.folder = path.parent_path().parent_path() / without_words(folder, order_words);
+  hints.stem = without_words(name, order_words);
   const std::string_view device = device_in(hints.stem);
   hints.port.device = device;
   hints.machine = without_words(

@@ -26,6 +26,16 @@ struct PortName {
   std::string host, device;
 };
 
+// Words in a path that tell one snapshot from a later one.
+inline constexpr std::string_view kEarlyWords =
+    "before old older first start begin initial earlier pre prev previous";
+inline constexpr std::string_view kLateWords =
+    "after new newer second end final last latest later post now";
+
+// A shell lists "after" before "before", and 10 before 9.
+std::vector<std::filesystem::path> in_order_of_time(
+    const std::vector<std::filesystem::path>& files);
+
 // What a file's path says of what is in it, as in "node3-eth0-2026-03-01T1400.txt".
 struct FileHints {
   static FileHints of(const std::filesystem::path& path, Calendar& calendar);

@@ -51,6 +51,24 @@ const Run* run_with_clock(std::vector<Run>& runs) {
   return nullptr;
 }
 
+void tell_resets(Evidence& evidence) {
+  std::vector<std::string> timed, untimed;
+  for (const Port& port : evidence.ports) {
+    for (const Count& count : port.counts) {
+      std::vector<std::string>& names = count.clock() == Clock::none ? untimed : timed;
+      if (count.resets > 0 && (names.empty() || names.back() != port.name))
+        names.push_back(port.name);
+    }
+  }
+  if (!timed.empty())
+    evidence.notes.push_back("counters of " + listed(timed) +
+                             " were reset between the readings, so their rise is a lower bound");
+  if (!untimed.empty())
+    evidence.notes.push_back("counts of " + listed(untimed) +
+                             " fall between readings without a time: they were reset, or the files "
+                             "are out of order. The highest is judged, as a lifetime total");
+}
+
 }  // namespace
 
 PortDraft* PortSet::same_as(const PortDraft& port) {
@@ -60,7 +78,16 @@ PortDraft* PortSet::same_as(const PortDraft& port) {
       return other;
   }
   // Every host has an eth0, and every switch an Ethernet0.
-  if (namesakes.size() == 1 && !namesakes[0]->clashes_with(port)) return namesakes[0];
+  if (namesakes.size() == 1) {
+    PortDraft& other = *namesakes[0];
+    const std::string& machine = other.machine.empty() ? other.guessed_machine : other.machine;
+    if ((machine.empty() || port.machine.empty() || machine == port.machine) &&
+        !other.clashes_with(port)) {
+      other.guessed = true;
+      if (machine.empty()) other.guessed_machine = port.machine;
+      return &other;
+    }
+  }
   const auto found = by_module_.find(module_of(port));
   return found != by_module_.end() && !found->second->clashes_with(port) ? found->second : nullptr;
 }
@@ -109,8 +136,12 @@ void PortSet::finish(Evidence& evidence) && {
   for (; !ports_.empty(); ports_.pop_front()) {
     PortDraft& port = ports_.front();
     if (port.by_step) put_on_clock(port, run_with_clock(evidence.runs));
+    if (port.guessed)
+      evidence.notes.push_back(listed(port.files) +
+                               " name no host, and are taken to be of one machine");
     evidence.ports.push_back(std::move(port).finish(evidence.notes));
   }
+  tell_resets(evidence);
 }
 
 }  // namespace ringfault::evidence

@@ -48,18 +48,28 @@ std::vector<fs::path> files_in(const fs::path& folder) {
   return files;
 }
 
+bool has_readings(const Scan& scan) {
+  for (const PortDraft& port : scan.ports) {
+    for (const auto& [key, track] : port.tracks) {
+      if (!track.series.empty()) return true;
+    }
+  }
+  return !scan.runs.empty() || !scan.map.empty();
+}
+
 class FileReader {
  public:
   explicit FileReader(const ReadOptions& options) : options_(options) {}
 
   void read_map(const fs::path& path) {
     read_file(path);
-    if (!evidence_.unread.empty())
-      throw InputError(path.string() + ": " + evidence_.unread.front().cause);
-    if (map_.empty())
-      throw InputError(path.string() +
-                       ": is no map: expected a table with columns such as host, port, rank, "
-                       "peer_host and peer_port");
+    std::string cause = evidence_.unread.empty() ? "is no map" : evidence_.unread.front().cause;
+    if (evidence_.unread.empty() && !map_.empty()) return;
+    // What other tables need is of no help here.
+    cause = cause.substr(0, cause.find(kTableAdvice));
+    throw InputError(path.string() + ": " + cause +
+                     "; a map is a table with columns such as host, port, rank, peer_host, "
+                     "peer_port and cable");
   }
 
   void read_all(const std::vector<fs::path>& paths) {
@@ -72,12 +82,7 @@ class FileReader {
           files.push_back(file);
       });
     }
-    // A shell lists "after" before "before".
-    for (const bool late : {false, true}) {
-      for (const fs::path& file : files) {
-        if (has(lowercase(file.filename().string()), "after") == late) read_file(file);
-      }
-    }
+    for (const fs::path& file : in_order_of_time(files)) read_file(file);
   }
 
   Evidence finish() && {
@@ -102,6 +107,10 @@ class FileReader {
     if (!without_zone_.empty() && without_zone_.size() < evidence_.read.size())
       evidence_.notes.push_back("the times in " + listed(without_zone_) +
                                 " name no zone, and are read as UTC");
+    if (!out_of_span_.empty())
+      evidence_.notes.insert(evidence_.notes.begin(),
+                             "the span of time that was asked for leaves out every reading of " +
+                                 listed(out_of_span_));
     std::set<std::string> told;
     std::erase_if(evidence_.notes,
                   [&](const std::string& note) { return !told.insert(note).second; });
@@ -142,6 +151,8 @@ class FileReader {
     if (!scan.passed_over.empty())
       evidence_.notes.push_back(scan.file + ": passed over " + scan.passed_over);
     if (scan.calendar.assumed_utc()) without_zone_.push_back(scan.file);
+    if ((options_.since || options_.until) && !has_readings(scan))
+      out_of_span_.push_back(scan.file);
     evidence_.read.push_back({scan.file, scan.formats});
     evidence_.notes.insert(evidence_.notes.end(), scan.notes.begin(), scan.notes.end());
     matched_.insert(scan.matched.begin(), scan.matched.end());
@@ -176,7 +187,7 @@ class FileReader {
   PortSet ports_;
   std::vector<MapRow> map_;
   std::set<std::string> seen_, matched_;
-  std::vector<std::string> without_zone_;
+  std::vector<std::string> without_zone_, out_of_span_;
   double recording_start_ = 0;
 };
 

@@ -34,6 +34,19 @@ bool is_traffic(const Meaning& meaning) {
          meaning.subject.counter <= Counter::tx_packets;
 }
 
+// Such rows are of several ports, hosts or directions, and keeping either would lose the other.
+void refuse_conflicts(const PortDraft& port) {
+  for (const auto& [key, track] : port.tracks) {
+    const auto conflict = track.tabled ? track.series.conflict() : std::nullopt;
+    if (!conflict) continue;
+    throw InputError(fmt::format(
+        "'{}' of {} is both {} and {} at the {} {}; tell such rows apart by columns named host, "
+        "port or lane, or by finer times",
+        track.meaning.spelled(), port.name.whole(), conflict->first.value, conflict->second.value,
+        port.by_step ? "step" : "time", conflict->first.time));
+  }
+}
+
 }  // namespace
 
 Scan::Scan(const std::filesystem::path& path, const ReadOptions& options)
@@ -200,6 +213,7 @@ void Scan::used(std::string_view format) {
 
 void Scan::finish() {
   end_snapshot();
+  for (const PortDraft& port : ports) refuse_conflicts(port);
   if (passed_over_count_ > 1)
     passed_over += fmt::format(" (and {} more)", with_commas(passed_over_count_ - 1));
   if (used_file_time_ && hints_.time && !hints_.time->has_time_of_day && !ports.empty())

@@ -15,6 +15,10 @@ inline constexpr std::size_t kMostPorts = 100'000;
 // How the files of `ringfault link watch` start.
 inline constexpr std::string_view kWatchTitle = "# ringfault link watch";
 
+inline constexpr std::string_view kTableAdvice =
+    "; a table has a row for each reading, with columns such as time, port and crc_errors, or step "
+    "and seconds";
+
 // A line, taken apart as "[time] prefix: label: value".
 struct Line {
   static Line of(std::string_view whole, Calendar& calendar);

@@ -74,7 +74,7 @@ void Series::add(double time, double value) {
   value_ = value;
 }
 
-std::vector<Reading> Series::readings() const {
+std::vector<Reading> Series::as_added() const {
   std::vector<Reading> result(size_);
   Reading* next = result.data();
   std::int64_t place = 0;
@@ -94,8 +94,24 @@ std::vector<Reading> Series::readings() const {
     emit(packing == kRepeats ? number : 1);
   }
   emit(repeats_);
+  return result;
+}
+
+std::vector<Reading> Series::readings() const {
+  std::vector<Reading> result = as_added();
   if (!ordered_ && clock_ != Clock::none) put_in_order(result);
   return result;
+}
+
+std::optional<std::pair<Reading, Reading>> Series::conflict() const {
+  if (ordered_ || clock_ == Clock::none) return std::nullopt;
+  std::vector<Reading> all = as_added();
+  std::ranges::stable_sort(all, {}, &Reading::time);
+  const auto found = std::ranges::adjacent_find(all, [](Reading one, Reading other) {
+    return one.time == other.time && one.value != other.value;
+  });
+  if (found == all.end()) return std::nullopt;
+  return std::pair(found[0], found[1]);
 }
 
 }  // namespace ringfault::evidence

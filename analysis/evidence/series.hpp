@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace ringfault::evidence {
@@ -46,8 +47,11 @@ class Series {
   }
   // Unpacks them, in order of time and one for each time: keep the result only while it is needed.
   std::vector<Reading> readings() const;
+  // The first two different values that were added for one time.
+  std::optional<std::pair<Reading, Reading>> conflict() const;
 
  private:
+  std::vector<Reading> as_added() const;
   std::int64_t place_of(double time);
 
   std::shared_ptr<Times> times_;
@@ -80,8 +84,9 @@ struct Count {
 
   bool known() const { return total.has_value(); }
   Clock clock() const { return readings.clock(); }
-  // In order of time. An interval with a reset or at the ceiling is left out; one over a gap in the
-  // readings is just longer. Empty without a clock. Computed at each call.
+  // In order of time. An interval with a reset has what was counted since, a lower bound, or is
+  // left out if that is 0. So is one at the ceiling; one over a gap in the readings is just longer.
+  // Empty without a clock. Computed at each call.
   std::vector<Increment> increments() const;
 
   // The latest reading: a lifetime total, and no rate.

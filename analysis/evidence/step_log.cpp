@@ -58,6 +58,22 @@ bool times_are_lengths(const Entries& entries) {
          (times.size() < 8 && times.back() < 1.5 * times.front());
 }
 
+// Real steps do not each take longer than the one before, time after time.
+bool lengths_are_ends(const Entries& entries) {
+  std::vector<double> times;
+  std::optional<std::int64_t> step;
+  for (const StepLog::Entry& entry : entries) {
+    if (entry.record.seconds && (!step || entry.record.step != step))
+      times.push_back(entry.record.seconds.value_or(0));
+    step = entry.record.step;
+  }
+  std::size_t rises = 0;
+  for (std::size_t i = 1; i < times.size(); ++i) rises += times[i] > times[i - 1] ? 1 : 0;
+  if (times.size() >= 20) return 20 * rises >= 19 * (times.size() - 1);
+  return times.size() >= 4 && rises + 1 == times.size() &&
+         (times.size() >= 10 || times.back() > 3 * times.front());
+}
+
 std::vector<Entries> split_into_runs(const Entries& entries) {
   std::vector<Entries> runs(1);
   for (const StepLog::Entry& entry : entries) {
@@ -162,6 +178,18 @@ std::vector<Run> StepLog::finish(const std::string& file, const Timing& timing,
         entry.record.seconds = std::exchange(entry.record.end_time, std::nullopt);
         entry.clock = Clock::none;
       }
+    }
+    if (doubtful_lengths_ && lengths_are_ends(part.entries)) {
+      notes.push_back(file +
+                      ": its times only rise, so they are read as when each step ended; "
+                      "call the column step_time or step_ms if they are the steps' lengths");
+      for (Entry& entry : part.entries) {
+        const auto end = std::exchange(entry.record.seconds, std::nullopt);
+        if (entry.clock != Clock::none) continue;
+        entry.record.end_time = end;
+        entry.clock = Clock::relative;
+      }
+      for (RankTime& time : part.rank_times) time.seconds.reset();
     }
     int number = 0;
     for (const Entries& entries : split_into_runs(part.entries)) {

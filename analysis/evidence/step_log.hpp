@@ -27,6 +27,8 @@ class StepLog {
   void add(const RankTime& time, std::string_view run);
   // The column "time" is the only one, so it could be the steps' length or their end.
   void doubt_times() { doubtful_ = true; }
+  // The same of a column such as "seconds", which is most often the length.
+  void doubt_lengths() { doubtful_lengths_ = true; }
 
   bool empty() const { return parts_.empty(); }
   std::vector<Run> finish(const std::string& file, const Timing& timing,
@@ -44,7 +46,7 @@ class StepLog {
 
   std::vector<Part> parts_;
   std::int64_t records_ = 0;
-  bool doubtful_ = false;
+  bool doubtful_ = false, doubtful_lengths_ = false;
 };
 
 std::optional<std::int64_t> step_number(std::optional<double> number);

@@ -56,8 +56,8 @@ class TextReader {
     if (!complaint_.empty()) return complaint_;
     if (opening_.empty()) return "is empty";
     return fmt::format(
-        "has no counters, module readings or steps in a known format; it starts with '{}'",
-        opening_);
+        "has no counters, module readings or steps in a known format; it starts with '{}'{}",
+        opening_, opening_.find_first_of(",;\t|") == std::string::npos ? "" : kTableAdvice);
   }
 
  private:

@@ -24,9 +24,9 @@ TEST(Counters, OneReadingIsATotalAndNoRate) {
   EXPECT_FALSE(count.growth);
 }
 
-TEST(Counters, AResetIsLeftOut) {
+TEST(Counters, AResetIsNoWrap) {
   const Count count = count_from("crc_errors", {4e9, 4e9 + 5, 2, 3});
-  EXPECT_EQ(gain_of(count), gain(6, 20));
+  EXPECT_EQ(gain_of(count), gain(8, 30));
   EXPECT_EQ(std::pair(count.resets, count.wraps), std::pair(1, 0));
 }
 

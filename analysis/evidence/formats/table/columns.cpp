@@ -17,12 +17,13 @@ constexpr std::array<std::string_view, kRoles> kRoleNames{
     "timestamp_s end_time wall_time sample_time time_s time_seconds t elapsed elapsed_s "
     "elapsed_seconds",
     "date day",
-    "host hostname node host_a a_host src_host local_host instance server machine switch",
-    "port interface iface ifname nic port_a a_port src_port local_port from netdev link name "
-    "switch_port",
-    "device dev hca",
-    "lane",
-    "channel",
+    "host hostname node host_a a_host src_host local_host instance server machine switch "
+    "host_name node_name nodename host_id node_id server_name machine_name host1 host_1 node_a",
+    "port interface iface ifname nic port_a a_port src_port local_port from netdev link "
+    "port_name interface_name if_name nic_name port1 port_1 name switch_port port_id",
+    "device dev hca device_name",
+    "lane lane_id",
+    "channel channel_id",
     "step iteration iter global_step train_global_step",
     "step_seconds step_time step_time_s step_time_sec step_time_seconds seconds_per_step "
     "iteration_time iteration_time_s iter_time seconds duration duration_s dt sec secs",
@@ -31,10 +32,11 @@ constexpr std::array<std::string_view, kRoles> kRoleNames{
     "compute_ms compute_time_ms",
     "loss train_loss lm_loss training_loss",
     "grad_norm train_grad_norm gradient_norm norm",
-    "rank ranks global_rank",
+    "rank ranks global_rank rank_a ranks_a rank1",
     "run",
-    "peer_host peer_node remote_host host_b b_host dst_host peer_switch switch",
-    "peer_port remote_port port_b b_port dst_port switch_port peer_interface peer to",
+    "peer_host peer_node remote_host host_b b_host dst_host peer_switch switch host2 host_2 node_b",
+    "peer_port remote_port port_b b_port dst_port switch_port peer_interface peer to port2 port_2",
+    "peer_rank peer_ranks rank_b ranks_b rank2",
     "cable cable_id cable_label",
     "alias rdma_device rdma ib_device",
     "fec",
@@ -63,6 +65,8 @@ void assign_roles(Columns& columns) {
         std::find(left.begin(), left.begin() + column, left[column]) != left.begin() + column;
     if (meaning && !repeated) columns.readings.emplace_back(column, *meaning);
     if (!left[column].empty() && (!meaning || repeated)) columns.unknown.push_back(left[column]);
+    if ((!meaning || repeated) && seems_to_count_errors(left[column]))
+      columns.unread_errors.push_back(column);
   }
 }
 
@@ -133,6 +137,12 @@ std::optional<Columns> Columns::of(std::string_view line) {
   return columns;
 }
 
+bool seems_to_count_errors(std::string_view key) {
+  return std::ranges::any_of(parts_of(key, "_"), [](std::string_view word) {
+    return has(word, "error") || has(word, "uncorr") || is_one_of(word, "err errs crc fcs ber");
+  });
+}
+
 void split_cells(std::string_view line, char separator, Words& cells) {
   cells.clear();
   if (separator == ' ') line = trimmed(line);
@@ -148,7 +158,8 @@ void split_cells(std::string_view line, char separator, Words& cells) {
     const char* last = next;
     while (last > begin && is_padding(last[-1])) --last;
     if (quoted && last > begin && last[-1] == '"') --last;
-    cells.emplace_back(begin, last);
+    const bool guarded = last - begin > 1 && *begin == '\'' && has("=+-@", {begin + 1, 1});
+    cells.emplace_back(begin + (guarded ? 1 : 0), last);
     if (next == end) return;
   }
 }

@@ -28,6 +28,7 @@ enum class Role : std::uint8_t {
   run,
   peer_host,
   peer_port,
+  peer_rank,
   cable,
   alias,
   fec,
@@ -53,10 +54,14 @@ struct Columns {
   std::array<int, kRoles> places{};
   std::vector<std::pair<int, Meaning>> readings;
   std::vector<std::string> unknown;
+  // The places of the unknown ones that seem to count errors.
+  std::vector<int> unread_errors;
   bool of_ports = false, of_steps = false, of_map = false;
 };
 
-// Without their quotes and padding.
+bool seems_to_count_errors(std::string_view key);
+
+// Without their quotes and padding, or an apostrophe that keeps a spreadsheet from running them.
 void split_cells(std::string_view line, char separator, Words& cells);
 
 }  // namespace ringfault::evidence

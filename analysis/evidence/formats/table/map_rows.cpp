@@ -40,9 +40,11 @@ bool add_map_row(Row& row) {
   if (const std::string device = cell(Role::device);
       entry.alias.empty() && is_device(device) && is_device(row[Role::port]))
     entry.alias = device;
-  if (row.scan.map.size() == kMostMapRows)
+  if (row.scan.map.size() >= kMostMapRows)
     throw InputError("the map has more rows than the limit of " + with_commas(kMostMapRows));
+  MapRow far{.port = entry.peer, .ranks = ranks_in(row[Role::peer_rank]), .run = entry.run};
   row.scan.map.push_back(std::move(entry));
+  if (!far.ranks.empty() && !far.port.whole().empty()) row.scan.map.push_back(std::move(far));
   return true;
 }
 

@@ -2,12 +2,27 @@
 #include "ringfault/core/text.hpp"
 
 namespace ringfault::evidence {
+namespace {
+
+// The file then counts as read in part, so that no acceptance test passes on the rest of it.
+void tell_if_errors(Row& row, std::string_view name, int column) {
+  if (row.scan.damage.empty() && number_of(row.cells[column]).value_or(0) > 0)
+    row.scan.damage = "'" + std::string(name.substr(0, 80)) +
+                      "' seems to count errors and is not 0, but is not read; rename it, as to "
+                      "crc_errors, or take it out";
+}
+
+}  // namespace
 
 PortRows::Slot PortRows::slot_for(Row& row, Clock clock) {
   const Columns& columns = row.columns;
   std::vector<std::pair<int, Meaning>> readings = columns.readings;
-  if (const auto meaning = meaning_of(key_of(row[Role::metric])))
+  const std::string metric = key_of(row[Role::metric]);
+  if (const auto meaning = meaning_of(metric)) {
     readings.emplace_back(columns[Role::value], *meaning);
+  } else if (seems_to_count_errors(metric) && columns.has(Role::value)) {
+    tell_if_errors(row, metric, columns[Role::value]);
+  }
   if (columns.has(Role::bin_count)) {
     const std::string bin = key_of(row[Role::bin]);
     if (const auto meaning = meaning_of(bin.starts_with("bin") ? bin : "bin" + bin))
@@ -22,15 +37,17 @@ PortRows::Slot PortRows::slot_for(Row& row, Clock clock) {
                                             : row.index(Role::channel, kMostLanes).value_or(0) - 1;
   Slot slot{&row.scan.port(name)};
   for (const auto& [column, meaning] : readings) {
-    slot.tracks.emplace_back(column, &slot.port->track(lane >= 0 && meaning.has_lanes()
-                                                           ? meaning.of_lane(static_cast<int>(lane))
-                                                           : meaning,
-                                                       clock));
+    const bool of_lane = lane >= 0 && (meaning.has_lanes() || meaning.counts());
+    slot.tracks.emplace_back(
+        column,
+        &slot.port->track(of_lane ? meaning.of_lane(static_cast<int>(lane)) : meaning, clock));
   }
   return slot;
 }
 
 bool PortRows::add(Row& row, std::optional<Stamp> stamp, bool totals) {
+  for (const int column : row.columns.unread_errors)
+    tell_if_errors(row, row.columns.keys[column], column);
   const bool by_step = !stamp && row.columns.has(Role::step);
   if (by_step) {
     const auto step = row.index(Role::step, 1e15);

@@ -12,6 +12,21 @@
 #include "ringfault/core/words.hpp"
 
 namespace ringfault::evidence {
+namespace {
+
+// 20260301, 202603011400 or 20260301140000.
+std::optional<Stamp> compact_date(std::string_view cell, Calendar& calendar) {
+  if ((cell.size() != 8 && cell.size() != 12 && cell.size() != 14) ||
+      !std::ranges::all_of(cell, is_digit))
+    return std::nullopt;
+  std::string text(cell);
+  if (text.size() > 8) text.insert(8, 1, 'T');
+  const auto found = calendar.at_start(text);
+  if (!found || found->end != text.size()) return std::nullopt;
+  return Stamp{Clock::utc, found->time};
+}
+
+}  // namespace
 
 void Row::pass_over(int column, const char* expected) {
   if (!says_unknown(cells[column]))
@@ -85,20 +100,30 @@ std::optional<Stamp> Row::stamp() {
   last_time_ = time;
   const int column = columns[Role::time];
   const bool is_clock = has(time, ":");
-  last_stamp_ = scan.calendar.of_cell(is_clock && !date.empty() && time.find(':') < 3
-                                          ? fmt::format("{} {}", date, time)
-                                          : std::string(is_clock ? time : plain(column, false)));
+  const std::string& key = columns.keys[column];
+  // The first row decides, for a count of seconds may come to look like a date.
+  if (is_first)
+    compact_dates_ = is_one_of(key, "time timestamp ts date day datetime date_time") &&
+                     compact_date(time, scan.calendar);
+  last_stamp_ =
+      compact_dates_ && index_of(time)
+          ? compact_date(time, scan.calendar)
+          : scan.calendar.of_cell(is_clock && !date.empty() && time.find(':') < 3
+                                      ? fmt::format("{} {}", date, time)
+                                      : std::string(is_clock ? time : plain(column, false)));
   if (!last_stamp_) pass_over(column, "time with a date, nor a number of seconds");
   if (!last_stamp_ || last_stamp_->clock != Clock::relative) return last_stamp_;
   double& seconds = last_stamp_->time;
-  if (is_first && seconds > 40'000 && seconds < 60'000 && seconds != std::floor(seconds) &&
-      is_one_of(columns.keys[column], "time timestamp date datetime")) {
+  if (is_first && seconds > 40'000 && seconds < 60'000 &&
+      is_one_of(
+          key, seconds == std::floor(seconds) ? "date datetime" : "time timestamp date datetime")) {
     throw InputError(
         fmt::format("'{}' could be seconds or a spreadsheet's days; save it as a date, or call the "
                     "column time_s",
                     time));
   }
-  if (columns.keys[column].ends_with("_ms")) seconds /= 1000;
+  if (key.ends_with("_ms")) seconds /= 1000;
+  if (key == "day") seconds *= 86400;
   return last_stamp_;
 }
 

@@ -34,6 +34,7 @@ class Row {
 
   std::string spelled_, last_time_;
   std::optional<Stamp> last_stamp_;
+  bool compact_dates_ = false;
 };
 
 // Each is true if the row gave anything.

@@ -11,6 +11,12 @@ bool add_step_row(Row& row, std::optional<Stamp> stamp) {
   record.seconds = row.seconds(Role::seconds, Role::milliseconds);
   record.loss = row.number(Role::loss);
   record.grad_norm = row.number(Role::grad_norm);
+  // No step takes years: this is when it ended.
+  if (const auto end = Calendar::of_number(record.seconds.value_or(0));
+      end && end->clock == Clock::utc) {
+    record.seconds.reset();
+    if (!stamp) stamp = end;
+  }
   if (stamp) {
     entry.clock = stamp->clock;
     record.end_time = stamp->time;
@@ -21,9 +27,14 @@ bool add_step_row(Row& row, std::optional<Stamp> stamp) {
 
   StepLog& log = row.scan.steps;
   const bool has_lengths = columns.has(Role::seconds) || columns.has(Role::milliseconds);
-  if (stamp && !has_lengths && !columns.of_ports &&
-      columns.keys[columns[Role::time]].starts_with("time"))
+  if (has_lengths) {
+    const int column = columns[columns.has(Role::seconds) ? Role::seconds : Role::milliseconds];
+    if (is_one_of(columns.keys[column],
+                  "seconds sec secs duration duration_s duration_ms time_ms milliseconds ms"))
+      log.doubt_lengths();
+  } else if (stamp && !columns.of_ports && columns.keys[columns[Role::time]] != "end_time") {
     log.doubt_times();
+  }
   const bool repeats = columns.has(Role::rank) || columns.has(Role::port) ||
                        columns.has(Role::host) || columns.has(Role::device);
   log.add(entry, row[Role::run], repeats ? StepLog::Order::repeated : StepLog::Order::tabled);
