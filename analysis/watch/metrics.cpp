@@ -32,8 +32,11 @@ constexpr std::array kGauges{
     Gauge{Quantity::bias_ma, "bias_amperes", "A laser's bias current.", 1000},
 };
 
-// promtool refuses "bits" in a name.
-std::string counter_name(Counter counter) {
+std::string counter_name(const evidence::Meaning& meaning) {
+  // Linux counts one at boot, so a reader must be able to tell its count from the NIC's.
+  if (meaning.name.starts_with("carrier_down")) return "carrier_down_changes";
+  const Counter counter = meaning.subject.counter;
+  // promtool refuses "bits" in a name.
   if (counter == Counter::corrected_bits) return "bit_errors";
   return counter == Counter::received_bits ? "bit_periods" : name_of(counter);
 }
@@ -59,7 +62,7 @@ class Exposition {
         subject.lane >= 0 && subject.quantity < Quantity::optical ? "lane_" : "";
     const auto* gauge = std::ranges::find(kGauges, subject.quantity, &Gauge::quantity);
     if (subject.quantity == Quantity::counter) {
-      add(of_lane + counter_name(subject.counter) + "_total",
+      add(of_lane + counter_name(value.meaning) + "_total",
           fmt::format("The {}'s count of {}.", of_lane.empty() ? "port" : "lane",
                       name_of(subject.counter)),
           labels, value.number);

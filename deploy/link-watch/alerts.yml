@@ -20,7 +20,9 @@ groups:
           summary: "{{ $labels.device }} on {{ $labels.instance }} receives errors that FEC does not repair"
 
       - alert: LinkWentDown
-        expr: increase(ringfault_link_link_downs_total[10m]) > 0
+        expr: >-
+          increase(ringfault_link_link_downs_total[10m]) > 0
+          or increase(ringfault_link_carrier_down_changes_total[10m]) > 0
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.device }} on {{ $labels.instance }} lost its link"

@@ -34,6 +34,28 @@ def test_it_listens_on_loopback_and_promtool_finds_no_fault(machine, installed):
     subprocess.run([installed("promtool"), "check", "metrics"], input=text, text=True, check=True)
 
 
+def test_the_carrier_that_was_down_at_boot_is_no_link_down_in_a_scrape(machine):
+    machine.write("sys/class/net/eth0/carrier_down_count", "1\n")
+    machine.start()
+    text = machine.metrics_with('ringfault_link_carrier_down_changes_total{device="eth0"} 1')
+    roce, _ = machine.diagnosis(machine.write("scrape", text))["ports"]
+    assert "link_down" not in roce["rules"]
+
+
+def test_a_dark_lane_is_bad_in_the_saved_files_and_in_a_scrape(machine):
+    module = (machine.home / "ethtool/-m_eth0").read_text()
+    module += "\tLaser tx bias current (Channel 2) : 40.000 mA\n"
+    # With a lit lane behind it, the dark one is not merely unused.
+    module += "\tRcvr signal avg optical power(Channel 3) : 1.0000 mW / 0.00 dBm\n"
+    machine.write("ethtool/-m_eth0", module.replace("0.1259 mW / -9.00", "0.0000 mW / -inf"))
+    machine.start()
+    scrape = machine.write("scrape", machine.metrics_with("watch_store_up 1"))
+    for source in (machine.folder, scrape):
+        roce, _ = machine.diagnosis(source)["ports"]
+        assert roce["verdict"] == "bad"
+        assert "dark" in roce["rules"]
+
+
 def test_a_real_prometheus_scrapes_it_alerts_and_answers_the_dashboard(machine, installed, deploy):
     machine.start("--every=100ms")
     job = {"job_name": "links", "static_configs": [{"targets": [machine.url().split("/")[2]]}]}
