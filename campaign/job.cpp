@@ -26,6 +26,8 @@ Job::Job(const TrainingPlan& plan, int threads, const std::string& scenario)
                       plan.ring.origin, plan.cluster.gpus()));
     }
     transport_ = std::make_unique<ThreadTransport>(pool_);
+    // Before anything is set up for each rank.
+    Trainer::check_memory(plan, machine());
     return;
   }
   if (group_->size() != plan.cluster.gpus()) {

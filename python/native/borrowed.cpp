@@ -32,9 +32,7 @@ DType type_of(const nb::ndarray<>& array) {
 BorrowedDevice::BorrowedDevice(const std::string& kind, int ordinal, std::uintptr_t stream)
     : is_gpu_(kind == "cuda"),
       ordinal_(ordinal),
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      device_(
-          open_backend(backend_named(kind))->open_in(ordinal, reinterpret_cast<void*>(stream))) {}
+      device_(open_backend(backend_named(kind))->open_in(ordinal, std::bit_cast<void*>(stream))) {}
 
 bool BorrowedDevice::holds(int type, int id) const {
   if (is_gpu_) return type == nb::device::cuda::value && id == ordinal_;

@@ -88,7 +88,7 @@ TEST(ReportedFailures, TheirFaultsAndMeasuresGiveTheSameInSeveralProcesses) {
   const nlohmann::json alone = portable_part(run_tiny_program(words));
   EXPECT_EQ(portable_part(run_tiny_program(words, plain_launcher(scratch, 5))), alone);
   EXPECT_EQ(alone["alarms"].at(0)["check"], "checkpoint");
-  EXPECT_EQ(alone["alarms"].at(1)["cleared_nodes"], nlohmann::json({0}));
+  EXPECT_EQ(alone["alarms"].at(1)["cleared_nodes"], nlohmann::json::array({0}));
 }
 
 TEST(ReportedFailures, TheTeardownGoesThroughNcclWhereThereIsOne) {

@@ -8,9 +8,8 @@ using testing::HasSubstr;
 
 RunResult run_counting(const std::vector<std::string>& tables) {
   return run_tiny({"model.tied=false", "train.skip_nonfinite=true", "recovery.enabled=false",
-                   "checks={skips={threshold=3, every=2}, rows={}, transfers={}, dispatch={}, "
-                   "checkpoint={}}",
-                   faults(tables)});
+                   "checks={rows={}, transfers={}, dispatch={}, checkpoint={}}",
+                   "checks.skips={threshold=3, every=2}", faults(tables)});
 }
 
 TEST(CounterChecks, DoNotSeeTheInjectorAtWork) {
