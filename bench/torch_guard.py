@@ -4,12 +4,16 @@
 
 Two copies of the model train alike, one of them guarded. They take turns step by step, so that a
 noisy neighbour slows both. A round is 100 steps of each, with one replay and one fingerprint.
+
+One audit in a round is a noisy sample. `--every 10` takes ten, and the figure for every 100 steps is
+then put together from the median usual step and the median audited one.
 """
 
 import argparse
 import copy
 import math
 import os
+import random
 import statistics
 import tempfile
 import time
@@ -25,11 +29,6 @@ import ringfault.torch as rf
 INTERVAL = 100
 TARGET = 0.02
 TOKENS, CONTEXT = 256, 128
-CHECKS = f"""[checks]
-nonfinite.every = 1
-replay.every = {INTERVAL}
-fingerprint.every = {INTERVAL}
-"""
 
 
 def loss_of(model: torch.nn.Module, tokens: torch.Tensor) -> torch.Tensor:
@@ -38,7 +37,7 @@ def loss_of(model: torch.nn.Module, tokens: torch.Tensor) -> torch.Tensor:
 
 
 class Job:
-    def __init__(self, module: torch.nn.Module, state_dir: str | None) -> None:
+    def __init__(self, module: torch.nn.Module, state_dir: str | None, every: int) -> None:
         """It is guarded if it has a `state_dir`."""
         self.model = DistributedDataParallel(module)
         self.optimizer = torch.optim.AdamW(self.model.parameters(), lr=1e-4, fused=True)
@@ -48,7 +47,8 @@ class Job:
             self.guard = rf.Guard(
                 self.model,
                 self.optimizer,
-                text=CHECKS,
+                changes=[f"checks.{name}.every={every}" for name in ("replay", "fingerprint")],
+                text="checks.nonfinite = {}",
                 state_dir=state_dir,
                 on_record=self.records.append,
             )
@@ -83,27 +83,41 @@ def time_steps(plain: Job, guarded: Job, steps: int, batch: int) -> list[dict[Jo
     return rows
 
 
-def refuse_unless_checked(plain: Job, guarded: Job, rounds: int) -> None:
+def refuse_unless_checked(plain: Job, guarded: Job, audits: int) -> None:
     for check in ("replay", "fingerprint"):
-        if sum(check in record.scores for record in guarded.records) != rounds:
-            raise RuntimeError(f"{check} did not run once in each round")
+        if sum(check in record.scores for record in guarded.records) != audits:
+            raise RuntimeError(f"{check} did not run {audits} times")
     pairs = zip(plain.model.parameters(), guarded.model.parameters(), strict=True)
     if plain.model.device.type == "cpu" and not all(torch.equal(*pair) for pair in pairs):
         raise RuntimeError("the guarded job ended on other weights")
 
 
-def summarize(title: str, rows: list[tuple[float, float]]) -> None:
-    """`rows` has the plain and the guarded time of each step, in whole rounds."""
+def share_from_medians(usual: list[float], audited: list[float], step: float) -> float:
+    added = (INTERVAL - 1) * statistics.median(usual) + statistics.median(audited)
+    return added / INTERVAL / step
+
+
+def summarize(title: str, rows: list[tuple[float, float]], every: int) -> None:
+    """`rows` has the plain and the guarded time of each step from the second, in whole rounds."""
     added = [ours - plain for plain, ours in rows]
     step = statistics.mean(plain for plain, _ in rows)
-    audits = added[INTERVAL - 2 :: INTERVAL]
-    usual = [each for i, each in enumerate(added) if i % INTERVAL != INTERVAL - 2]
-    share = statistics.mean(added) / step
-    error = 1.96 * statistics.stdev(usual) / math.sqrt(len(added)) / step
+    audited = added[every - 2 :: every]
+    usual = [each for i, each in enumerate(added) if i % every != every - 2]
+    if every == INTERVAL:
+        share = statistics.mean(added) / step
+        error = 1.96 * statistics.stdev(usual) / math.sqrt(len(added)) / step
+        low, high = share - error, share + error
+    else:
+        share, draw = share_from_medians(usual, audited, step), random.Random(1).choices
+        resampled = [
+            share_from_medians(draw(usual, k=len(usual)), draw(audited, k=len(audited)), step)
+            for _ in range(2000)
+        ]
+        low, *_, high = statistics.quantiles(resampled, n=40)
     figures = (
-        f"a step of {1e3 * step:.0f} ms takes {share:+.2%} (95%: {error:.2%} either way, "
+        f"a step of {1e3 * step:.0f} ms takes {share:+.2%} (95%: {low:+.2%} to {high:+.2%}, "
         f"{len(rows)} steps): {1e3 * statistics.median(usual):+.1f} ms in the median step, "
-        f"{1e3 * statistics.median(audits):+.0f} ms in an audited one"
+        f"{1e3 * statistics.median(audited):+.0f} ms in an audited one"
     )
     report(title, figures, f"at most {TARGET:.0%}", share <= TARGET)
 
@@ -112,6 +126,7 @@ def main(state_dir: str) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--batch", type=int, default=8, help=f"sequences of {CONTEXT} on each rank")
+    parser.add_argument("--every", type=int, choices=(5, 10, 20, INTERVAL), default=INTERVAL)
     args = parser.parse_args()
     device = torch.device("cpu")
     if torch.cuda.is_available():
@@ -121,14 +136,14 @@ def main(state_dir: str) -> None:
     module = GPT2LMHeadModel(GPT2Config.from_dict({**shape, "bos_token_id": 0, "eos_token_id": 0}))
     model: torch.nn.Module = module
     model.to(device)
-    plain, guarded = Job(copy.deepcopy(model), None), Job(model, state_dir)
+    plain, guarded = Job(copy.deepcopy(model), None, args.every), Job(model, state_dir, args.every)
     # The first step has the self-test, which a job pays once.
     rows = time_steps(plain, guarded, 1 + args.rounds * INTERVAL, args.batch)[1:]
-    refuse_unless_checked(plain, guarded, args.rounds)
+    refuse_unless_checked(plain, guarded, args.rounds * INTERVAL // args.every)
     if dist.get_rank() == 0:
         print(f"Measured on {device.type}: {dist.get_world_size()} x {args.batch * CONTEXT} tokens")
         title = f"guard, {module.num_parameters() / 1e6:.1f}M parameters"
-        summarize(title, [(row[plain], row[guarded]) for row in rows])
+        summarize(title, [(row[plain], row[guarded]) for row in rows], args.every)
     dist.destroy_process_group()
 
 
