@@ -5,7 +5,7 @@
 Two copies of the model train alike, one of them guarded. They take turns step by step, so that a
 noisy neighbour slows both. A round is 100 steps of each, with one replay and one fingerprint.
 
-One audit in a round is a noisy sample. `--every 10` takes ten, and the figure for every 100 steps is
+One audit in a round is a noisy sample. `--every 10` takes ten. The figure for every 100 steps is
 then put together from the median usual step and the median audited one.
 """
 
