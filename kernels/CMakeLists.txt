@@ -20,7 +20,7 @@ set_source_files_properties(${cpu_kernels} PROPERTIES
 set_property(SOURCE cpu/update.cpp APPEND PROPERTY
   COMPILE_OPTIONS $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-fno-thread-jumps>)
 
-if(RINGFAULT_SANITIZE)
+if(RINGFAULT_SANITIZE AND NOT RINGFAULT_SANITIZE_THREADS)
   # Here bytes become other types.
   add_compile_options(-fsanitize=alignment)
   target_compile_options(ringfault_kernels PRIVATE -fsanitize=alignment)

@@ -7,6 +7,7 @@ import sys
 import sysconfig
 
 import pytest
+from guard_jobs.launch import torchrun
 
 LACKING = [f"CMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("Boost", "MPI")]
 UNWANTED = ("torch", "c10", "python3", "simgrid", "mpi", "boost", "fec", "cuda")
@@ -67,6 +68,17 @@ def test_a_users_test_finds_the_module_and_the_fixtures(fresh, tmp_path):
     (tmp_path / "test_mine.py").write_text(USERS_TEST)
     said = said_by(fresh / "bin/python", "-m", "pytest", folder=tmp_path, PYTHONPATH="")
     assert "1 passed" in said
+
+
+def test_the_example_recovers_outside_the_checkout(fresh, root, tmp_path):
+    for name in ("ddp.py", "ddp.toml"):
+        shutil.copy(root / "python/examples" / name, tmp_path)
+    python = fresh / "bin/python"
+    done = torchrun(3, "ddp.py", restarts=1, cwd=tmp_path, python=python, PYTHONPATH="")
+    assert done.returncode == 0, done.stderr
+    assert "suspect: rank 1" in done.stderr
+    assert "resumes after step 15" in done.stderr
+    assert "step 60: loss" in done.stdout
 
 
 def test_a_wheel_is_linked_against_few_libraries(root, tmp_path):

@@ -10,7 +10,9 @@ JOBS = Path(__file__).resolve().parent
 ROOT = JOBS.parents[3]
 
 
-def torchrun(processes, script, *arguments, restarts=0, cwd=None, **variables):
+def torchrun(
+    processes, script, *arguments, restarts=0, cwd=None, python=sys.executable, **variables
+):
     loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     shape = [f"--nproc-per-node={processes}", f"--max-restarts={restarts}"]
     environment = {
@@ -22,7 +24,7 @@ def torchrun(processes, script, *arguments, restarts=0, cwd=None, **variables):
         "RINGFAULT_NODE_NAME": "gpu-7",
         **variables,
     }
-    command = [sys.executable, "-m", "torch.distributed.run", *loopback, *shape, script, *arguments]
+    command = [python, "-m", "torch.distributed.run", *loopback, *shape, script, *arguments]
     return subprocess.run(
         command, capture_output=True, text=True, timeout=900, env=environment, cwd=cwd
     )
