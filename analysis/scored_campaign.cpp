@@ -24,9 +24,12 @@ ScoredCampaign::ScoredCampaign(const CampaignFile& file, bool only_harmful) : na
       const nlohmann::json& check = summary.at("checks").at(i);
       checks.push_back({file.checks()[i], check.at("every"), check.at("kind"),
                         check.at("threshold"), check.at("threshold_key")});
-      if (!summary.at("cost").empty())
-        checks.back().cost =
-            std::max(0.0, summary.at("cost").at(i).at("step_time_ratio").get<double>() - 1);
+      if (summary.at("cost").empty()) continue;
+      const nlohmann::json& cost = summary.at("cost").at(i);
+      const auto added = [](double ratio) { return std::max(0.0, ratio - 1); };
+      checks.back().cost = added(cost.at("step_time_ratio"));
+      checks.back().cost_interval = {added(cost.at("interval").at(0)),
+                                     added(cost.at("interval").at(1))};
     }
   } catch (const nlohmann::json::exception& error) {
     throw InputError(fmt::format("{}: its summary is damaged: {}", name, error.what()));

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ringfault/core/statistics.hpp"
 #include "ringfault/core/store/campaign_file.hpp"
 
 namespace ringfault::analysis {
@@ -27,6 +28,8 @@ struct StoredCheck {
   std::string settings;
   // By half: further scores, none above those in `clean_scores`, that were only counted.
   std::array<std::int64_t, 2> unkept{};
+  // Of `cost`, and like it never below 0.
+  Interval cost_interval{};
 };
 
 // A campaign's scores, in memory.

@@ -28,6 +28,10 @@ Json json_of_point(const CurvePoint& point) {
           {"median_latency", json_number(point.median_latency)}};
 }
 
+Json json_of_cost_interval(const StoredCheck& check, Interval interval) {
+  return check.cost ? Json{interval.low, interval.high} : Json();
+}
+
 class Analysis {
  public:
   Analysis(const ScoredCampaign& campaign, const Budget& budget)
@@ -41,17 +45,30 @@ class Analysis {
     for (std::size_t i = 0; i < chosen_.choices.size(); ++i)
       json["checks"].push_back(json_of_check(i));
     json["set"] = json_of_set(budget_.checks.empty() ? cheapest() : named());
+    note_shortfalls(json.at("set"));
     json["notes"] = notes_;
     return json;
   }
 
  private:
+  void note_shortfalls(const Json& set) {
+    if (set.at("confirmed") < budget_.coverage * set.at("trials").get<double>() - 1e-9) {
+      notes_.push_back(fmt::format("the set falls short of {:g}% on the half that is reported",
+                                   100 * budget_.coverage));
+    }
+    if (campaign_.clean_steps[kReporting] == 0) {
+      notes_.emplace_back(
+          "no fault-free run is left to count false alarms on; raise campaign.clean_steps");
+    }
+  }
+
   Json json_of_check(std::size_t index) {
     const StoredCheck& check = campaign_.checks[index];
     const ThresholdChoice& choice = chosen_.choices[index];
     Json json{{"check", check.name},
               {"every", check.every},
               {"cost", json_number(check.cost)},
+              {"cost_interval", json_of_cost_interval(check, check.cost_interval)},
               {"basis", name_of(choice.basis)},
               {"beyond_data", choice.beyond_data}};
     json.update(json_of_point(CurvePoint::of(campaign_, index, choice.threshold, kReporting)));
@@ -169,12 +186,14 @@ class Analysis {
     Json json{{"checks", Json::array()}, {"wanted_coverage", budget_.coverage}};
     std::string table = "[checks]\n";
     double cost = 0;
+    Interval costs;
     std::int64_t false_alarms = 0;
     for (std::size_t i = 0; i < chosen_.choices.size(); ++i) {
       if ((set >> i & 1U) == 0) continue;
       const StoredCheck& check = campaign_.checks[i];
       json["checks"].push_back(check.name);
       cost += check.cost.value_or(0);
+      costs = {costs.low + check.cost_interval.low, costs.high + check.cost_interval.high};
       false_alarms +=
           CurvePoint::of(campaign_, i, chosen_.choices[i].threshold, kReporting).false_alarms;
       table += table_line(check, chosen_.choices[i]);
@@ -184,7 +203,9 @@ class Analysis {
     json["all_trials"]["escapes"] = escapes_from(set);
     json.update(
         {{"false_alarms", false_alarms}, {"clean_steps", campaign_.clean_steps[kReporting]}});
-    json.update({{"cost", campaign_.checks.front().cost ? Json(cost) : Json()}, {"table", table}});
+    json.update({{"cost", campaign_.checks.front().cost ? Json(cost) : Json()},
+                 {"cost_interval", json_of_cost_interval(campaign_.checks.front(), costs)},
+                 {"table", table}});
     return json;
   }
 

@@ -106,7 +106,8 @@ std::vector<Expectation> Expect::compare(const RunResult& result) const {
   if (!result.control) return expectations;
   expectations.push_back({"control.detected_by", "none", first_alarm(*result.control).check});
   if (!result.tallies.empty() && !defect_fired(result))
-    expectations.push_back({"control.faults", "a fault to fire that it lacks", "none"});
+    expectations.push_back(
+        {"control.faults", "a firing of a fault that the control lacks", "none"});
   return expectations;
 }
 

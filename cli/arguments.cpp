@@ -25,7 +25,7 @@ void Arguments::add_scenario_flags() {
   add_repeated("set", "KEY=VALUE", "change one key of the scenario; may be repeated");
   options_.add_options()("threads", po::value<int>()->value_name("N"),
                          "threads to use (default: all cores); the result is the same");
-  add_option("out", "FILE.h5", "write the results as HDF5");
+  add_option("out,o", "FILE.h5", "write the results as HDF5");
   options_.add_options()("force", "overwrite results that exist");
 }
 

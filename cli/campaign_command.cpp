@@ -118,6 +118,8 @@ void run_trials(const Arguments& arguments) {
     run_campaign(plan, shard, crew, nullptr, {});
     return crew.finish();
   }
+  if (shard.count > 1 && !arguments.has("out"))
+    print_notes({"without --out, this shard leaves no file to merge"});
   // A check that cannot run must not leave a journal behind.
   { const FaultFreeRun trial_run(plan.run, crew.local_workers().front().machine()); }
   const std::string identity = fmt::format(

@@ -107,9 +107,13 @@ void print_campaign(const Summary& summary) {
                                      with_commas(summary.at("repeats").at("on_other_hardware"))));
   for (const Summary& finding : summary.at("suspected_corruption"))
     print_line("SUSPECT", "real corruption: " + finding.get<std::string>());
-  if (summary.at("trials_per_second").is_number())
-    print_line("speed", fmt::format("{:.3g} trials a second",
-                                    summary.at("trials_per_second").get<double>()));
+  if (const Summary& rate = summary.at("trials_per_second"); rate.is_number()) {
+    const Summary processes = summary.value("processes", Summary());
+    print_line("speed", fmt::format("{:.3g} trials a second{}", rate.get<double>(),
+                                    processes.is_null()
+                                        ? ""
+                                        : ", in " + counted(processes, "process", "processes")));
+  }
   print_line("digest", summary.at("digest"));
 }
 

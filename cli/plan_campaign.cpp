@@ -38,6 +38,8 @@ class CampaignEvidence {
   }
 
   void apply_to(PlanScenario& plan) {
+    for (const std::string& caveat : scores_.caveats)
+      plan.notes.push_back(scores_.name + ": " + caveat);
     for (std::size_t i = 0; i < plan.checks.size(); ++i) {
       columns_.push_back(match(plan, i));
       if (plan.checks[i].false_alarm_basis != "given") bound_false_alarms(plan, i);
@@ -96,7 +98,8 @@ class CampaignEvidence {
     if (guard.false_alarm < 0.01) return;
     plan.notes.push_back(fmt::format(
         "{}: {} in {} on {} allow one in {} of its runs on {}, and it is charged for those; if you "
-        "know better, give plan.false_alarms.{}",
+        "know better, or trust the budget that `thresholds` chose it for, set "
+        "plan.false_alarms.{} to its false alarms a month",
         guard.name, counted(alarms, "false alarm"), counted(runs, "run"),
         counted(scores_.ranks, "rank"), percent(std::min(guard.false_alarm, 0.999)),
         counted(plan.job.gpus, "GPU"), guard.name));

@@ -17,7 +17,7 @@ constexpr Arguments::Help kPlanHelp{
     "plan", "SCENARIO ",
     "Chooses the intervals of checks and checkpoints that waste the least, and says what is lost\n"
     "and how likely the run is to end with corruption that nobody saw.",
-    "  ringfault plan llama3\n"
+    "  ringfault plan llama3 --gpus 4096 --step-time 3s\n"
     "  ringfault plan llama3 --set plan.observed.silent_faults=20 "
     "--monte-carlo 1000\n"
     "  ringfault plan 100000-gpus --set plan.campaign=standard.h5\n"};
@@ -34,13 +34,24 @@ void refuse_a_job_that_never_ends(const planning::PlanScenario& scenario,
   const planning::Job& job = scenario.job;
   throw InputError(fmt::format(
       "{}: the goodput would be under {}, so the job would hardly end: it has {:.3g} fail-stops "
-      "and "
-      "{:.3g} silent faults an hour, a step takes {}, a checkpoint {} and a restart {}; see to "
-      "those, "
-      "and to what plan.fixed holds",
+      "and {:.3g} silent faults an hour, a step takes {}, a checkpoint {} and a restart {}; see to "
+      "those, and to what plan.fixed holds",
       scenario.origin, percent(kLeastGoodput), job.fail_stop_rate * 3600, job.silent_rate * 3600,
       format_duration(Duration(job.step)), format_duration(Duration(job.checkpoint)),
       format_duration(Duration(job.restart))));
+}
+
+// The flags that `thresholds` has too.
+void resize_job(const Arguments& arguments, Document& document) {
+  if (const auto time = arguments.text("step-time"))
+    document.set("plan.step_time=" + *time, "--step-time, as");
+  const auto gpus = arguments.number("gpus", {1, 1e9});
+  if (!gpus) return;
+  const auto per_node = document.root().table("cluster").integer("gpus_per_node", 1, {1, 1024});
+  const double nodes = *gpus / static_cast<double>(per_node);
+  if (nodes != std::floor(nodes))
+    arguments.fail(fmt::format("--gpus must be a multiple of cluster.gpus_per_node, {}", per_node));
+  document.set(fmt::format("cluster.nodes={:.0f}", nodes), "--gpus, as");
 }
 
 planning::Json draw_runs(const Arguments& arguments, const planning::PlanScenario& scenario,
@@ -67,6 +78,8 @@ planning::Json draw_runs(const Arguments& arguments, const planning::PlanScenari
 ExitStatus plan_command(const std::vector<std::string>& words) {
   Arguments arguments(kPlanHelp);
   arguments.add_repeated("set", "KEY=VALUE", "change one key of the scenario; may be repeated");
+  arguments.add_option("gpus", "N", "of the job; sets cluster.nodes");
+  arguments.add_option("step-time", "TIME", "of the job; sets plan.step_time");
   arguments.add_option("threads", "N",
                        "for the search (default: all cores); the result is the same");
   arguments.add_option("monte-carlo", "RUNS",
@@ -77,6 +90,7 @@ ExitStatus plan_command(const std::vector<std::string>& words) {
   ThreadPool pool(static_cast<int>(
       arguments.number("threads", {1, 1024}).value_or(std::min(usable_cores(), kMostDescents))));
   Document document = arguments.scenario();
+  resize_job(arguments, document);
   const planning::PlanScenario scenario = read_plan_with_campaign(document);
   const planning::Intervals chosen =
       best_intervals(scenario.job, scenario.given, scenario.fixed, pool);

@@ -38,34 +38,39 @@ std::string intervals_text(const PlanJson& figures) {
   return checks.empty() ? "no check" : fmt::format("{}", fmt::join(checks, ", "));
 }
 
+void print_plan_risk(const PlanJson& json) {
+  print_line("risk", chance_text(json.at("unseen_corruption_chance")) +
+                         " that the run ends with corruption that nobody saw");
+  if (const PlanJson& most = json.at("unseen_corruption_chance_at_most"); !most.is_null()) {
+    print_line("", fmt::format("it could be {} (95% bound), since the coverage rests on {}",
+                               chance_text(most), counted(json.at("coverage_trials"), "trial")));
+  }
+  print_line(
+      "", fmt::format("of {} silent faults {} leave some; these checks are blind to {} of faults",
+                      amount(json.at("silent_faults")), amount(json.at("escapes")),
+                      percent(json.at("blind_share"))));
+}
+
 void print_plan_answer(const PlanJson& json) {
   const Step every = json.at("checkpoint_every");
   print_line("plan", fmt::format("a checkpoint every {} ({}); {}", counted(every, "step"),
                                  time_text(static_cast<double>(every) *
                                            json.at("step_seconds").get<double>()),
                                  intervals_text(json)));
-  print_line("goodput",
-             fmt::format("{}, simulated like all figures here: {} GPU-hours are lost in {}",
-                         goodput_text(json.at("goodput")), amount(json.at("gpu_hours_lost")),
-                         time_text(json.at("wall_seconds"))));
   const auto is_bound = [](const PlanJson& check) {
     return !check.at("every").is_null() && check.at("false_alarm_basis") == "upper bound";
   };
   const PlanJson& checks = json.at("checks");
+  const bool bounded = std::any_of(checks.begin(), checks.end(), is_bound);
+  print_line("goodput",
+             fmt::format("{}, simulated like all figures here: {} GPU-hours are lost in {}",
+                         goodput_text(json.at("goodput")), amount(json.at("gpu_hours_lost")),
+                         time_text(json.at("wall_seconds"))));
+  const std::string alarms = amount(json.at("false_alarms_a_month")) + " false ones a month";
   print_line("alarms",
-             fmt::format("{}{} false ones a month",
-                         std::any_of(checks.begin(), checks.end(), is_bound) ? "at most " : "",
-                         amount(json.at("false_alarms_a_month"))));
-  const PlanJson& most = json.at("unseen_corruption_chance_at_most");
-  print_line(
-      "risk",
-      fmt::format("{} that the run ends with corruption that nobody saw{}",
-                  chance_text(json.at("unseen_corruption_chance")),
-                  most.is_null() ? "" : "; the campaign's size allows " + chance_text(most)));
-  print_line(
-      "", fmt::format("of {} silent faults {} leave some; these checks are blind to {} of faults",
-                      amount(json.at("silent_faults")), amount(json.at("escapes")),
-                      percent(json.at("blind_share"))));
+             bounded ? "at most " + alarms + ", and charged in full: the campaign cannot show fewer"
+                     : alarms);
+  print_plan_risk(json);
 }
 
 void print_plan_inputs(const PlanJson& json) {

@@ -21,8 +21,12 @@ constexpr Arguments::Help kReportHelp{
 analysis::Report report_of(const Arguments& arguments) {
   const doctor::Settings settings = doctor_settings(arguments);
   std::vector<std::string> results, others;
-  for (const std::string& path : arguments.operands())
-    (analysis::is_results_file(path) ? results : others).push_back(path);
+  for (const std::string& path : arguments.operands()) {
+    std::error_code ignored;
+    // The doctor goes on without a file that is missing, but a page must not lack results.
+    const bool missing = path.ends_with(".h5") && !std::filesystem::exists(path, ignored);
+    (missing || analysis::is_results_file(path) ? results : others).push_back(path);
+  }
   if (others.empty()) return analysis::Report(results);
   DoctorInput input(arguments, others);
   for (const evidence::UnreadFile& file : input.evidence.unread)

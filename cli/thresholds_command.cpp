@@ -38,9 +38,10 @@ analysis::Budget budget_of(const Arguments& arguments) {
 }
 
 void print_budget(const nlohmann::ordered_json& json) {
+  const double alarms = json.at("alarms_a_month");
   print_line("budget",
-             fmt::format("{:g} false alarms a month on {} GPUs, at {} a step",
-                         json.at("alarms_a_month").get<double>(), with_commas(json.at("gpus")),
+             fmt::format("{:g} false alarm{} a month on {}, at {} a step", alarms,
+                         alarms == 1 ? "" : "s", counted(json.at("gpus"), "GPU"),
                          format_duration(Duration(json.at("step_seconds").get<double>()))));
 }
 
@@ -74,15 +75,20 @@ void print_observed(const nlohmann::ordered_json& json) {
   print_checks_table(json.at("set").at("table"));
 }
 
+std::string cost_text(const nlohmann::ordered_json& row) {
+  if (row.at("cost").is_null()) return "not measured";
+  const auto share = [](double value) { return 100 * value; };
+  return fmt::format("{:.1f}% ({:.1f} to {:.1f})", share(row.at("cost")),
+                     share(row.at("cost_interval").at(0)), share(row.at("cost_interval").at(1)));
+}
+
 void print_thresholds(const nlohmann::ordered_json& json, const char* trials) {
+  const auto& set = json.at("set");
   print_budget(json);
-  print_line(
-      "reported",
-      fmt::format("on the half of the {} and fault-free seeds that was not chosen on", trials));
-  const auto cost_of = [](const auto& cost) {
-    return cost.is_null() ? "not measured"
-                          : fmt::format("{:.1f}%", 100 * cost.template get<double>());
-  };
+  print_line("goal", fmt::format("to confirm {:g}% of the {}",
+                                 100 * set.at("wanted_coverage").get<double>(), trials));
+  print_line("reported",
+             "on the half of those, and of the fault-free runs, that was not chosen on");
   std::vector<std::vector<std::string>> rows{{"check", "threshold", "basis", "false alarms",
                                               "detected (95% interval)", "confirmed", "latency",
                                               "cost"}};
@@ -92,23 +98,24 @@ void print_thresholds(const nlohmann::ordered_json& json, const char* trials) {
                     check.at("median_latency").is_null()
                         ? ""
                         : fmt::format("{:g}", check.at("median_latency").get<double>()),
-                    cost_of(check.at("cost"))});
+                    cost_text(check)});
   }
   fmt::print("\n");
   print_table(rows);
-  const auto& set = json.at("set");
   fmt::print("\n");
   print_line("set", set.at("checks").empty() ? "no check" : listed(set.at("checks")));
   print_line("detects", caught(set));
   print_line("confirms", confirmed(set));
-  print_line("quiet", "confirms " + confirmed(set.at("quiet")));
+  if (set.at("quiet").at("trials") > 0)
+    print_line("quiet", "confirms " + confirmed(set.at("quiet")));
   print_line("alarms", fmt::format("{} in {}", counted(set.at("false_alarms"), "false one"),
                                    counted(set.at("clean_steps"), "fault-free step")));
   const auto& escapes = set.at("all_trials").at("escapes");
-  std::vector<std::string> numbers;
-  for (const auto& trial : escapes) numbers.push_back(trial.at("trial").dump());
-  if (!numbers.empty()) print_line("escaped", "of both halves, trials " + listed(numbers));
-  print_line("costs", cost_of(set.at("cost")) + ", as the sum of its checks' costs");
+  std::vector<int> numbers;
+  for (const auto& trial : escapes) numbers.push_back(trial.at("trial"));
+  if (!numbers.empty()) print_line("escaped", numbered("trial", numbers) + ", of both halves");
+  if (!set.at("cost").is_null())
+    print_line("costs", cost_text(set) + " of a step, as the sum of its checks' costs");
   print_checks_table(set.at("table"));
 }
 

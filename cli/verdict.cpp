@@ -14,7 +14,7 @@ namespace ringfault::cli {
 namespace {
 
 std::string why_never_fired(const Fault& fault, const RunResult& result) {
-  if (fault.strikes_nothing()) return "no tensor is above its size";
+  if (fault.strikes_nothing()) return "no tensor or bucket that it names is larger than `above`";
   const Step start = fault.trigger.start();
   Step furthest = 0;
   bool replaced_first = false;

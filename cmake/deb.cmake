@@ -9,6 +9,6 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # For find_package(ringfault).
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libfec-dev, libfmt-dev, libgmock-dev, libhdf5-dev, libhwy-dev, \
-libtomlplusplus-dev, nlohmann-json3-dev, zlib1g-dev")
+libtomlplusplus-dev, nlohmann-json3-dev, openmpi-bin, zlib1g-dev")
 set(CPACK_STRIP_FILES ON)
 include(CPack)

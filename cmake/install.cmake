@@ -20,6 +20,11 @@ install(DIRECTORY scenarios deploy examples DESTINATION ${CMAKE_INSTALL_DATADIR}
 install_link(${home}/scenarios ${CMAKE_INSTALL_DATADIR}/ringfault/scenarios)
 install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(DIRECTORY python/examples DESTINATION ${CMAKE_INSTALL_DOCDIR}/python PATTERN __pycache__ EXCLUDE)
+# The docs link to these.
+foreach(folder scenarios deploy examples)
+  install_link(${CMAKE_INSTALL_DOCDIR}/${folder} ${CMAKE_INSTALL_DATADIR}/ringfault/${folder})
+endforeach()
 
 # Installs a layer, with its headers and all the layers that it uses.
 function(install_layer target)

@@ -135,6 +135,8 @@ std::string read_text_file(const std::filesystem::path& path, std::size_t limit)
     bytes.resize(filled + std::fread(&bytes[filled], 1, room - filled, stream.get()));
   }
   if (std::ferror(stream.get()) != 0) throw InputError(system_failure(path, "read"));
+  if (bytes.starts_with("\x89HDF\r\n"))
+    throw InputError(path.string() + ": is an HDF5 results file, where text was expected");
   if (bytes.size() > limit) {
     throw InputError(fmt::format("{}: is larger than the limit of {}", path.string(),
                                  format_size(static_cast<double>(limit))));

@@ -45,12 +45,19 @@ std::vector<Target> matching(const Table& fault, const Target& shared, const Tra
   const std::string pattern = plain_name(written);
   std::vector<Target> targets = pattern.starts_with("bucket.") ? buckets_of(fault, shared, plan)
                                                                : parameters_of(shared, plan.layout);
+  if (pattern == "bucket.last") return {targets.back()};
   std::vector<std::string> names;
   names.reserve(targets.size());
   for (const Target& target : targets) names.push_back(target.name);
   std::erase_if(targets, [&](const Target& target) {
     return fnmatch(pattern.c_str(), target.name.c_str(), 0) != 0;
   });
+  // The nearest name would be some other bucket.
+  if (targets.empty() && pattern.starts_with("bucket.")) {
+    fault.fail("tensor", fmt::format("there is no \"{}\"; the ring has {}, from \"bucket.0\" to "
+                                     "\"bucket.last\", which is \"{}\"",
+                                     written, counted(std::ssize(names), "bucket"), names.back()));
+  }
   if (targets.empty()) refuse_tensor(fault, shared.site, names);
   return targets;
 }

@@ -50,7 +50,8 @@ std::vector<std::string> campaign_answer(const CampaignSummary& summary) {
     first += fmt::format(" In {} of those, every alarm was cleared and training went on.",
                          with_commas(cleared));
   if (quiet.trials > 0)
-    first += " Of the quiet ones among them, they detected " + quiet.text() + ".";
+    first += " Of those that were quiet, with no NaN and no spike in the gradient, they detected " +
+             quiet.text() + ".";
   std::int64_t alarms = 0, blamed = 0;
   std::int64_t steps = 0;
   for (const CampaignSummary& row : summary.at("false_alarms")) {
@@ -212,10 +213,13 @@ Section campaign_section(const Hdf5Reader& file, const CampaignSummary& summary)
   const CampaignFile records(file.name());
   Section section{campaign_answer(summary),
                   coverage_matrix(summary) + bit_maps(ScoredCampaign(records, false))};
-  if (summary.at("harmful").at("trials") == 0) return section;
-  const ScoredCampaign harmful(records, true);
-  section.figures += latency_chart(harmful, summary.at("horizon")) + roc_chart(harmful) +
-                     cost_chart(harmful) + escapes_table(summary, records);
+  if (summary.at("harmful").at("trials") != 0) {
+    const ScoredCampaign harmful(records, true);
+    section.figures += latency_chart(harmful, summary.at("horizon")) + roc_chart(harmful) +
+                       cost_chart(harmful) + escapes_table(summary, records);
+  }
+  section.figures += "<p>The digest of these trials is " +
+                     escaped(summary.at("digest").get<std::string>()) + ".</p>\n";
   return section;
 }
 

@@ -157,6 +157,7 @@ class CampaignRun {
     const std::vector<std::string> elsewhere = crew_.gather(found.empty() ? "" : found.front());
     const std::vector<std::string> fingerprints = crew_.gather(baseline.record.fingerprint);
     const std::vector<std::string> names = crew_.gather(first_.name);
+    facts_.processes = static_cast<int>(names.size());
     for (std::size_t process = 1; process < names.size(); ++process) {
       if (!elsewhere[process].empty()) found.push_back(elsewhere[process]);
       if (fingerprints[process] == fingerprints.front()) continue;

@@ -1,8 +1,11 @@
 #include <fmt/core.h>
 
-#include <set>
+#include <algorithm>
+#include <map>
 
 #include "ringfault/campaign/trials/summary.hpp"
+#include "ringfault/core/json_input.hpp"
+#include "ringfault/core/text.hpp"
 
 namespace ringfault {
 namespace {
@@ -28,24 +31,67 @@ void add_shard(const nlohmann::json& summary, CampaignFacts& facts) {
   }
 }
 
+void refuse_another_campaign(const CampaignFile& file, const CampaignFile& first) {
+  if (file.version() != first.version()) {
+    throw InputError(fmt::format("{}: is of ringfault {}, and {} of {}", file.name(),
+                                 file.version(), first.name(), first.version()));
+  }
+  if (file.scenario() == first.scenario()) return;
+  const std::string ours = file.scenario(), theirs = first.scenario();
+  const auto lines = split(ours, '\n'), others = split(theirs, '\n');
+  const auto [line, other] = std::ranges::mismatch(lines, others);
+  throw InputError(fmt::format("{}: is of another scenario: it has '{}' where {} has '{}'",
+                               file.name(), line == lines.end() ? "" : trimmed(*line), first.name(),
+                               other == others.end() ? "" : trimmed(*other)));
+}
+
+class ShardRoll {
+ public:
+  void add(const std::string& path, Shard shard) {
+    if (paths_.empty()) count_ = shard.count;
+    if (shard.count != count_) {
+      throw InputError(fmt::format("{}: is {}, but {} is {}", path, part_of(shard.count),
+                                   paths_.begin()->second, part_of(count_)));
+    }
+    if (const auto [known, is_new] = paths_.emplace(shard.index, path); !is_new) {
+      throw InputError(fmt::format("{}: is shard {}/{}, and so is {}", path, shard.index, count_,
+                                   known->second));
+    }
+  }
+
+  void refuse_gaps() const {
+    constexpr std::int64_t kMostNamed = 20;
+    const std::int64_t lacking = count_ - std::ssize(paths_);
+    if (lacking == 0) return;
+    std::vector<std::string> names;
+    for (std::int64_t index = 0; index < count_ && std::ssize(names) < kMostNamed; ++index) {
+      if (!paths_.contains(index)) names.push_back(fmt::format("{}/{}", index, count_));
+    }
+    if (lacking > kMostNamed) names.emplace_back("more");
+    throw InputError(fmt::format("--merge lacks {}: {}", counted(lacking, "shard"), listed(names)));
+  }
+
+ private:
+  static std::string part_of(std::int64_t count) {
+    return count == 1 ? "a whole campaign" : fmt::format("one of {} shards", count);
+  }
+
+  std::int64_t count_ = 0;
+  std::map<std::int64_t, std::string> paths_;
+};
+
 }  // namespace
 
 CampaignFacts merge_shards(const std::vector<std::string>& paths, Journal& journal) {
   const CampaignFile first(paths.front());
   CampaignFacts facts;
-  std::set<std::int64_t> seen;
+  ShardRoll roll;
   for (const std::string& path : paths) {
     const CampaignFile file(path);
-    if (file.scenario() != first.scenario() || file.version() != first.version())
-      throw InputError(
-          fmt::format("{}: has another scenario or version than {}", path, paths.front()));
+    refuse_another_campaign(file, first);
     try {
-      const nlohmann::json summary = nlohmann::json::parse(file.summary());
-      const Shard shard{summary.at("shard").at(0), summary.at("shard").at(1)};
-      if (shard.count != std::ssize(paths) || !seen.insert(shard.index).second) {
-        throw InputError(fmt::format("{}: is shard {}/{}, and a merge needs each of the {} once",
-                                     path, shard.index, shard.count, shard.count));
-      }
+      const nlohmann::json summary = parse_json(file.summary());
+      roll.add(path, {summary.at("shard").at(0), summary.at("shard").at(1)});
       add_shard(summary, facts);
     } catch (const nlohmann::json::exception& error) {
       throw InputError(fmt::format("{}: its summary is damaged: {}", path, error.what()));
@@ -61,6 +107,7 @@ CampaignFacts merge_shards(const std::vector<std::string>& paths, Journal& journ
     file.for_each(kCleanRuns,
                   [&](CampaignRecord&& record) { journal.add(Unit::clean_run, record); });
   }
+  roll.refuse_gaps();
   return facts;
 }
 

@@ -189,6 +189,7 @@ OrderedJson summarize(const CampaignOutline& outline, const CampaignFacts& facts
                    {"parameters", outline.parameters},
                    {"horizon", outline.design.horizon},
                    {"shard", {facts.shard.index, facts.shard.count}},
+                   {"processes", facts.processes ? OrderedJson(*facts.processes) : OrderedJson()},
                    {"trials_per_second", json_number(facts.trials_per_second)},
                    {"checks", OrderedJson::array()},
                    {"cost", OrderedJson::array()}};

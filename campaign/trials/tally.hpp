@@ -44,6 +44,8 @@ struct CampaignFacts {
   // Where the same work gave two results.
   std::vector<std::string> suspected_corruption;
   std::vector<std::string> notes;
+  // Among which the trials were shared out; nothing after a merge.
+  std::optional<int> processes;
 };
 
 struct CampaignOutline {

@@ -80,6 +80,8 @@ ExitStatus new_command(const std::vector<std::string>& words) {
   output.file().write(0, std::as_bytes(std::span(text)));
   output.commit();
 
+  if (text.find("\n[report]") != std::string::npos)
+    print_notes({"its [report] table cites the original's source; put your own there"});
   const std::string command = Example{source.parent_path().filename() / source.stem()}.command();
   if (arguments.has("json")) {
     fmt::print("{}\n", dumped({{"file", target.string()}, {"command", command}}));

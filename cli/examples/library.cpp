@@ -37,7 +37,10 @@ std::vector<Example> examples_called(std::vector<Example> found, const std::stri
   for (const Example& example : all)
     names.insert(names.end(), {example.name, example.path.stem(), folder_of(example)});
   std::erase(names, "");
-  const auto guess = nearest(std::filesystem::path(word).filename().string(), names);
+  std::error_code unreadable;
+  const auto guess = std::filesystem::exists(word + ".toml", unreadable)
+                         ? word + ".toml"
+                         : nearest(std::filesystem::path(word).filename().string(), names);
   throw InputError(fmt::format(
       "{}: there is no such file, and no scenario of that name; {}", word,
       guess ? fmt::format("did you mean '{}'?", *guess) : "'ringfault scenarios' lists them"));

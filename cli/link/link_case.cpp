@@ -46,7 +46,7 @@ struct ExaminedRun {
 std::string run_link_case(Document& scenario, CaseResult& outcome) {
   const Table root = scenario.root();
   const bool has_control = root.has("control");
-  outcome.has_expectations = root.has("expect") || has_control;
+  if (!root.has("expect") && !has_control) outcome.untested = CaseResult::kExpectsNothing;
   const doctor::Settings settings = doctor::Settings::read(root.table("doctor"));
   const LinkExpect expect(root.table("expect"), false), quiet(root.table("control"), true);
   const auto report = FailureReport::read(root);
@@ -90,7 +90,7 @@ ExitStatus run_lone_link_case(Document& scenario, const Arguments& arguments) {
     arguments.fail("a scenario with [doctor] is simulated in one process, without a launcher");
   CaseResult outcome{arguments.operands().front()};
   std::string text = run_link_case(scenario, outcome);
-  if (outcome.has_expectations)
+  if (outcome.untested.empty())
     text += folded_line("expect", outcome.problems.empty() ? "met" : "not met");
   fmt::print("{}", arguments.has("json") ? outcome.json + "\n" : text);
   std::fflush(stdout);

@@ -9,14 +9,16 @@ namespace ringfault::cli {
 
 // One scenario of several.
 struct CaseResult {
+  static constexpr const char* kExpectsNothing = "it has no [expect] table";
+
   std::string path;
   ExitStatus status = ExitStatus::ran;
   // One line on what happened.
   std::string summary;
   // Unmet expectations, or else why it did not run.
   std::vector<std::string> problems;
-  // Without any, it cannot fail.
-  bool has_expectations = false;
+  // Why it is no test, if it is none.
+  std::string untested;
   std::string url;
   // What `run --json` gives for it alone; empty if it did not run.
   std::string json;
@@ -24,7 +26,7 @@ struct CaseResult {
 
   // "ok", "ran", "failed" or "error".
   const char* outcome() const {
-    if (status == ExitStatus::ran) return has_expectations ? "ok" : "ran";
+    if (status == ExitStatus::ran) return untested.empty() ? "ok" : "ran";
     return status == ExitStatus::failed ? "failed" : "error";
   }
 };

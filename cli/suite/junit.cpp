@@ -31,8 +31,8 @@ std::string testcase_of(const CaseResult& result) {
                        result.status == ExitStatus::failed ? "failure" : "error",
                        xml_text(result.problems.front()),
                        xml_text(fmt::format("{}", fmt::join(result.problems, "\n"))));
-  } else if (!result.has_expectations) {
-    xml += "      <skipped message=\"it ran, but has no [expect] table\"/>\n";
+  } else if (!result.untested.empty()) {
+    xml += fmt::format("      <skipped message=\"it ran, but {}\"/>\n", xml_text(result.untested));
   }
   if (!result.summary.empty()) {
     xml += fmt::format("      <system-out>{}{}</system-out>\n", xml_text(result.summary),

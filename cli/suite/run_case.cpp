@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "ringfault/campaign/job.hpp"
 #include "ringfault/campaign/run.hpp"
 #include "ringfault/campaign/run_json.hpp"
@@ -31,6 +33,23 @@ std::string summary_of(const RunPlan& plan, const RunResult& result) {
   return fmt::format("{}", fmt::join(parts, "; "));
 }
 
+// A fault that did nothing comes first, or the rest would read as a check's miss.
+std::vector<std::string> problems_of(const RunPlan& plan, const RunResult& result) {
+  std::vector<std::string> problems = unmet_expectations(result);
+  if (problems.empty()) return problems;
+  const std::vector<std::string> idle = idle_faults(plan, result);
+  problems.insert(problems.begin(), idle.begin(), idle.end());
+  return problems;
+}
+
+std::string why_untested(const RunResult& result) {
+  if (result.expectations.empty()) return CaseResult::kExpectsNothing;
+  const auto fired = [](const FaultTally& tally) { return tally.firings > 0; };
+  return result.tallies.empty() || std::ranges::any_of(result.tallies, fired)
+             ? ""
+             : "none of its faults fired";
+}
+
 void train_case(Document& scenario, const Arguments& arguments, CaseResult& outcome) {
   const RunPlan plan = RunPlan::read(scenario);
   Job job(plan.training, arguments.threads(), plan.resolved_scenario);
@@ -44,8 +63,8 @@ void train_case(Document& scenario, const Arguments& arguments, CaseResult& outc
     for (const std::string& note : *notes) print_notes({outcome.path + ": " + note});
   }
   outcome.summary = summary_of(plan, result);
-  outcome.problems = unmet_expectations(result);
-  outcome.has_expectations = !result.expectations.empty();
+  outcome.problems = problems_of(plan, result);
+  outcome.untested = why_untested(result);
   outcome.url = plan.report ? plan.report->url : "";
   outcome.json = to_json(plan, result);
   if (plan.operations.nodes) outcome.json = with_node_actions(outcome.json, actions);

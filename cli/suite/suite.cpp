@@ -89,7 +89,7 @@ nlohmann::ordered_json json_of_suite(const std::vector<CaseResult>& cases) {
 void print_totals(const std::vector<CaseResult>& cases, Duration time) {
   std::vector<std::string> parts;
   for (const auto& [outcome, words] : {std::pair<std::string_view, const char*>{"ok", "ok"},
-                                       {"ran", "with nothing to expect"},
+                                       {"ran", "tested nothing"},
                                        {"failed", "failed"},
                                        {"error", "could not run"}}) {
     const auto count = std::ranges::count(cases, outcome, &CaseResult::outcome);

@@ -109,8 +109,10 @@ Entry parse_toml(std::string_view text, const Source& source) {
   try {
     return entry_of(toml::parse(text), source, 0);
   } catch (const toml::parse_error& error) {
-    throw InputError(fmt::format("{}: not valid TOML: {}", place(source, error.source().begin.line),
-                                 error.description()));
+    const bool twice = error.description().find("redefine existing table") != std::string::npos;
+    throw InputError(fmt::format("{}: not valid TOML: {}{}",
+                                 place(source, error.source().begin.line), error.description(),
+                                 twice ? "; make one table of the two" : ""));
   }
 }
 

@@ -167,7 +167,8 @@ Json to_json(const PlanScenario& scenario, const Intervals& chosen, ThreadPool& 
             {"fault_probability", scenario.fault_probability},
             {"transient_share", scenario.transient_share},
             {"escape_cost", job.escape_cost},
-            {"coverage_basis", scenario.coverage_basis}};
+            {"coverage_basis", scenario.coverage_basis},
+            {"coverage_trials", scenario.trials}};
   json.update(json_of_figures(job, chosen));
   json.update(
       {{"blind_share", blind},

@@ -40,7 +40,8 @@ class Campaign : public testing::Test {
   }
 
   static nlohmann::json outcome_of(nlohmann::json summary) {
-    for (const char* key : {"trials_per_second", "cost", "repeats"}) summary.erase(key);
+    for (const char* key : {"trials_per_second", "cost", "repeats", "processes"})
+      summary.erase(key);
     for (nlohmann::json& trial : summary.at("escapes")) trial.erase("device");
     return summary;
   }
@@ -76,6 +77,7 @@ TEST_F(Campaign, GivesOneResultHoweverItIsRun) {
   EXPECT_EQ(outcome_of(json_of(words({"--threads=3"}))), expected);
   const Outcome spread = run_program(words({"--json"}), plain_launcher(scratch_, 3));
   EXPECT_EQ(outcome_of(nlohmann::json::parse(spread.out)), expected) << spread.err;
+  EXPECT_EQ(nlohmann::json::parse(spread.out).at("processes"), 3);
 
   std::vector<std::string> merge{"campaign", "--merge"};
   for (const char* shard : {"0", "1"}) {
@@ -84,8 +86,14 @@ TEST_F(Campaign, GivesOneResultHoweverItIsRun) {
   }
   EXPECT_EQ(outcome_of(json_of(merge)), expected);
   merge.back() = scratch_.path("0");
-  EXPECT_THAT(run_program(merge).err, HasSubstr("needs each of the 2 once"));
-  EXPECT_NE(json_of(words({"--set=seed=2"})).at("digest"), expected.at("digest"));
+  EXPECT_THAT(run_program(merge).err, HasSubstr("is shard 0/2, and so is"));
+  merge.back() = scratch_.path("other");
+  EXPECT_NE(json_of(words({"--set=seed=2", "-o", merge.back()})).at("digest"),
+            expected.at("digest"));
+  EXPECT_THAT(run_program(merge).err, testing::ContainsRegex("'seed = 2' where .* 'seed = 1'"));
+  EXPECT_THAT(run_program({"run", merge.back()}).err, HasSubstr("is an HDF5 results file"));
+  merge.pop_back();
+  EXPECT_THAT(run_program(merge).err, HasSubstr("lacks 1 shard: 1/2"));
 }
 
 TEST_F(Campaign, GoesOnAfterAKillOrAFullDisk) {
@@ -296,6 +304,8 @@ TEST_F(Campaign, ThresholdsFromItsScoresHoldWhenTheyArePasted) {
   const nlohmann::json& norm = chosen.at("checks").at(0);
   EXPECT_EQ(norm.at("basis"), "measured");
   EXPECT_NEAR(norm.at("false_alarms"), 30, 22);
+  ASSERT_LT(norm.at("confirmed"), 0.99 * norm.at("trials").get<double>());
+  EXPECT_THAT(chosen.at("notes").dump(), HasSubstr("falls short of 99% on the half"));
 
   std::vector<std::string> second = words(larger);
   const std::string table = chosen.at("set").at("table");

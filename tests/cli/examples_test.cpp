@@ -63,6 +63,7 @@ TEST_F(Examples, NewCopiesOneAndKeepsWhatExists) {
   EXPECT_THAT(elsewhere({"new", "mine", "--from", "bursts"}).out,
               HasSubstr("ringfault sim mine.toml"));
   EXPECT_EQ(elsewhere({"new", "mine.toml"}).status, 2);
+  EXPECT_THAT(elsewhere({"sim", "mine"}).err, HasSubstr("did you mean 'mine.toml'?"));
   EXPECT_THAT(scratch_.read("mine.toml"), HasSubstr("[[links]]"));
   EXPECT_EQ(elsewhere({"new", "mine.toml", "--force"}).status, 0);
   EXPECT_THAT(scratch_.read("mine.toml"), HasSubstr("[[faults]]"));

@@ -49,7 +49,9 @@ TEST(ReportedFailures, AFaultThatDoesNothingIsNamedAndProvesNothing) {
       {"run", scratch.write("late.toml", late), scratch.write("proof.toml", late + "[control]"),
        scratch.write("idle.toml", small + "faults=[{site='clip', kind='skip'}]")});
   EXPECT_THAT(outcome.out, HasSubstr("fault 0 never fired: the run ended before its step"));
-  EXPECT_THAT(outcome.out, HasSubstr("failed  proof  control.faults is not met"));
+  EXPECT_THAT(outcome.out, HasSubstr("ran     late "));
+  EXPECT_THAT(outcome.out, testing::ContainsRegex("failed  proof  fault 0 never fired[^\n]* "
+                                                  "control.faults is not met"));
   EXPECT_THAT(outcome.out, HasSubstr("fault 0 fired once and changed nothing"));
 }
 
@@ -124,7 +126,7 @@ TEST(Suite, GoesOnAfterABadFileAndExitsWithTheWorst) {
   EXPECT_THAT(all.out, testing::MatchesRegex(
                            "failed  B  expect.alarms is not met: expected 1, got 0\nok      a  no "
                            "alarm; damage none\nerror   c  .*c.toml:1.*stepz.*\nran     d  .*\n\n4 "
-                           "scenarios in .*: 1 ok, 1 with nothing to expect, 1 failed and 1 could "
+                           "scenarios in .*: 1 ok, 1 tested nothing, 1 failed and 1 could "
                            "not run\n"));
   EXPECT_EQ(run_program({"run", good, unmet}).status, 1);
   EXPECT_EQ(run_program({"run", good, unmet, "--set=expect.alarms=0"}).status, 0);

@@ -168,6 +168,10 @@ TEST(TargetSets, PatternsSizesAndEnds) {
   EXPECT_THAT(places_of("tensor='bucket.*', index=-1", {"train.bucket_size=8000B"}),
               ElementsAre(Pair("bucket.0", FieldsAre(1999, 1, 1)),
                           Pair("bucket.1", FieldsAre(1467, 1, 1))));
+  EXPECT_THAT(places_of("tensor='bucket.last'", {"train.bucket_size=8000B"}),
+              ElementsAre(Pair("bucket.1", testing::_)));
+  EXPECT_THAT([&] { places_of("tensor='bucket.-1'", {"train.bucket_size=8000B"}); },
+              testing::ThrowsMessage<InputError>(testing::HasSubstr("has 2 buckets")));
   const RunResult below = run_unchecked("kind='scale', above='1MiB', lifetime='permanent'");
   EXPECT_EQ(status_of(below.tallies.front()), FaultStatus::never_fired);
 }

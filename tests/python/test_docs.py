@@ -32,7 +32,7 @@ def commands_of(page, *, to_run):
 def shell(tmp_path_factory):
     folder, done = tmp_path_factory.mktemp("docs"), set()
     shutil.copytree(ROOT / "tests/python/docs_inputs", folder, dirs_exist_ok=True)
-    for name in ("LICENSE", "build", "deploy", "python", "scenarios"):
+    for name in ("build", "deploy", "python", "scenarios"):
         (folder / name).symlink_to(ROOT / name)
     path = f"{ROOT}/build:{ROOT}/.venv/bin:{os.environ['PATH']}"
     variables = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT / "python")}

@@ -73,6 +73,15 @@ TEST(PlanCommand, EndsWithTablesThatGiveTheSameFigures) {
   EXPECT_EQ(again["as_given"]["goodput"], json_of(small_plan(changes))["goodput"]);
 }
 
+TEST(PlanCommand, TakesTheJobsSizeAsThresholdsDoes) {
+  auto words = small_plan({"cluster.gpus_per_node=4"});
+  words.insert(words.end(), {"--step-time=3s", "--gpus=12"});
+  EXPECT_EQ(json_of(words),
+            json_of(small_plan({"cluster={gpus_per_node=4, nodes=3}", "plan.step_time=3s"})));
+  words.back() = "--gpus=13";
+  EXPECT_THAT(run_program(words).err, HasSubstr("a multiple of cluster.gpus_per_node, 4"));
+}
+
 TEST(PlanCommand, LeavesFixedIntervalsAlone) {
   const auto json =
       json_of(small_plan({"checks={nonfinite={every=3}, replay={}}", "train.checkpoint_every=77",
@@ -108,6 +117,8 @@ TEST(PlanCommand, CarriesACampaignOverToOtherIntervalsAndSizes) {
               1 - std::exp(-json["escapes"].get<double>() -
                            json["silent_faults"].get<double>() * 3.8415 / (8 + 3.8415)),
               1e-5);
+  EXPECT_THAT(run_program(small_plan({both, "plan.trials=all"})).out,
+              HasSubstr("(95% bound), since the coverage rests on 8 trials"));
   for (const auto& [change, cause] :
        {std::pair<std::string, const char*>{"checks.seal={}", "did not run this check"},
         {"checks.norm.window=9", "measured it with"},
