@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <map>
 
 #include "ringfault/core/error.hpp"
@@ -109,6 +110,36 @@ Bins bins_in_table(const Words& lines, std::size_t header, const std::string& na
   return bins;
 }
 
+// A spreadsheet's columns "bin" and "count", in another order or among others.
+std::optional<Bins> bins_in_named_columns(const Words& lines, const std::string& name) {
+  std::size_t columns = 0, bin_column = 0, count_column = 0;
+  Bins bins;
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    const std::string line = lowercase(trimmed(lines[i]));
+    const Words row = words_of(line);
+    if (row.empty() || row.front() == "total") continue;
+    if (columns == 0) {
+      bin_column = std::ranges::find(row, "bin") - row.begin();
+      count_column = std::ranges::find(row, "count") - row.begin();
+      if (std::max(bin_column, count_column) < row.size() &&
+          line.find_first_of(",;\t") != std::string::npos)
+        columns = row.size();
+      continue;
+    }
+    if (bin_column == 0 && (columns == 2 || (bins.empty() && row.size() != columns))) break;
+    const std::string where = fmt::format("{}:{}", name, i + 1);
+    if (row.size() != columns) {
+      throw InputError(fmt::format("{}: has {}, and the heading {}", where,
+                                   counted(std::ssize(row), "column"), columns));
+    }
+    Words label{row[bin_column]};
+    const auto bin = take_bin(label);
+    if (!bin) throw InputError(fmt::format("{}: '{}' is no bin", where, row[bin_column]));
+    add_bin(bins, *bin, {row[count_column]}, where);
+  }
+  return bins.empty() ? std::nullopt : std::optional(bins);
+}
+
 // A comma may part a bin from its count, and then also the count's thousands.
 Bins bins_in_rows(const Words& lines, const std::string& name) {
   Bins bins;
@@ -151,6 +182,8 @@ Histogram read_histogram(const std::filesystem::path& path, const std::string& p
     throw InputError(histogram.name + ": names no ports, so none can be chosen");
   } else if (json != lines.end()) {
     bins = bins_in_json(json->data(), histogram.name);
+  } else if (const auto named = bins_in_named_columns(lines, histogram.name)) {
+    bins = *named;
   } else {
     bins = bins_in_rows(lines, histogram.name);
   }

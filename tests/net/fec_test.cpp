@@ -118,6 +118,8 @@ TEST(Histogram, ReadsAsToolsAndSpreadsheetsWriteIt) {
   for (const char* text :
        {"0,5000000\n1,57484\n2,502\n", "\uFEFFBin;Count\r\n\r\n0;5000000\r\n1;57484\r\n2;502\r\n",
         "Port 7\nbin,count,\n0,\"5,000,000\",\n1,57,484\n2,502",
+        "Count,Bin\n5000000,0\n57484,1\n502,2\n",
+        "port;bin;count;note\na;0;5000000;ok\na;1;57,484;ok\na;2;502;ok\n",
         "BIN0  5000000\nbin1\t57,484\nBIN2 5.02E+02\n",
         "\x1B[32m Bin 0  [0]  5000000\x1B[0m\n Bin 1 : [1] 57484\n Bin 2 [2] 502\n",
         "IFACE BIN0 BIN1 BIN2\n----- ---- ---- ----\nEthernet8 5,000,000 57,484 502\n",
@@ -129,6 +131,7 @@ TEST(Histogram, ReadsAsToolsAndSpreadsheetsWriteIt) {
   }
   for (const auto& [text, cause] : {std::pair{"0 9\n1 57.484\n", "h:2: expected one count"},
                                     {"0 9\n1 2\n0 9\n", "h:3: bin 0 is there twice"},
+                                    {"count,bin\n9,0\n,1\n", "h:3: has 1 column"},
                                     {"1 5\n2 1\n", "from 0 on"},
                                     {"0,9\n1,2\n16+,5\n", "h:3: '16+' is no bin"},
                                     {"Bin 0 [0] 9\nBin 1 [1:2] 4", "covers [1:2]"},
