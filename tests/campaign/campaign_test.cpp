@@ -287,6 +287,24 @@ TEST_F(Campaign, RefusesWhatMakesNoSense) {
   }
 }
 
+TEST_F(Campaign, ItsCostIntervalsAndCaveatsReachThresholdsAndPlan) {
+  const std::string out = scratch_.path("r.h5");
+  const nlohmann::json summary =
+      json_of(words({"--set=campaign.cost_steps=8", "--shard=0/2", "--out", out}));
+  const nlohmann::json set =
+      json_of({"thresholds", out, "--all-trials", "--checks=replay,norm"}).at("set");
+  for (const int end : {0, 1}) {
+    double sum = 0;
+    for (const int check : {1, 3})
+      sum += std::max(0.0, summary.at("cost").at(check).at("interval").at(end).get<double>() - 1);
+    EXPECT_NEAR(set.at("cost_interval").at(end), sum, 1e-12);
+  }
+  const nlohmann::json plan =
+      json_of({"plan", "/dev/null", "--set=sim.engine=fast", "--set=plan.duration=1h",
+               "--set=plan.trials=all", "--set=plan.campaign=" + out});
+  EXPECT_THAT(plan.at("notes").dump(), HasSubstr("one shard"));
+}
+
 TEST_F(Campaign, ThresholdsFromItsScoresHoldWhenTheyArePasted) {
   const std::string out = scratch_.path("r.h5");
   const std::vector<std::string> larger{"--set=campaign.trials=84",
