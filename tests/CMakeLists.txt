@@ -8,8 +8,7 @@ target_include_directories(ringfault_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_
 target_link_libraries(ringfault_test_support
   PUBLIC ringfault::analysis ringfault::sim ringfault::testing GTest::gmock_main nlohmann_json::nlohmann_json)
 target_compile_definitions(ringfault_test_support PUBLIC
-  RINGFAULT_PROGRAM="$<TARGET_FILE:ringfault>" RINGFAULT_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
-  RINGFAULT_BREAK_AT="$<TARGET_FILE:break_at>")
+  RINGFAULT_SOURCE_DIR="${PROJECT_SOURCE_DIR}" RINGFAULT_BREAK_AT="$<TARGET_FILE:break_at>")
 add_library(break_at MODULE support/break_at.cpp)
 target_compile_options(break_at PRIVATE -fno-sanitize=all)
 
@@ -23,8 +22,6 @@ add_executable(ringfault_tests
   inject/fault_test.cpp inject/lifetime_test.cpp inject/link_fault_test.cpp
   kernels/arithmetic_test.cpp kernels/cuda_test.cpp kernels/emulator_test.cpp
   kernels/fingerprint_test.cpp kernels/simd_test.cpp
-  net/fec_test.cpp net/mpi_test.cpp net/nccl_test.cpp net/real_nccl_test.cpp
-  net/retransmission_test.cpp net/ring_test.cpp net/sockets_test.cpp
   recover/inquest_test.cpp recover/recovery_test.cpp
   sim/calibration_test.cpp sim/check_costs_test.cpp sim/engines_test.cpp sim/other_causes_test.cpp
   sim/plan_command_test.cpp sim/plan_model_test.cpp sim/simulation_test.cpp
@@ -33,20 +30,8 @@ add_executable(ringfault_tests
   train/data_test.cpp train/trainer_test.cpp train/weights_test.cpp)
 target_link_libraries(ringfault_tests PRIVATE ringfault_test_support ringfault_cuda_emulator rapidcheck)
 add_subdirectory(analysis)
-add_library(stand_in_nccl MODULE net/stand_in_nccl.cpp)
-target_compile_definitions(ringfault_tests PRIVATE RINGFAULT_STAND_IN_NCCL="$<TARGET_FILE:stand_in_nccl>")
-add_dependencies(ringfault_tests ringfault break_at stand_in_nccl)
-
-if(RINGFAULT_CUDA)
-  find_package(CUDAToolkit QUIET)
-  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
-  find_library(NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR})
-endif()
-set_source_files_properties(net/real_nccl_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-if(CUDAToolkit_FOUND AND NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
-  target_include_directories(ringfault_tests SYSTEM PRIVATE ${NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
-  target_compile_definitions(ringfault_tests PRIVATE RINGFAULT_HAS_NCCL="${NCCL_LIBRARY}")
-endif()
+add_subdirectory(net)
+add_dependencies(ringfault_tests ringfault break_at)
 
 # Plug-ins are looked for beside the program that runs.
 file(CREATE_LINK ../plugins ${CMAKE_CURRENT_BINARY_DIR}/plugins SYMBOLIC)

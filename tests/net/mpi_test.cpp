@@ -15,7 +15,7 @@ using testing::HasSubstr;
 class Mpi : public testing::Test {
  protected:
   void SetUp() override {
-    const auto plugins = std::filesystem::path(RINGFAULT_PROGRAM).replace_filename("plugins");
+    const std::filesystem::path plugins = built_file("plugins");
     if (!exists(plugins / "libringfault_mpi.so"))
       GTEST_SKIP() << "no MPI plug-in; `make test-all` installs MPI";
   }

@@ -19,9 +19,13 @@ std::string shell_quoted(const std::string& word) {
 
 }  // namespace
 
+std::string built_file(const std::string& name) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / name;
+}
+
 Outcome run_program(const std::vector<std::string>& words, const std::string& launcher) {
   const Scratch scratch;
-  std::string command = launcher + " " + shell_quoted(RINGFAULT_PROGRAM);
+  std::string command = launcher + " " + shell_quoted(built_file("ringfault"));
   for (const std::string& word : words) command += " " + shell_quoted(word);
   command += " >" + shell_quoted(scratch.path("out")) + " 2>" + shell_quoted(scratch.path("err"));
   const int status = std::system(command.c_str());

@@ -12,6 +12,10 @@ struct Outcome {
   std::string out, err;
 };
 
+// A path in the build folder, such as "plugins". The folder is found from the running test program,
+// which lies in its tests/, so that the GPU kit can carry both to another machine.
+std::string built_file(const std::string& name);
+
 // Runs the built program. `launcher` is shell text to put before it.
 Outcome run_program(const std::vector<std::string>& words, const std::string& launcher = "");
 
