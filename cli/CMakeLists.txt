@@ -1,7 +1,8 @@
 ringfault_layer(cli COLD
   SOURCES arguments.cpp campaign_command.cpp campaign_report.cpp replay_command.cpp report_command.cpp
           interrupt.cpp lines.cpp progress.cpp run_command.cpp
-          selftest_command.cpp sim_command.cpp sim_report.cpp sweep.cpp thresholds_command.cpp
+          selftest_command.cpp selftest_flags.cpp selftest_report.cpp selftest_steps.cpp
+          sim_command.cpp sim_report.cpp sweep.cpp thresholds_command.cpp
           timeline.cpp verdict.cpp examples/commands.cpp examples/library.cpp
           plan_campaign.cpp plan_command.cpp plan_report.cpp
           node_arguments.cpp node_command.cpp node_report.cpp node_status_command.cpp

@@ -5,6 +5,7 @@
 #include "ringfault/cli/lines.hpp"
 #include "ringfault/cli/node_arguments.hpp"
 #include "ringfault/cli/node_report.hpp"
+#include "ringfault/cli/selftest_flags.hpp"
 #include "ringfault/core/json_number.hpp"
 #include "ringfault/recover/nodes/admission.hpp"
 
@@ -116,6 +117,7 @@ ExitStatus node_admit_command(const std::vector<std::string>& words) {
   arguments.add_option("wait", "TIME", "for the node to be Ready (default: it must be so now)");
   arguments.add_option("device", "KIND", "what to test: cuda (default), cpu or cuda-emulated");
   arguments.add_option("selftest-timeout", "TIME", "for the selftest to end (default: 10min)");
+  add_selftest_flags(arguments);
   const auto dashes = std::ranges::find(words, "--");
   if (!arguments.parse({words.begin(), dashes})) return ExitStatus::ran;
   if (arguments.operands().size() != 1) arguments.fail("expected one node");
@@ -127,6 +129,9 @@ ExitStatus node_admit_command(const std::vector<std::string>& words) {
       admission.device != "cuda-emulated") {
     arguments.fail("--device must be cuda, cpu or cuda-emulated, not '" + admission.device + "'");
   }
+  const SelftestFlags flags = read_selftest_flags(arguments);
+  admission.gpus = flags.gpus;
+  admission.without = flags.without;
   admission.wait = duration_of(arguments, "wait", admission.wait);
   admission.selftest_deadline =
       duration_of(arguments, "selftest-timeout", admission.selftest_deadline);

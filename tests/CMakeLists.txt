@@ -31,6 +31,7 @@ add_executable(ringfault_tests
 target_link_libraries(ringfault_tests PRIVATE ringfault_test_support ringfault_cuda_emulator rapidcheck)
 add_subdirectory(analysis)
 add_subdirectory(net)
+add_subdirectory(selftest)
 add_dependencies(ringfault_tests ringfault break_at)
 
 # Plug-ins are looked for beside the program that runs.

@@ -4,9 +4,26 @@
 
 #include <algorithm>
 
-#include "ringfault/kernels/selftest/selftest.hpp"
+#include "ringfault/kernels/selftest/new_node.hpp"
 
 namespace ringfault {
+namespace {
+
+// Empty if the hardware that this process drives is sound.
+std::string selftest_this_process(const Trainer& trainer) {
+  const TrainingPlan& plan = trainer.plan();
+  if (plan.backend == BackendKind::automatic || plan.backend == BackendKind::cuda) {
+    std::string failure = selftest::failure_to_use_gpus(trainer.backend());
+    if (!failure.empty()) return failure;
+  }
+  const Transport& transport = trainer.transport();
+  const bool drives_all =
+      transport.leads() && transport.hosts(plan.cluster.first_gpu_of(plan.cluster.gpus() - 1));
+  return drives_all ? selftest::failure_of_any_piece(*open_backend(plan.backend, plan.math))
+                    : selftest::failure_of_piece(trainer.backend());
+}
+
+}  // namespace
 
 const std::string& Machines::name_of(Gpu gpu) const {
   return names_.at(names_.size() == 1 ? 0 : gpu.node * cluster_.gpus_per_node + gpu.local_index);
@@ -62,18 +79,14 @@ void selftest_nodes(const std::vector<Node>& nodes, const Trainer& trainer) {
     for (int local = 0; local < trainer.plan().cluster.gpus_per_node; ++local)
       gpus.push_back({node, local});
   }
-  std::string failed;
-  if (std::ranges::any_of(gpus, [&](Gpu gpu) { return trainer.transport().hosts(gpu); })) {
-    for (const selftest::OperationResult& result :
-         selftest::Reference().compare(trainer.backend())) {
-      if (!result.failures.empty()) failed = result.operation;
-    }
-  }
+  const bool is_new =
+      std::ranges::any_of(gpus, [&](Gpu gpu) { return trainer.transport().hosts(gpu); });
+  const std::string own_failure = is_new ? selftest_this_process(trainer) : "";
   for (const Gpu gpu : gpus) {
-    std::string operation = failed;
-    trainer.transport().broadcast_list(operation, gpu);
-    if (!operation.empty())
-      throw RunError(fmt::format("the new node {} fails its selftest, in {}", gpu.node, operation));
+    std::string failure = own_failure;
+    trainer.transport().broadcast_list(failure, gpu);
+    if (!failure.empty())
+      throw RunError(fmt::format("the new node {} fails its selftest: {}", gpu.node, failure));
   }
 }
 

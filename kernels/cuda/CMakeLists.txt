@@ -12,7 +12,7 @@ if(NOT RINGFAULT_WHEEL)
   set_target_properties(ringfault_cuda_emulator PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
   file(CONFIGURE OUTPUT emulated.cpp CONTENT "${unit}")
-  ringfault_plugin(cuda_emulated ${CMAKE_CURRENT_BINARY_DIR}/emulated.cpp)
+  ringfault_plugin(cuda_emulated ${CMAKE_CURRENT_BINARY_DIR}/emulated.cpp emulator/counters.cpp)
   target_link_libraries(ringfault_cuda_emulated PRIVATE ringfault_cuda_emulator)
   target_compile_options(ringfault_cuda_emulated PRIVATE -Wno-unknown-pragmas)
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

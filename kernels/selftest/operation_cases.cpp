@@ -171,7 +171,7 @@ std::vector<OperationCase> operation_cases() {
       {"matmul",
        matmul_case,
        true,
-       {{1, 1, 1}, {23, 115, 19}, {261, 17, 9}, {5, 1030, 3}, {7, 33, 261}}},
+       {{1, 1, 1}, {23, 115, 19}, {261, 17, 9}, {5, 1030, 3}, {7, 33, 261}, {72, 136, 40}}},
       {"column_sum", column_sum_case, true, {{1, 1}, {19, 77}, {70, 300}}},
       {"embed", embed_case, true, {{1, 1, 1, 2}, {3, 13, 37, 11}}},
       {"layer_norm", layer_norm_case, true, {{1, 1}, {5, 12}, {9, 64}, {35, 115}}},

@@ -13,8 +13,9 @@ struct OperationCase {
   std::string detail;
   std::function<void(Workbench&)> run;
 
-  std::vector<std::string> results(const Backend& backend, Values values) const {
-    Workbench bench(backend, values);
+  std::vector<std::string> results(const Backend& backend, Values values,
+                                   Alignment alignment = Alignment::unaligned) const {
+    Workbench bench(backend, values, alignment);
     run(bench);
     return bench.results();
   }

@@ -3,7 +3,6 @@
 #include <string>
 #include <vector>
 
-#include "ringfault/core/units.hpp"
 #include "ringfault/kernels/selftest/operation_cases.hpp"
 
 namespace ringfault::selftest {
@@ -22,8 +21,8 @@ class Reference {
  public:
   Reference();
 
-  // An exact back end must give the same bits. Any other must come within bf16's rounding, and give
-  // its own bits twice.
+  // Runs every case on aligned and on unaligned tensors. An exact back end must give the same bits.
+  // Any other must come within bf16's rounding, and give its own bits twice.
   std::vector<OperationResult> compare(const Backend& backend) const;
 
  private:
@@ -33,27 +32,10 @@ class Reference {
     std::vector<std::string> results;
     std::vector<DType> types;
 
-    bool is_met_by(const Backend& backend) const;
+    bool is_met_by(const Backend& backend, Alignment alignment) const;
   };
 
   std::vector<Row> rows_;
 };
-
-// Bytes a second, measured on a tensor of `bytes`.
-struct Bandwidth {
-  double fingerprint = 0;
-  double summarize = 0;
-};
-
-Bandwidth measure_bandwidth(const Backend& backend, std::int64_t bytes);
-
-struct Soak {
-  std::int64_t repeats = 0;
-  std::int64_t mismatches = 0;
-};
-
-// Keeps the device multiplying matrices of `size` squared, and compares every result with the
-// first.
-Soak soak(const Backend& backend, std::int64_t size, Duration duration);
 
 }  // namespace ringfault::selftest

@@ -6,8 +6,6 @@
 namespace ringfault::selftest {
 namespace {
 
-// Not a multiple of a vector, so that no kernel can count on alignment.
-constexpr std::int64_t kGuardBytes = 264;
 constexpr char kGuardByte = '\xFE';
 
 constexpr std::array<std::uint32_t, 8> kHostileBits{0xFFC12345, 0x7F810001, 0x7F800000, 0xFF800000,
@@ -17,10 +15,10 @@ constexpr std::array<std::uint32_t, 8> kHostileBits{0xFFC12345, 0x7F810001, 0x7F
 
 Tensor Workbench::place(DType type, std::span<const std::byte> bytes) {
   const std::int64_t size = std::ssize(bytes);
-  const std::vector<char> guards(size + 2 * kGuardBytes, kGuardByte);
+  const std::vector<char> guards(size + 2 * guard_bytes_, kGuardByte);
   tensors_.push_back({Buffer(*device_, DType::byte, std::ssize(guards)), type});
   const Tensor whole = tensors_.back().buffer.tensor();
-  const Tensor inner = whole.slice(kGuardBytes, size);
+  const Tensor inner = whole.slice(guard_bytes_, size);
   device_->upload(whole, std::as_bytes(std::span(guards)));
   device_->upload(inner, bytes);
   return {inner.address, size / bytes_per_element(type), type};
@@ -63,7 +61,7 @@ Tensor Workbench::scratch(std::int64_t count) {
 }
 
 std::vector<std::string> Workbench::results() {
-  const std::string guard(kGuardBytes, kGuardByte);
+  const std::string guard(guard_bytes_, kGuardByte);
   std::vector<std::string> contents;
   for (const Guarded& tensor : tensors_) {
     std::string bytes(tensor.buffer.tensor().count, '\0');
@@ -72,7 +70,7 @@ std::vector<std::string> Workbench::results() {
       throw RunError("an operation wrote outside its tensors");
     }
     if (tensor.compared)
-      contents.push_back(bytes.substr(kGuardBytes, bytes.size() - 2 * kGuardBytes));
+      contents.push_back(bytes.substr(guard_bytes_, bytes.size() - 2 * guard_bytes_));
   }
   return contents;
 }

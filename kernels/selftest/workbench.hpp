@@ -12,11 +12,18 @@ namespace ringfault::selftest {
 // infinities, subnormals, zeros and numbers near overflow.
 enum class Values : std::uint8_t { ordinary, hostile };
 
+// Aligned tensors start on 256 bytes, as in training, and get the vector loads and cuBLAS's fastest
+// kernels. Unaligned tensors start 8 bytes later, and get the other code.
+enum class Alignment : std::uint8_t { aligned, unaligned };
+
 // A device with seeded tensors between guard regions, on which a case runs its operations.
 class Workbench {
  public:
-  Workbench(const Backend& backend, Values values)
-      : backend_(backend), device_(backend.open({})), values_(values) {}
+  Workbench(const Backend& backend, Values values, Alignment alignment = Alignment::unaligned)
+      : backend_(backend),
+        device_(backend.open({})),
+        values_(values),
+        guard_bytes_(alignment == Alignment::aligned ? 256 : 264) {}
 
   const Backend& backend() const { return backend_; }
   Device& device() { return *device_; }
@@ -47,6 +54,8 @@ class Workbench {
   const Backend& backend_;
   std::unique_ptr<Device> device_;
   Values values_;
+  // On each side of a tensor.
+  std::int64_t guard_bytes_;
   RandomStream random_{1, Purpose::sampling};
   std::int64_t draws_ = 0;
   std::vector<Guarded> tensors_;

@@ -6,6 +6,7 @@
 
 #include "ringfault/core/host.hpp"
 #include "ringfault/core/json_input.hpp"
+#include "ringfault/core/text.hpp"
 
 namespace ringfault::nodes {
 namespace {
@@ -40,6 +41,21 @@ Outcome wait_until_ready(const Fleet& fleet, const Target& target, Duration wait
   }
 }
 
+// A selftest can pass on the CPU or on chosen GPUs. Empty if it covered every GPU of the node.
+std::string why_not_covered(const Json& report) {
+  const auto count = [&](const char* key) {
+    const Json::json_pointer place(std::string("/gpus/") + key);
+    return report.contains(place) ? report.at(place) : Json();
+  };
+  const Json tested = count("tested"), on_machine = count("on_machine");
+  if (!tested.is_number_integer() || !on_machine.is_number_integer()) {
+    return "the selftest does not say how many GPUs it tested; upgrade ringfault on the node";
+  }
+  if (tested >= on_machine) return "";
+  return fmt::format("the selftest covered only {} of its {}", tested.get<int>(),
+                     counted(on_machine.get<int>(), "GPU"));
+}
+
 void judge_selftest(Outcome& outcome, const ProgramOutput& output) {
   // ssh and kubectl add lines of their own.
   const std::size_t start = output.out.find('{'), end = output.out.rfind('}');
@@ -57,7 +73,14 @@ void judge_selftest(Outcome& outcome, const ProgramOutput& output) {
                                      "another name, give it RINGFAULT_NODE_NAME",
                                      one_line(report["node"])));
   }
-  if (report["passed"] != true) outcome.close(Result::failed_selftest);
+  const std::string summary = report.contains("summary") && report["summary"].is_string()
+                                  ? report["summary"].get<std::string>()
+                                  : "";
+  // A library that is missing says nothing against the hardware, so the node is not cordoned.
+  if (report.value("incomplete", Json()) == true) return outcome.close(Result::refused, summary);
+  if (report["passed"] != true) return outcome.close(Result::failed_selftest, summary);
+  const std::string gap = why_not_covered(report);
+  if (!gap.empty()) outcome.close(Result::refused, gap);
 }
 
 void examine_node(const Fleet& fleet, Outcome& outcome, const Admission& admission) {
@@ -73,6 +96,8 @@ void examine_node(const Fleet& fleet, Outcome& outcome, const Admission& admissi
     command = {std::filesystem::read_symlink("/proc/self/exe")};
   }
   command.insert(command.end(), {"selftest", "--json", "--device", admission.device});
+  if (admission.gpus > 0) command.push_back(fmt::format("--gpus={}", admission.gpus));
+  for (const std::string& library : admission.without) command.push_back("--without=" + library);
   outcome.commands.push_back(command);
   if (fleet.mode() == Mode::dry_run) return;
   try {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "ringfault/kernels/cuda/emulator/counters.hpp"
 #include "ringfault/kernels/number_formats.hpp"
 
 // What cuBLAS's manual says of the one product that the fast path calls, with its rules for the
@@ -11,6 +12,12 @@ namespace ringfault::cuda::cublas {
 namespace {
 
 constexpr Status kInvalidValue = 7;
+
+// cuBLAS has its fastest kernels only for matrices whose columns all start on 16 bytes.
+bool is_aligned(const void* data, int type, int leading_dimension) {
+  const int column_bytes = leading_dimension * (type == kBfloat16 ? 2 : 4);
+  return reinterpret_cast<std::uintptr_t>(data) % 16 == 0 && column_bytes % 16 == 0;
+}
 
 float element(const void* data, int type, std::int64_t index) {
   if (type == kBfloat16) return widen(static_cast<const Bf16*>(data)[index]);
@@ -26,6 +33,9 @@ Status gemm(Handle /*handle*/, int op_a, int op_b, int m, int n, int k, const vo
   if (!types_fit || std::min({m, n, k, batch}) < 0 || lda < std::max(1, op_a == kPlain ? m : k) ||
       ldb < std::max(1, op_b == kPlain ? k : n) || ldc < std::max(1, m)) {
     return kInvalidValue;
+  }
+  if (is_aligned(a, a_type, lda) && is_aligned(b, b_type, ldb) && is_aligned(c, c_type, ldc)) {
+    ++emulator::aligned_cublas_calls;
   }
   const auto factor = [&](const void* data, std::int64_t index) {
     const float value = element(data, a_type, index);
