@@ -4,3 +4,9 @@ add_executable(fingerprint_bench EXCLUDE_FROM_ALL fingerprint_bench.cpp)
 target_link_libraries(fingerprint_bench PRIVATE ringfault::kernels benchmark::benchmark)
 # The plain read is the yardstick, so it gets the best code that this processor can run.
 target_compile_options(fingerprint_bench PRIVATE -O3 -march=native)
+
+add_executable(nccl_plugin_bench EXCLUDE_FROM_ALL nccl_plugin_bench.cpp)
+target_link_libraries(nccl_plugin_bench PRIVATE ringfault::nccl_faults benchmark::benchmark)
+target_compile_definitions(nccl_plugin_bench PRIVATE
+  RINGFAULT_NET_PLUGIN="$<TARGET_FILE:ringfault_nccl_net>" RINGFAULT_NULL_NET="$<TARGET_FILE:nccl-net-null>")
+add_dependencies(nccl_plugin_bench ringfault_nccl_net nccl-net-null)

@@ -209,17 +209,4 @@ void GuardedRun::note(const std::string& text) {
   for (RunObserver* observer : options_.observers) observer->on_note(text);
 }
 
-DeviceCounters sum_over_processes(const DeviceCounters& own, ClusterShape cluster,
-                                  Transport& transport) {
-  std::vector<Gpu> gpus(cluster.gpus());
-  for (int i = 0; i < cluster.gpus(); ++i) gpus[i] = cluster.first_gpu_of(i);
-  std::vector<DeviceCounters> rows(gpus.size());
-  const auto hosted = [&](Gpu gpu) { return transport.hosts(gpu); };
-  rows[std::find_if(gpus.begin(), gpus.end(), hosted) - gpus.begin()] = own;
-  transport.share(std::as_writable_bytes(std::span(rows)), gpus);
-  DeviceCounters total;
-  for (const DeviceCounters& row : rows) total.add(row);
-  return total;
-}
-
 }  // namespace ringfault

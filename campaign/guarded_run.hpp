@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <exception>
 
 #include "ringfault/campaign/resume/resume_point.hpp"
@@ -62,8 +63,18 @@ class GuardedRun {
   RunResult result_;
 };
 
-// Each process has counted its own replicas, of which it may since have been relieved.
-DeviceCounters sum_over_processes(const DeviceCounters& own, ClusterShape cluster,
-                                  Transport& transport);
+// Adds up what each process has counted. Every process calls it, the idle and cordoned ones too.
+template <class Counts>
+Counts sum_over_processes(const Counts& own, ClusterShape cluster, Transport& transport) {
+  std::vector<Gpu> gpus(cluster.gpus());
+  for (int i = 0; i < cluster.gpus(); ++i) gpus[i] = cluster.first_gpu_of(i);
+  std::vector<Counts> rows(gpus.size());
+  const auto hosted = [&](Gpu gpu) { return transport.hosts(gpu); };
+  rows[std::find_if(gpus.begin(), gpus.end(), hosted) - gpus.begin()] = own;
+  transport.share(std::as_writable_bytes(std::span(rows)), gpus);
+  Counts total;
+  for (const Counts& row : rows) total.add(row);
+  return total;
+}
 
 }  // namespace ringfault

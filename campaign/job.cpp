@@ -28,6 +28,7 @@ Job::Job(const TrainingPlan& plan, int threads, const std::string& scenario)
     transport_ = std::make_unique<ThreadTransport>(pool_);
     // Before anything is set up for each rank.
     Trainer::check_memory(plan, machine());
+    note_unused_faults();
     return;
   }
   if (group_->size() != plan.cluster.gpus()) {
@@ -46,6 +47,14 @@ Job::Job(const TrainingPlan& plan, int threads, const std::string& scenario)
   // Another type of GPU gives other bits, which an audit would take for a fault.
   if (!backend_->exact()) require_alike(backend_->description(), "runs the fast path on");
   choose_transport(plan);
+  has_nccl_faults_ = !std::ranges::max(group_->gather_texts(has_nccl_faults_ ? "set" : "")).empty();
+  note_unused_faults();
+}
+
+void Job::note_unused_faults() {
+  if (!has_nccl_faults_ || nccl_ != nullptr) return;
+  whereabouts_.notes.emplace_back(
+      "RINGFAULT_FAULTS is set, but this job does not use NCCL, so none of those faults can fire");
 }
 
 // The processes of a host take its GPUs in turn.
@@ -126,7 +135,7 @@ void Job::choose_transport(const TrainingPlan& plan) {
 
 // Empty if there is none. All processes come to the same answer.
 std::string Job::obstacle_to_nccl(RingOptions::Carrier carrier) {
-  // The emulator's memory suits only a stand-in for NCCL, which has to be named.
+  // NCCL can use the emulator's memory only over the tests' stand-in for CUDA, which names it.
   if (backend_->name() == "cpu" || (backend_->name() != "cuda" && !environment("RINGFAULT_NCCL"))) {
     return "NCCL needs GPUs, and this job runs on " + backend_->name();
   }

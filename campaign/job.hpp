@@ -18,6 +18,8 @@ class Job final : public RunObserver {
 
   Machine machine() { return {*backend_, *transport_, pool_, replicas_in_memory_}; }
   bool leads() const { return transport_->leads(); }
+  // Whether any process has RINGFAULT_FAULTS set.
+  bool has_nccl_faults() const { return has_nccl_faults_; }
   const Whereabouts& whereabouts() const { return whereabouts_; }
 
   // Called during long waits for other processes, which it may end by throwing.
@@ -36,6 +38,7 @@ class Job final : public RunObserver {
   void require_alike(const std::string& own, const char* verb);
   void require_same_input(const TrainingPlan& plan, const std::string& scenario);
   void choose_transport(const TrainingPlan& plan);
+  void note_unused_faults();
   std::string obstacle_to_nccl(RingOptions::Carrier carrier);
   std::string describe(int process) const;
 
@@ -49,6 +52,7 @@ class Job final : public RunObserver {
   // Only with a group.
   std::optional<Placement> placement_;
   int replicas_in_memory_;
+  bool has_nccl_faults_ = nccl::fault_file().has_value();
 };
 
 }  // namespace ringfault

@@ -31,7 +31,10 @@ FinalState run_fault_free(const TrainingPlan& plan, const Machine& machine,
 
 // Otherwise this was the fault-free run. An alarm counts too, since the hardware may really be bad.
 bool was_disturbed(const RunResult& result) {
-  return !result.alarms.empty() || result.past_unknown ||
+  // The plug-in's tally does not outlive a restart.
+  const bool by_plugin = result.nccl_faults.changed > 0 ||
+                         (result.nccl_faults.processes > 0 && result.resumed_at.value_or(0) > 0);
+  return by_plugin || !result.alarms.empty() || result.past_unknown ||
          std::any_of(result.tallies.begin(), result.tallies.end(),
                      [](const FaultTally& tally) { return tally.changed > 0; });
 }
@@ -76,6 +79,9 @@ const char* ran_on(const RunPlan& plan, const RunResult& result) {
 RunResult run(const RunPlan& plan, const Machine& machine, const RunOptions& options) {
   Trainer::check_memory(plan.training, machine);
   RunResult result = run_measured(plan, machine, options);
+  // The plug-in must leave the fault-free run and the control alone.
+  result.nccl_faults = sum_over_processes(nccl::fault_plugin_tally(/*end=*/true),
+                                          plan.training.cluster, machine.transport);
   result.device = machine.backend.name();
   result.exact = machine.backend.exact() && machine.transport.exact() &&
                  std::ranges::none_of(result.recoveries, &Rollback::shrinks);

@@ -139,11 +139,13 @@ Json json_of_port(const Port& port) {
   return json;
 }
 
-Json json_of_nccl(const NcclInUse& nccl) {
+Json json_of_nccl(const NcclInUse& nccl, const nccl::FaultPluginTally& faults) {
+  const Json injected{{"injections", faults.injections}, {"changed", faults.changed}};
   return {{"version", nccl.version},
           {"library", nccl.library},
           {"all_reduce", nccl.native ? "nccl" : "ring"},
-          {"transports", nccl.transports ? Json(*nccl.transports) : Json()}};
+          {"transports", nccl.transports ? Json(*nccl.transports) : Json()},
+          {"faults", faults.processes > 0 ? injected : Json()}};
 }
 
 void add_counters(Json& json, const RunResult& result) {
@@ -227,7 +229,8 @@ std::string to_json(const RunPlan& plan, const RunResult& result) {
   json["resumed_at"] = result.resumed_at ? Json(*result.resumed_at) : Json();
   json["damaged_checkpoints"] = list_of(result.damaged_checkpoints, json_of_damaged);
   json["transport"] = result.whereabouts.transport;
-  json["nccl"] = result.whereabouts.nccl ? json_of_nccl(*result.whereabouts.nccl) : Json();
+  json["nccl"] =
+      result.whereabouts.nccl ? json_of_nccl(*result.whereabouts.nccl, result.nccl_faults) : Json();
   json["processes"] = list_of(result.whereabouts.processes, json_of_place);
   json["expect"] = list_of(result.expectations, json_of_expectation);
   add_test_results(json, plan, result);

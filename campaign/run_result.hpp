@@ -10,6 +10,7 @@
 #include "ringfault/campaign/teardown/teardown_plan.hpp"
 #include "ringfault/campaign/whereabouts.hpp"
 #include "ringfault/inject/injector.hpp"
+#include "ringfault/net/nccl/fault_plugin.hpp"
 #include "ringfault/recover/recovery.hpp"
 
 namespace ringfault {
@@ -71,6 +72,8 @@ struct RunResult {
   std::vector<FaultTally> tallies;
   std::vector<Injection> injections;
   std::vector<Port> ports;
+  // What the NCCL network plug-in injected in all processes, since the last restart.
+  nccl::FaultPluginTally nccl_faults;
   std::vector<Alarm> alarms;
   std::vector<Rollback> recoveries;
   std::optional<Stop> stop;

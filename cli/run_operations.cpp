@@ -4,23 +4,27 @@
 #include "ringfault/core/json_number.hpp"
 
 namespace ringfault::cli {
+namespace {
 
-void add_operations_flags(Arguments& arguments) {
-  arguments.add_switch("execute", "really take blamed nodes out, as [nodes] says");
-  arguments.add_switch("drill", "the same, though the scenario's faults are injected");
-}
-
-nodes::Mode mode_of(const Arguments& arguments, const RunPlan& plan) {
+nodes::Mode mode_of(const Arguments& arguments, const RunPlan& plan, bool injected) {
   if (!arguments.has("execute") && !arguments.has("drill")) return nodes::Mode::dry_run;
   if (!plan.operations.nodes) {
     arguments.fail("to act on nodes, the scenario needs a [nodes] table with their scheduler");
   }
-  if (!plan.faults.empty() && !arguments.has("drill")) {
+  if (injected && !arguments.has("drill")) {
     arguments.fail(
-        "the scenario injects faults, so --execute would take out a healthy node; pass --drill "
-        "if that is the idea");
+        std::string(plan.faults.empty() ? "RINGFAULT_FAULTS" : "the scenario") +
+        " injects faults, so --execute would take out a healthy node; pass --drill if that is the "
+        "idea");
   }
   return nodes::Mode::execute;
+}
+
+}  // namespace
+
+void add_operations_flags(Arguments& arguments) {
+  arguments.add_switch("execute", "really take blamed nodes out, as [nodes] says");
+  arguments.add_switch("drill", "the same, though the job's faults are injected");
 }
 
 Operations operations_of(const Arguments& arguments, const RunPlan& plan, Job& job) {
@@ -30,7 +34,8 @@ Operations operations_of(const Arguments& arguments, const RunPlan& plan, Job& j
     const std::vector<std::string> pieces = job.machine().backend.hardware();
     places.push_back({{}, host_name(), pieces.size() == 1 ? pieces.front() : "", node_name()});
   }
-  return {plan, places, mode_of(arguments, plan),
+  const bool injected = !plan.faults.empty() || job.has_nccl_faults();
+  return {plan, places, mode_of(arguments, plan, injected), injected,
           [](const std::string& text) { print_notes({text}); }};
 }
 

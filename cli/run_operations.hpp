@@ -9,9 +9,7 @@ namespace ringfault::cli {
 
 void add_operations_flags(Arguments& arguments);
 
-// Throws InputError if the flags do not fit the scenario.
-nodes::Mode mode_of(const Arguments& arguments, const RunPlan& plan);
-
+// Throws InputError if the flags do not fit the job.
 Operations operations_of(const Arguments& arguments, const RunPlan& plan, Job& job);
 
 std::vector<nodes::Outcome> finish_operations(const Arguments& arguments, Operations& operations);

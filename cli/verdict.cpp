@@ -120,6 +120,12 @@ void print_faults(const RunPlan& plan, const RunResult& result) {
         fmt::format("fault {}", fault.entry),
         (ranks > 1 ? fmt::format("on {} ranks, ", ranks) : "") + account_of(fault, sum, result));
   });
+  const nccl::FaultPluginTally& plugin = result.nccl_faults;
+  if (plugin.processes == 0) return;
+  print_line("NCCL", plugin.injections == 0 ? "no fault of RINGFAULT_FAULTS fired"
+                                            : fmt::format("the plug-in made {}, and changed {}",
+                                                          counted(plugin.injections, "injection"),
+                                                          counted(plugin.changed, "value")));
 }
 
 void print_hardware(const RunResult& result) {

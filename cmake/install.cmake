@@ -16,6 +16,8 @@ install(TARGETS ringfault RUNTIME DESTINATION ${home})
 get_target_property(plugins ringfault_plugins MANUALLY_ADDED_DEPENDENCIES)
 install(TARGETS ${plugins} LIBRARY DESTINATION ${home}/plugins)
 install_link(${CMAKE_INSTALL_BINDIR}/ringfault ${home}/ringfault)
+# NCCL looks for its network plug-ins on the library path.
+install_link(${CMAKE_INSTALL_LIBDIR}/libnccl-net-ringfault.so ${home}/plugins/libnccl-net-ringfault.so)
 install(DIRECTORY scenarios deploy examples DESTINATION ${CMAKE_INSTALL_DATADIR}/ringfault PATTERN drill EXCLUDE)
 install_link(${home}/scenarios ${CMAKE_INSTALL_DATADIR}/ringfault/scenarios)
 install(FILES README.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})

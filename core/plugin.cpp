@@ -16,22 +16,21 @@ std::filesystem::path& library_plugin_folder() {
   return folder;
 }
 
-std::filesystem::path plugin_path(const std::string& plugin) {
-  std::filesystem::path folder =
-      environment("RINGFAULT_PLUGIN_DIR").value_or(library_plugin_folder());
-  if (folder.empty())
-    folder = std::filesystem::read_symlink("/proc/self/exe").replace_filename("plugins");
-  return folder / fmt::format("libringfault_{}.so", plugin);
-}
-
 }  // namespace
 
 void set_plugin_folder(const std::filesystem::path& folder) {
   library_plugin_folder() = folder;
 }
 
+std::filesystem::path plugin_folder() {
+  std::filesystem::path chosen =
+      environment("RINGFAULT_PLUGIN_DIR").value_or(library_plugin_folder());
+  if (!chosen.empty()) return chosen;
+  return std::filesystem::read_symlink("/proc/self/exe").replace_filename("plugins");
+}
+
 void* plugin_symbol(const std::string& plugin, const char* symbol) {
-  const std::string path = plugin_path(plugin);
+  const std::string path = plugin_folder() / fmt::format("libringfault_{}.so", plugin);
   if (!std::filesystem::exists(path)) {
     throw RunError(fmt::format(
         "there is no {} plug-in at {}; it is built where its toolkit is installed", plugin, path));

@@ -5,8 +5,11 @@
 
 namespace ringfault {
 
-// Loads libringfault_<plugin>.so for the rest of the process's life, from $RINGFAULT_PLUGIN_DIR or
-// else from `plugins` beside the program. A failure is a RunError.
+// $RINGFAULT_PLUGIN_DIR, or else `plugins` beside the program.
+std::filesystem::path plugin_folder();
+
+// Loads libringfault_<plugin>.so from that folder for the rest of the process's life. A failure is
+// a RunError.
 void* plugin_symbol(const std::string& plugin, const char* symbol);
 
 // For a library, whose program is another's: looks here, and not beside the program.

@@ -5,3 +5,7 @@ ringfault_layer(inject COLD
           defects/delay.cpp defects/hold.cpp defects/narrow_norm.cpp defects/on_host.cpp
           defects/reorder.cpp defects/skip.cpp defects/stale.cpp
   USES train)
+
+if(NOT RINGFAULT_WHEEL)
+  add_subdirectory(nccl)
+endif()

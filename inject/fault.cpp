@@ -13,33 +13,6 @@
 namespace ringfault {
 namespace {
 
-constexpr std::size_t kMostFaults = 1000;
-
-// Sorted.
-std::vector<Rank> read_ranks(const Table& fault, int ranks) {
-  const char* key = fault.has("ranks") ? "ranks" : "rank";
-  if (fault.has("ranks")) fault.forbid("rank", "give rank or ranks, not both");
-  if (fault.has_text("rank")) fault.fail("rank", "is one number; for every rank, ranks = \"all\"");
-  std::vector<std::int64_t> chosen;
-  if (fault.has_text("ranks")) {
-    fault.choice("ranks", "", {"all"});
-    chosen.resize(ranks);
-    std::iota(chosen.begin(), chosen.end(), 0);
-  } else {
-    chosen = fault.has("ranks") ? fault.integers("ranks", {})
-                                : std::vector{fault.integer("rank", 0, {})};
-  }
-  std::ranges::sort(chosen);
-  if (chosen.empty()) fault.fail(key, "names no rank");
-  if (const auto twice = std::ranges::adjacent_find(chosen); twice != chosen.end())
-    fault.fail(key, fmt::format("names rank {} twice", *twice));
-  if (chosen.back() >= ranks) {
-    fault.fail(key, fmt::format("there is no rank {}: the cluster has {}, 0 to {}", chosen.back(),
-                                counted(ranks, "rank"), ranks - 1));
-  }
-  return {chosen.begin(), chosen.end()};
-}
-
 void require_ring(const Table& table, const char* key, const TrainingPlan& plan) {
   if (plan.cluster.ranks() == 1) table.fail(key, "a cluster of one rank has no link");
   if (plan.ring.native) table.fail(key, "NCCL's own all-reduce has no ring to put a link fault in");
@@ -152,6 +125,30 @@ void read_degraded_link(const Table& table, const TrainingPlan& plan, const link
 }
 
 }  // namespace
+
+std::vector<Rank> read_ranks(const Table& fault, int ranks) {
+  const char* key = fault.has("ranks") ? "ranks" : "rank";
+  if (fault.has("ranks")) fault.forbid("rank", "give rank or ranks, not both");
+  if (fault.has_text("rank")) fault.fail("rank", "is one number; for every rank, ranks = \"all\"");
+  std::vector<std::int64_t> chosen;
+  if (fault.has_text("ranks")) {
+    fault.choice("ranks", "", {"all"});
+    chosen.resize(ranks);
+    std::iota(chosen.begin(), chosen.end(), 0);
+  } else {
+    chosen = fault.has("ranks") ? fault.integers("ranks", {})
+                                : std::vector{fault.integer("rank", 0, {})};
+  }
+  std::ranges::sort(chosen);
+  if (chosen.empty()) fault.fail(key, "names no rank");
+  if (const auto twice = std::ranges::adjacent_find(chosen); twice != chosen.end())
+    fault.fail(key, fmt::format("names rank {} twice", *twice));
+  if (chosen.back() >= ranks) {
+    fault.fail(key, fmt::format("there is no rank {}: the cluster has {}, 0 to {}", chosen.back(),
+                                counted(ranks, "rank"), ranks - 1));
+  }
+  return {chosen.begin(), chosen.end()};
+}
 
 std::vector<Fault> read_faults(const Table& root, const TrainingPlan& plan,
                                std::vector<std::string>* notes) {

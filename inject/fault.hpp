@@ -61,6 +61,11 @@ struct Fault {
   bool strikes_nothing() const { return target_set && target_set->empty(); }
 };
 
+inline constexpr std::size_t kMostFaults = 1000;
+
+// Reads a fault's `rank` or `ranks`, in a job of that many ranks. The result is sorted.
+std::vector<Rank> read_ranks(const Table& fault, int ranks);
+
 // Reads [[faults]], then [[links]], and the [network] that they need.
 std::vector<Fault> read_faults(const Table& root, const TrainingPlan& plan,
                                std::vector<std::string>* notes = nullptr);

@@ -2,8 +2,8 @@ ringfault_layer(net
   SOURCES launcher.cpp placement.cpp process_group.cpp process_transport.cpp ring.cpp
           thread_transport.cpp sockets/socket.cpp sockets/socket_group.cpp
           nccl/communicator.cpp nccl/library.cpp nccl/log.cpp nccl/nccl_cases.cpp
-          nccl/nccl_transport.cpp nccl/teardown_watchdog.cpp
-          link/burst_errors.cpp link/error_model.cpp link/fec_block.cpp link/frame.cpp
+          nccl/fault_plugin.cpp nccl/nccl_transport.cpp nccl/symbol_table.cpp nccl/teardown_watchdog.cpp
+          link/burst_errors.cpp link/degradation.cpp link/losses.cpp link/error_model.cpp link/fec_block.cpp link/frame.cpp
           link/histogram.cpp link/histogram_file.cpp link/independent_errors.cpp link/link_ends.cpp
           link/network.cpp link/retransmission.cpp link/wire.cpp
   USES kernels

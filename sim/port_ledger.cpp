@@ -29,7 +29,8 @@ PortLedger::PortLedger(const SimPlan& plan, Duration clean_step, double bytes_pe
     ports_[plan.topology.port_of(rank)];
 }
 
-void PortLedger::add(Step step, Duration time, double weight, std::span<const LinkTally> tallies) {
+void PortLedger::add(Step step, Duration time, double weight,
+                     std::span<const link::LinkTally> tallies) {
   const link::Network& network = plan_.topology.network();
   const double codewords = time.count() * network.bytes_per_second / link::kCodewordBytes;
   codewords_ += weight * codewords;
@@ -47,7 +48,7 @@ void PortLedger::add(Step step, Duration time, double weight, std::span<const Li
         weight * std::max(0.0, codewords - all_reduces * busy_codewords_);
     if (tallies[i].counters.stall_seconds == 0) continue;
     ports_[link.from].add_sent(tallies[i].counters, weight);
-    if (link.degradation->culprit != Culprit::line) {
+    if (link.degradation->culprit != link::Culprit::line) {
       add_drops(link, tallies[i].counters, weight);
       continue;
     }
@@ -66,7 +67,7 @@ void PortLedger::add(Step step, Duration time, double weight, std::span<const Li
 void PortLedger::add_drops(const DegradedLink& link, const link::PortCounters& met, double weight) {
   constexpr double kLongestPauseBytes = 65535.0 * 64;
   ports_[link.to].out_of_sequence += weight * met.out_of_sequence;
-  if (link.degradation->culprit == Culprit::host)
+  if (link.degradation->culprit == link::Culprit::host)
     loads_[link.to].rx_missed_errors += weight * met.crc_errors;
   if (link.degradation->stall == Duration(0)) return;
   const double held = met.stall_seconds * plan_.topology.network().bytes_per_second;

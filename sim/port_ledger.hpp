@@ -30,7 +30,7 @@ class PortLedger {
   PortLedger(const SimPlan& plan, Duration clean_step, double bytes_per_link, bool all_ports);
 
   // A step that took `time`, and stands for `weight` steps.
-  void add(Step step, Duration time, double weight, std::span<const LinkTally> tallies);
+  void add(Step step, Duration time, double weight, std::span<const link::LinkTally> tallies);
   // Counted from the start.
   const Ports& read();
   LoadCounters load_of(Rank port) const;
@@ -38,7 +38,7 @@ class PortLedger {
  private:
   // Time on a link whose codewords are not yet drawn.
   struct Exposure {
-    const Degradation::Errors* errors = nullptr;
+    const link::LossRate* errors = nullptr;
     double codewords = 0, idle_codewords = 0;
   };
 

@@ -97,7 +97,7 @@ SimResult Simulation::run(const std::vector<SimObserver*>& observers) {
   const bool few_ports =
       plan_.topology.cluster().ranks() <= static_cast<int>(PortLedger::kMostLinks);
   PortLedger ledger(plan_, model_.clean_step(), model_.bytes_per_link(), recording_ && few_ports);
-  std::vector<LinkTally> tallies(plan_.links.size());
+  std::vector<link::LinkTally> tallies(plan_.links.size());
   std::vector<double> unchecked;
   std::vector<double> times;
   const double weight = static_cast<double>(plan_.steps) / static_cast<double>(samples_);
@@ -114,7 +114,7 @@ SimResult Simulation::run(const std::vector<SimObserver*>& observers) {
     }
     times.push_back(time.count());
     ledger.add(step, time, weight, tallies);
-    for (LinkTally& tally : tallies) {
+    for (link::LinkTally& tally : tallies) {
       if (tally.counters.stall_seconds == 0) continue;
       result.lost_frames += weight * tally.counters.crc_errors;
       result.timeouts += weight * tally.counters.timeouts;
@@ -185,10 +185,10 @@ void Simulation::warn_of_rare_events(SimResult& result) const {
   };
   const double timeouts = model_.outlook().timeouts;
   warn("timeouts", timeouts, plan_.topology.network().retransmission.timeout * timeouts);
-  std::map<const Degradation*, double> links_with;
+  std::map<const link::Degradation*, double> links_with;
   for (const DegradedLink& link : plan_.links) ++links_with[link.degradation.get()];
   for (const DegradedLink& link : plan_.links) {
-    const Degradation& bad = *link.degradation;
+    const link::Degradation& bad = *link.degradation;
     const double links = std::exchange(links_with[&bad], 0) * bad.probability;
     if (links == 0 || !model_.varies()) continue;
     if (bad.stall > Duration(0)) {

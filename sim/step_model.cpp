@@ -40,7 +40,7 @@ StepModel::StepModel(const SimPlan& plan) : plan_(plan) {
 bool StepModel::can_stall(const DegradedLink& link) const {
   constexpr double kNegligible = 1e-12;
   const auto steps = static_cast<double>(plan_.steps);
-  const Degradation::Errors* worst = link.degradation->errors_at(clean_step_ * steps, clean_step_);
+  const link::LossRate* worst = link.degradation->errors_at(clean_step_ * steps, clean_step_);
   const double exposed =
       2 * plan_.workload.gradient_bytes() +
       1e4 * static_cast<double>(slots_.size() * plan_.topology.cluster().ranks());
@@ -108,19 +108,19 @@ void StepModel::expect(const Timed& timed, double slots) {
   double losses = 0;
   double most_stalls = 0;
   for (const auto& [link, hop] : timed.crossings) {
-    const Degradation& degradation = *plan_.links[link].degradation;
+    const link::Degradation& degradation = *plan_.links[link].degradation;
     const double periodic =
         degradation.stall > Duration(0)
             ? (Duration(timed.clean_seconds) + std::min(degradation.stall, longest_idle / slots)) /
                   degradation.every
             : 0;
-    ExpectedLosses expected;
+    link::ExpectedLosses expected;
     for (int look = 0; look < kLooks && degradation.start < end; ++look) {
       const Duration time = degradation.start + (end - degradation.start) * (look + 1) / kLooks;
       if (const auto* errors = degradation.errors_at(time, clean_step_)) {
         expected =
-            expect_losses({hop, timed.phase.ring_steps, timed.phase.chunk_bytes, plan_.pipelined},
-                          *errors, plan_.topology.network());
+            link::expect_losses({timed.phase.ring_steps, timed.phase.chunk_bytes, plan_.pipelined},
+                                *errors, plan_.topology.network());
       }
       const double weight = degradation.probability * (1 - degradation.start / end) / kLooks;
       stalls += weight * (expected.struck_chunks + periodic);
@@ -187,28 +187,32 @@ Duration StepModel::time_of(const CheckCost& check) const {
   return time;
 }
 
-void StepModel::draw_stalls(const Slot& slot, Step step, int round, std::span<LinkTally> tallies) {
+void StepModel::draw_stalls(const Slot& slot, Step step, int round,
+                            std::span<link::LinkTally> tallies) {
   const Timed& timed = timed_[slot.timed];
   const Duration now = clean_step_ * static_cast<double>(step - 1);
   stalls_.clear();
   for (const auto& [index, hop] : timed.crossings) {
     const DegradedLink& link = plan_.links[index];
     if (!link.is_bad(step, clean_step_)) continue;
-    const Traffic traffic{hop, timed.phase.ring_steps, timed.phase.chunk_bytes, plan_.pipelined};
+    const link::Traffic traffic{timed.phase.ring_steps, timed.phase.chunk_bytes, plan_.pipelined};
     if (const auto* errors = link.degradation->errors_at(now, clean_step_)) {
       // A step has under 2^19 slots, and at most 16 rounds.
       RandomSequence random(link.stream(Purpose::link_errors), step, hop,
                             round * std::ssize(slots_) + (&slot - slots_.data()));
-      draw_losses(traffic, *errors, plan_.topology.network(), random, tallies[index], stalls_);
+      link::draw_losses(traffic, *errors, plan_.topology.network(), random, tallies[index],
+                        [this, hop = hop](std::int64_t ring_step, Duration stall) {
+                          stalls_.push_back({hop, ring_step, stall.count()});
+                        });
     }
     if (link.degradation->stall == Duration(0) || round > 0) continue;
     const Window window{now + slot.window.idle_since, now + slot.window.start,
                         now + slot.window.end};
-    add_periodic_stalls(traffic, link, window, tallies[index], stalls_);
+    add_periodic_stalls(hop, traffic.chunks, link, window, tallies[index], stalls_);
   }
 }
 
-Duration StepModel::run(Step step, std::span<LinkTally> tallies) {
+Duration StepModel::run(Step step, std::span<link::LinkTally> tallies) {
   const Duration compute = plan_.workload.slowest_time(step);
   Duration now{0};
   const int rounds = plan_.workload.busy().all_reduces(step, clean_step_);

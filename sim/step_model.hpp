@@ -41,7 +41,7 @@ class StepModel {
   Duration time_of(const CheckCost& check) const;
 
   // Without checks. `tallies` is by link.
-  Duration run(Step step, std::span<LinkTally> tallies);
+  Duration run(Step step, std::span<link::LinkTally> tallies);
 
  private:
   struct Crossing {
@@ -68,7 +68,7 @@ class StepModel {
   void look_ahead();
   void expect(const Timed& timed, double slots);
   // A busy step goes through its slots in several rounds.
-  void draw_stalls(const Slot& slot, Step step, int round, std::span<LinkTally> tallies);
+  void draw_stalls(const Slot& slot, Step step, int round, std::span<link::LinkTally> tallies);
 
   const SimPlan& plan_;
   Engine engine_ = Engine::fast;

@@ -8,10 +8,11 @@
 namespace ringfault {
 
 Operations::Operations(const RunPlan& plan, std::vector<ProcessPlace> places, nodes::Mode mode,
-                       Warn warn)
+                       bool injected, Warn warn)
     : plan_(plan),
       places_(std::move(places)),
       placement_(plan.training.cluster),
+      injected_(injected),
       warn_(std::move(warn)),
       files_(plan.operations.alarms) {
   if (!plan.operations.nodes) return;
@@ -71,7 +72,7 @@ nodes::AlarmReport Operations::report_of(const Alarm& alarm) const {
                             .evidence = finding.evidence,
                             .blame = finding.blame.reason,
                             .cleared = finding.cleared,
-                            .injected = !plan_.faults.empty()};
+                            .injected = injected_};
   for (const Rank rank : finding.blame.ranks) {
     const Gpu gpu = placement_.gpus().at(rank);
     const ProcessPlace& place = place_of(gpu);
@@ -85,8 +86,8 @@ nodes::Target Operations::target_of(Node node, const StepRecord& record) const {
   nodes::Target target{
       .label = fmt::format("node {}", node),
       .doubt = "its pods have no RINGFAULT_NODE_NAME, and no alarms.dcgm lists its GPU",
-      .reason = fmt::format("{}blamed by {} in step {}",
-                            plan_.faults.empty() ? "" : "drill: ", alarm.check, alarm.step)};
+      .reason = fmt::format("{}blamed by {} in step {}", injected_ ? "drill: " : "", alarm.check,
+                            alarm.step)};
   std::set<std::string> names;
   for (int index = 0; index < plan_.training.cluster.gpus_per_node; ++index) {
     names.insert(place_of({node, index}).node_name);

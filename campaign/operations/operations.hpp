@@ -15,8 +15,9 @@ class Operations final : public RunObserver {
   using Warn = std::function<void(const std::string&)>;
 
   // `places` is by process; a job of one process has all its nodes on one machine. Throws if a file
-  // cannot be used.
-  Operations(const RunPlan& plan, std::vector<ProcessPlace> places, nodes::Mode mode, Warn warn);
+  // cannot be used. `injected` says that the job has faults of ours, so that its alarms are drills.
+  Operations(const RunPlan& plan, std::vector<ProcessPlace> places, nodes::Mode mode, bool injected,
+             Warn warn);
 
   void on_step(const StepRecord& record) override;
   void on_resume(const RunResult& so_far) override;
@@ -39,6 +40,7 @@ class Operations final : public RunObserver {
   const RunPlan& plan_;
   std::vector<ProcessPlace> places_;
   Placement placement_;
+  bool injected_;
   Warn warn_;
   bool busy_ = false;
 

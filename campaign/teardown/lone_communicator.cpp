@@ -62,7 +62,7 @@ class ModelOfNccl final : public LoneCommunicator {
 
 }  // namespace
 
-// The emulator's memory suits only a stand-in for NCCL, which has to be named.
+// NCCL can use the emulator's memory only over the tests' stand-in for CUDA, which names it.
 bool LoneCommunicator::has_nccl(const Backend& backend) {
   if (backend.name() == "cpu") return false;
   if (environment("RINGFAULT_NCCL")) return true;

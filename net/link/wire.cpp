@@ -194,7 +194,7 @@ void send_over_wire(Payload payload, WireErrors& errors, const Network& network,
   const auto transmit = [&](Frames frames, bool resent) {
     return Transmission(payload, frames, network.line, errors, resent, counters).first_loss();
   };
-  deliver(network.line.frames_of(payload.size), network, transmit, counters);
+  deliver(network.line.frames_of(payload.size), network, transmit, counters, payload.followed);
 }
 
 PortCounters decode_blocks(const ErrorModel& model, std::int64_t blocks, Line line,

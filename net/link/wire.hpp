@@ -27,6 +27,8 @@ struct WireErrors {
 struct Payload {
   std::int64_t size;
   FunctionRef<std::span<std::byte>()> fetch;
+  // Whether another message follows at once, and so shows a gap at this one's end.
+  bool followed = false;
 };
 
 // Sends a message as real frames in real codewords until it is whole. Only what an error strikes is

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ringfault/core/deadline.hpp"
+#include "ringfault/net/nccl/fault_plugin.hpp"
 
 namespace ringfault::nccl {
 namespace {
@@ -21,6 +22,7 @@ UniqueId Communicator::make_id() {
   const Library& library = Library::get();
   UniqueId id;
   const Result result = library.make_id(&id);
+  library.log.print_warnings();
   if (result != kSuccess) throw Failure("NCCL failed to start: " + library.explain(result));
   return id;
 }
@@ -28,6 +30,7 @@ UniqueId Communicator::make_id() {
 Communicator::Communicator(Device& device, const UniqueId& id, Rank rank, int ranks,
                            CommunicatorOptions options)
     : rank_(rank), options_(std::move(options)) {
+  preload_fault_plugin();
   Config config{.blocking = options_.blocking ? 1 : 0};
   stream_of(device).select();
   call_by_deadline(options_.deadline, fmt::format("rank {}: NCCL did not connect in time", rank),
@@ -40,6 +43,7 @@ Communicator::~Communicator() {
 }
 
 void Communicator::check(Result result, const char* action) const {
+  library_.log.print_warnings();
   if (result == kSuccess || result == kInProgress) return;
   throw Failure(
       fmt::format("NCCL failed to {} on rank {}: {}", action, rank_, library_.explain(result)));
@@ -80,21 +84,22 @@ void Communicator::exchange(Device& device, Rank to, Tensor sent, Rank from, Ten
   enqueue(device, sent, received, [&](const Loan& loan) {
     check(library_.group_start(), "start a group");
     // Both ends know the size, so both leave out an empty message.
-    if (to != kNobody && !sent.empty()) {
-      check(library_.send(loan.sent.data(), loan.sent.size(), kBytes, to, handle_, loan.stream),
-            "send");
+    Result result = kSuccess;
+    if (to != kNobody && !sent.empty())
+      result = library_.send(loan.sent.data(), loan.sent.size(), kBytes, to, handle_, loan.stream);
+    if (from != kNobody && !received.empty() && (result == kSuccess || result == kInProgress)) {
+      result = library_.receive(loan.received.data(), loan.received.size(), kBytes, from, handle_,
+                                loan.stream);
     }
-    if (from != kNobody && !received.empty()) {
-      check(library_.receive(loan.received.data(), loan.received.size(), kBytes, from, handle_,
-                             loan.stream),
-            "receive");
-    }
-    check(library_.group_end(), "send and receive");
+    // The group ends even after a failure, since NCCL would queue a later abort in an open group.
+    const Result ended = library_.group_end();
+    check(result, "send or receive");
+    check(ended, "send and receive");
   });
 }
 
-void Communicator::average(Device& device, Tensor values) {
-  enqueue(device, values, values, [&](const Loan& loan) {
+void Communicator::average(Device& device, Tensor values, Tensor result) {
+  enqueue(device, values, result, [&](const Loan& loan) {
     check(library_.all_reduce(loan.sent.data(), loan.received.data(), values.count, kFloat32,
                               kAverage, handle_, loan.stream),
           "all-reduce");

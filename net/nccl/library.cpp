@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cstdlib>
+
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/host.hpp"
 #include "ringfault/core/shared_library.hpp"
@@ -14,6 +16,9 @@ const Library& Library::get() {
 }
 
 Library::Library() {
+  // Otherwise NCCL 2.28 and 2.29 unload the site's network plug-in with the last communicator and
+  // forget its name, so that the ring would go on over TCP after a recovery.
+  setenv("NCCL_NET_PLUGIN_REF_COUNT", "1", 0);
   const SharedLibrary file(environment("RINGFAULT_NCCL").value_or("libnccl.so.2"),
                            "NCCL (RINGFAULT_NCCL names its file)");
   path = file.path();
@@ -42,7 +47,7 @@ Library::Library() {
 }
 
 std::string Library::explain(Result result) const {
-  const std::string warning = last_warning_in(log.text());
+  const std::string warning = last_message_in(log.text(), "NCCL WARN ");
   return error_text(result) + (warning.empty() ? "" : fmt::format("; it warned: {}", warning));
 }
 

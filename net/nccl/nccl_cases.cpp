@@ -32,6 +32,8 @@ struct Member {
     std::vector<float> numbers(kCount);
     for (std::int64_t i = 0; i < kCount; ++i) numbers[i] = value(rank, i);
     device.upload(values.tensor(), std::as_bytes(std::span(numbers)));
+    // New memory may still hold the right answer of an earlier case.
+    device.run(op::Zero{inbox.tensor()});
   }
 
   Rank previous() const { return (rank + ranks - 1) % ranks; }
@@ -67,10 +69,11 @@ void run_data_case(std::span<Device* const> devices, bool native) {
   on_every_rank(devices, [&](const UniqueId& id, Rank rank) {
     Member member(devices, id, rank, {.deadline = kCaseDeadline});
     if (native) {
-      member.communicator.average(member.device, member.values.tensor());
+      // Into another buffer, since with one rank the average in place is right before it starts.
+      member.communicator.average(member.device, member.values.tensor(), member.inbox.tensor());
       const auto mean = [&](auto i) { return Member::value(0, i) + float(member.ranks - 1); };
       // NCCL scales before it adds.
-      member.expect(member.values, mean, 1e-3F);
+      member.expect(member.inbox, mean, 1e-3F);
     } else {
       member.pass_on();
       const auto sent = [&](auto i) { return Member::value(member.previous(), i); };

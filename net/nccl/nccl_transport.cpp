@@ -1,8 +1,11 @@
 #include "ringfault/net/nccl/nccl_transport.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "ringfault/core/text.hpp"
+#include "ringfault/net/nccl/fault_plugin.hpp"
 
 namespace ringfault {
 
@@ -24,7 +27,8 @@ void NcclTransport::all_reduce(std::span<const RingMember> members, std::int64_t
     if (!native) ring();
     for (std::int64_t end = own->values.count; native && end > 0; end -= bucket_elements) {
       const std::int64_t count = std::min(bucket_elements, end);
-      communicator().average(*own->device, own->values.slice(end - count, count));
+      const Tensor bucket = own->values.slice(end - count, count);
+      communicator().average(*own->device, bucket, bucket);
       pace(*own->device);
     }
     for (const RingMember& member : members) {
@@ -48,11 +52,33 @@ void NcclTransport::connect(std::span<const RingMember> members, const RingMembe
   }
   nccl::UniqueId id = hosts(peers.front()) ? nccl::Communicator::make_id() : nccl::UniqueId();
   broadcast(std::as_writable_bytes(std::span(id.bytes)), peers.front());
-  if (own == nullptr) return;
-  communicator_.emplace(
-      *own->device, id, rank_of_[group().index()], static_cast<int>(peers.size()),
-      nccl::CommunicatorOptions{.deadline = group().deadline(),
-                                .wait_until = [this](auto done) { wait_until(done); }});
+  if (own != nullptr) {
+    communicator_.emplace(
+        *own->device, id, rank_of_[group().index()], static_cast<int>(peers.size()),
+        nccl::CommunicatorOptions{.deadline = group().deadline(),
+                                  .wait_until = [this](auto done) { wait_until(done); }});
+  }
+  check_network();
+}
+
+// NCCL takes the next transport without a warning when one does not load.
+void NcclTransport::check_network() {
+  if (communicator_ && nccl::fault_file() && nccl::fault_plugin_tally().processes == 0) {
+    throw RunError(
+        "RINGFAULT_FAULTS is set, but NCCL has not loaded the plug-in that injects its faults; set "
+        "NCCL_NET_PLUGIN=ringfault");
+  }
+  const std::string log = communicator_ ? nccl::Library::get().log.text() : "";
+  const std::vector<std::string> names =
+      group().gather_texts(nccl::last_message_in(log, "NCCL INFO Using network "));
+  for (int process = 0; process < group().size(); ++process) {
+    if (network_.empty()) network_ = names[process];
+    if (names[process].empty() || names[process] == network_) continue;
+    throw RunError(
+        fmt::format("NCCL uses the network {} in process {}, but the job began on {}; "
+                    "NCCL_DEBUG=INFO shows why",
+                    names[process], process, network_));
+  }
 }
 
 // The roll is called before the communicator aborts, since a process answers nobody while it does.

@@ -28,6 +28,7 @@ class NcclTransport final : public ProcessTransport {
  private:
   void carry(Device& device, const Handover& handover) override;
   void connect(std::span<const RingMember> members, const RingMember* own);
+  void check_network();
   nccl::Communicator& communicator();
   void wait_until(FunctionRef<bool()> done);
   void pace(Device& device);
@@ -37,6 +38,8 @@ class NcclTransport final : public ProcessTransport {
   // By process, or kNobody.
   std::vector<Rank> rank_of_;
   std::optional<nccl::Communicator> communicator_;
+  // The network transport that NCCL chose first, such as "IB". Empty if the user has NCCL's log.
+  std::string network_;
   int enqueued_ = 0;
 };
 

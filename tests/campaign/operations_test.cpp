@@ -23,7 +23,7 @@ TEST(Operations, AnAlarmIsJoinedToTheReadingsOfTheBlamedGpu) {
     places[i] = {.hardware = "NVIDIA H100, " + prefix + std::to_string(i),
                  .node_name = "host-" + std::to_string(i / 2)};
   }
-  Operations operations(plan, places, nodes::Mode::dry_run,
+  Operations operations(plan, places, nodes::Mode::dry_run, /*injected=*/false,
                         [](const std::string& problem) { ADD_FAILURE() << problem; });
   const std::vector<Alarm> alarms{{.step = 7, .check = "replay", .finding = {.blame = {{3}}}},
                                   {.step = 7, .check = "fingerprint"}};

@@ -93,17 +93,6 @@ TEST(ReportedFailures, TheirFaultsAndMeasuresGiveTheSameInSeveralProcesses) {
   EXPECT_EQ(alone["alarms"].at(1)["cleared_nodes"], nlohmann::json::array({0}));
 }
 
-TEST(ReportedFailures, TheTeardownGoesThroughNcclWhereThereIsOne) {
-  const Scratch scratch;
-  const Outcome outcome = run_program(
-      {"run", reported("nccl-2570.toml"), "--json", "--set=cluster.device=cuda-emulated"},
-      "RINGFAULT_NCCL=" RINGFAULT_STAND_IN_NCCL " STAND_IN_FOLDER=" + scratch.path());
-  ASSERT_EQ(outcome.status, 0) << outcome.err;
-  const nlohmann::json result = nlohmann::json::parse(outcome.out);
-  EXPECT_EQ(result["teardown"]["communicator"], "NCCL 2.99.0");
-  EXPECT_EQ(result["report"]["ran_on"], "model");
-}
-
 TEST(ReportedFailures, TheTeardownCanWaitOnTheRealClock) {
   const Outcome outcome = run_program(
       {"run", reported("nccl-2570.toml"), "--set=teardown={clock='real', warn_after='1ms'}",

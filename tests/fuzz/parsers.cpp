@@ -8,6 +8,7 @@
 #include "ringfault/core/prometheus.hpp"
 #include "ringfault/core/store/text_heaps.hpp"
 #include "ringfault/core/words.hpp"
+#include "ringfault/inject/nccl/rank_faults.hpp"
 #include "ringfault/net/launcher.hpp"
 #include "ringfault/net/link/histogram.hpp"
 #include "ringfault/recover/nodes/dcgm.hpp"
@@ -25,6 +26,14 @@ template <class Plan>
 void read_scenario(Text path, Text /*bytes*/) {
   Document document = Document::load(path);
   Plan::read(document);
+}
+
+void read_nccl_faults(Text path, Text /*bytes*/) {
+  Document document = Document::load(path);
+  nccl::RankFaults faults(document, 0, std::nullopt);
+  std::vector<std::byte> message(1000);
+  for (int second = 0; second < 3; ++second)
+    faults.inject(message, Duration(second), [](const auto&, const auto&, const auto&) {});
 }
 
 void read_words(Text /*path*/, Text bytes) {
@@ -79,6 +88,7 @@ constexpr std::array kParsers{
     Parser{"run", read_scenario<RunPlan>},
     Parser{"campaign", read_scenario<CampaignPlan>},
     Parser{"sim", read_scenario<sim::SimPlan>},
+    Parser{"nccl-faults", read_nccl_faults},
     Parser{"words", read_words},
     Parser{"tokens", read_tokens},
     Parser{"weights", read_weights},

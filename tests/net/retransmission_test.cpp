@@ -1,7 +1,7 @@
 #include <map>
 
+#include "ringfault/net/link/losses.hpp"
 #include "ringfault/net/link/wire.hpp"
-#include "ringfault/sim/link_stalls.hpp"
 #include "support/runs.hpp"
 
 namespace ringfault::test {
@@ -82,12 +82,11 @@ TEST_F(Mending, TheSimulatorLosesWhatRealFramesLose) {
 
       const link::ErrorProfile profile = model->profile(1);
       RandomSequence random({2, Purpose::sampling}, 0, 0);
-      sim::LinkTally drawn;
-      std::vector<sim::Stall> stalls;
-      sim::draw_losses(
-          {0, 100 * kMessages, 20'000},
+      link::LinkTally drawn;
+      link::draw_losses(
+          {100 * kMessages, 20'000},
           {profile, profile.losses_per_byte(network.line), profile.loss_bytes(network.line)},
-          network, random, drawn, stalls);
+          network, random, drawn, [](std::int64_t, Duration) {});
       for (const auto field : {&link::PortCounters::crc_errors, &link::PortCounters::packet_seq_err,
                                &link::PortCounters::timeouts}) {
         const double expected = drawn.counters.*field / 100;

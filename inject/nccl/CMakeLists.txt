@@ -1,0 +1,12 @@
+ringfault_layer(nccl_faults
+  SOURCES injection_log.cpp link_state.cpp message_fault.cpp payload.cpp rank_faults.cpp
+          send_queue.cpp sender.cpp wrapped_transport.cpp
+  USES inject
+  LIBRARIES nlohmann_json::nlohmann_json)
+
+# NCCL finds the plug-in by this name. It keeps its counts when NCCL unloads it, thanks to nodelete.
+ringfault_plugin(nccl_net plugin.cpp)
+set_target_properties(ringfault_nccl_net PROPERTIES OUTPUT_NAME nccl-net-ringfault)
+target_link_libraries(ringfault_nccl_net PRIVATE ringfault::nccl_faults)
+target_link_options(ringfault_nccl_net PRIVATE
+  LINKER:-soname,libnccl-net-ringfault.so LINKER:-z,nodelete LINKER:--gc-sections LINKER:--as-needed)
