@@ -143,7 +143,7 @@ void Fleet::carry_out(Action action, std::vector<Outcome>& outcomes) const {
     if (action == Action::uncordon) {
       run({scheduler_->uncordon(node), {node.name}}, outcomes);
     } else if (!node.cordoned) {
-      run({scheduler_->cordon(node.name, outcome.target.reason), {node.name}}, outcomes);
+      run({scheduler_->cordon(node, outcome.target.reason), {node.name}}, outcomes);
     }
     if (outcome.is_open()) cordoned.push_back(node);
   }

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "ringfault/core/json_input.hpp"
 #include "ringfault/recover/nodes/json_lines.hpp"
 
@@ -11,26 +13,54 @@ namespace {
 // The label is for selectors. The reason is an annotation, since a label cannot hold free text.
 constexpr const char* kSuspectLabel = "ringfault/suspect";
 constexpr const char* kReasonAnnotation = "ringfault/reason";
+// The name under which the server records the fields that we set.
+constexpr const char* kFieldManager = "ringfault";
 
 // What `kubectl cordon` does, and our marks with it. That command ends with status 0 even when the
 // server denies the change. Null removes a field.
-CommandLine patch_cordon(const std::string& name, const std::optional<std::string>& reason) {
+CommandLine patch_cordon(const NodeState& node, const std::optional<std::string>& reason) {
   Json patch;
   patch["spec"]["unschedulable"] = reason.has_value();
   patch["metadata"]["labels"][kSuspectLabel] = reason ? Json("true") : Json();
   patch["metadata"]["annotations"][kReasonAnnotation] = reason ? Json(*reason) : Json();
-  return {"kubectl", "patch", "node", name, "--type=merge", "--patch=" + one_line(patch)};
+  // The server keeps its record of who set each field only for a node that has such a record.
+  if (reason && !node.has_managed_fields) {
+    Json& writer = patch["metadata"]["managedFields"][0];
+    writer = {{"manager", kFieldManager},
+              {"operation", "Update"},
+              {"apiVersion", "v1"},
+              {"fieldsType", "FieldsV1"}};
+    writer["fieldsV1"]["f:spec"]["f:unschedulable"] = Json::object();
+  }
+  CommandLine command{"kubectl", "patch", "node", node.name, "--type=merge"};
+  command.push_back(fmt::format("--field-manager={}", kFieldManager));
+  command.push_back("--patch=" + one_line(patch));
+  return command;
 }
 
 Json part_of(const Json& object, const char* pointer, const Json& fallback = Json::object()) {
   return object.value(Json::json_pointer(pointer), fallback);
 }
 
+// Our label outlives a `kubectl uncordon`, so it does not tell whose a later cordon is. The
+// server's record of who set each field does. Release 0.3.0 set the cordon and the label under
+// kubectl's name, and started no record where there was none.
+bool is_cordon_ours(const Json& labels, const Json& writers) {
+  if (writers.empty()) return labels.contains(kSuspectLabel);
+  return std::ranges::any_of(writers, [](const Json& writer) {
+    return part_of(writer, "/fieldsV1/f:spec").contains("f:unschedulable") &&
+           (writer.value("manager", "") == kFieldManager ||
+            part_of(writer, "/fieldsV1/f:metadata/f:labels")
+                .contains(fmt::format("f:{}", kSuspectLabel)));
+  });
+}
+
 }  // namespace
 
 std::optional<NodeState> Kubernetes::look_up(const std::string& name) const {
-  const std::string text = output_of(
-      {"kubectl", "get", "node", name, "--ignore-not-found", "--output=json"}, settings_.timeout);
+  const std::string text = output_of({"kubectl", "get", "node", name, "--ignore-not-found",
+                                      "--output=json", "--show-managed-fields"},
+                                     settings_.timeout);
   if (text.empty()) return std::nullopt;
   try {
     const Json object = parse_json<Json>(text);
@@ -39,9 +69,13 @@ std::optional<NodeState> Kubernetes::look_up(const std::string& name) const {
     NodeState node{.name = object.at("metadata").at("name"),
                    .instance_id = instance_id_in(spec.value("providerID", "")),
                    .cordoned = spec.value("unschedulable", false),
-                   .being_replaced = health == kPendingReplacement,
-                   .reason = part_of(object, "/metadata/annotations").value(kReasonAnnotation, "")};
-    node.cordoned_by_us = node.cordoned && labels.contains(kSuspectLabel);
+                   .being_replaced = health == kPendingReplacement};
+    const Json writers = part_of(object, "/metadata/managedFields", Json::array());
+    node.has_managed_fields = !writers.empty();
+    node.cordoned_by_us = node.cordoned && is_cordon_ours(labels, writers);
+    if (node.cordoned_by_us) {
+      node.reason = part_of(object, "/metadata/annotations").value(kReasonAnnotation, "");
+    }
     for (const Json& address : part_of(object, "/status/addresses", Json::array())) {
       node.host_names.push_back(address.at("address"));
     }
@@ -57,12 +91,12 @@ std::optional<NodeState> Kubernetes::look_up(const std::string& name) const {
   }
 }
 
-CommandLine Kubernetes::cordon(const std::string& name, const std::string& reason) const {
-  return patch_cordon(name, reason);
+CommandLine Kubernetes::cordon(const NodeState& node, const std::string& reason) const {
+  return patch_cordon(node, reason);
 }
 
 CommandLine Kubernetes::uncordon(const NodeState& node) const {
-  return patch_cordon(node.name, std::nullopt);
+  return patch_cordon(node, std::nullopt);
 }
 
 std::string instance_id_in(std::string_view text) {

@@ -13,7 +13,7 @@ class Kubernetes : public Scheduler {
   using Scheduler::Scheduler;
 
   std::optional<NodeState> look_up(const std::string& name) const override;
-  CommandLine cordon(const std::string& name, const std::string& reason) const override;
+  CommandLine cordon(const NodeState& node, const std::string& reason) const override;
   CommandLine uncordon(const NodeState& node) const override;
 
  protected:

@@ -25,6 +25,8 @@ struct NodeState {
   bool cordoned = false;
   // By ringfault, and not by someone else for reasons of their own.
   bool cordoned_by_us = false;
+  // On Kubernetes: whether the server records who set each of the node's fields.
+  bool has_managed_fields = true;
   bool being_replaced = false;
   std::string reason;
   // Why it cannot be replaced this way, if so.
@@ -41,7 +43,7 @@ struct Call {
   std::function<Failures(const std::string&)> failures;
 };
 
-// Only look_up runs anything. The rest say what to run, so a dry run shows the very same commands.
+// No method changes a node. Each says what to run, so a dry run shows the very same commands.
 class Scheduler {
  public:
   explicit Scheduler(Settings settings) : settings_(std::move(settings)) {}
@@ -51,7 +53,7 @@ class Scheduler {
 
   // Nothing if it has no such node. Throws RunError if it cannot tell.
   virtual std::optional<NodeState> look_up(const std::string& name) const = 0;
-  virtual CommandLine cordon(const std::string& name, const std::string& reason) const = 0;
+  virtual CommandLine cordon(const NodeState& node, const std::string& reason) const = 0;
   virtual CommandLine uncordon(const NodeState& node) const = 0;
   // Of nodes that are cordoned by then.
   virtual std::vector<Call> replace(const std::vector<NodeState>& /*nodes*/) const { return {}; }

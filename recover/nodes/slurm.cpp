@@ -65,12 +65,12 @@ std::optional<NodeState> Slurm::look_up(const std::string& name) const {
   return node;
 }
 
-CommandLine Slurm::cordon(const std::string& name, const std::string& reason) const {
+CommandLine Slurm::cordon(const NodeState& node, const std::string& reason) const {
   std::string text = printable(reason);
   // scontrol would drop a quote at the end, and a new line could pass for a field.
   std::ranges::replace(text, '"', '\'');
   std::ranges::replace(text, '\n', ' ');
-  return {"scontrol", "update", "nodename=" + name, "state=drain",
+  return {"scontrol", "update", "nodename=" + node.name, "state=drain",
           fmt::format("reason={}{}", kOwnReason, text)};
 }
 

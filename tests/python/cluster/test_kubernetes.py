@@ -6,6 +6,7 @@ import pytest
 from kubernetes_server import HEALTH
 
 K8S = "--scheduler=kubernetes"
+CORDON = '{"spec": {"unschedulable": true}}'
 UUID = "GPU-00000000-1111-2222-3333-444444444444"
 
 
@@ -46,6 +47,36 @@ def test_a_cordon_of_someone_else_is_left_alone(site, kube):
     assert kube.cordoned() == ["a"]
     assert site.results("uncordon", "a", K8S, "--execute", "--force") == ["done"]
     assert kube.cordoned() == []
+
+
+# The server starts no managedFields for a node that is made without labels or a spec.
+with_and_without_managed_fields = pytest.mark.parametrize("instance", ["i-01234567", None])
+
+
+@with_and_without_managed_fields
+@pytest.mark.parametrize("verb", [["cordon", "a"], ["patch", "node", "a", "--patch", CORDON]])
+def test_a_label_that_was_left_behind_does_not_make_a_cordon_ours(site, kube, verb, instance):
+    kube.add_node("a", instance)
+    assert ("managedFields" in kube.node("a")["metadata"]) == bool(instance)
+    site.node("cordon", "a", K8S, "--execute", "--reason=ours")
+    site.shell("kubectl", "uncordon", "a")
+    site.shell("kubectl", *verb)
+    assert "ringfault/suspect" in kube.labels("a")
+    [action] = site.node("uncordon", "a", K8S, "--execute", status=3)
+    assert action["detail"] == "someone else cordoned it; --force undoes that too"
+    assert kube.cordoned() == ["a"]
+
+    site.shell("kubectl", "uncordon", "a")
+    assert site.results("cordon", "a", K8S, "--execute") == ["done"]
+    assert site.results("uncordon", "a", K8S, "--execute") == ["done"]
+
+
+@with_and_without_managed_fields
+def test_a_cordon_of_the_last_release_is_still_ours(site, kube, instance):
+    kube.add_node("a", instance)
+    patch = json.loads(CORDON) | {"metadata": {"labels": {"ringfault/suspect": "true"}}}
+    site.shell("kubectl", "patch", "node", "a", "--type=merge", "--patch", json.dumps(patch))
+    assert site.results("uncordon", "a", K8S, "--execute") == ["done"]
 
 
 @pytest.mark.parametrize("user", ["reader", "stranger"])
@@ -124,3 +155,31 @@ def test_a_node_is_not_admitted_on_a_failed_or_foreign_selftest(site, kube):
 
     kube.call("PATCH", "/api/v1/nodes/new", {"metadata": {"labels": {HEALTH: "Unschedulable"}}})
     assert admit({"passed": True, "node": "new"}, 3) == ["refused"]
+
+
+def test_a_node_is_not_admitted_unless_all_of_its_gpus_were_tested(site, kube):
+    kube.add_node("new")
+    site.node("cordon", "new", K8S, "--execute")
+
+    def admit(report, status):
+        text = json.dumps({"passed": True, "node": "new"} | report)
+        script = site.script("remote", f"echo '{text}'")
+        return site.node("admit", "new", K8S, "--execute", "--", script, status=status)[0]
+
+    assert "only 1 of its 8 GPUs" in admit({"gpus": {"on_machine": 8, "tested": 1}}, 3)["detail"]
+    assert "only 0 of its 8 GPUs" in admit({"gpus": {"on_machine": 8, "tested": 0}}, 3)["detail"]
+    assert "does not say how many GPUs" in admit({}, 3)["detail"]
+    assert admit({"passed": False, "incomplete": True}, 3)["result"] == "refused"
+    assert kube.cordoned() == ["new"]
+    assert admit({"gpus": {"on_machine": 8, "tested": 8}}, 0)["result"] == "done"
+    assert kube.cordoned() == []
+
+
+@pytest.mark.parametrize("flags", [[], ["--device=cpu", "--gpus=8", "--without=nccl"]])
+def test_a_node_that_has_lost_its_gpus_is_cordoned(site, kube, flags):
+    kube.add_node("new")
+    here = {"RINGFAULT_NODE_NAME": "new", "CUDA_VISIBLE_DEVICES": ""}
+    admission, _ = site.node("admit", "new", K8S, "--execute", *flags, status=1, **here)
+    assert "the selftest could test 0" in admission["detail"]
+    assert set(flags[1:]) <= set(admission["commands"][0])
+    assert kube.cordoned() == ["new"]
