@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "ringfault/core/json_input.hpp"
+#include "ringfault/core/text.hpp"
 #include "ringfault/recover/nodes/json_lines.hpp"
 #include "ringfault/recover/nodes/kubernetes.hpp"
 
@@ -9,8 +10,34 @@ namespace {
 
 constexpr std::size_t kMostNodesInBatch = 25;
 
+// aws does not take the region from an ARN, which is arn:PARTITION:sagemaker:REGION:ACCOUNT:....
+CommandLine sagemaker_command(const char* verb, const std::string& cluster) {
+  CommandLine command{"aws", "sagemaker", verb, "--output", "json", "--cluster-name", cluster};
+  const std::vector<std::string_view> parts = split(cluster, ':');
+  if (parts.size() > 3 && parts[0] == "arn" && !parts[3].empty()) {
+    command.insert(command.end(), {"--region", std::string(parts[3])});
+  }
+  return command;
+}
+
+// When an answer is lost, aws repeats the request, and HyperPod refuses the repeat because it is at
+// work on the instance. A reboot gives the same error, so only the instance's status tells whether
+// it is being replaced. Empty if it is.
+std::string why_not_leaving(const Settings& settings, const std::string& instance_id) {
+  CommandLine command = sagemaker_command("describe-cluster-node", settings.cluster);
+  command.insert(command.end(), {"--node-id", instance_id});
+  try {
+    const Json answer = try_parse_json<Json>(output_of(command, settings.timeout));
+    const std::string status = answer.at("NodeDetails").at("InstanceStatus").at("Status");
+    return status == "ShuttingDown" ? "" : "its status is " + status;
+  } catch (const std::exception& error) {
+    return fmt::format("it may be under replacement, but its status is unknown: {}", error.what());
+  }
+}
+
 // aws ends with status 0 even if every node failed. Only a node that is listed as such succeeded.
-Call::Failures failures_in_batch(const std::string& reply, const std::vector<NodeState>& batch) {
+Call::Failures failures_in_batch(const std::string& reply, const std::vector<NodeState>& batch,
+                                 const Settings& settings) {
   Call::Failures failures;
   try {
     const Json answer = parse_json<Json>(reply.empty() ? "{}" : reply);
@@ -23,6 +50,10 @@ Call::Failures failures_in_batch(const std::string& reply, const std::vector<Nod
         if (error.at("NodeId") != node.instance_id) continue;
         failures[node.name] =
             fmt::format("{}: {}", error.value("ErrorCode", ""), error.value("Message", ""));
+        if (error.value("ErrorCode", "") != "InstanceIdInUse") continue;
+        const std::string why = why_not_leaving(settings, node.instance_id);
+        failures[node.name] += "; " + why;
+        if (why.empty()) failures.erase(node.name);
       }
     }
   } catch (const Json::exception& error) {
@@ -47,10 +78,11 @@ class HyperPodByApi final : public Kubernetes {
 
  private:
   Call call_for(const std::vector<NodeState>& batch) const {
-    Call call{
-        .command = {"aws", "sagemaker", "batch-replace-cluster-nodes", "--output", "json",
-                    "--cluster-name", settings_.cluster, "--node-ids"},
-        .failures = [batch](const std::string& reply) { return failures_in_batch(reply, batch); }};
+    Call call{.command = sagemaker_command("batch-replace-cluster-nodes", settings_.cluster),
+              .failures = [this, batch](const std::string& reply) {
+                return failures_in_batch(reply, batch, settings_);
+              }};
+    call.command.emplace_back("--node-ids");
     for (const NodeState& node : batch) {
       // Only a dry run without kubectl has no id.
       call.command.push_back(node.instance_id.empty() ? "INSTANCE_OF_" + node.name

@@ -31,15 +31,20 @@ def serving(answer):
 
 
 class SageMaker:
-    """BatchReplaceClusterNodes, as its API reference describes it."""
+    """BatchReplaceClusterNodes and DescribeClusterNode, as the API reference describes them."""
 
     def __init__(self):
         self.requests = []
         self.errors = {}  # by instance id; None leaves the instance out of the answer
         self.denies = False
+        self.statuses = {}  # by instance id; any other instance is Running
+        self.answers_to_lose = 0
 
     def __call__(self, handler):
         body = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))
+        if handler.headers["X-Amz-Target"] == "SageMaker.DescribeClusterNode":
+            status = {"Status": self.statuses.get(body["NodeId"], "Running")}
+            return 200, json.dumps({"NodeDetails": {"InstanceStatus": status}})
         self.requests.append(
             body
             | {"target": handler.headers["X-Amz-Target"], "key": handler.headers["Authorization"]}
@@ -55,4 +60,9 @@ class SageMaker:
             if self.errors.get(each)
         ]
         successful = [each for each in ids if each not in self.errors]
+        if self.answers_to_lose > 0:
+            self.answers_to_lose -= 1
+            self.statuses |= dict.fromkeys(successful, "ShuttingDown")
+            self.errors |= dict.fromkeys(successful, "InstanceIdInUse")
+            return 503, "{}"
         return 200, json.dumps({"Successful": successful, "Failed": failed})

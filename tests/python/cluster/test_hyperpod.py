@@ -54,7 +54,7 @@ def test_the_api_is_called_in_batches_and_each_failure_is_told(site, kube, sagem
     assert first["ClusterName"] == "training"
     assert "Credential=dummy-key/" in first["key"]
     assert {each["node"]: each["detail"] for each in actions if each["result"] != "done"} == {
-        names[3]: "InstanceIdInUse: it cannot be replaced",
+        names[3]: "InstanceIdInUse: it cannot be replaced; its status is Running",
         names[4]: f"HyperPod's answer does not mention {instance(4)}",
     }
     assert kube.cordoned() == names
@@ -66,6 +66,20 @@ def test_the_api_is_called_in_batches_and_each_failure_is_told(site, kube, sagem
     assert sagemaker.requests[-1]["NodeIds"] == [instance(3), instance(4)]
     [admission] = site.node("admit", names[2], "--scheduler=hyperpod-api", status=3)
     assert "still the old instance" in admission["detail"]
+
+
+def test_the_region_comes_from_the_clusters_arn(site, kube, sagemaker):
+    kube.add_node("a", instance(1))
+    arn = "--cluster=arn:aws:sagemaker:eu-north-1:123456789012:cluster/abcdefghijkl"
+    assert site.results("replace", "a", BY_API[0], arn, *BY_API[2:]) == ["done"]
+    assert "/eu-north-1/sagemaker/" in sagemaker.requests[0]["key"]
+
+
+def test_a_request_that_aws_repeats_after_a_lost_answer_is_done(site, kube, sagemaker):
+    kube.add_node("a", instance(1))
+    sagemaker.answers_to_lose = 1
+    assert site.results("replace", "a", *BY_API, AWS_MAX_ATTEMPTS="2") == ["done"]
+    assert len(sagemaker.requests) == 2
 
 
 def test_a_request_without_an_answer_is_not_made_again(site, kube, sagemaker):
