@@ -1,9 +1,11 @@
 #include "ringfault/net/launcher.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <array>
 #include <charconv>
+#include <fstream>
 
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/host.hpp"
@@ -51,6 +53,14 @@ bool mpi_loads() {
   }
 }
 
+// In `srun -n 8 --pty bash` every command inherits the variables of a step of eight tasks, but it
+// runs only once. Such a command has a terminal, and its shell gives it a process group of its own.
+// SLURM_PTY_PORT alone is not enough: the tasks of an srun that is typed there inherit it too.
+bool is_typed_in_a_slurm_shell() {
+  return environment("SLURM_PTY_PORT") && getpgrp() != getsid(0) &&
+         std::ifstream("/dev/tty").is_open();
+}
+
 std::uint64_t hash_of_variables(std::initializer_list<const char*> names) {
   std::string text;
   for (const char* name : names) text += environment(name).value_or("") + '\n';
@@ -75,6 +85,7 @@ Launcher find_launcher() {
   }
   // MPICH's mpirun sets MPI_LOCALNRANKS. Slurm's PMI-2 is no use, since Open MPI needs PMIx.
   if (environment("SLURM_STEP_NUM_TASKS") && !environment("MPI_LOCALNRANKS")) {
+    if (is_typed_in_a_slurm_shell()) return Launcher::none;
     return if_several("SLURM_STEP_NUM_TASKS",
                       environment("PMIX_RANK") && mpi_loads() ? Launcher::mpi : Launcher::slurm);
   }

@@ -1,6 +1,7 @@
 """No test here can reach a real cluster: each gets an environment that is made from nothing."""
 
 import json
+import shutil
 import socket
 import subprocess
 
@@ -107,6 +108,15 @@ def sagemaker(site):
     with serving(stand_in) as url:
         site.env["AWS_ENDPOINT_URL"] = url
         yield stand_in
+
+
+@pytest.fixture
+def drill(site, root):
+    """The scenario, and the bits that it ends on without its fault."""
+    path = shutil.copy(root / "deploy/drill.toml", site.folder)
+    (site.folder / "clean.toml").write_text("cluster.nodes = 3\ntrain.steps = 40\n")
+    clean = site.ringfault("run", "clean.toml", "--json", "--set=cluster.device=cpu")
+    return [path, "--set=cluster.device=cpu"], json.loads(clean.stdout)["fingerprint"]
 
 
 @pytest.fixture

@@ -1,22 +1,11 @@
 """The files in deploy/, and the drill from the fault to the fault-free bits."""
 
 import json
-import shutil
 import subprocess
 
 import pytest
 from kubernetes_server import HEALTH
 from servers import free_ports, wait_for
-from slurm_server import NODES
-
-
-@pytest.fixture
-def drill(site, root):
-    """The scenario, and the bits that it ends on without its fault."""
-    path = shutil.copy(root / "deploy/drill.toml", site.folder)
-    (site.folder / "clean.toml").write_text("cluster.nodes = 3\ntrain.steps = 40\n")
-    clean = site.ringfault("run", "clean.toml", "--json", "--set=cluster.device=cpu")
-    return [path, "--set=cluster.device=cpu"], json.loads(clean.stdout)["fingerprint"]
 
 
 @pytest.fixture
@@ -129,31 +118,3 @@ def test_all_pods_of_the_job_fail_for_a_restart_and_then_succeed(site, kube, acc
     assert kube.cordoned() == ["b"]
     statuses, result = start_on("dca")
     assert (statuses, result["fingerprint"]) == ([0, 0, 0], drill[1])
-
-
-def test_the_batch_script_drains_the_node_and_is_requeued_without_it(site, slurm, root, drill):
-    scenario, fault_free = drill
-    for name in ("sbatch", "srun"):
-        site.install(name)
-    del site.env["RINGFAULT_NODE_NAME"]
-    # The nodes' names are no hosts.
-    site.env["RINGFAULT_HOST"] = "127.0.0.1"
-    slurm.boot(*NODES)
-    script = root / "deploy/slurm/job.sbatch"
-    words = ["--parsable", "--output=job.log", script, *scenario, "--drill"]
-    job = site.shell("sbatch", *words, RINGFAULT=str(site.program)).stdout.strip()
-
-    def has_ended():
-        record = slurm.scontrol("show", "job", job).stdout
-        if "Reason=BeginTime" in record:
-            # Slurm holds a requeued job back for a while.
-            slurm.scontrol("update", f"jobid={job}", "starttime=now")
-        return any(f"JobState={end}" in record for end in ("COMPLETED", "FAILED")) and record
-
-    record = wait_for(has_ended, "the job", log=slurm.log)
-    output = (site.folder / "job.log").read_text()
-    assert "JobState=COMPLETED" in record, output
-    assert "Restarts=1" in record
-    assert " NodeList=n[0,2-3]" in record
-    assert slurm.reason("n1") == "ringfault: drill: blamed by replay in step 20"
-    assert f"fingerprint {fault_free}" in output.split("REQUEUE")[-1]
