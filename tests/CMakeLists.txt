@@ -21,7 +21,7 @@ add_executable(ringfault_tests
   detect/checks_test.cpp detect/further_checks_test.cpp detect/vote_test.cpp
   inject/fault_test.cpp inject/lifetime_test.cpp inject/link_fault_test.cpp
   kernels/arithmetic_test.cpp kernels/cuda_test.cpp kernels/emulator_test.cpp
-  kernels/fingerprint_test.cpp kernels/simd_test.cpp
+  kernels/cuda_stream_test.cpp kernels/fingerprint_test.cpp kernels/simd_test.cpp
   recover/inquest_test.cpp recover/recovery_test.cpp
   sim/calibration_test.cpp sim/check_costs_test.cpp sim/engines_test.cpp sim/other_causes_test.cpp
   sim/plan_command_test.cpp sim/plan_model_test.cpp sim/simulation_test.cpp
@@ -42,8 +42,9 @@ gtest_discover_tests(ringfault_tests DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES PROPE
 target_compile_options(ringfault_test_support PUBLIC -O0)
 set_target_properties(ringfault_tests ringfault_test_support PROPERTIES UNITY_BUILD ON)
 
-# It defines CUDA's keywords as macros.
-set_source_files_properties(kernels/emulator_test.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# They define CUDA's keywords as macros.
+set_source_files_properties(kernels/cuda_stream_test.cpp kernels/emulator_test.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(GLOB_RECURSE scenarios CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
   ${PROJECT_SOURCE_DIR}/scenarios/*.toml)

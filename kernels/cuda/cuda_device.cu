@@ -50,7 +50,6 @@ class CudaDevice final : public Device {
     stream_.select();
     return call;
   }
-  void finish() const { stream_.finish(); }
 
   Address allocate(std::int64_t bytes) override {
     const auto call = enter();
@@ -97,18 +96,12 @@ class CudaDevice final : public Device {
     check(cudaMemcpyAsync(target, pointer<void>(source), source.bytes(), cudaMemcpyDeviceToHost,
                           queue_.stream),
           "download");
-    finish();
+    stream_.finish();
   }
 
-  // The peer must have written the source, and must not write it again until it is copied.
   void copy_from_peer(Tensor target, Device& peer, Tensor source) override {
-    const auto& other = static_cast<const CudaDevice&>(peer);
-    other.finish();
-    const auto call = enter();
-    check(cudaMemcpyPeerAsync(pointer<void>(target), card_->ordinal, pointer<void>(source),
-                              other.card_->ordinal, source.bytes(), queue_.stream),
-          "copy between GPUs");
-    finish();
+    const auto call = stream_.watched();
+    stream_.copy_from(static_cast<const CudaDevice&>(peer).stream_, source, target);
   }
 
   std::shared_ptr<const Card> card_;

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "ringfault/core/deadline.hpp"
 #include "ringfault/core/host.hpp"
 #include "ringfault/kernels/cuda/launch.cuh"
+#include "ringfault/kernels/cuda/peer_access.cuh"
 #include "ringfault/kernels/stream.hpp"
 
 namespace ringfault::cuda {
@@ -54,6 +56,20 @@ class CudaStream final : public Stream {
     check(cudaStreamSynchronize(stream_), "finish its work");
   }
 
+  // The copy follows the peer's earlier work, which wrote `source`, and comes before the peer's
+  // later work, which may overwrite `source`. The host waits for neither.
+  void copy_from(const CudaStream& peer, Tensor source, Tensor target) {
+    if (peer.ordinal_ != ordinal_ && peers_.insert(peer.ordinal_).second) {
+      enable_peer_access(ordinal_, peer.ordinal_);
+      enable_peer_access(peer.ordinal_, ordinal_);
+    }
+    wait_for(peer);
+    check(cudaMemcpyPeerAsync(pointer<void>(target), ordinal_, pointer<void>(source), peer.ordinal_,
+                              source.bytes(), stream_),
+          "copy between GPUs");
+    peer.wait_for(*this);
+  }
+
   // Relaxed, because NCCL's own threads and other ranks' go on calling CUDA meanwhile.
   Graph capture(FunctionRef<void()> work) const override {
     select();
@@ -83,12 +99,26 @@ class CudaStream final : public Stream {
   }
 
  private:
+  // This stream's later work waits for the other stream's work so far. An event must be recorded on
+  // its own GPU, and CUDA keeps a destroyed event until it has happened.
+  void wait_for(const CudaStream& other) const {
+    other.select();
+    cudaEvent_t event = nullptr;
+    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
+    const std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> owner(event, cudaEventDestroy);
+    check(cudaEventRecord(event, other.stream_), "record an event");
+    select();
+    check(cudaStreamWaitEvent(stream_, event, 0), "wait for an event");
+  }
+
   static void drop_token(void* token) { delete static_cast<std::shared_ptr<void>*>(token); }
 
   int ordinal_;
   // Only for a stream of our own.
   mutable std::optional<CallWatch> watch_;
   cudaStream_t stream_ = nullptr;
+  // The GPUs that it has copied from.
+  std::set<int> peers_;
 };
 
 }  // namespace ringfault::cuda

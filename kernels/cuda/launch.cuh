@@ -18,8 +18,11 @@ inline constexpr int kWarp = 32;
 inline constexpr int kThreads = 256;
 static_assert(op::kRowPartials == kWarp);
 
+// CUDA also keeps a failed call's status as the thread's last error. That is cleared here, or the
+// next launch would report it as its own.
 inline void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
+  cudaGetLastError();
   throw RunError(std::string("CUDA failed to ") + action + ": " + cudaGetErrorString(status));
 }
 
@@ -37,10 +40,10 @@ struct Queue {
     const auto blocks = static_cast<unsigned>(std::min(wanted_blocks, most_blocks));
 #ifdef __CUDACC__
     kernel<<<blocks, kThreads, 0, stream>>>(arguments...);
-    check(cudaGetLastError(), "launch a kernel");
 #else
     emulator::run_grid(blocks, kThreads, next_schedule(stream), [&] { kernel(arguments...); });
 #endif
+    check(cudaGetLastError(), "launch a kernel");
   }
 };
 

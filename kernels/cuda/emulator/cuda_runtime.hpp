@@ -9,6 +9,7 @@
 
 #include "ringfault/core/host.hpp"
 #include "ringfault/kernels/cuda/emulator/executor.hpp"
+#include "ringfault/kernels/cuda/emulator/thread_state.hpp"
 
 // The part of CUDA's language and runtime that the back end uses, under CUDA's own names. Memory is
 // the heap, so AddressSanitizer sees overruns. Every call is synchronous.
@@ -44,7 +45,6 @@ struct alignas(8) float2 {
   float x, y;
 };
 
-enum cudaError_t : std::uint8_t { cudaSuccess, cudaErrorMemoryAllocation, cudaErrorNotReady };
 enum cudaMemcpyKind : std::uint8_t { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
 inline constexpr unsigned cudaStreamNonBlocking = 1;
 
@@ -78,10 +78,6 @@ struct cudaDeviceProp {
   int major = 8, minor = 0, multiProcessorCount = 1;
 };
 
-inline const char* cudaGetErrorString(cudaError_t /*error*/) {
-  return "out of memory";
-}
-
 inline cudaError_t cudaGetDeviceCount(int* count) {
   *count = 1;
   return cudaSuccess;
@@ -89,10 +85,6 @@ inline cudaError_t cudaGetDeviceCount(int* count) {
 
 inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*ordinal*/) {
   *properties = {};
-  return cudaSuccess;
-}
-
-inline cudaError_t cudaSetDevice(int /*ordinal*/) {
   return cudaSuccess;
 }
 
@@ -113,15 +105,12 @@ inline cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   return cudaSuccess;
 }
 
-inline cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) {
+inline cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  ringfault::emulator::trace("synchronize", stream);
   return cudaSuccess;
 }
 
 inline cudaError_t cudaStreamQuery(cudaStream_t /*stream*/) {
-  return cudaSuccess;
-}
-
-inline cudaError_t cudaGetLastError() {
   return cudaSuccess;
 }
 
@@ -161,7 +150,8 @@ inline cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
 }
 
 inline cudaError_t cudaMalloc(void** memory, std::size_t bytes) {
-  return posix_memalign(memory, 256, bytes) == 0 ? cudaSuccess : cudaErrorMemoryAllocation;
+  if (posix_memalign(memory, 256, bytes) == 0) return cudaSuccess;
+  return ringfault::emulator::fail(cudaErrorMemoryAllocation);
 }
 
 inline cudaError_t cudaFree(void* memory) {
@@ -184,6 +174,34 @@ inline cudaError_t cudaMemcpyAsync(void* target, const void* source, std::size_t
 inline cudaError_t cudaMemcpyPeerAsync(void* target, int /*target_ordinal*/, const void* source,
                                        int /*source_ordinal*/, std::size_t bytes,
                                        cudaStream_t stream) {
+  ringfault::emulator::trace("copy", stream);
   return cudaMemcpyAsync(target, source, bytes, cudaMemcpyHostToDevice, stream);
+}
+
+// Work is done at once, so an event only has to remember its stream for the trace.
+struct CUevent_st {
+  cudaStream_t stream = nullptr;
+};
+using cudaEvent_t = CUevent_st*;
+inline constexpr unsigned cudaEventDisableTiming = 2;
+
+inline cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  *event = new CUevent_st;
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  event->stream = stream;
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  ringfault::emulator::trace("wait", stream, event->stream);
+  return cudaSuccess;
+}
+
+inline cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  delete event;
+  return cudaSuccess;
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
