@@ -77,9 +77,12 @@ class NcclPlugin : public testing::TestWithParam<std::string> {
 };
 
 TEST_P(NcclPlugin, WithoutFaultsNcclCallsTheTransportItself) {
+  // The job has loaded the vendor's plug-in first, and its symbols are global.
+  const nccl::Net& vendor = table_in(null_plugin_);
   const nccl::Net& net = started(load());
   EXPECT_STREQ(net.name, "ringfault/Null");
-  EXPECT_EQ(net.isend, table_in(null_plugin_).isend);
+  EXPECT_STREQ(vendor.name, "Null");
+  EXPECT_EQ(net.isend, vendor.isend);
   EXPECT_EQ(pointer_kinds(net), 7);
 }
 
