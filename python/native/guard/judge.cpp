@@ -7,6 +7,7 @@
 #include "ringfault/detect/scoring/seal.hpp"
 #include "ringfault/detect/scoring/spikes.hpp"
 #include "ringfault/detect/scoring/update.hpp"
+#include "ringfault/python/native/guard/data_spikes.hpp"
 #include "ringfault/python/native/guard/guard_settings.hpp"
 #include "ringfault/python/native/guard/rank_witnesses.hpp"
 
@@ -71,7 +72,11 @@ class Judge {
                   placement_.ranks())
           .confirm(step, suspects, std::move(kind), std::move(evidence));
     };
-    return judge_spikes(settings, histories_[check], step, std::move(values), confirm);
+    // Megatron-LM's rule is kept as it is published.
+    if (settings.against == SpikeSettings::Against::first_steps)
+      return judge_spikes(settings, histories_[check], step, std::move(values), confirm);
+    return judge_spikes_beyond_the_data(settings, histories_[check], histories_[check + ".peaks"],
+                                        step, values, confirm);
   }
 
   std::optional<Inspection> reduced_norm(const Numbers& own, const Numbers& reduced,

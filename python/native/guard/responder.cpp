@@ -44,15 +44,34 @@ class Responder {
 
   // Takes out the nodes of the alarm that was published last. Returns a line for each outcome, and
   // one for each of its commands.
-  Lines take_out(const std::vector<std::filesystem::path>& needed) const {
+  Lines take_out(const std::vector<std::filesystem::path>& needed) {
     if (!fleet_ || last_.gpus.empty()) return {};
     nodes::Request request{nodes::Action::cordon, targets()};
     Lines lines;
-    act(*fleet_, request, lines);
+    for (const nodes::Outcome& outcome : act(request, lines)) {
+      if (outcome.result == nodes::Result::done || outcome.may_yet_happen)
+        cordoned_.push_back(outcome.node.name);
+    }
     if (!plan_.replace) return lines;
     request.action = nodes::Action::replace;
     for (const auto& path : needed) request.needed.push_back({"what the restart needs", path});
-    act(*fleet_, request, lines);
+    act(request, lines);
+    return lines;
+  }
+
+  // The nodes that take_out has cordoned. A node that was cordoned before is not among them.
+  const Lines& cordoned() const { return cordoned_; }
+
+  // Uncordons nodes whose blame is withdrawn. Returns lines as take_out does.
+  Lines give_back(const Lines& names, const std::string& reason) const {
+    if (!fleet_ || names.empty()) return {};
+    nodes::Request request{nodes::Action::uncordon};
+    for (const std::string& name : names) {
+      request.targets.push_back(
+          {.label = name, .names = {name}, .reason = (injected_ ? "drill: " : "") + reason});
+    }
+    Lines lines;
+    act(request, lines);
     return lines;
   }
 
@@ -82,12 +101,14 @@ class Responder {
     return targets;
   }
 
-  static void act(const nodes::Fleet& fleet, const nodes::Request& request, Lines& lines) {
-    for (const nodes::Outcome& outcome : fleet.act(request)) {
+  std::vector<nodes::Outcome> act(const nodes::Request& request, Lines& lines) const {
+    std::vector<nodes::Outcome> outcomes = fleet_->act(request);
+    for (const nodes::Outcome& outcome : outcomes) {
       lines.push_back(outcome.summary());
       for (const CommandLine& command : outcome.commands)
         lines.push_back("  " + shell_quoted(command));
     }
+    return outcomes;
   }
 
   OperationsPlan plan_;
@@ -96,6 +117,7 @@ class Responder {
   std::optional<nodes::Fleet> fleet_;
   nodes::AlarmReport last_;
   nodes::Json incident_;
+  Lines cordoned_;
 };
 
 void append_json_line(const std::filesystem::path& path, const std::string& object) {
@@ -118,7 +140,9 @@ void bind_responder(nb::module_& module) {
   nb::class_<Responder>(module, "Responder")
       .def(nb::init<const GuardSettings&, bool, bool>())
       .def("publish", &Responder::publish)
-      .def("take_out", &Responder::take_out);
+      .def("take_out", &Responder::take_out)
+      .def("cordoned", &Responder::cordoned)
+      .def("give_back", &Responder::give_back);
   module.def("append_json_line", append_json_line);
   module.def("read_json_lines", read_json_lines);
   module.def("node_name", node_name);

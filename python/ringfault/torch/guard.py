@@ -4,6 +4,7 @@ import atexit
 import collections
 import contextlib
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, ParamSpec, TypeVar
@@ -14,6 +15,7 @@ from torch.optim import Optimizer
 from ringfault._native import InputError
 from ringfault._native import guard as native
 from ringfault.torch import taps, teardown
+from ringfault.torch.checks.cuda_graphs import refuse_capture
 from ringfault.torch.checks.micro_batch import overriding
 from ringfault.torch.checks.monitor import Monitor, Policy
 from ringfault.torch.checks.peers import PeerError, Peers
@@ -40,6 +42,7 @@ class Guard:
         *,
         scaler: torch.amp.GradScaler | None = None,
         step: int = 0,
+        last_step: int | None = None,
         state_dir: Source = None,
         observe: bool = False,
         node_actions: Literal["dry_run", "execute", "drill"] = "dry_run",
@@ -51,7 +54,7 @@ class Guard:
         self._observes = observe or plan.observe
         self._optimizers = [optimizer] if isinstance(optimizer, Optimizer) else list(optimizer)
         self._scaler = scaler if scaler is not None and scaler.is_enabled() else None
-        self._on_record = on_record
+        self._on_record, self._last_step = on_record, last_step
         self.alarms: collections.deque[Alarm] = collections.deque(maxlen=1000)
         # The error that has ended an observer's checks.
         self.failure: Exception | None = None
@@ -60,11 +63,17 @@ class Guard:
         self._started = self._stopped = self._in_step = self._judged = False
         self._stepped: set[int] = set()
         self._hooks = contextlib.ExitStack()
-        injected = plan.has_faults or bool(taps.step_listeners)
-        _check_arguments(step, node_actions, injected)
+        _check_arguments(step, last_step, node_actions)
+        if not self._observes:
+            # Before the ranks meet, since with pipeline parallelism only some may make a guard.
+            Training(model, self._optimizers).refuse_if_unsupported()
 
         self._device = next(model.parameters(), torch.empty(0)).device
-        places = self._meet()
+        places, injected = self._meet()
+        if node_actions == "execute" and injected:
+            raise InputError(
+                "the job injects faults; to take real nodes out for them, pass 'drill'"
+            )
         self.nodes = len(places) // self.gpus_per_node
         self._response = Response(plan, self._peers, places, self._observes)
         # A script that takes the records itself, and trains on, has no use for files or messages.
@@ -95,6 +104,7 @@ class Guard:
         """Returns function(*args, **kwargs), which another rank may be asked to compute again."""
         if not torch.is_grad_enabled() or taps.recomputed_rank() is not None:
             return function(*args, **kwargs)
+        self._attempt(refuse_capture)
         if self._in_step and self._monitor and self._monitor.probe.was_abandoned():
             self.step()
         if not self._in_step:
@@ -111,15 +121,22 @@ class Guard:
         """Ends a step in which the script skipped the update. After any other it does nothing."""
         if not self._in_step:
             return
-        self._judge()
-        self._check(lambda monitor: monitor.end(updated=bool(self._stepped)))
+        # A script may also skip the backward pass of a bad batch, which leaves nothing to judge.
+        if self._judged or (self._monitor is not None and self._monitor.probe.has_gradients()):
+            self._judge(updates=False)
+            self._check(lambda monitor: monitor.end(updated=bool(self._stepped)))
         self._go_to(self.steps_done + 1)
 
-    def checkpoint(self, path: str | os.PathLike[str]) -> None:
-        """Registers a file or folder with the steps done so far. Only rank 0's call counts."""
-        saved = Checkpoint(Path(path).absolute(), self.steps_done)
+    def checkpoint(self, path: str | os.PathLike[str], step: int | None = None) -> None:
+        """Registers a file or folder that holds the state after `step`. Only rank 0's call counts.
+
+        By default that is the number of steps done so far. Any thread may call this.
+        """
+        if step is not None and not 0 <= step <= self.steps_done:
+            raise InputError(f"guard.checkpoint: step is {step}, and {self.steps_done} are done")
+        saved = Checkpoint(Path(path).absolute(), self.steps_done if step is None else step)
         with self._response.warning_of_errors() if self._observes else contextlib.nullcontext():
-            self._response.ledger.add_checkpoint(saved, self._stopped)
+            self._response.ledger.add_checkpoint(saved, self._stopped and step is None)
 
     def resume(self) -> Checkpoint | None:
         """The newest registered checkpoint that no alarm has cast doubt on. All ranks call it."""
@@ -130,18 +147,24 @@ class Guard:
 
     def flush(self) -> None:
         """Judges the last step's update now, and not during the next. All ranks call it."""
-        if self._monitor is not None and not self._monitor.probe.has_gradients():
-            self._in_step = False
-        self.step()
+        self._end_open_step()
         self._check(Monitor.flush)
 
     def close(self) -> None:
-        """Flushes, and takes the hooks off. destroy_process_group calls it."""
+        """Runs every check on the last step, and takes the hooks off. All ranks call it.
+
+        destroy_process_group calls it too.
+        """
         try:
-            self.flush()
-            # A rank that has failed in the flush must find the others at a meeting.
+            self._end_open_step()
+            if self._monitor is not None and not self._started:
+                self._note("warning: no step has gone through guard.loss, so nothing was checked")
+            taps.begin_step(self.steps_done)
+            self._check(Monitor.finish_job)
+            # A rank that has failed in those checks must find the others at a meeting.
             self._check(lambda _: self._peers.meet())
         finally:
+            taps.begin_step(self.steps_done + 1)
             self._detach()
 
     def memory(self) -> Any:
@@ -154,14 +177,22 @@ class Guard:
             self._checks = self._monitor.checks
         self._go_to(step)
 
-    def _meet(self) -> list[Place]:
-        own = Place.of(self._device)
-        self._peers, places, self.gpus_per_node = Peers(), [own], 1
+    def _meet(self) -> tuple[list[Place], bool]:
+        """Returns where the ranks are, and whether any of them injects faults."""
+        # RINGFAULT_FAULTS arms the NCCL network plug-in.
+        injectors = self._settings.has_faults, taps.step_listeners, os.getenv("RINGFAULT_FAULTS")
+        answers = [(Place.of(self._device), any(injectors))]
+        self._peers, self.gpus_per_node = Peers(), 1
         with self._setting_up():
-            peers = Peers.of_job(self._settings.timeout)
-            self._peers, places = peers, peers.gather(own)
+            peers = Peers.of_job(self._settings.timeout, self._device)
+            self._peers, answers = peers, peers.gather(answers[0])
+            places = [place for place, _ in answers]
             self.gpus_per_node = ranks_per_node(places, self._settings.gpus_per_node)
-        return places
+        return [place for place, _ in answers], any(injects for _, injects in answers)
+
+    def _note(self, text: str) -> None:
+        if not self._silent:
+            self._response.note(text)
 
     @contextlib.contextmanager
     def _setting_up(self) -> Iterator[None]:
@@ -175,8 +206,8 @@ class Guard:
                 say(f"warning: nothing is checked: {error}")
 
     def _open_monitor(self, model: torch.nn.Module) -> None:
-        note = (lambda _: None) if self._silent else self._response.note
-        policy = Policy(self._response.stops, self._observes, self._attempt, note, self._record)
+        stops = self._response.stops
+        policy = Policy(stops, self._observes, self._attempt, self._note, self._record)
         with self._setting_up():
             training = Training(model, self._optimizers)
             training.refuse_if_unsupported()
@@ -205,7 +236,7 @@ class Guard:
                 self.step()
 
             self._hooks.enter_context(overriding(self._scaler, "update", update_and_end_step))
-        atexit.register(self._response.close)
+        atexit.register(self._exit_unclosed)
         if self._peers.group is not None:
             timeout = 0 if self._observes else self._settings.teardown_timeout
             teardown.watch_teardown(self._settings.teardown_warning, timeout)
@@ -214,20 +245,28 @@ class Guard:
     def _close_at_the_end(self) -> None:
         try:
             self.close()
-        except RuntimeError as error:
+        except Exception as error:
             # As when rank 0 evaluates for an hour. To fail here would have torchrun kill it.
             say(f"warning: rank {self._peers.rank} has not judged the last update: {error}")
+
+    def _exit_unclosed(self) -> None:
+        if self._monitor is not None and not hasattr(sys, "last_value"):
+            self._note(
+                "warning: the script has called neither guard.close nor destroy_process_group, so "
+                "its last steps have not been through every check"
+            )
+        self._response.close()
 
     def _detach(self) -> None:
         self._hooks.close()
         teardown.last_words.pop(self._close_at_the_end, None)
-        atexit.unregister(self._response.close)
+        atexit.unregister(self._exit_unclosed)
         self._drop_monitor()
 
     def _drop_monitor(self) -> None:
         monitor, self._monitor = self._monitor, None
         if monitor is not None:
-            monitor.probe.gradients.detach()
+            monitor.probe.detach()
         self._response.close()
 
     def _go_to(self, step: int) -> None:
@@ -241,25 +280,34 @@ class Guard:
             self._response.start(self.steps_done)
         self._started = True
         scale = self._scaler.scale(torch.ones((), device=self._device)) if self._scaler else None
-        self._check(lambda monitor: monitor.begin(self.steps_done + 1, scale))
+        step = self.steps_done + 1
+        self._check(lambda monitor: monitor.begin(step, scale, step == self._last_step))
+
+    def _end_open_step(self) -> None:
+        """A loss that had no backward pass was an evaluation, and is no step."""
+        if self._monitor is not None and not self._monitor.probe.has_gradients():
+            self._in_step = False
+        self.step()
 
     def _before_update(self, *_: object) -> None:
+        self._attempt(refuse_capture)
         if not self._in_step:
             self._in_step = True
             self._attempt(_refuse_unguarded_step)
-        self._judge()
+        self._judge(updates=True)
 
     def _after_update(self, optimizer: Optimizer, *_: object) -> None:
         self._stepped.add(id(optimizer))
         if len(self._stepped) == len(self._optimizers):
             self.step()
 
-    def _judge(self) -> None:
+    def _judge(self, updates: bool) -> None:
         if not self._judged:
             self._judged = True
-            self._check(Monitor.judge)
+            self._check(lambda monitor: monitor.judge(updates))
 
     def _record(self, record: StepRecord, own: list[int]) -> None:
+        record.alarms = self._response.reconsidered(record.alarms)
         self.alarms.extend(record.alarms)
         if self._on_record is not None:
             self._on_record(record)
@@ -298,10 +346,10 @@ def _refuse_unguarded_step() -> None:
     raise InputError("the optimizer steps, but no micro-batch has gone through guard.loss")
 
 
-def _check_arguments(step: int, node_actions: str, injected: bool) -> None:
+def _check_arguments(step: int, last_step: int | None, node_actions: str) -> None:
     if step < 0:
         raise InputError(f"step is {step}, and must be the number of steps that are done")
+    if last_step is not None and last_step < 1:
+        raise InputError(f"last_step is {last_step}, and steps count from 1")
     if node_actions not in ("dry_run", "execute", "drill"):
         raise InputError(f"node_actions is {node_actions!r}, and must be dry_run, execute or drill")
-    if node_actions == "execute" and injected:
-        raise InputError("the job injects faults; to take real nodes out for them, pass 'drill'")

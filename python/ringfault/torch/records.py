@@ -24,7 +24,11 @@ class CheckInfo:
 
 @dataclass(frozen=True)
 class Alarm:
-    """`ranks` are blamed, for `reason`. One that is `cleared` is no fault, and training goes on."""
+    """`ranks` are blamed, for `reason`. One that is `cleared` is no fault, and training goes on.
+
+    It is `reproducible` if a blamed device has erred again in a rerun. `shown_on` has the ranks
+    that would have been blamed, had another device not shown the same fault before.
+    """
 
     step: int
     check: str
@@ -35,6 +39,8 @@ class Alarm:
     nodes: list[int]
     reason: str
     cleared: bool
+    reproducible: bool = False
+    shown_on: list[int] = field(default_factory=list)
 
 
 @dataclass

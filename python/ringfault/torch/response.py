@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import dataclasses
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -10,10 +9,11 @@ from ringfault._native import InputError, RunError
 from ringfault._native import guard as native
 from ringfault.torch import ledger
 from ringfault.torch.checks.peers import Peers, clear_way_for_restart
-from ringfault.torch.devices import Place, why_suspect
+from ringfault.torch.devices import Place
 from ringfault.torch.hindsight import Hindsight
 from ringfault.torch.records import Alarm, CheckInfo, Checkpoint, StepRecord, Stopped, say
 from ringfault.torch.score_log import ScoreLog
+from ringfault.torch.suspects import Suspects
 
 
 def checks_toml(checks: Mapping[str, CheckInfo]) -> str:
@@ -30,11 +30,13 @@ class Response:
         self._folder, self._leads, self._observes = settings.state_dir, peers.rank == 0, observes
         self.stops = settings.recovers and not observes
         self.ledger = ledger.Ledger(self._folder, writes=self._leads)
+        self._suspects = Suspects(self._folder, self.ledger, places)
         self._hindsight = Hindsight(self._folder, peers.size)
         self._responder: native.Responder | None = None
         self._scores: ScoreLog | None = None
         usual = self._folder / "scores.h5" if observes else None
         self._scores_path = (settings.scores or usual) if self._leads else None
+        self._scored_checks: Mapping[str, CheckInfo] = {}
         self._warned: set[str] = set()
         self._printed: collections.Counter[str] = collections.Counter()
 
@@ -63,11 +65,7 @@ class Response:
             self.ledger.path.touch()
             if len({place.host for place in self._places}) > 1:
                 self._warn_unless_shared()
-        suspects = ledger.read_suspects(self._folder)
-        for rank, place in enumerate(self._places):
-            if place.device in suspects:
-                why = why_suspect(suspects[place.device], self._folder)
-                raise RunError(f"rank {rank} is on a suspect device: {why}")
+        self._suspects.refuse_listed_devices()
         if self.ledger.open_alarm is None or not self.stops:
             return
         with self.warning_of_errors():
@@ -75,7 +73,8 @@ class Response:
         if self.ledger.alarms_without_blame > self._settings.max_retries:
             raise RunError(
                 f"{self.ledger.path}: {self.ledger.alarms_without_blame} alarms have blamed "
-                f"nobody, and recovery.max_retries is {self._settings.max_retries}"
+                "nobody while the job got no further, and recovery.max_retries is "
+                f"{self._settings.max_retries}"
             )
 
     def _warn_unless_shared(self) -> None:
@@ -124,23 +123,30 @@ class Response:
     def log_scores(self, record: StepRecord, checks: Mapping[str, CheckInfo]) -> None:
         with self.warning_of_errors():
             # One try, so that a file that cannot be used costs no time in later steps.
-            path, self._scores_path = self._scores_path, None
-            if path is not None and checks:
-                toml = checks_toml(checks)
-                self._scores = ScoreLog(path, checks.values(), toml, ranks=self._peers.size)
+            if self._scores_path is not None and checks != self._scored_checks:
+                self.close()
+                self._scored_checks = dict(checks)
+                toml, ranks = checks_toml(checks), self._peers.size
+                self._scores = ScoreLog(self._scores_path, checks.values(), toml, ranks=ranks)
             if self._scores is not None:
                 self._scores.add(record.step, record.scores)
 
+    def reconsidered(self, alarms: list[Alarm]) -> list[Alarm]:
+        """Collective. Without this, a defect in software would cost one node after another."""
+        if not (self.stops and any(alarm.ranks for alarm in alarms)):
+            return alarms
+        revised = list(map(self._suspects.reconsidered, alarms)) if self._leads else []
+        return self._peers.gather(revised)[0]
+
     def record(self, record: StepRecord, own: list[int], checks: Mapping[str, CheckInfo]) -> None:
         """Collective where an alarm stops the job."""
-        alarms = [self._reconsidered(alarm) for alarm in record.alarms]
-        stop = next((alarm for alarm in alarms if not alarm.cleared), None)
+        stop = next((alarm for alarm in record.alarms if not alarm.cleared), None)
         if stop is None:
             self.ledger.last_clean.update(dict.fromkeys(record.scores, record.step))
         if self._leads:
             if self.stops and (hindsight := self._hindsight.add(record.step, own)):
                 say(hindsight)
-            for alarm in alarms:
+            for alarm in record.alarms:
                 self._publish(alarm)
         if stop is not None and self.stops:
             safe = self._stop(stop, checks) if self._leads else None
@@ -166,65 +172,60 @@ class Response:
             self._warned.add(problem)
             say(f"warning: {problem}")
 
-    def _reconsidered(self, alarm: Alarm) -> Alarm:
-        """Or a defect in software would cost one node after another."""
-        if not self.ledger.follows_the_work(alarm, self._devices_of(alarm)):
-            return alarm
-        reason = (
-            "another device was blamed for this rank's same step, so the fault follows the work"
-        )
-        return dataclasses.replace(alarm, ranks=[], nodes=[], reason=reason)
-
-    def _devices_of(self, alarm: Alarm) -> list[str]:
-        return [self._places[rank].device for rank in alarm.ranks]
-
     def _publish(self, alarm: Alarm) -> None:
         self._printed[alarm.check] += 1
         count = self._printed[alarm.check]
         # A lasting fault raises an alarm in every step of a job that does not stop.
         if count <= 10 or count.bit_count() == 1 or (self.stops and not alarm.cleared):
             lines = [f"step {alarm.step}: {alarm.check}: {alarm.evidence}"]
-            lines += [f"  suspect: {self._name(rank)}" for rank in alarm.ranks]
+            lines += [f"  suspect: {self._suspects.name(rank)}" for rank in alarm.ranks]
             verdict = "cleared" if alarm.cleared else "why" if alarm.ranks else "nobody is blamed"
             lines.append(f"  {verdict}: {alarm.reason}")
             say("\n".join(lines) + (f"\n  this is its alarm number {count}" if count > 10 else ""))
         if self._responder is not None:
-            for problem in self._responder.publish(alarm, [self._suspect(r) for r in alarm.ranks]):
+            located = list(map(self._suspects.locate, alarm.ranks))
+            for problem in self._responder.publish(alarm, located):
                 self._warn(problem)
-
-    def _name(self, rank: int) -> str:
-        place = self._places[rank]
-        return f"rank {rank}, device {place.device}, node {place.node or place.host}"
-
-    def _suspect(self, rank: int) -> tuple[int, int, str, str]:
-        place = self._places[rank]
-        machines = list(dict.fromkeys((each.host, each.node) for each in self._places))
-        # As when a launcher hands one RINGFAULT_NODE_NAME to all its processes.
-        ambiguous = any(node == place.node and host != place.host for host, node in machines)
-        return rank, machines.index(place[:2]), "" if ambiguous else place.node, place.device
 
     def _stop(self, alarm: Alarm, checks: Mapping[str, CheckInfo]) -> Checkpoint | None:
         # A device that was caught by one check may have done earlier what only an audit sees.
         audits = [check for check in ("replay", "fingerprint") if check in checks and alarm.ranks]
         clean = min(self.ledger.last_clean.get(check, 0) for check in (alarm.check, *audits))
+        # The job's last step may have been recorded as clean before its last checks ran.
+        clean = min(clean, alarm.step - 1)
         further = ledger.FURTHER_INTERVALS if alarm.ranks and self._settings.walks_back else 0
         safe = self.ledger.newest(clean, further)
         with self.warning_of_errors():
-            safe_through = safe.step if safe and further else clean
-            self.ledger.add_alarm(alarm, self._devices_of(alarm), safe_through)
+            self._withdraw_blame(alarm)
         with self.warning_of_errors():
-            for place in (self._places[rank] for rank in alarm.ranks):
-                where = {"device": place.device, "node": place.node or place.host}
-                path = ledger.suspects_file(self._folder)
-                ledger.append(path, "suspect", **where, step=alarm.step, check=alarm.check)
+            devices = self._suspects.devices_of(alarm.ranks or alarm.shown_on)
+            self.ledger.add_alarm(alarm, devices, safe.step if safe and further else clean)
+        with self.warning_of_errors():
+            self._suspects.add(alarm)
         with self.warning_of_errors():
             self._hindsight.save(safe.step if safe else 0)
         which = f"{safe.path} (step {safe.step})" if safe else "no registered checkpoint"
         say(f"the checks were last clean in step {clean}; {which} is safe to resume from")
         self.close()
         with self.warning_of_errors():
-            needed: list[Path] = [self._folder, *([safe.path] if safe else [])]
-            for line in self._responder.take_out(needed) if self._responder else ():
-                say(line)
+            self._take_out([self._folder, *([safe.path] if safe else [])])
         clear_way_for_restart()
         return safe
+
+    def _take_out(self, needed: list[Path]) -> None:
+        if self._responder is None:
+            return
+        try:
+            for line in self._responder.take_out(needed):
+                say(line)
+        finally:
+            if cordoned := self._responder.cordoned():
+                self.ledger.add_cordon(cordoned)
+
+    def _withdraw_blame(self, alarm: Alarm) -> None:
+        devices, nodes = self._suspects.withdraw(alarm)
+        for device in devices:
+            say(f"{device} is no longer a suspect")
+        reason = f"{alarm.check} found the same fault on another device in step {alarm.step}"
+        for line in self._responder.give_back(nodes, reason) if self._responder else ():
+            say(line)

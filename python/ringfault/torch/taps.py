@@ -1,9 +1,11 @@
 """What a job tells about its work, to whoever listens. Checks call it, and faults attach to it."""
 
 import contextlib
+import dataclasses
 import os
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import torch
 
@@ -33,6 +35,18 @@ def recomputing(rank: int) -> Iterator[None]:
 
 def recomputed_rank() -> int | None:
     return _recomputed[-1] if _recomputed else None
+
+
+def floats_in(nest: Any) -> Iterator[torch.Tensor]:
+    """The floating-point tensors in nested tuples, lists, mappings and dataclasses."""
+    if torch.is_tensor(nest):
+        if nest.is_floating_point():
+            yield nest
+    elif isinstance(nest, Mapping | tuple | list):
+        for item in nest.values() if isinstance(nest, Mapping) else nest:
+            yield from floats_in(item)
+    elif dataclasses.is_dataclass(nest):
+        yield from floats_in([getattr(nest, field.name) for field in dataclasses.fields(nest)])
 
 
 def device_name(device: torch.device) -> str:

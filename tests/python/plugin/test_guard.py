@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from guard_jobs.launch import run_cases
 
+import ringfault
+
 NINE = {"nonfinite", "replay", "fingerprint", "seal", "reduce", "norm", "loss", "moments", "update"}
 
 
@@ -18,7 +20,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def three(folder):
-    return run_cases(3, folder, "healthy", "gpt2", "faulty", "limits", "restarts")
+    healthy = "healthy", "gpt2", "stateful", "other_kernels", "bad_data"
+    return run_cases(3, folder, *healthy, "faulty", "limits", "restarts")
 
 
 @pytest.fixture(scope="module")
@@ -74,8 +77,16 @@ def test_a_compressing_hook_leaves_all_checks_but_reduce(three):
     assert_untouched_and_exact(three["compressing_hook"], NINE - {"reduce"})
 
 
-def test_fsdp2_leaves_the_checks_that_need_one_rank(three):
-    assert_untouched_and_exact(three["fsdp"], NINE - {"replay", "fingerprint", "reduce"})
+@pytest.mark.parametrize("case", ["fsdp", "hybrid_sharding"])
+def test_fsdp2_leaves_the_checks_that_need_one_rank(three, case):
+    assert_untouched_and_exact(three[case], NINE - {"replay", "fingerprint", "reduce"})
+
+
+@pytest.mark.parametrize(
+    "case", ["dynamic_rope", "state_of_every_kind", "cache_that_cannot_be_sent", "views_as_inputs"]
+)
+def test_an_auditor_gets_the_owners_module_state_and_layout(three, case):
+    assert_untouched_and_exact(three[case], {"replay"})
 
 
 @pytest.mark.parametrize("case", ["grad_scaler", "grad_scaler_fused"])
@@ -106,6 +117,18 @@ def test_the_scaler_did_overflow(three, case):
         ("wild_update", 7, "update"),
         ("fsdp_seal", 3, "seal"),
         ("fsdp_moments", 3, "moments"),
+        ("fault_beside_another_kernel", 4, "replay"),
+        ("fault_behind_another_kernel", 4, "replay"),
+        ("lasting_last_bit_of_a_gradient", 4, "replay"),
+        ("lasting_low_bit_of_an_activation", 4, "replay"),
+        ("lasting_last_bit_in_bf16", 4, "replay"),
+        ("last_bit_stuck_everywhere", 4, "replay"),
+        ("lost_precision", 4, "replay"),
+        ("last_gradients_are_wrong", 3, "replay"),
+        ("only_the_last_gradient_is_wrong", 3, "replay"),
+        ("last_weights_differ", 3, "fingerprint"),
+        ("last_moments_are_wrong", 3, "moments"),
+        ("last_update_is_not_finite", 3, "nonfinite"),
     ],
 )
 def test_the_faulty_rank_is_blamed(three, case, step, check):
@@ -139,6 +162,12 @@ def test_an_alarm_names_the_tensor(three):
         ("forgetful_optimizer", [(1, "update", False)]),
         ("observer_of_a_model_that_counts", [(6, "replay", False)]),
         ("fsdp_nan", [(2, "nonfinite", False)]),
+        ("seals_broken_on_most_ranks", [(2, "seal", False)]),
+        ("skipped_nan", [(3, check, True) for check in ("nonfinite", "norm", "loss")]),
+        ("nan_that_is_zeroed", [(3, "nonfinite", True)]),
+        ("masked_labels", []),
+        ("rounding_that_tips_a_router", [(4, "replay", True)]),
+        ("rank_0_loads_averaged_weights", []),
     ],
 )
 def test_no_device_is_blamed_without_proof(three, case, expected):
@@ -165,6 +194,55 @@ def test_a_model_that_does_not_repeat_gets_a_tolerance(three):
     assert (first["step"], first["check"], first["ranks"]) == (8, "replay", [1])
 
 
+@pytest.mark.parametrize(
+    ("launch", "case", "step"),
+    [
+        ("three", "other_kernel_from_the_start", 1),
+        ("three", "other_kernel_later", 4),
+        ("three", "other_kernel_in_bf16", 4),
+        ("three", "other_kernel_when_compiled", 1),
+        ("three", "kernel_that_stops_repeating", 4),
+        ("four", "other_kernel_among_two_nodes", 4),
+    ],
+)
+def test_other_kernels_get_a_tolerance_and_no_blame(request, launch, case, step):
+    ranks = request.getfixturevalue(launch)[case]
+    assert alarms_of(ranks) == []
+    tolerance = tomllib.loads(ranks[0]["checks"])["checks"]["replay"]["tolerance"]
+    assert 1e-6 <= tolerance <= (0.1 if "bf16" in case else 1e-4)
+    distances = {i + 1: each["replay"] for i, each in enumerate(ranks[0]["scores"]) if each}
+    assert all((0 < far <= tolerance) == (at >= step) for at, far in distances.items())
+
+
+def test_a_new_tolerance_begins_a_new_file_of_scores(three, folder):
+    assert "step 4: the model does not repeat its bits" in three["other_kernel_later"][0]["said"]
+    files = (folder / "other_kernel_later/ringfault-state").glob("*.h5")
+    steps = {path.name: list(ringfault.read(path)["steps"]["step"]) for path in files}
+    assert steps == {"scores.1.h5": [1, 2, 3], "scores.h5": [4, 5, 6]}
+
+
+def test_a_skipped_update_does_not_clear_a_faulty_device(three):
+    assert three["skipped_nan"][0]["steps"] == 5
+    assert three["skipped_nan_of_a_device"][0]["blamed"] == [1]
+
+
+def test_a_loss_near_zero_raises_few_alarms_and_hides_no_fault(three):
+    *healthy, fault = alarms_of(three["loss_near_zero"])
+    assert len(healthy) <= 4
+    assert all(alarm["cleared"] for alarm in healthy)
+    assert (fault["step"], fault["ranks"]) == (41, [1])
+
+
+def test_a_last_step_that_cannot_be_checked_is_named(three):
+    said = three["rank_0_loads_averaged_weights"][0]["said"]
+    assert "the last step, 3, was not checked by replay, fingerprint" in said
+
+
+def test_a_job_without_gloo_connects_over_nccls_interface(three):
+    for rank in three["job_without_gloo"]:
+        assert (rank["interfaces"], rank["left"], rank["ranks"]) == (["lo"], None, [0, 1, 2])
+
+
 def test_the_guard_waits_for_the_device_once_a_step(three):
     for rank in three["host_synchronisations"]:
         # The first step has the self-test.
@@ -187,6 +265,9 @@ def test_the_guard_waits_for_the_device_once_a_step(three):
         ("labels_from_a_closure", "must take the whole micro-batch as arguments"),
         ("replay_of_a_collective", "checks.replay does not work with a collective"),
         ("join", "Join is not supported"),
+        ("fsdp_with_tensor_parallelism", "tensor parallelism"),
+        ("fsdp_with_pipeline_parallelism", "FSDP2 over only some of the job's ranks, as with pipe"),
+        ("real_actions_with_link_faults", "pass 'drill'"),
     ],
 )
 def test_what_cannot_work_is_refused_by_name(three, case, words):
@@ -261,10 +342,31 @@ def test_destroy_process_group_sees_to_that(four):
     assert (alarm["step"], alarm["check"]) == (2, "fingerprint")
 
 
-def test_a_fault_that_follows_the_work_costs_one_device_only(three):
+def test_a_fault_that_follows_the_work_clears_the_first_device(three):
     for rank in three["defect_in_software"]:
         assert [life["alarm"]["ranks"] for life in rank["lives"]] == [[1], []]
-        assert len(rank["suspects"]) == 1
+        assert rank["suspects"] == []
+    assert "first is no longer a suspect" in three["defect_in_software"][0]["said"]
+
+
+def test_a_race_gives_its_node_back_and_uses_up_no_retries(three):
+    result = three["race_in_software"][0]
+    *stopped, last = result["lives"]
+    assert [life["alarm"]["ranks"] for life in stopped] == [[1], [], [], []]
+    assert [life["alarm"]["shown_on"] for life in stopped] == [[], [2], [0], [2]]
+    assert not {"status", "refused"} & last.keys()
+    assert result["suspects"] == []
+    patches = [call.split(maxsplit=4) for call in last["calls"] if call.startswith("patch")]
+    assert [(words[2], '"unschedulable":true' in words[4]) for words in patches] == [
+        ("node-1", True),
+        ("node-1", False),
+    ]
+
+
+def test_two_devices_that_err_again_both_stay_listed(three):
+    result = three["two_bad_devices"][0]
+    assert [life["alarm"]["ranks"] for life in result["lives"]] == [[1], [2]]
+    assert [json.loads(line)["device"] for line in result["suspects"]] == ["gpu-1", "gpu-2"]
 
 
 def test_alarms_without_blame_use_up_the_retries(three):
@@ -278,6 +380,12 @@ def test_a_node_is_cordoned_only_when_asked(three):
     assert [call.split()[:3] for call in dry["calls"]] == [["get", "node", "node-1"]]
     assert "kubectl patch node node-1" in dry["said"]
     assert real["calls"][-1].startswith("patch node node-1 ")
+
+
+def test_link_faults_on_any_rank_make_the_job_a_drill(three):
+    result = three["drill_with_link_faults"][0]
+    assert [alarm["injected"] for alarm in result["alarms"]] == [True]
+    assert "drill: blamed by replay" in result["calls"][-1]
 
 
 def test_an_observer_only_warns_of_a_suspect_device(three):

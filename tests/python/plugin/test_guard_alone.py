@@ -7,6 +7,7 @@ from unittest import mock
 
 import pytest
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 
 import ringfault.torch as rf
 from ringfault.torch import taps
@@ -17,7 +18,8 @@ from ringfault.torch.hindsight import Hindsight
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with mock.patch.dict(os.environ):
+    # Most guards here are never closed, which each would report as the process ends.
+    with mock.patch.dict(os.environ), mock.patch("atexit.register"):
         yield
 
 
@@ -33,9 +35,9 @@ class Job:
             self.optimizer.step()
         self.optimizer.zero_grad()
 
-    def save(self, path):
+    def save(self, path, **options):
         path.touch()
-        self.guard.checkpoint(path)
+        self.guard.checkpoint(path, **options)
 
 
 def test_it_reads_the_scenarios_of_the_program(root):
@@ -85,6 +87,79 @@ def test_a_step_without_an_update_is_counted():
     job.step(updates=False)
     job.step()
     assert job.guard.steps_done == 2
+
+
+def test_a_step_without_a_backward_pass_can_be_skipped():
+    job = Job()
+    job.guard.loss(job.model, torch.full((3,), math.nan))
+    job.guard.step()
+    job.step()
+    assert (job.guard.steps_done, list(job.guard.alarms)) == (2, [])
+
+
+def test_a_skipped_update_clears_nothing_once_the_weights_are_not_finite():
+    job = Job()
+    job.step(math.nan, updates=False)
+    job.step()
+    assert [alarm.cleared for alarm in job.guard.alarms] == [True]
+    job.model.weight.data.fill_(math.nan)
+    job.guard.loss(lambda x: job.model(x).square().sum(), torch.ones(3)).backward()
+    with pytest.raises(rf.Stopped):
+        job.guard.step()
+
+
+def test_nonfinite_alone_replays_nothing_in_a_healthy_job():
+    job, passes = Job(text="checks.nonfinite = {}"), []
+    job.model.register_forward_hook(lambda *_: passes.append(taps.recomputed_rank()))
+    job.step()
+    job.step()
+    job.guard.close()
+    assert passes == [None, None]
+
+
+def test_a_replay_frees_each_gradient_once_it_is_measured():
+    model = torch.nn.Sequential(*(torch.nn.Linear(3, 3, bias=False) for _ in range(6)))
+    optimizer = torch.optim.SGD(model.parameters())
+    guard = rf.Guard(model, optimizer, text="checks.replay.every = 1", state_dir=".")
+    storages, alive = [], []
+
+    def note(gradient):
+        if taps.recomputed_rank() is not None:
+            storages.append(StorageWeakRef(gradient.untyped_storage()))
+            alive.append(sum(not storage.expired() for storage in storages))
+
+    for weight in model.parameters():
+        weight.register_hook(note)
+    guard.loss(lambda x: model(x).sum(), torch.ones(2, 3)).backward()
+    optimizer.step()
+    assert max(alive) == 1
+
+
+def test_a_checkpoint_written_in_the_background_keeps_its_step(tmp_path):
+    job = Job()
+    for _ in range(3):
+        job.step()
+    job.save(tmp_path / "3.pt")
+    job.save(tmp_path / "1.pt", step=1)
+    assert Job().guard.resume() == rf.Checkpoint(tmp_path / "3.pt", 3)
+    (tmp_path / "3.pt").unlink()
+    assert Job().guard.resume() == rf.Checkpoint(tmp_path / "1.pt", 1)
+    with pytest.raises(rf.InputError, match="step is 4, and 3 are done"):
+        job.save(tmp_path / "4.pt", step=4)
+
+
+def test_one_that_is_whole_only_after_the_alarm_is_safe_if_it_is_old_enough(tmp_path):
+    job = Job()
+    job.step()
+    with pytest.raises(rf.Stopped):
+        job.step(math.nan)
+    job.save(tmp_path / "1.pt", step=1)
+    assert Job().guard.resume() == rf.Checkpoint(tmp_path / "1.pt", 1)
+
+
+def test_a_job_that_was_never_checked_says_so(capsys):
+    Job().guard.close()
+    assert "nothing was checked" in capsys.readouterr().err
 
 
 def test_a_loss_without_a_backward_pass_is_no_step():

@@ -1,10 +1,9 @@
 """All that a micro-batch's gradient depends on besides the weights, in a form that can be sent."""
 
 import contextlib
-import io
 import pickle
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -13,8 +12,9 @@ import numpy as np
 import torch
 
 from ringfault._native import InputError
-
-_ALIGNMENT = 16
+from ringfault.torch.checks.module_state import State
+from ringfault.torch.checks.tensor_copy import copy_of
+from ringfault.torch.checks.transfer import dump, is_plain_tensor, load
 
 
 def loss_in(result: Any) -> torch.Tensor:
@@ -71,22 +71,22 @@ class Frozen:
                 return _Shelf.LOCAL, local[id(thing)]
             if isinstance(thing, torch.device | str) and str(thing) == name:
                 return _Shelf.DEVICE, isinstance(thing, str)
-            if not _is_plain_tensor(thing):
+            if not is_plain_tensor(thing):
                 return None
             assert isinstance(thing, torch.Tensor)
             if id(thing) not in places:
                 places[id(thing)] = len(self._tensors), thing
-                self._tensors.append(thing.detach().clone().requires_grad_(thing.requires_grad))
+                self._tensors.append(copy_of(thing))
             return _Shelf.TENSORS, places[id(thing)][0]
 
         try:
-            self._shell = _dump(value, set_aside)
+            self._shell = dump(value, set_aside)
         except (pickle.PicklingError, TypeError, AttributeError) as error:
             raise InputError(f"guard.loss: the arguments cannot be sent: {error}") from error
 
     def thaw(self, local: list[object], device: torch.device) -> Any:
         shelves: list[Sequence[object]] = [local, self._tensors, (device, str(device))]
-        return _load(self._shell, lambda place: shelves[place[0]][place[1]])
+        return load(self._shell, lambda place: shelves[place[0]][place[1]])
 
 
 @dataclass
@@ -95,7 +95,11 @@ class MicroBatch:
     random_state: RandomState
     # Enabled, its type, and whether casts are cached.
     autocast: tuple[bool, torch.dtype, bool]
-    buffers: list[torch.Tensor | None]
+    # The index of the owner's GPU.
+    gpu: int | None
+    attributes: State
+    # None until DDP has broadcast them.
+    buffers: State | None
     # The gradient that arrived at the loss, which holds the loss scale and any division.
     seed: torch.Tensor | None = None
 
@@ -108,36 +112,6 @@ def autocast_state(device: torch.device) -> tuple[bool, torch.dtype, bool]:
     )
 
 
-def pack(value: object, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-    """Bytes for the host, and the device's dense tensors as bytes that stay on the device."""
-    parts = [torch.empty(0, dtype=torch.uint8, device=device)]
-    size = 0
-
-    def set_aside(thing: Any) -> tuple[Any, ...] | None:
-        nonlocal size
-        if not _is_plain_tensor(thing) or thing.device != device:
-            return None
-        # The order in memory is kept, since it can decide which kernel runs.
-        data = thing.detach().as_strided((thing.numel(),), (1,)).view(torch.uint8)
-        start, padding = size, -data.numel() % _ALIGNMENT
-        parts.extend((data, data.new_zeros(padding)))
-        size += data.numel() + padding
-        layout = tuple(thing.shape), thing.stride()
-        return start, data.numel(), thing.dtype, layout, thing.requires_grad
-
-    header = bytearray(_dump(value, set_aside))
-    return torch.frombuffer(header, dtype=torch.uint8), torch.cat(parts)
-
-
-def unpack(header: torch.Tensor, payload: torch.Tensor) -> Any:
-    def find(place: tuple[Any, ...]) -> torch.Tensor:
-        start, size, dtype, layout, requires_grad = place
-        flat = payload[start : start + size].view(dtype).clone()
-        return flat.as_strided(*layout).detach().requires_grad_(requires_grad)
-
-    return _load(header.numpy().tobytes(), find)
-
-
 @contextlib.contextmanager
 def overriding(thing: object, name: str, value: object) -> Iterator[None]:
     """Puts an attribute in front of the class's, for a while."""
@@ -148,23 +122,3 @@ def overriding(thing: object, name: str, value: object) -> Iterator[None]:
     finally:
         del vars(thing)[name]
         vars(thing).update(before)
-
-
-def _is_plain_tensor(thing: Any) -> bool:
-    return type(thing) in (torch.Tensor, torch.nn.Parameter) and thing.layout == torch.strided
-
-
-def _dump(value: object, set_aside: Callable[[Any], object]) -> bytes:
-    class Pickler(pickle.Pickler):
-        persistent_id = staticmethod(set_aside)
-
-    stream = io.BytesIO()
-    Pickler(stream).dump(value)
-    return stream.getvalue()
-
-
-def _load(data: bytes, find: Callable[[Any], object]) -> Any:
-    class Unpickler(pickle.Unpickler):
-        persistent_load = staticmethod(find)
-
-    return Unpickler(io.BytesIO(data)).load()

@@ -5,29 +5,35 @@ replayed. What is measured after the update comes along to the next meeting.
 """
 
 import dataclasses
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import torch
 
 from ringfault._native import InputError
 from ringfault._native import guard as native
-from ringfault.torch.checks import self_test
 from ringfault.torch.checks.after_update import Aftermath
+from ringfault.torch.checks.audits import Audits
+from ringfault.torch.checks.findings import Verdict, blames_most_nodes
 from ringfault.torch.checks.gradients import Attempt
+from ringfault.torch.checks.last_step import LastStep
 from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.probe import Probe
 from ringfault.torch.checks.readout import Reading, Totals
+from ringfault.torch.checks.replay import ObstacleError
 from ringfault.torch.checks.training import Training
-from ringfault.torch.checks.verdicts import SPIKES, Court, Report, Verdict, Witnesses, overflows
+from ringfault.torch.checks.verdicts import SPIKES, Court, Report, overflows
 from ringfault.torch.records import Alarm, CheckInfo, StepRecord
 
-# The checks that may ask for a replay.
-REPLAYING = frozenset(("nonfinite", "replay", *SPIKES))
+# The checks that compare a replay's gradient with its owner's.
+_COMPARING = frozenset(("replay", *SPIKES))
+_REPLAYING = _COMPARING | {"nonfinite"}
 _MOST_OUTVOTED = (
     "most ranks are outvoted, as when the loss depends on something that has changed since the "
     "forward pass"
 )
+_MOST_NODES = "it shows on most nodes at once, which points to software"
 
 
 class Policy(NamedTuple):
@@ -55,13 +61,18 @@ class Monitor:
         self.probe = Probe(settings, training, peers, judge, policy.attempt)
         self._court = Court(judge, training, peers, self.probe.readout)
         self._court.reduced_norm = settings.reduced_norm
+        if self.probe.replayer is not None:
+            self._court.audits = Audits(training, peers, judge, self.probe.replayer, self._widen)
         self.checks = {row[0]: CheckInfo(*row) for row in settings.checks}
         self.drop_unsupported()
         self._step, self._scaled, self._overflowed = 0, False, False
+        self._is_first_step = True
         self._due: dict[str, CheckInfo] = {}
         self._record: StepRecord | None = None
         self._own: list[int] = []
-        # Until the self-test: the weights' fingerprints as the step began.
+        self._report: Report | None = None
+        self._last_step: LastStep | None = None
+        # The weights' fingerprints as the first step began.
         self._weights_before: Reading | None = None
         self._aftermath: Callable[[], Aftermath] = Aftermath
 
@@ -77,126 +88,163 @@ class Monitor:
             self.checks.pop(check, None)
             self._court.reduced_norm &= check != "norm.reduced"
 
-    def begin(self, step: int, scale: torch.Tensor | None) -> None:
+    def begin(self, step: int, scale: torch.Tensor | None, is_last: bool) -> None:
         self._training.refuse_join()
-        if self._step == 0:
+        if self._is_first_step:
             # A communication hook may have come since.
             self.drop_unsupported()
         self._step, self._scaled = step, scale is not None
-        self._due = {name: each for name, each in self.checks.items() if step % each.every == 0}
-        tolerant = "replay" in self._due and self._due["replay"].threshold > 0
-        sketching = any(check in self._due for check in ("reduce", *SPIKES))
-        testing = self.needs_self_test()
-        self._weights_before = self._weights() if testing and self._peers.size > 1 else None
-        replays = testing or not REPLAYING.isdisjoint(self._due)
-        self.probe.begin(self._due, scale, replays, tolerant or sketching or testing)
+        self._due = due = {n: c for n, c in self.checks.items() if is_last or step % c.every == 0}
+        keeps = self._court.audits is not None and not _REPLAYING.isdisjoint(self.checks)
+        if self._court.audits is not None:
+            self._court.audits.begin()
+        compares = self._is_first_step and keeps and self._peers.size > 1
+        self._weights_before = self._weights() if compares else None
+        sketched = self.needs_self_test() or "reduce" in due or not _COMPARING.isdisjoint(due)
+        watches = sketched or "nonfinite" in due
+        self.probe.begin(due, scale, keeps=keeps, watches=watches, sketched=sketched)
 
-    def judge(self) -> None:
-        """Collective."""
-        if self._weights_before is not None:
-            written = self._weights_before.data() != self._weights().data()
-            # On only some ranks it is a fault.
-            if all(self._peers.gather(written)):
-                self._give_up_replays("weights that change before the update, as with max_norm")
+    def judge(self, updates: bool) -> None:
+        """Collective. `updates` is whether the optimizer is about to step."""
+        if not self.probe.has_gradients():
+            raise InputError("the step has no backward pass from a loss that guard.loss returned")
+        self._look_for_obstacles()
         gathered = self._peers.gather((self.probe.report(), self._aftermath()))
         reports = [report for report, _ in gathered]
+        self._report = reports[self._peers.rank]
         self._finish([aftermath for _, aftermath in gathered])
         own = [report.own for report in reports if report.own is not None]
         self._overflowed = self._scaled and overflows([*own, *(each.reduced for each in reports)])
-        if self.needs_self_test() and not overflows(own):
-            self._test_self(own)
-        self._own = [each.fingerprint for each in own] if self._court.tolerance == 0 else []
+        self._test_self_if_needed(own)
+        exact = self._court.audits is not None and not self._court.audits.tolerance
+        self._own = [each.fingerprint for each in own] if exact else []
         self._record = StepRecord(self._step, sum(each.loss for each in reports) / len(reports))
-        witnesses = self._witnesses(own, reports)
+
+        def is_discarded() -> bool:
+            answers = set(self._peers.gather((updates, self.probe.would_do_harm(updates))))
+            return answers == {(updates, False)}
+
         self._enter(
-            self._court.before_update(self._step, self._due, reports, witnesses, self._overflowed)
+            self._court.before_update(
+                self._step, self._due, reports, self._overflowed, is_discarded
+            )
         )
 
     def end(self, updated: bool) -> None:
+        assert self._report is not None
         self._aftermath = self.probe.after_update(updated and not self._overflowed)
         if "seal" in self.checks and (self._step + 1) % self.checks["seal"].every == 0:
             self.probe.seal_state()
+        self._last_step = LastStep(self._step, self._due, self._report, self._training, self._peers)
 
     def flush(self) -> None:
         """Collective, between two steps."""
         self._finish(self._peers.gather(self._aftermath()))
 
+    def finish_job(self) -> None:
+        """Collective. As `flush`, and the last step gets the checks that it has missed."""
+        last, self._last_step = self._last_step, None
+        if last is None or self._report is None:
+            return self.flush()
+        results = self._peers.gather((self._aftermath(), self._report.loss))
+        loss = sum(loss for _, loss in results) / len(results)
+        self._record = self._record or StepRecord(last.step, loss)
+        missed = last.verdicts(self.checks, self.probe, self._court, self._policy.note)
+        self._finish([aftermath for aftermath, _ in results], missed)
+
     def memory(self) -> Any:
-        return self._judge.memory(), self._court.tolerance, dict(self.checks)
+        audits = self._court.audits
+        return self._judge.memory(), audits and audits.tolerance, dict(self.checks)
 
     def restore(self, memory: Any) -> None:
-        histories, self._court.tolerance, checks = memory
+        histories, tolerance, checks = memory
         self._judge.restore(histories)
+        if self._court.audits is not None:
+            self._court.audits.tolerance = tolerance
         self.checks = dict(checks)
-        self._record, self._aftermath = None, Aftermath
+        self._record, self._aftermath, self._last_step = None, Aftermath, None
         self.probe.forget()
         self.probe.seals.clear()
 
     def needs_self_test(self) -> bool:
         """It runs in the first step whose gradients are finite."""
-        wanted = self.probe.replayer is not None and not REPLAYING.isdisjoint(self.checks)
-        return wanted and self._court.tolerance is None
+        untested = self._court.audits is not None and self._court.audits.tolerance is None
+        return untested and not _COMPARING.isdisjoint(self.checks)
+
+    def _test_self_if_needed(self, own: list[Totals]) -> None:
+        """`nonfinite` needs the self-test only once it has found something to replay."""
+        audits = self._court.audits
+        if audits is None or audits.tolerance is not None:
+            return
+        needed = self.needs_self_test()
+        if overflows(own):
+            # A scaler's first steps overflow on all ranks, and nothing is replayed for them.
+            usual = self._scaled and all(each.nonfinite for each in own)
+            needed = not usual and not _REPLAYING.isdisjoint(self._due)
+        try:
+            if needed:
+                audits.test_self(own)
+        except ObstacleError as error:
+            self._give_up_replays(error.obstacle)
+
+    def _look_for_obstacles(self) -> None:
+        is_first_step, self._is_first_step = self._is_first_step, False
+        if self._court.audits is None or _REPLAYING.isdisjoint(self.checks):
+            return
+        graphs = self.probe.graphs.obstacle()
+        if not is_first_step:
+            if graphs is not None:
+                raise ObstacleError(graphs)
+            return
+        before = self._weights_before
+        written = before is not None and before.data() != self._weights().data()
+        answers = self._peers.gather((graphs, written))
+        if graphs := next((found for found, _ in answers if found), None):
+            self._give_up_replays(graphs)
+        # On only some ranks it is a fault.
+        elif all(written for _, written in answers):
+            self._give_up_replays("weights that change before the update, as with max_norm")
 
     def _weights(self) -> Reading:
         return self.probe.readout.fingerprints(list(self._training.weights.values()))
 
     def _give_up_replays(self, obstacle: str) -> None:
-        self._training.found_obstacle, self.probe.replayer = obstacle, None
+        self._training.found_obstacle = obstacle
+        self.probe.replayer = self._court.audits = None
         self.drop_unsupported()
         self._due.pop("replay", None)
 
-    def _test_self(self, own: list[Totals]) -> None:
-        replayer = self.probe.replayer
-        assert replayer is not None
-        # All ranks repeat at once here, so a collective finds its partners. Later it may not.
-        first = replayer.ask(0, range(len(own)), sketched=True)
-        if any(self._peers.gather(replayer.communicates)):
-            self._give_up_replays("a collective in the function of guard.loss")
-            return
-        noise = self_test.measure_noise(own, first, replayer)
-        self._court.tolerance = tolerance = 0.0 if noise is None else self_test.tolerance_for(noise)
-        if noise is None:
-            return
+    def _widen(self, tolerance: float, noise: float) -> None:
         if (replay := self.checks.get("replay")) is not None:
             tolerance = max(tolerance, replay.threshold)
             replay = dataclasses.replace(replay, threshold=tolerance, kind="statistical")
             self.checks["replay"] = replay
-            if "replay" in self._due:
-                self._due["replay"] = replay
         self._policy.note(
-            f"the model does not repeat its bits: two computations of one gradient lie {noise:.2g} "
-            f"apart. Replays are held to a tolerance of {tolerance:g}, and miss what is smaller"
+            f"step {self._step}: the model does not repeat its bits: two computations of one "
+            f"gradient lie {noise:.2g} apart. Replays are held to a tolerance of {tolerance:g}, "
+            "and miss what is smaller"
         )
 
-    def _witnesses(self, own: list[Totals], reports: list[Report]) -> Witnesses | None:
-        replayer = self.probe.replayer
-        if replayer is None:
-            return None
-        repeats = [report.repeat for report in reports if report.repeat is not None]
-
-        def ask(distance: int, owners: list[int]) -> list[Totals]:
-            if distance == 1 and repeats:
-                return replayer.by_owner(repeats, distance)
-            return replayer.ask(distance, owners, self.probe.sketched)
-
-        return Witnesses(lambda: own, ask, self._court.weights)
-
-    def _finish(self, results: list[Aftermath]) -> None:
+    def _finish(self, results: list[Aftermath], further: Iterable[Verdict] = ()) -> None:
         self._aftermath = Aftermath
         if self._record is not None:
             moved = list(self.probe.movement.weights)
-            self._enter(self._court.after_update(self._record.step, self.checks, results, moved))
+            verdicts = self._court.after_update(self._record.step, self.checks, results, moved)
+            self._enter(itertools.chain(verdicts, further))
             self._hand_on()
 
-    def _enter(self, verdicts: Iterator[Verdict]) -> None:
+    def _enter(self, verdicts: Iterable[Verdict]) -> None:
         record = self._record
         assert record is not None
         for check, score, finding in verdicts:
             record.scores[check] = max(score, record.scores.get(check, score))
-            if finding is None or any(alarm.check == check for alarm in record.alarms):
+            earlier = [alarm.cleared for alarm in record.alarms if alarm.check == check]
+            # A check has one alarm in a step, but a cleared one must not hide one that is not.
+            if finding is None or (earlier and (finding.cleared or not all(earlier))):
                 continue
-            if check in REPLAYING and 2 * len(finding.ranks) > max(self._peers.size, 2):
-                finding = finding._replace(ranks=[], reason=_MOST_OUTVOTED)
+            if blames_most_nodes(self._judge, finding.ranks, self._peers.size):
+                reason = _MOST_OUTVOTED if check in _REPLAYING else _MOST_NODES
+                finding = finding._replace(ranks=[], reason=reason)
             nodes = self._judge.nodes_of(finding.ranks)
             record.alarms.append(Alarm(record.step, check, nodes=nodes, **finding._asdict()))
             if self._policy.stops and not finding.cleared:

@@ -1,7 +1,6 @@
 """What the ranks' guards tell each other, over a Gloo group of their own."""
 
 import contextlib
-import datetime
 import os
 import pickle
 import weakref
@@ -11,6 +10,7 @@ import torch
 import torch.distributed as dist
 
 from ringfault._native import RunError
+from ringfault.torch.checks import gloo
 
 Value = TypeVar("Value")
 
@@ -67,15 +67,12 @@ class Peers:
         return None if self._group is None else self._group()
 
     @staticmethod
-    def of_job(timeout: float) -> "Peers":
+    def of_job(timeout: float, device: torch.device) -> "Peers":
         if not dist.is_initialized():
             return Peers()
         world = dist.distributed_c10d._get_default_group()
         if world not in _side_groups:
-            patience = datetime.timedelta(seconds=timeout)
-            group = dist.new_group(backend="gloo", timeout=patience)
-            assert isinstance(group, dist.ProcessGroup)
-            _side_groups[world] = group
+            _side_groups[world] = gloo.new_group(timeout, device)
         return Peers(_side_groups[world])
 
     def gather(self, value: Value) -> list[Value]:

@@ -2,20 +2,22 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Collection
+import math
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import torch
 
-from ringfault._native import InputError
 from ringfault._native import guard as native
 from ringfault.torch.checks.after_update import Aftermath, Moments, Movement
+from ringfault.torch.checks.cuda_graphs import GraphWatch
 from ringfault.torch.checks.gradients import Attempt, Gradients, after_backward
 from ringfault.torch.checks.micro_batch import MicroBatch, loss_in
 from ringfault.torch.checks.peers import Peers
-from ringfault.torch.checks.readout import Reading, Readout
+from ringfault.torch.checks.readout import Reading, Readout, Totals
 from ringfault.torch.checks.replay import Function, Replayer
 from ringfault.torch.checks.seals import Sealed, Seals
+from ringfault.torch.checks.tensor_copy import copy_of
 from ringfault.torch.checks.training import Training
 from ringfault.torch.checks.verdicts import Report
 
@@ -35,6 +37,7 @@ class Probe:
         self.gradients = Gradients(training, self.readout, attempt)
         self.movement = Movement(training, self.readout)
         self.seals = Seals(self.readout)
+        self.graphs = GraphWatch(training, attempt, self.has_gradients)
         self._moments = Moments(training, self.readout, settings.clip_norm)
         self.replayer: Replayer | None = None
         if training.why_no_replay() is None:
@@ -44,17 +47,23 @@ class Probe:
         self._scale: Reading | None = None
         self._kept: tuple[int, MicroBatch] | None = None
         self._passes = 0
-        self._in_pass = self._keeps = self._watches = self.sketched = False
+        self._in_pass = self._keeps = self._watches = self._sketched = False
 
     def begin(
-        self, due: Collection[str], scale: torch.Tensor | None, replays: bool, sketched: bool
+        self,
+        due: Collection[str],
+        scale: torch.Tensor | None,
+        *,
+        keeps: bool,
+        watches: bool,
+        sketched: bool,
     ) -> None:
-        """`replays` is whether a check may ask for this step's micro-batches again."""
+        """`keeps` is for the micro-batches, and `watches` for each rank's own gradient."""
         self.forget()
-        self._due, self.sketched = due, sketched
+        self._due, self._sketched = due, sketched
         self._scale = None if scale is None else self.readout.number(scale)
-        self._keeps = self.replayer is not None and replays
-        self._watches = "reduce" in due or replays
+        self._keeps = self.replayer is not None and keeps
+        self._watches = watches
         if self._watches:
             self.gradients.attach()
         if "seal" in due and not (
@@ -65,10 +74,13 @@ class Probe:
             self.movement.begin()
 
     def forget(self) -> None:
-        self._losses, self._passes, self._in_pass, self._kept = [], 0, False, None
-        self.gradients.forget()
+        self._forget_measurements()
         if self.replayer is not None:
             self.replayer.forget()
+
+    def detach(self) -> None:
+        self.gradients.detach()
+        self.graphs.detach()
 
     def has_gradients(self) -> bool:
         return self._passes > 0
@@ -82,6 +94,7 @@ class Probe:
         self, function: Function, args: Any, kwargs: Any, around: contextlib.ExitStack
     ) -> None:
         self._kept = None
+        around.enter_context(self.graphs.in_loss())
         if self._keeps and self.replayer is not None:
             self._kept = self.replayer.keep(function, args, kwargs)
             around.enter_context(self.replayer.noting_buffers(self._kept[1]))
@@ -97,17 +110,18 @@ class Probe:
 
     def report(self) -> Report:
         """Collective where `replay` is due. It waits for the device, once."""
-        if not self.has_gradients():
-            raise InputError("the step has no backward pass from a loss that guard.loss returned")
         for what in Sealed:
             self.seals.open(what)
         repeat = None
         if "replay" in self._due and self.replayer is not None:
-            repeat = self.replayer.start(1, self._everyone, self.sketched)
+            repeat = self.replayer.start(1, self._everyone, sketched=True)
         self.readout.fetch()
         gradients, reduced = self.gradients, self.gradients.reduced
+        losses = [loss.number() for loss in self._losses]
+        finite = [loss for loss in losses if math.isfinite(loss)]
         return Report(
-            loss=sum(map(Reading.number, self._losses)) / len(self._losses),
+            loss=sum(losses) / len(losses),
+            finite_loss=sum(finite) / max(1, len(finite)),
             loss_scale=self._scale.number() if self._scale else 1.0,
             passes=self._passes,
             own=gradients.survey.totals(gradients.own) if self._watches else None,
@@ -117,20 +131,37 @@ class Probe:
         )
 
     def after_update(self, updated: bool) -> Callable[[], Aftermath]:
+        aftermath = self.measure_state([name for name in self._due if updated or name != "update"])
+        self._forget_measurements()
+        return aftermath
+
+    def measure_state(self, checks: Collection[str]) -> Callable[[], Aftermath]:
         """Queues the measurements, which the result reads."""
         weights = moments = distances = None
-        if "fingerprint" in self._due:
+        if "fingerprint" in checks:
             weights = self.readout.fingerprints(list(self._training.weights.values()))
-        if "moments" in self._due:
+        if "moments" in checks:
             moments = self._moments.measure()
-        if "update" in self._due and updated:
+        if "update" in checks:
             distances = self.movement.measure()
-        self.forget()
         return lambda: Aftermath(
             native.join_fingerprints(weights.data()) if weights else None,
             moments() if moments else None,
             distances() if distances else None,
         )
+
+    def survey_weights(self) -> Totals:
+        return self._survey(list(self._training.trained.values()))
+
+    def would_do_harm(self, updates: bool) -> bool:
+        """Whether the weights, or the gradients that the optimizer is given, hold NaN or Inf."""
+        applied = updates and self._survey(self.gradients.current()).nonfinite
+        return bool(applied or self.survey_weights().nonfinite)
+
+    def open_seals(self) -> int:
+        for what in Sealed:
+            self.seals.open(what)
+        return self.seals.broken()
 
     def seal_state(self) -> None:
         weights, optimizer, _ = self._settings.sealed
@@ -138,6 +169,14 @@ class Probe:
             self.seals.set(Sealed.WEIGHTS, self._training.weights.values())
         if optimizer:
             self.seals.set(Sealed.OPTIMIZER, self._training.optimizer_state())
+
+    def _forget_measurements(self) -> None:
+        self._losses, self._passes, self._in_pass, self._kept = [], 0, False, None
+        self.gradients.forget()
+
+    def _survey(self, tensors: Sequence[torch.Tensor | None]) -> Totals:
+        survey = self.gradients.reduced_survey
+        return survey.totals([survey.of(tensors, sketched=False)])
 
     def _enter_pass(
         self, seed: torch.Tensor, loss: Reading, kept: tuple[int, MicroBatch] | None, reduces: bool
@@ -152,11 +191,11 @@ class Probe:
             self.seals.open(Sealed.REDUCED_GRADIENT)
             passes.append([])
             if self._watches:
-                self.gradients.open_pass(self.sketched)
+                self.gradients.open_pass(self._sketched)
             after_backward(lambda: self._attempt(self._leave_pass, reduces))
         if kept is not None:
             place, batch = kept
-            passes[-1].append((place, dataclasses.replace(batch, seed=seed.detach().clone())))
+            passes[-1].append((place, dataclasses.replace(batch, seed=copy_of(seed.detach()))))
             passes[-1].sort(key=lambda entry: entry[0])
 
     def _leave_pass(self, reduces: bool) -> None:

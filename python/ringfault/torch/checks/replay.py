@@ -1,6 +1,7 @@
 """Keeps a step's micro-batches, and has other ranks compute them again."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -17,14 +18,24 @@ from ringfault.torch.checks.micro_batch import (
     autocast_state,
     loss_in,
     overriding,
-    pack,
-    unpack,
 )
+from ringfault.torch.checks.module_state import ModuleState
 from ringfault.torch.checks.peers import Peers, collectives_so_far
-from ringfault.torch.checks.readout import Reading, Survey, Totals
+from ringfault.torch.checks.readout import Reading, Sheet, Survey, Totals
 from ringfault.torch.checks.training import Training
+from ringfault.torch.checks.transfer import exchange
 
 Function = Callable[..., Any]
+# The micro-batches of one backward pass, with their places in the step.
+Pass = list[tuple[int, MicroBatch]]
+
+
+class ObstacleError(InputError):
+    """The job has something that rules replays out."""
+
+    def __init__(self, obstacle: str) -> None:
+        super().__init__(f"a replay does not work with {obstacle}")
+        self.obstacle = obstacle
 
 
 def _outside_graphs(function: Function) -> object:
@@ -35,17 +46,16 @@ class Replayer:
     def __init__(
         self, training: Training, survey: Survey, peers: Peers, judge: native.Judge
     ) -> None:
-        self._training, self._survey, self._peers, self._judge = training, survey, peers, judge
+        self._training, self.survey, self._peers, self._judge = training, survey, peers, judge
         self._device = training.device
-        parts = list((training.ddp or training.module).modules())
-        self._buffers = [(part._buffers, name) for part in parts for name in part._buffers]
-        self._attributes = [vars(part) for part in training.module.modules()]
+        self._state = ModuleState(training.module, self._device)
+        parts = (training.ddp or training.module).modules()
         self._local: list[object] = [*parts, *training.weights.values()]
         self._places = {id(thing): place for place, thing in enumerate(self._local)}
         # A function cannot be sent, so an auditor uses its own.
         self._functions: list[Function] = []
-        # The micro-batches of each backward pass, with their places in the step.
-        self.passes: list[list[tuple[int, MicroBatch]]] = []
+        # They are kept until the next step begins, since this step may be the job's last.
+        self.passes: list[Pass] = []
         # Whether the user's function has called a collective in a replay.
         self.communicates = False
 
@@ -53,85 +63,77 @@ class Replayer:
         self._functions, self.passes = [], []
 
     def keep(self, function: Function, args: Any, kwargs: Any) -> tuple[int, MicroBatch]:
-        arguments = Frozen((args, kwargs), self._places, self._device)
-        self._functions.append(function)
-        buffers = [] if self._training.ddp else self._copy_buffers()
         kept = MicroBatch(
-            arguments, RandomState(self._device), autocast_state(self._device), buffers
+            Frozen((args, kwargs), self._places, self._device),
+            RandomState(self._device),
+            autocast_state(self._device),
+            self._device.index,
+            self._state.attributes(),
+            None if self._training.ddp else self._state.buffers(),
         )
+        self._functions.append(function)
         return len(self._functions) - 1, kept
 
-    def noting_buffers(self, kept: MicroBatch) -> contextlib.AbstractContextManager[None]:
+    @contextlib.contextmanager
+    def noting_buffers(self, kept: MicroBatch) -> Iterator[None]:
         """DDP broadcasts rank 0's buffers inside its forward pass, so they are copied then."""
         ddp = self._training.ddp
-        if ddp is None or not self._buffers:
-            return contextlib.nullcontext()
+        if ddp is None or next(ddp.buffers(), None) is None:
+            kept.buffers = kept.buffers or self._state.buffers()
+            yield
+            return
         run = ddp._run_ddp_forward
 
         def copy_and_run(*args: Any, **kwargs: Any) -> Any:
-            kept.buffers = kept.buffers or self._copy_buffers()
+            kept.buffers = kept.buffers or self._state.buffers()
             return run(*args, **kwargs)  # type: ignore[no-untyped-call]
 
-        return overriding(ddp, "_run_ddp_forward", _outside_graphs(copy_and_run))
+        with overriding(ddp, "_run_ddp_forward", _outside_graphs(copy_and_run)):
+            yield
+
+    def auditor(self, owner: int, distance: int) -> int:
+        return self._judge.along_ring(owner, distance)
+
+    def ring_of(self, rank: int) -> list[int]:
+        """The ranks that can compute its work, by their distance from it. It comes first itself."""
+        nodes = len(self._judge.nodes_of(range(self._peers.size)))
+        return [self.auditor(rank, distance) for distance in range(nodes)]
 
     def start(self, distance: int, owners: Sequence[int], sketched: bool) -> list[Reading]:
         """Collective. Computes the work of the rank `distance` nodes back, if that is an owner."""
         peers = self._peers
-        source, target = (self._judge.along_ring(peers.rank, way * distance) for way in (-1, 1))
-        sent = pack(self.passes, self._device) if peers.rank in owners else None
-        received = sent
-        if source != peers.rank:
-            sizes = peers.gather(sent and [part.numel() for part in sent])[source]
-            received = None
-            if sizes is not None:
-                header = torch.empty(sizes[0], dtype=torch.uint8, device="cpu")
-                received = header, torch.empty(sizes[1], dtype=torch.uint8, device=self._device)
-            # A rank that had no room says so here, before another waits for it.
-            peers.meet()
-            for part in (0, 1):
-                peers.pass_on(sent and sent[part], target, received and received[part], source)
-        if received is None:
+        source, target = (self.auditor(peers.rank, way * distance) for way in (-1, 1))
+        sent = self.passes if peers.rank in owners else None
+        passes = exchange(peers, sent, target, source, self._device)
+        if passes is None:
             return []
         before = collectives_so_far()
         with taps.recomputing(source), self._aside():
-            readings = [self._compute(each, sketched) for each in unpack(*received)]
+            readings = [self._compute(each, sketched) for each in passes]
         self.communicates |= collectives_so_far() != before
         return readings
 
     def by_owner(self, by_auditor: list[Totals], distance: int) -> list[Totals]:
-        ranks = range(self._peers.size)
-        return [by_auditor[self._judge.along_ring(owner, distance)] for owner in ranks]
+        return [by_auditor[self.auditor(owner, distance)] for owner in range(self._peers.size)]
 
     def ask(self, distance: int, owners: Sequence[int], sketched: bool) -> list[Totals]:
         """Collective. Only the owners' entries mean anything."""
-        totals = self._survey.totals(self.start(distance, owners, sketched))
+        totals = self.survey.totals(self.start(distance, owners, sketched))
         return self.by_owner(self._peers.gather(totals), distance)
 
-    def _copy_buffers(self) -> list[torch.Tensor | None]:
-        buffers = [holder[name] for holder, name in self._buffers]
-        return [None if buffer is None else buffer.detach().clone() for buffer in buffers]
-
-    def _set_buffers(self, buffers: Sequence[torch.Tensor | None]) -> None:
-        for (holder, name), buffer in zip(self._buffers, buffers, strict=True):
-            holder[name] = buffer
-
-    def _set_attributes(self, saved: Sequence[dict[str, Any]]) -> None:
-        for attributes, old in zip(self._attributes, saved, strict=True):
-            attributes.update(old)
-            for name in attributes.keys() - old.keys():
-                del attributes[name]
+    def ask_rank(self, auditor: int, owner: int) -> Totals:
+        """Collective. The auditor's result for one owner's work."""
+        return self.ask(self.ring_of(owner).index(auditor), [owner], sketched=True)[owner]
 
     @contextlib.contextmanager
     def _aside(self) -> Iterator[None]:
         """Inside it, a pass changes nothing that training will see, and DDP does not notice it."""
-        ddp = self._training.ddp
-        buffers = [holder[name] for holder, name in self._buffers]
         with contextlib.ExitStack() as stack:
-            stack.callback(self._set_buffers, buffers)
-            stack.callback(self._set_attributes, [dict(each) for each in self._attributes])
             stack.callback(RandomState(self._device).apply, self._device)
+            stack.enter_context(self._state.preserved())
+            stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.enable_grad())
-            if ddp is not None:
+            if (ddp := self._training.ddp) is not None:
                 alone = _outside_graphs(self._forward_alone)
                 stack.enter_context(overriding(ddp, "forward", alone))
             yield
@@ -143,11 +145,11 @@ class Replayer:
             (args,), (kwargs,) = _to_kwargs(args, kwargs, self._device, False)
         return ddp._run_ddp_forward(*args, **kwargs)  # type: ignore[no-untyped-call]
 
-    def _compute(self, batches: list[tuple[int, MicroBatch]], sketched: bool) -> Reading:
+    def _compute(self, batches: Pass, sketched: bool) -> Reading:
         losses, seeds = [], []
         for place, kept in batches:
             args, kwargs = kept.arguments.thaw(self._local, self._device)
-            self._set_buffers(kept.buffers or self._copy_buffers())
+            self._state.take_on(kept.attributes, kept.buffers or self._state.buffers(), kept.gpu)
             kept.random_state.apply(self._device)
             enabled, dtype, cached = kept.autocast
             function = self._functions[min(place, len(self._functions) - 1)]
@@ -155,16 +157,27 @@ class Replayer:
                 losses.append(loss_in(function(*args, **kwargs)))
             assert kept.seed is not None
             seeds.append(kept.seed)
-        weights = [weight for weight in self._training.trained.values() if weight.requires_grad]
-        try:
-            found = iter(torch.autograd.grad(losses, weights, seeds, allow_unused=True))
-        except RuntimeError as error:
-            if "use_reentrant" not in str(error):
-                raise
-            raise InputError(
-                "replay does not work with checkpoint(use_reentrant=True); pass False"
-            ) from error
-        trained = self._training.trained.values()
-        return self._survey.of(
-            (next(found) if w.requires_grad else None for w in trained), sketched
-        )
+        sheet = Sheet(self.survey, sketched)
+        trained = enumerate(self._training.trained.values())
+        weights = {index: weight for index, weight in trained if weight.requires_grad}
+        with contextlib.ExitStack() as hooks:
+            for index, weight in weights.items():
+                hook = functools.partial(_measure_and_free, sheet, index)
+                hooks.enter_context(weight.register_hook(hook))
+            try:
+                torch.autograd.grad(losses, list(weights.values()), seeds, allow_unused=True)
+            except RuntimeError as error:
+                if "use_reentrant" not in str(error):
+                    raise
+                raise ObstacleError("checkpoint(use_reentrant=True); pass False") from error
+        return sheet.finish()
+
+
+def _measure_and_free(
+    sheet: Sheet, index: int, gradient: torch.Tensor | None
+) -> torch.Tensor | None:
+    """Autograd keeps what this returns, a broadcast zero, so a replay holds no set of gradients."""
+    if gradient is None:
+        return None
+    sheet.measure(index, gradient)
+    return gradient.new_zeros(()).expand_as(gradient) if gradient.layout == torch.strided else None

@@ -1,52 +1,73 @@
-"""Finds out in the first step whether the model repeats its bits, and if not, how nearly."""
+"""Finds out, before the first replay counts, whether the job repeats its bits, or how nearly."""
 
-import math
 import statistics
 from collections.abc import Sequence
 
-from ringfault._native import InputError
-from ringfault._native import guard as native
+from ringfault.torch.checks.diagnosis import Cause, Diagnoser
+from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.readout import Totals
-from ringfault.torch.checks.replay import Replayer
+from ringfault.torch.checks.replay import ObstacleError, Replayer
+from ringfault.torch.checks.rounding import distance
+from ringfault.torch.checks.witnesses import Dispute
 
-REPEATS = 3
-# Three repeats see little of a long run's tail.
-MARGIN = 30
-LEAST_TOLERANCE = 1e-6
-# Another micro-batch gives more than this, and rounding less.
-LARGEST_NOISE = 3e-3
+_REPEATS = 3
+_MOST_DIAGNOSES = 4
 
 
-def measure_noise(own: list[Totals], first: list[Totals], replayer: Replayer) -> float | None:
+def first_repeats(replayer: Replayer, peers: Peers) -> list[Totals]:
+    """Collective. Each rank's repeat of its own work, or an ObstacleError on all ranks.
+
+    All ranks repeat at once here, so a collective in the user's function finds its partners.
+    """
+    readings, obstacle = [], None
+    try:
+        readings = replayer.start(0, range(peers.size), sketched=True)
+    except ObstacleError as error:
+        obstacle = error.obstacle
+    if replayer.communicates:
+        obstacle = "a collective in the function of guard.loss"
+    answers = peers.gather((replayer.survey.totals(readings), obstacle))
+    for _, found in answers:
+        if found is not None:
+            raise ObstacleError(found)
+    return [totals for totals, _ in answers]
+
+
+def measure_noise(
+    own: list[Totals], first: list[Totals], replayer: Replayer, diagnoser: Diagnoser
+) -> float | None:
     """Collective. None where the bits repeat, else the usual distance between two computations.
 
-    `first` is each rank's first repeat of its own work. A faulty device must not pass for noise.
-    So it takes most ranks to show that a rank does not repeat itself, and all of them to show that
-    the next node does not repeat a rank.
+    Only work whose gradient is finite counts. A faulty device must not pass for noise. So most
+    ranks must fail to repeat themselves, or all must differ from the next node, or a diagnosis
+    must find that a rank has other kernels.
     """
-    everyone = range(len(own))
-    rounds = [first, *(replayer.ask(0, everyone, sketched=True) for _ in range(REPEATS - 1))]
-    elsewhere = replayer.ask(1, everyone, sketched=True)
-    alone = [[repeats[rank] for repeats in rounds] for rank in everyone]
-    together = [[own[rank], elsewhere[rank], *alone[rank]] for rank in everyone]
-    if 2 * sum(map(_differ, alone)) <= len(own) and not all(map(_differ, together)):
-        return None
-    noise = max(statistics.median_low(map(_spread, alone)), min(map(_spread, together)))
-    if noise <= LARGEST_NOISE:
-        return noise
-    # Among so few, one faulty device is in every comparison, and the checks have to judge it.
-    if len(own) < 3:
-        return None
-    raise InputError(
-        f"a replay gives another gradient on every rank (distance {noise:.2g}). The function in "
-        "guard.loss must take the whole micro-batch as arguments, return the whole loss, and draw "
-        "only from the default random generators"
-    )
-
-
-def tolerance_for(noise: float) -> float:
-    """A power of ten, so that a restart mostly comes to the same."""
-    return float(f"1e{math.ceil(math.log10(max(MARGIN * noise, LEAST_TOLERANCE)))}")
+    owners = [rank for rank, totals in enumerate(own) if not totals.nonfinite]
+    rounds = [first, *(replayer.ask(0, owners, sketched=True) for _ in range(_REPEATS - 1))]
+    elsewhere = replayer.ask(1, owners, sketched=True)
+    alone = [[repeats[rank] for repeats in rounds] for rank in owners]
+    together = [[own[rank], elsewhere[rank], *alone[i]] for i, rank in enumerate(owners)]
+    if 2 * sum(map(_differ, alone)) > len(owners) or all(map(_differ, together)):
+        noise = max(statistics.median_low(map(_spread, alone)), min(map(_spread, together)))
+        if noise <= diagnoser.rounding.largest_distance:
+            return noise
+        # Among fewer, one faulty device is in every comparison, and the checks have to judge it.
+        if len(owners) >= 3:
+            raise ObstacleError(
+                f"a function that gives another gradient on every rank (distance {noise:.2g}). The "
+                "function in guard.loss must take the whole micro-batch as arguments, return the "
+                "whole loss, and draw only from the default random generators"
+            )
+    disputes = [
+        Dispute(rank, replayer.auditor(rank, 1), rank, elsewhere[rank], first[rank])
+        for rank, repeats in zip(owners, alone, strict=True)
+        if not _differ(repeats) and _differ([first[rank], elsewhere[rank]])
+    ]
+    for dispute in sorted(disputes, key=lambda each: each.distance)[:_MOST_DIAGNOSES]:
+        diagnosis = diagnoser.diagnose(dispute, 0, has_compiled=False)
+        if diagnosis.cause is Cause.ROUNDING:
+            return diagnosis.noise
+    return None
 
 
 def _differ(results: Sequence[Totals]) -> bool:
@@ -54,4 +75,5 @@ def _differ(results: Sequence[Totals]) -> bool:
 
 
 def _spread(results: Sequence[Totals]) -> float:
-    return max(native.distance(one.sketch, other.sketch) for one in results for other in results)
+    sketched = [result for result in results if result.sketch]
+    return max(distance(one, other) for one in sketched for other in sketched)

@@ -66,11 +66,14 @@ class Training:
         ddp = self.ddp
         unsupported = {
             "FullyShardedDataParallel (FSDP1)": _is_a(self.module, "FullyShardedDataParallel"),
-            "a model that is neither DistributedDataParallel nor FSDP2, on several ranks": (
-                ranks > 1 and ddp is None and not self.sharded
-            ),
-            "DDP over only some of the job's ranks": (
+            "tensor parallelism or expert parallelism": self._has_tensor_parallelism(),
+            "a model that is neither DistributedDataParallel nor FSDP2, on several ranks, as with "
+            "pipeline parallelism,": ranks > 1 and ddp is None and not self.sharded,
+            "DDP over only some of the job's ranks, as with pipeline parallelism,": (
                 ddp is not None and dist.get_world_size(ddp.process_group) != ranks
+            ),
+            "FSDP2 over only some of the job's ranks, as with pipeline parallelism,": any(
+                weight.device_mesh.size() != ranks for weight in self._distributed_weights()
             ),
             "DDP's mixed_precision": ddp is not None and ddp.mixed_precision is not None,
             "DDP's Python reducer": getattr(ddp, "_use_python_reducer", False),
@@ -113,6 +116,21 @@ class Training:
     def adam_groups(self) -> list[tuple[Optimizer, dict[str, Any]]]:
         kinds = (torch.optim.Adam, torch.optim.AdamW)
         return [(owner, group) for owner, group in self.groups() if isinstance(owner, kinds)]
+
+    def _distributed_weights(self) -> list[Any]:
+        return [weight for weight in self.weights.values() if hasattr(weight, "device_mesh")]
+
+    def _has_tensor_parallelism(self) -> bool:
+        """FSDP2 alone shards over a mesh's last dimension, and may replicate over one before it."""
+        if not self.sharded:
+            # DDP keeps the shards of tensor parallelism as plain tensors, which a hook converts.
+            hooks = self.module._forward_pre_hooks.values()
+            converts = any(
+                getattr(hook, "__name__", "") == "_reconstruct_dtensor" for hook in hooks
+            )
+            return converts or bool(self._distributed_weights())
+        layouts = [weight.placements for weight in self._distributed_weights()]
+        return any(len(each) > 1 + each[0].is_replicate() for each in layouts)
 
     def _inexact_hook(self) -> str | None:
         for hook, _ in self.ddp._comm_hooks if self.ddp is not None else ():

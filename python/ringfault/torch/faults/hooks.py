@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_map_only
 from torch.utils.hooks import RemovableHandle
 
 from ringfault.torch import taps
-from ringfault.torch.faults.places import floats_in
+from ringfault.torch.taps import floats_in
 
 # Returns a corrupted copy, or None if the fault does not fire.
 Strike = Callable[[torch.Tensor], torch.Tensor | None]

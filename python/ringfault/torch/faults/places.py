@@ -1,9 +1,7 @@
 """Where in a model a fault can strike, and under which names."""
 
-import dataclasses
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import torch
 from torch import nn
@@ -84,18 +82,6 @@ class Places:
             has_matrix = any(p.dim() > 1 for p in module.parameters(recurse=False))
             if has_matrix and not isinstance(module, _TABLES) and module not in uncalled:
                 yield name
-
-
-def floats_in(nest: Any) -> Iterator[torch.Tensor]:
-    """The floating-point tensors in nested tuples, lists, mappings and dataclasses."""
-    if torch.is_tensor(nest):
-        if nest.is_floating_point():
-            yield nest
-    elif isinstance(nest, Mapping | tuple | list):
-        for item in nest.values() if isinstance(nest, Mapping) else nest:
-            yield from floats_in(item)
-    elif dataclasses.is_dataclass(nest):
-        yield from floats_in([getattr(nest, field.name) for field in dataclasses.fields(nest)])
 
 
 def _plain(name: str) -> str:

@@ -19,7 +19,7 @@ def main(folder, *modules):
     results = {}
     chosen = os.environ.get("GUARD_CASES", "")
     for module in map(importlib.import_module, modules):
-        for name, case in vars(module).items():
+        for name, case in list(vars(module).items()):
             if not name.startswith("case_") or chosen not in name:
                 continue
             name, start = name.removeprefix("case_"), time.monotonic()

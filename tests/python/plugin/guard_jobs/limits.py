@@ -2,6 +2,8 @@
 
 import functools
 import math
+import os
+import time
 from unittest import mock
 
 import torch
@@ -13,6 +15,7 @@ from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 from torch.distributed.device_mesh import init_device_mesh
 
 from ringfault.torch import taps
+from ringfault.torch.checks import gloo
 from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.training import Training
 
@@ -49,6 +52,54 @@ def case_fsdp_moments():
 
 def case_refuses_replay_under_fsdp():
     return Run(Mlp(), wrap=sharded).guarded(only("replay")).train(1)
+
+
+def case_refuses_fsdp_with_tensor_parallelism():
+    from torch.distributed.fsdp import fully_shard
+    from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
+
+    def wrap(net):
+        mesh = init_device_mesh("cpu", (1, dist.get_world_size()), mesh_dim_names=("dp", "tp"))
+        parallelize_module(net, mesh["tp"], {"0": ColwiseParallel()})
+        return fully_shard(net, mesh=mesh["dp"])
+
+    return Run(Mlp(), wrap=wrap).guarded(only("nonfinite")).train(1)
+
+
+def case_refuses_fsdp_with_pipeline_parallelism():
+    from torch.distributed.fsdp import fully_shard
+
+    mesh = init_device_mesh("cpu", (dist.get_world_size(), 1), mesh_dim_names=("pp", "dp"))
+    stage = Run(Mlp(), wrap=lambda net: fully_shard(net, mesh=mesh["dp"]))
+    return stage.guarded(only("nonfinite")).train(1)
+
+
+def case_hybrid_sharding():
+    from torch.distributed.fsdp import fully_shard
+
+    mesh = init_device_mesh("cpu", (1, dist.get_world_size()), mesh_dim_names=("copy", "shard"))
+    return twins(Mlp(), ONE_RANK, steps=7, wrap=lambda net: fully_shard(net, mesh=mesh))
+
+
+def case_job_without_gloo():
+    """The job says that it has only NCCL, and names loopback as NCCL's interface."""
+    interfaces, new_group = [], dist.new_group
+
+    def noting(**options):
+        interfaces.append(os.environ.get("GLOO_SOCKET_IFNAME"))
+        return new_group(**options)
+
+    with (
+        mock.patch.dict(os.environ, NCCL_SOCKET_IFNAME="=lo", LOCAL_WORLD_SIZE="1"),
+        mock.patch.multiple(dist, get_backend_config=lambda: "cuda:nccl", new_group=noting),
+        mock.patch.object(gloo, "CONNECT_SECONDS", 3),
+    ):
+        del os.environ["GLOO_SOCKET_IFNAME"]
+        peers = Peers(gloo.new_group(60, torch.device("cpu")))
+        left = os.environ.get("GLOO_SOCKET_IFNAME")
+    # The short limit on connecting must not hold for the group's later work.
+    time.sleep(3.5 if peers.rank == 0 else 0)
+    return {"interfaces": interfaces, "left": left, "ranks": peers.gather(peers.rank)}
 
 
 def case_refuses_reduce_under_compression():
@@ -183,15 +234,17 @@ def observed_twin(task):
 
 
 class Annealing(Mlp):
-    """A replay in step 6 sees the count of step 7."""
+    """A replay in step 6 sees the count of step 7, which lies outside the model."""
 
     def model(self):
-        def anneal(net, _, output):
-            net.calls += 1
-            return output * (1 if net.calls < 7 else 0.5)
+        calls = []
+
+        def anneal(_net, _inputs, output):
+            calls.extend([1] if taps.recomputed_rank() is None else [])
+            count = len(calls) + (taps.recomputed_rank() is not None)
+            return output * (1 if count < 7 else 0.5)
 
         net = super().model()
-        net.calls = 0
         net.register_forward_hook(anneal)
         return net
 

@@ -18,9 +18,16 @@ checks = { nonfinite = {}, replay.every = 4, fingerprint.every = 4 }
 alarms.log = "alarms.jsonl"
 """
 NODES = 'nodes = { scheduler = "hyperpod-eks", action = "cordon", log = "nodes.jsonl" }'
-KUBECTL = """#!/bin/sh
-echo "$@" >> kubectl.calls
-echo '{"metadata": {"name": "'$3'"}}'
+# It answers with the last patch, as the node's state.
+KUBECTL = f"""#!{sys.executable} -IS
+import json, os, sys
+verb, _, name = sys.argv[1:4]
+print(*sys.argv[1:], file=open("kubectl.calls", "a"))
+if verb == "patch":
+    print(sys.argv[5].removeprefix("--patch="), file=open(name, "w"))
+node = json.load(open(name)) if os.path.exists(name) and verb == "get" else {{"metadata": {{}}}}
+node["metadata"]["name"] = name
+print(json.dumps(node))
 """
 
 
@@ -96,6 +103,26 @@ def case_defect_in_software():
     return {"lives": lives, "suspects": lines_of("ringfault-state/suspects.jsonl")}
 
 
+def rare_race(rank, step):
+    return Run(Mlp()).spoil_gradient(rank, step, lambda value: value + 1)
+
+
+def case_race_in_software():
+    """Each start gets further, and the fault shows on another rank."""
+    limit = ["recovery.max_retries=1"]
+    lives = [with_kubectl(rare_race(1, 4), node_actions="execute")]
+    for rank, step in ((2, 8), (0, 12), (2, 16), (0, 99)):
+        options = {"steps": 20, "device": "spare", "changes": limit, "node_actions": "execute"}
+        lives.append(with_kubectl(rare_race(rank, step), **options))
+    return {"lives": lives, "suspects": lines_of("ringfault-state/suspects.jsonl")}
+
+
+def case_two_bad_devices():
+    second = Run(Mlp()).spoil_gradient(2, 7, last_bit, lasting=True)
+    lives = [life(bad_gradients(3)), life(second, device="spare")]
+    return {"lives": lives, "suspects": lines_of("ringfault-state/suspects.jsonl")}
+
+
 def case_retries_run_out():
     def poisoned():
         run = Run(Mlp())
@@ -105,12 +132,12 @@ def case_retries_run_out():
     return {"lives": [life(poisoned(), changes=["recovery.max_retries=1"]) for _ in range(3)]}
 
 
-def with_kubectl(**options):
+def with_kubectl(run=None, **options):
     if dist.get_rank() == 0:
         Path("kubectl").write_text(KUBECTL)
         Path("kubectl").chmod(0o755)
     with mock.patch.dict(os.environ, PATH=os.getcwd()):
-        result = life(bad_gradients(2), text=SETTINGS + NODES, **options)
+        result = life(run or bad_gradients(2), text=SETTINGS + NODES, **options)
     return {**result, "calls": lines_of("kubectl.calls")}
 
 
@@ -120,6 +147,21 @@ def case_dry_run():
 
 def case_cordon():
     return with_kubectl(node_actions="execute")
+
+
+def with_link_faults_on_rank_2(node_actions):
+    armed = {"RINGFAULT_FAULTS": "links.toml" if dist.get_rank() == 2 else ""}
+    with mock.patch.dict(os.environ, armed):
+        result = with_kubectl(node_actions=node_actions)
+    return {**result, "alarms": [json.loads(line) for line in lines_of("alarms.jsonl")]}
+
+
+def case_refuses_real_actions_with_link_faults():
+    return with_link_faults_on_rank_2("execute")
+
+
+def case_drill_with_link_faults():
+    return with_link_faults_on_rank_2("drill")
 
 
 def case_observer_on_a_suspect_device():

@@ -1,0 +1,126 @@
+"""Holds the tolerance of a job's replays, and reviews each vote on them before it counts."""
+
+from collections.abc import Callable
+
+from ringfault._native import guard as native
+from ringfault.torch.checks import autotuning, self_test
+from ringfault.torch.checks.diagnosis import Cause, Diagnoser, Diagnosis
+from ringfault.torch.checks.findings import Finding, Verdict, blames_most_nodes, verdicts_of
+from ringfault.torch.checks.peers import Peers
+from ringfault.torch.checks.readout import Totals
+from ringfault.torch.checks.replay import Replayer
+from ringfault.torch.checks.rounding import Rounding, epsilon_of, epsilon_of_convolutions
+from ringfault.torch.checks.training import Training
+from ringfault.torch.checks.witnesses import Dispute, Witnesses
+
+# A node's GPUs. No more ranks are blamed on one alarm, since each diagnosis takes several passes.
+_MOST_DIAGNOSES = 8
+
+
+class Audits:
+    """All methods but `begin` are collective."""
+
+    def __init__(
+        self,
+        training: Training,
+        peers: Peers,
+        judge: native.Judge,
+        replayer: Replayer,
+        on_tolerance: Callable[[float, float], None],
+    ) -> None:
+        """`on_tolerance` gets each new tolerance, and the distance that has called for it."""
+        self._training, self._peers, self._judge, self.replayer = training, peers, judge, replayer
+        self._on_tolerance = on_tolerance
+        elements = sum(weight.numel() for weight in training.trained.values())
+        self._diagnoser = Diagnoser(training, peers, replayer, Rounding(0, max(1, elements)))
+        # 0 where the bits repeat, and None before the self-test.
+        self.tolerance: float | None = None
+        self._graphs = 0
+
+    def begin(self) -> None:
+        self._graphs = autotuning.compiled_graphs()
+
+    def test_self(self, own: list[Totals]) -> None:
+        """Raises ObstacleError if the job cannot be replayed."""
+        first = self_test.first_repeats(self.replayer, self._peers)
+        if all(totals.nonfinite for totals in own):
+            return
+        epsilon = max(self._peers.gather(self._own_epsilon()))
+        self._diagnoser.rounding = self._diagnoser.rounding._replace(epsilon=epsilon)
+        noise = self_test.measure_noise(own, first, self.replayer, self._diagnoser)
+        self.tolerance = 0.0
+        if noise is not None:
+            self._widen(noise)
+
+    def replay(self, step: int, least_tolerance: float, witnesses: Witnesses) -> Verdict:
+        """The check `replay`. A vote that has shown rounding is held again with a tolerance."""
+        while True:
+            tolerance = max(least_tolerance, self.tolerance or 0)
+            (verdict,) = verdicts_of("replay", self._judge.replay(step, tolerance, witnesses))
+            verdict = self.reviewed(verdict, tolerance, witnesses)
+            blames = verdict.finding is not None and verdict.finding.ranks
+            if blames or (self.tolerance or 0) <= tolerance:
+                return verdict
+
+    def reviewed(self, verdict: Verdict, tolerance: float, witnesses: Witnesses) -> Verdict:
+        """An outvoted rank stays blamed only if its reruns show a fault in its device."""
+        finding = verdict.finding
+        if finding is None or finding.cleared or witnesses.weights_differ:
+            return verdict
+        disputes = witnesses.disputes(finding.ranks, tolerance)
+        if not finding.ranks or blames_most_nodes(self._judge, finding.ranks, self._peers.size):
+            disputes = witnesses.disputes([], tolerance)
+            del disputes[1:-1]
+            finding = self._without_vote(finding, self._diagnose(disputes, tolerance))
+        else:
+            finding = self._after_vote(finding, self._diagnose(disputes, tolerance))
+        return verdict._replace(finding=finding)
+
+    def _diagnose(self, disputes: list[Dispute], tolerance: float) -> dict[int, Diagnosis]:
+        """By suspect. It ends at the first that is rounding, since the rest are smaller."""
+        diagnoses: dict[int, Diagnosis] = {}
+        has_compiled = autotuning.compiled_graphs() != self._graphs
+        for dispute in disputes[:_MOST_DIAGNOSES]:
+            diagnosis = self._diagnoser.diagnose(dispute, tolerance, has_compiled)
+            if diagnosis.cause is Cause.ROUNDING:
+                self._widen(diagnosis.noise)
+                if dispute.distance > (wider := self.tolerance or 0) > tolerance:
+                    # Other kernels may hide a fault that is larger than their rounding.
+                    diagnosis = self._diagnoser.diagnose(dispute, wider, has_compiled)
+            diagnoses[dispute.suspect] = diagnosis
+            if diagnosis.cause is Cause.ROUNDING:
+                break
+        return diagnoses
+
+    def _after_vote(self, finding: Finding, diagnoses: dict[int, Diagnosis]) -> Finding:
+        faults = (Cause.TRANSIENT, Cause.PERSISTENT)
+        if faulty := {rank: each for rank, each in diagnoses.items() if each.cause in faults}:
+            reasons = dict.fromkeys(each.reason for each in faulty.values())
+            return finding._replace(
+                ranks=sorted(faulty),
+                reason="; ".join((finding.reason, *reasons)),
+                reproducible=any(each.cause is Cause.PERSISTENT for each in faulty.values()),
+            )
+        unknown = (each.reason for each in diagnoses.values() if each.cause is Cause.UNKNOWN)
+        unblamed = finding._replace(ranks=[], reason=next(unknown, finding.reason))
+        return self._without_vote(unblamed, diagnoses)
+
+    def _without_vote(self, finding: Finding, diagnoses: dict[int, Diagnosis]) -> Finding:
+        harmless = (Cause.ROUNDING, Cause.HARMLESS)
+        if not diagnoses or any(each.cause not in harmless for each in diagnoses.values()):
+            return finding
+        return finding._replace(ranks=[], reason=[*diagnoses.values()][-1].reason, cleared=True)
+
+    def _widen(self, noise: float) -> None:
+        tolerance = self._diagnoser.rounding.tolerance_for(noise)
+        if tolerance > (self.tolerance or 0):
+            self.tolerance = tolerance
+            self._on_tolerance(tolerance, noise)
+
+    def _own_epsilon(self) -> float:
+        training = self._training
+        types = [weight.dtype for weight in training.trained.values()]
+        casts = (kept.autocast for each in self.replayer.passes for _, kept in each)
+        types += [dtype for enabled, dtype, _ in casts if enabled]
+        in_products = epsilon_of(types, training.device)
+        return max(in_products, epsilon_of_convolutions(training.module, training.device))

@@ -1,0 +1,44 @@
+"""What a check makes of a step: a score, and a finding where the score is above its threshold."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ringfault._native import guard as native
+
+
+class Finding(NamedTuple):
+    """The fields mean what those of an Alarm do."""
+
+    kind: str
+    evidence: str
+    tensors: list[str]
+    ranks: list[int]
+    reason: str
+    cleared: bool
+    reproducible: bool = False
+
+
+class Verdict(NamedTuple):
+    check: str
+    score: float
+    finding: Finding | None = None
+
+    def amended(self, ranks: list[int], reason: str, cleared: bool | None = None) -> "Verdict":
+        if self.finding is None:
+            return self
+        cleared = self.finding.cleared if cleared is None else cleared
+        finding = self.finding._replace(ranks=ranks, reason=reason, cleared=cleared)
+        return self._replace(finding=finding)
+
+
+def verdicts_of(check: str, inspection: native.Inspection | None) -> list[Verdict]:
+    """None stands for a check that has nothing to go by yet."""
+    if inspection is None:
+        return []
+    found = inspection.finding
+    return [Verdict(check, inspection.score, Finding(*found) if found else None)]
+
+
+def blames_most_nodes(judge: native.Judge, blamed: Sequence[int], ranks: int) -> bool:
+    """Most of a job's nodes do not fail in one step, so the cause is one that they share."""
+    return 2 * len(judge.nodes_of(blamed)) > max(len(judge.nodes_of(range(ranks))), 2)

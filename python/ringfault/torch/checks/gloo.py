@@ -1,0 +1,100 @@
+"""Makes the guards' Gloo group, also in a job that has only ever used NCCL.
+
+Gloo binds to the address of the host name, which on many clusters is a loopback address, or none.
+So in such a job it is given the interface on which NCCL makes its own TCP connections.
+"""
+
+import contextlib
+import datetime
+import fcntl
+import os
+import socket
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+
+from ringfault._native import RunError
+
+# All ranks begin to connect at the same time, so this is only for the network to answer.
+CONNECT_SECONDS = 60.0
+
+_VARIABLE = "GLOO_SOCKET_IFNAME"
+# NCCL's own order of preference, as values of NCCL_SOCKET_IFNAME.
+_NCCL_DEFAULTS = ("ib", "^docker,lo,virbr", "docker", "lo", "virbr")
+_SIOCGIFFLAGS, _SIOCGIFADDR, _IFF_RUNNING = 0x8913, 0x8915, 0x40
+
+
+def new_group(timeout: float, device: torch.device) -> dist.ProcessGroup:
+    """Collective. `timeout` is for the group's collectives, in seconds."""
+    interface, patience = os.environ.get(_VARIABLE), timeout
+    if "gloo" not in dist.get_backend_config():
+        interface = interface or choose_interface(_interfaces(), os.environ)
+        patience = min(timeout, CONNECT_SECONDS)
+        dist.all_reduce(arrived := torch.zeros(1, device=device))
+        arrived.item()
+    try:
+        with _variable_set_to(interface):
+            group = dist.new_group(backend="gloo", timeout=datetime.timedelta(seconds=patience))
+    except RuntimeError as error:
+        over = f"the interface {interface}" if interface else "the address of its host name"
+        raise RunError(
+            f"rank {dist.get_rank()} cannot connect the guard's Gloo group over {over}. Set "
+            f"{_VARIABLE} to an interface on which all nodes reach each other by TCP. Gloo says: "
+            f"{error}"
+        ) from error
+    assert isinstance(group, dist.ProcessGroup)
+    group.set_timeout(datetime.timedelta(seconds=timeout))
+    return group
+
+
+def choose_interface(names: Sequence[str], environment: Mapping[str, str]) -> str | None:
+    """Of the interfaces that are up, the one that NCCL takes. On one machine it is loopback."""
+    ranks_here = environment.get("LOCAL_WORLD_SIZE")
+    if ranks_here and ranks_here == environment.get("WORLD_SIZE") and "lo" in names:
+        return "lo"
+    chosen = environment.get("NCCL_SOCKET_IFNAME")
+    rules = (chosen,) if chosen else _NCCL_DEFAULTS
+    return next((name for rule in rules for name in names if _matches(name, rule)), None)
+
+
+def _matches(name: str, rule: str) -> bool:
+    """A rule lists prefixes. After "=" it lists whole names, and after "^" those to leave out."""
+    excludes, rule = rule.startswith("^"), rule.removeprefix("^")
+    exact, entries = rule.startswith("="), rule.removeprefix("=").split(",")
+    patterns = [entry.partition(":")[0] for entry in entries if entry]
+    return excludes != any(name == each if exact else name.startswith(each) for each in patterns)
+
+
+def _interfaces() -> list[str]:
+    """Those that are up and have an address. IPv4 comes first, as it does for NCCL."""
+    with_ipv4, with_ipv6, known_ipv6 = [], [], []
+    with contextlib.suppress(OSError):
+        known_ipv6 = Path("/proc/net/if_inet6").read_text().split()
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        for _, name in socket.if_nameindex():
+            request = struct.pack("40s", name.encode())
+            with contextlib.suppress(OSError):
+                (flags,) = struct.unpack_from("H", fcntl.ioctl(probe, _SIOCGIFFLAGS, request), 16)
+                if not flags & _IFF_RUNNING:
+                    continue
+                if name in known_ipv6:
+                    with_ipv6.append(name)
+                fcntl.ioctl(probe, _SIOCGIFADDR, request)
+                with_ipv4.append(name)
+    return list(dict.fromkeys(with_ipv4 + with_ipv6))
+
+
+@contextlib.contextmanager
+def _variable_set_to(interface: str | None) -> Iterator[None]:
+    """Gloo takes its interface only from the environment. The script's own groups do not see it."""
+    if interface is None or os.environ.get(_VARIABLE):
+        yield
+        return
+    os.environ[_VARIABLE] = interface
+    try:
+        yield
+    finally:
+        del os.environ[_VARIABLE]

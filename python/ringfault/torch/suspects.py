@@ -1,0 +1,104 @@
+"""The devices that a job has blamed, and the withdrawal of blame for a fault in software."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from ringfault._native import RunError
+from ringfault._native import guard as native
+from ringfault.torch import ledger
+from ringfault.torch.devices import Place, why_suspect
+from ringfault.torch.records import Alarm
+
+# Two devices that fail by themselves seldom do so within this many steps of each other.
+_SAME_FAULT_STEPS = 10_000
+# A device that alone shows a fault once more than this, in a row, is blamed again.
+_ALARMS_COMPARED = 4
+
+
+class Suspects:
+    """Only rank 0 uses it, since only rank 0 has read the ledger."""
+
+    def __init__(self, folder: Path, entries: ledger.Ledger, places: Sequence[Place]) -> None:
+        self._folder, self._ledger, self._places = folder, entries, places
+
+    def refuse_listed_devices(self) -> None:
+        listed = ledger.read_suspects(self._folder)
+        for rank, place in enumerate(self._places):
+            if place.device in listed:
+                why = why_suspect(listed[place.device], self._folder)
+                raise RunError(f"rank {rank} is on a suspect device: {why}")
+
+    def reconsidered(self, alarm: Alarm) -> Alarm:
+        """Without blame if another device has shown the same fault."""
+        if not (earlier := self._same_fault(alarm, alarm.ranks)):
+            return alarm
+        devices = set(self.devices_of(alarm.ranks))
+        other = [entry for entry in earlier if devices.isdisjoint(entry["shown_on"])][-1]
+        reason = (
+            f"{other['shown_on'][0]} showed the same fault in step {other['step']}, so the fault "
+            "follows the work, or is a race in software"
+        )
+        return dataclasses.replace(alarm, ranks=[], nodes=[], reason=reason, shown_on=alarm.ranks)
+
+    def add(self, alarm: Alarm) -> None:
+        for place in (self._places[rank] for rank in alarm.ranks):
+            where = {"device": place.device, "node": place.node or place.host}
+            path = ledger.suspects_file(self._folder)
+            ledger.append(path, "suspect", **where, step=alarm.step, check=alarm.check)
+
+    def withdraw(self, alarm: Alarm) -> tuple[list[str], list[str]]:
+        """Returns the devices that the alarm clears, and the nodes that were cordoned for them."""
+        earlier = self._same_fault(alarm, alarm.shown_on)
+        devices = [device for entry in earlier for device in entry["devices"]]
+        cordoned = [node for entry in earlier for node in entry["cordoned"]]
+        if not devices:
+            return [], []
+        self._remove(devices)
+        self._ledger.add_withdrawal(devices)
+        in_doubt = {entry["node"] for entry in ledger.read_suspects(self._folder).values()}
+        return devices, [node for node in dict.fromkeys(cordoned) if node not in in_doubt]
+
+    def devices_of(self, ranks: Sequence[int]) -> list[str]:
+        return [self._places[rank].device for rank in ranks]
+
+    def name(self, rank: int) -> str:
+        place = self._places[rank]
+        return f"rank {rank}, device {place.device}, node {place.node or place.host}"
+
+    def locate(self, rank: int) -> tuple[int, int, str, str]:
+        """The rank, its machine's number, its node's name if that is certain, and its device."""
+        place = self._places[rank]
+        machines = list(dict.fromkeys((each.host, each.node) for each in self._places))
+        # As when a launcher hands one RINGFAULT_NODE_NAME to all its processes.
+        ambiguous = any(node == place.node and host != place.host for host, node in machines)
+        return rank, machines.index(place[:2]), "" if ambiguous else place.node, place.device
+
+    def _same_fault(self, alarm: Alarm, ranks: Sequence[int]) -> list[ledger.Entry]:
+        """The earlier alarms that were the same fault, if one of them was on another device.
+
+        A fault is the same if it has followed its rank to the rank's next device. It is also the
+        same if no rerun has reproduced either alarm, which is how a race in software looks.
+        """
+
+        def is_same(entry: ledger.Entry) -> bool:
+            if entry["check"] != alarm.check or abs(entry["step"] - alarm.step) > _SAME_FAULT_STEPS:
+                return False
+            both = entry["reproducible"] and alarm.reproducible
+            neither = not (entry["reproducible"] or alarm.reproducible)
+            follows_rank = entry["shown_by"] == ranks and (both or entry["step"] == alarm.step)
+            return bool(neither or follows_rank)
+
+        same = list(filter(is_same, self._ledger.blames))[-_ALARMS_COMPARED:]
+        devices = set(self.devices_of(ranks))
+        elsewhere = any(devices.isdisjoint(entry["shown_on"]) for entry in same)
+        return same if devices and elsewhere else []
+
+    def _remove(self, devices: Sequence[str]) -> None:
+        path = ledger.suspects_file(self._folder)
+        lines = native.read_json_lines(path) if path.exists() else []
+        kept = (line for line in lines if json.loads(line).get("device") not in devices)
+        partial = path.with_suffix(".partial")
+        partial.write_text("".join(f"{line}\n" for line in kept), encoding="utf-8")
+        partial.replace(path)
