@@ -97,7 +97,13 @@ struct Summarize {
   static constexpr int kPartialsInBlock = 64;
   static constexpr int kPartialsOverBlocks = 1024;
 
-  Tensor input, out;
+  // What a GPU keeps between its two passes over `count` elements: 40 bytes for each block.
+  static constexpr std::int64_t scratch_bytes(std::int64_t count) {
+    return (count + kBlock - 1) / kBlock * 40;
+  }
+
+  // `scratch` is 8-byte aligned. If it is empty, a GPU allocates that memory itself.
+  Tensor input, out, scratch;
 };
 
 // Writes the 8-byte fingerprint of a tensor of any type.

@@ -79,8 +79,10 @@ class CudaDevice final : public Device {
   }
 
   void launch(const op::Summarize& arguments) {
-    cuda::run(arguments, queue_,
-              scratch_.take(DType::byte, summarize_scratch_bytes(arguments.input.count)));
+    const std::int64_t bytes = op::Summarize::scratch_bytes(arguments.input.count);
+    const Tensor lent = arguments.scratch;
+    invariant(lent.empty() || lent.bytes() >= bytes, "the scratch memory is large enough");
+    cuda::run(arguments, queue_, lent.empty() ? scratch_.take(DType::byte, bytes) : lent);
   }
 
   // From pageable memory, CUDA has taken the bytes by the time the call returns.

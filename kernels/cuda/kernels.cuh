@@ -4,9 +4,6 @@
 
 namespace ringfault::cuda {
 
-// Device memory that a Summarize of `count` elements needs between its two passes.
-std::int64_t summarize_scratch_bytes(std::int64_t count);
-
 // Parts of operations that the fast path shares.
 void norm_input_backward(const op::LayerNormBackward& args, const Queue& queue);
 void average_row_losses(const op::CrossEntropy& args, const Queue& queue);

@@ -25,6 +25,8 @@ struct Tally {
   }
 };
 
+static_assert(sizeof(Tally) == op::Summarize::scratch_bytes(1));
+
 // A lane's share of a block: pairs of elements, which are two partial sums and one 8-byte word.
 struct LaneTally {
   double squares[2] = {0, 0};
@@ -109,10 +111,6 @@ __global__ void summarize_finish_kernel(const Tally* tallies, std::int64_t count
 }
 
 }  // namespace
-
-std::int64_t summarize_scratch_bytes(std::int64_t count) {
-  return divide_up(count, kSummaryBlock) * static_cast<std::int64_t>(sizeof(Tally));
-}
 
 void run(const op::Summarize& args, const Queue& queue, Tensor scratch) {
   const std::int64_t count = args.input.count;

@@ -56,4 +56,11 @@ Tensor Borrowed::floats() const {
   return tensor_;
 }
 
+Tensor Borrowed::scratch_for(const Borrowed& input) const {
+  if (device_ != input.device_ || static_cast<std::uintptr_t>(tensor_.address) % 8 != 0 ||
+      tensor_.bytes() < op::Summarize::scratch_bytes(input.tensor_.count))
+    throw nb::value_error("the scratch tensor is too small, not aligned or on another device");
+  return bytes();
+}
+
 }  // namespace ringfault::python

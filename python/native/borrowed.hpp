@@ -40,6 +40,9 @@ class Borrowed {
   Tensor bytes() const { return {tensor_.address, tensor_.bytes(), DType::byte}; }
   // A ValueError unless it is fp32.
   Tensor floats() const;
+  // As the scratch memory for a Summarize of `input`, which the device then need not allocate. A
+  // ValueError unless it is fit for that.
+  Tensor scratch_for(const Borrowed& input) const;
 
  private:
   nb::object owner_;

@@ -1,5 +1,4 @@
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
 
 #include "ringfault/kernels/summary.hpp"
 #include "ringfault/python/native/borrowed.hpp"
@@ -7,19 +6,24 @@
 namespace ringfault::python {
 namespace {
 
-// Queues one operation for each input, whose result is that row of `out`.
-template <class Op, class Result>
-void run_for_each(const std::vector<const Borrowed*>& inputs, const Borrowed& out) {
-  constexpr std::int64_t kSize = sizeof(Result);
-  if (out.bytes().count != kSize * std::ssize(inputs) ||
-      static_cast<std::uintptr_t>(out.bytes().address) % alignof(Result) != 0)
-    throw nb::value_error("`out` must have one aligned row for each tensor");
-  for (std::int64_t i = 0; i < std::ssize(inputs); ++i) {
-    if (inputs[i] == nullptr || &inputs[i]->device() != &out.device())
-      throw nb::value_error("the tensors are not all on one device");
-    const Tensor input = std::is_same_v<Result, Summary> ? inputs[i]->floats() : inputs[i]->bytes();
-    out.device().run(Op{input, out.bytes().slice(i * kSize, kSize)});
-  }
+// The memory that takes the result of one operation on `input`.
+template <class Result>
+Tensor row_for(const Borrowed& input, const Borrowed& row) {
+  if (row.bytes().count != sizeof(Result) ||
+      static_cast<std::uintptr_t>(row.bytes().address) % alignof(Result) != 0)
+    throw nb::value_error("`out` must be one aligned row");
+  if (&input.device() != &row.device())
+    throw nb::value_error("the tensors are not all on one device");
+  return row.bytes();
+}
+
+void queue_fingerprint(const Borrowed& input, const Borrowed& out) {
+  out.device().run(op::Fingerprint{input.bytes(), row_for<std::uint64_t>(input, out)});
+}
+
+void queue_summary(const Borrowed& input, const Borrowed& out, const Borrowed& scratch) {
+  out.device().run(
+      op::Summarize{input.floats(), row_for<Summary>(input, out), scratch.scratch_for(input)});
 }
 
 }  // namespace
@@ -33,8 +37,9 @@ void bind_kernels(nb::module_& module) {
         return self.get().counters().device_to_host.transfers;
       });
   nb::class_<Borrowed>(module, "Borrowed").def(nb::init<nb::object, nb::ndarray<>>());
-  module.def("fingerprint", run_for_each<op::Fingerprint, std::uint64_t>);
-  module.def("summarize", run_for_each<op::Summarize, Summary>);
+  module.def("fingerprint", queue_fingerprint);
+  module.def("summarize", queue_summary);
+  module.def("scratch_bytes", op::Summarize::scratch_bytes);
 }
 
 }  // namespace ringfault::python

@@ -41,13 +41,15 @@ class Survey {
     return sketched ? end_ : std::ssize(sizes_) * kSummaryBytes;
   }
 
-  void measure(std::int64_t index, const Borrowed& input, const Borrowed& table) const {
+  void measure(std::int64_t index, const Borrowed& input, const Borrowed& table,
+               const Borrowed& scratch) const {
     const Tensor values = input.floats(), out = table.bytes();
     if (values.count != sizes_.at(index) || &input.device() != &table.device())
       throw nb::value_error("the tensor has another size or device than the survey expects");
     const bool sketched = is_sketched(out.count);
     if (values.empty()) return;
-    table.device().run(op::Summarize{values, out.slice(index * kSummaryBytes, kSummaryBytes)});
+    table.device().run(op::Summarize{values, out.slice(index * kSummaryBytes, kSummaryBytes),
+                                     scratch.scratch_for(input)});
     if (!sketched) return;
     for (const Piece& piece : pieces_[index]) {
       const Address sums = out.slice(piece.offset, piece.rows * kPairBytes).address;

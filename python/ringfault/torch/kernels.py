@@ -49,7 +49,7 @@ def summarize(tensor: torch.Tensor) -> Summary:
 
 def queue_fingerprints(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
     """An int64 for each tensor, on their device. It does not wait for a GPU."""
-    return _queue(native.fingerprint, tensors, 1, _as_bytes).view(-1)
+    return _queue(_fingerprint_into, tensors, 1).view(-1)
 
 
 def queue_summaries(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
@@ -58,7 +58,7 @@ def queue_summaries(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
     It does not wait for a GPU. A tensor of another type is summarized as its fp32 copy, in which
     an fp64 value past fp32's range is fp32's largest.
     """
-    return _queue(native.summarize, tensors, SUMMARY_WORDS, as_floats)
+    return _queue(_summarize_into, tensors, SUMMARY_WORDS)
 
 
 def read_summaries(rows: torch.Tensor) -> list[Summary]:
@@ -81,6 +81,19 @@ def device_of(device: torch.device) -> native.Device:
 def borrow(tensor: torch.Tensor) -> native.Borrowed:
     """A contiguous tensor's own memory, for C++ to read or write."""
     return native.Borrowed(device_of(tensor.device), to_dlpack(tensor.detach()))
+
+
+def scratch_for(tensor: torch.Tensor, ours: native.Device) -> native.Borrowed:
+    """The memory that one summary of an fp32 tensor needs between its passes.
+
+    It comes from PyTorch's allocator, which may hold all of the GPU's memory and which works during
+    a graph capture. It may be dropped as soon as the summary is queued, because the allocator
+    reuses it only for later work in the same stream.
+    """
+    memory = torch.empty(
+        native.scratch_bytes(tensor.numel()), dtype=torch.uint8, device=tensor.device
+    )
+    return native.Borrowed(ours, to_dlpack(memory))
 
 
 def on(device: torch.device) -> contextlib.AbstractContextManager[object]:
@@ -124,11 +137,19 @@ def as_floats(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.float()
 
 
+def _fingerprint_into(row: native.Borrowed, tensor: torch.Tensor, ours: native.Device) -> None:
+    native.fingerprint(native.Borrowed(ours, to_dlpack(_as_bytes(tensor))), row)
+
+
+def _summarize_into(row: native.Borrowed, tensor: torch.Tensor, ours: native.Device) -> None:
+    floats = as_floats(tensor)
+    native.summarize(native.Borrowed(ours, to_dlpack(floats)), row, scratch_for(floats, ours))
+
+
 def _queue(
-    kernel: Callable[[Sequence[native.Borrowed], native.Borrowed], None],
+    kernel: Callable[[native.Borrowed, torch.Tensor, native.Device], None],
     tensors: Sequence[torch.Tensor],
     words: int,
-    prepare: Callable[[torch.Tensor], torch.Tensor],
 ) -> torch.Tensor:
     device = tensors[0].device if tensors else torch.device("cpu")
     out = torch.empty(len(tensors), words, dtype=torch.int64, device=device)
@@ -138,6 +159,5 @@ def _queue(
         for tensor, row in zip(tensors, out.unbind(), strict=True):
             if tensor.device != device:
                 raise InputError(f"the tensors are on {device} and {tensor.device}, not on one")
-            lent = native.Borrowed(ours, to_dlpack(prepare(tensor)))
-            kernel([lent], native.Borrowed(ours, to_dlpack(row)))
+            kernel(native.Borrowed(ours, to_dlpack(row)), tensor, ours)
     return out

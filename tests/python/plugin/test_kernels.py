@@ -9,6 +9,7 @@ import torch
 import ringfault.torch as rf
 from ringfault._native import kernels as native
 from ringfault.torch import kernels
+from ringfault.torch.checks.readout import Readout, Sheet, Survey
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 TYPES = [
@@ -105,8 +106,38 @@ def test_what_the_kernels_cannot_read_is_refused():
         rf.fingerprint(torch.empty(3, device="meta"))
     with pytest.raises(ValueError, match="not contiguous"):
         kernels.borrow(torch.zeros(3, 3).T)
+    three, row = kernels.borrow(torch.zeros(3)), kernels.borrow(torch.zeros(10))
     with pytest.raises(ValueError, match="one aligned row"):
-        native.summarize([kernels.borrow(torch.zeros(3))], kernels.borrow(torch.zeros(3)))
+        native.summarize(three, three, row)
+    with pytest.raises(ValueError, match="scratch tensor is too small"):
+        native.summarize(three, row, three)
+
+
+@pytest.mark.parametrize("path", ["summarize", "guard"])
+def test_the_cuda_kernels_work_in_memory_from_pytorch(monkeypatch, path):
+    monkeypatch.setenv("RINGFAULT_HOST_DEVICE", "cuda-emulated")
+    values = torch.ones(3 * 8192)
+    scratch = torch.zeros(native.scratch_bytes(len(values)), dtype=torch.uint8)
+    monkeypatch.setattr(kernels, "scratch_for", lambda *_: kernels.borrow(scratch))
+    if path == "guard":
+        Sheet(Survey([values], Readout(values.device)), sketched=False).measure(0, values)
+    else:
+        rf.summarize(values)
+    # The first word of each block's part is the block's sum of squares.
+    assert scratch.view(torch.float64)[::5].tolist() == [8192] * 3
+
+
+@needs_gpu
+def test_a_summary_can_be_captured_in_a_cuda_graph():
+    """The capture has a stream of its own, in which a cudaMalloc would be an error."""
+    values = torch.ones(1 << 22, device="cuda")
+    rf.summarize(values[:8])
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        rows = kernels.queue_summaries([values])
+    values.fill_(2)
+    graph.replay()
+    assert kernels.read_summaries(rows)[0].sum_of_squares == 4 * len(values)
 
 
 @needs_gpu

@@ -127,7 +127,10 @@ class Sheet:
         with kernels.on(self._device):
             ours = kernels.device_of(self._device)
             values, table = to_dlpack(tensor.detach()), to_dlpack(self._table)
-            self._survey.native.measure(index, Borrowed(ours, values), Borrowed(ours, table))
+            scratch = kernels.scratch_for(tensor, ours)
+            self._survey.native.measure(
+                index, Borrowed(ours, values), Borrowed(ours, table), scratch
+            )
 
     def finish(self) -> Reading:
         return self._survey.readout.add(self._table)
