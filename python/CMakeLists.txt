@@ -11,12 +11,6 @@ if(NOT RINGFAULT_WHEEL)
   endif()
 endif()
 
-find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
-if(NOT Python_FOUND)
-  message(FATAL_ERROR "ringfault needs the headers of Python 3.11 or later: apt-get install python3-dev")
-endif()
-find_package(nanobind CONFIG REQUIRED)
-
 add_subdirectory(native)
 
 if(RINGFAULT_WHEEL)
