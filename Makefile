@@ -4,9 +4,12 @@ PYTHON = $(VENV)/bin/python
 JOBS ?= $(shell nproc)
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 FUZZ_SECONDS ?= 60
+# The GPU kit's module needs Python 3.12, whichever Python $(VENV) has.
+KIT_VENV ?= build/kit-python
+NCCL = build/nccl/nvidia/nccl/lib/libnccl.so.2
 
 .PHONY: all demo install deb test test-all sanitize sanitize-build tsan fuzz lint format bench bench-gpu
-.PHONY: bundle clean configure extension mpi python
+.PHONY: bundle gpu-kit gpu-kit-rehearsal clean configure extension mpi python
 .NOTPARALLEL:
 
 all: configure
@@ -31,7 +34,7 @@ test: configure
 extension: python configure
 	cmake --build --preset release --target ringfault_python
 
-test-all: mpi python test extension
+test-all: mpi python $(NCCL) test extension
 	@scripts/install-packages browser
 	@scripts/install-packages prometheus
 	@scripts/install-cluster-tools build/cluster-tools
@@ -41,7 +44,7 @@ sanitize-build: configure
 	cmake --preset sanitize $(CMAKE_FLAGS)
 	cmake --build --preset sanitize --target ringfault ringfault_tests -j $(JOBS)
 
-sanitize: sanitize-build
+sanitize: $(NCCL) sanitize-build
 	ctest --preset sanitize -j $(JOBS)
 
 tsan: configure
@@ -62,7 +65,8 @@ format: python
 	scripts/lint $(VENV) --fix
 
 bench: extension
-	cmake --build --preset release --target ringfault fingerprint_bench
+	cmake --build --preset release --target ringfault fingerprint_bench nccl_plugin_bench
+	build/bench/nccl_plugin_bench
 	$(PYTHON) bench/main.py
 	$(PYTHON) bench/campaign.py
 	$(PYTHON) bench/simulator.py
@@ -72,11 +76,26 @@ bench: extension
 	PYTHONPATH=python $(PYTHON) bench/torch_fingerprint.py
 	PYTHONPATH=python $(PYTHON) -m torch.distributed.run --standalone --nproc-per-node=2 bench/torch_guard.py
 
-bench-gpu: all python
-	CUDA_VISIBLE_DEVICES=$${CUDA_VISIBLE_DEVICES:-0} $(PYTHON) bench/gpu.py
+bench-gpu: extension
+	cmake --build --preset release --target ringfault matmul_bench
+	PYTHONPATH=python $(PYTHON) bench/gpu.py
 
 bundle: all
+	@scripts/install-packages bundle
 	scripts/bundle build/bundle
+	@echo "build/bundle takes $$(du -sh build/bundle | cut -f1). Copy it to a node, and run ./ringfault selftest in it."
+
+gpu-kit: bundle
+	@scripts/install-kit-python $(KIT_VENV)
+	cmake --build --preset release --target ringfault_gpu_kit -j $(JOBS)
+	cmake -S gpu_kit/module -B build/kit-module -G Ninja -Dringfault_DIR=$(abspath build) \
+	  -DPython_EXECUTABLE=$(abspath $(KIT_VENV))/bin/python --log-level=WARNING
+	cmake --build build/kit-module --target _native -j $(JOBS)
+	scripts/gpu-kit build/bundle build/gpu-kit
+
+gpu-kit-rehearsal: gpu-kit
+	@scripts/install-kit-python $(KIT_VENV) gpu_kit/rehearsal-requirements.txt
+	scripts/rehearse-gpu-kit build/gpu-kit $(KIT_VENV) build/rehearsal $(STAGES)
 
 clean:
 	rm -rf build
@@ -91,3 +110,9 @@ configure:
 python:
 	@scripts/install-packages python
 	@scripts/install-python $(VENV)
+
+# The one version of NCCL that the tests RealNccl.* can run without a GPU.
+$(NCCL):
+	@scripts/install-packages python
+	python3 -m venv build/nccl-pip
+	build/nccl-pip/bin/python -m pip install --quiet --no-deps --upgrade --target build/nccl nvidia-nccl-cu13==2.28.9

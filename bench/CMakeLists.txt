@@ -10,3 +10,8 @@ target_link_libraries(nccl_plugin_bench PRIVATE ringfault::nccl_faults benchmark
 target_compile_definitions(nccl_plugin_bench PRIVATE
   RINGFAULT_NET_PLUGIN="$<TARGET_FILE:ringfault_nccl_net>" RINGFAULT_NULL_NET="$<TARGET_FILE:nccl-net-null>")
 add_dependencies(nccl_plugin_bench ringfault_nccl_net nccl-net-null)
+
+add_executable(matmul_bench EXCLUDE_FROM_ALL matmul_bench.cpp)
+target_link_libraries(matmul_bench PRIVATE ringfault::kernels)
+# Beside the plug-ins.
+set_target_properties(matmul_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

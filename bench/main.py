@@ -25,13 +25,13 @@ def ringfault_command(shape: Shape, steps: int, *extra: str, device: str = CPU) 
     return [str(BUILD / "ringfault"), "run", os.devnull, "--json", "--threads=1", *changes, *extra]
 
 
-def compare_step(name: str, shape: Shape, steps: int, target: float, device: str = CPU) -> None:
+def compare_step(name: str, shape: Shape, steps: int, target: float) -> None:
     ours, theirs = [], []
     # The two take turns, so that a noisy neighbour slows both.
     for _ in range(ROUNDS):
-        result = json_from(ringfault_command(shape, steps, "--set=checks={}", device=device))
+        result = json_from(ringfault_command(shape, steps, "--set=checks={}"))
         ours.append(result["seconds_per_step"])
-        theirs.append(torch_gpt.seconds_per_step(shape, steps, device))
+        theirs.append(torch_gpt.seconds_per_step(shape, steps, CPU))
         if result["parameters"] != torch_gpt.parameter_count(shape):
             raise RuntimeError("the two models differ in size")
     ratio, words = ratio_of(theirs, ours)

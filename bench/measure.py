@@ -1,17 +1,22 @@
 """What the benchmarks share."""
 
 import json
+import os
 import statistics
 import subprocess
 import tempfile
 from pathlib import Path
 from typing import Any
 
-BUILD = Path(__file__).resolve().parent.parent / "build"
+# The GPU kit has the programs in a folder of its own.
+BUILD = Path(os.environ.get("RINGFAULT_BUILD") or Path(__file__).resolve().parent.parent / "build")
 
 
 def json_from(command: list[str]) -> Any:
-    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode != 0:
+        raise RuntimeError(f"{command[0]} ended with status {done.returncode}: {done.stderr}")
+    return json.loads(done.stdout)
 
 
 def peak_megabytes_of(command: list[str]) -> float:
@@ -40,5 +45,6 @@ def ratio_of(above: list[float], below: list[float]) -> tuple[float, str]:
     return ratio, f"{ratio:.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f} in {len(ratios)} rounds)"
 
 
-def report(name: str, figures: str, target: str, met: bool) -> None:
-    print(f"{name:<26}{figures}\n{'':<26}target {target}: {'met' if met else 'MISSED'}", flush=True)
+def report(name: str, figures: str, target: str, met: bool | None) -> None:
+    verdict = "not judged" if met is None else "met" if met else "MISSED"
+    print(f"{name:<26}{figures}\n{'':<26}target {target}: {verdict}", flush=True)

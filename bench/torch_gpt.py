@@ -62,7 +62,8 @@ class Gpt(nn.Module):
 
 
 def parameter_count(shape: Shape) -> int:
-    return sum(parameter.numel() for parameter in Gpt(shape).parameters())
+    with torch.device("meta"):
+        return sum(parameter.numel() for parameter in Gpt(shape).parameters())
 
 
 def seconds_per_step(shape: Shape, steps: int, device: str) -> float:
@@ -73,7 +74,8 @@ def seconds_per_step(shape: Shape, steps: int, device: str) -> float:
     """
     torch.set_num_threads(1)
     torch.manual_seed(1)
-    model = Gpt(shape).to(device)
+    with torch.device(device):
+        model = Gpt(shape)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3, fused=True)
     batches = torch.randint(
         shape.vocabulary, (steps, shape.ranks, shape.micro_batch, shape.context + 1), device=device

@@ -20,8 +20,8 @@ add_executable(ringfault_tests
   core/document_test.cpp core/prometheus_test.cpp core/support_test.cpp
   detect/checks_test.cpp detect/further_checks_test.cpp detect/vote_test.cpp
   inject/fault_test.cpp inject/lifetime_test.cpp inject/link_fault_test.cpp
-  kernels/arithmetic_test.cpp kernels/cuda_test.cpp kernels/emulator_test.cpp
-  kernels/cuda_stream_test.cpp kernels/fingerprint_test.cpp kernels/simd_test.cpp
+  kernels/arithmetic_test.cpp kernels/emulator_test.cpp
+  kernels/fingerprint_test.cpp kernels/simd_test.cpp
   recover/inquest_test.cpp recover/recovery_test.cpp
   sim/calibration_test.cpp sim/check_costs_test.cpp sim/engines_test.cpp sim/other_causes_test.cpp
   sim/plan_command_test.cpp sim/plan_model_test.cpp sim/simulation_test.cpp
@@ -33,6 +33,15 @@ add_subdirectory(analysis)
 add_subdirectory(net)
 add_subdirectory(selftest)
 add_dependencies(ringfault_tests ringfault break_at)
+
+# Tests that have a case for a GPU go here. The GPU kit carries them as the program gpu_tests.
+add_library(ringfault_cuda_tests OBJECT kernels/cuda_stream_test.cpp kernels/cuda_test.cpp)
+target_link_libraries(ringfault_cuda_tests PUBLIC ringfault_test_support ringfault_cuda_emulator)
+target_link_libraries(ringfault_tests PRIVATE ringfault_cuda_tests)
+add_executable(gpu_tests EXCLUDE_FROM_ALL)
+target_link_libraries(gpu_tests PRIVATE ringfault_cuda_tests ringfault_nccl_tests)
+add_dependencies(gpu_tests ringfault ringfault_test_modules)
+add_subdirectory(${PROJECT_SOURCE_DIR}/gpu_kit ${PROJECT_BINARY_DIR}/gpu_kit)
 
 # Plug-ins are looked for beside the program that runs.
 file(CREATE_LINK ../plugins ${CMAKE_CURRENT_BINARY_DIR}/plugins SYMBOLIC)
