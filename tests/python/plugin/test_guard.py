@@ -214,6 +214,13 @@ def test_other_kernels_get_a_tolerance_and_no_blame(request, launch, case, step)
     assert all((0 < far <= tolerance) == (at >= step) for at, far in distances.items())
 
 
+def test_a_lasting_fault_is_diagnosed_once(three):
+    ranks = three["lasting_fault_in_a_job_that_trains_on"]
+    assert [(alarm["step"], alarm["ranks"]) for alarm in alarms_of(ranks)] == [(4, [1]), (6, [1])]
+    # Its own pass, the audit, and at most a third opinion.
+    assert ranks[1]["passes"][1] <= 3 < ranks[1]["passes"][0]
+
+
 def test_a_new_tolerance_begins_a_new_file_of_scores(three, folder):
     assert "step 4: the model does not repeat its bits" in three["other_kernel_later"][0]["said"]
     files = (folder / "other_kernel_later/ringfault-state").glob("*.h5")

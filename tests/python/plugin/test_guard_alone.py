@@ -66,6 +66,13 @@ def test_real_nodes_are_not_taken_out_for_injected_faults(root):
         Job(root / "scenarios/bad-gpu.toml", node_actions="execute")
 
 
+def test_replay_is_refused_with_torchscript():
+    # By its name, since PyTorch 2.16 can no longer make one.
+    model = type("ScriptModule", (torch.nn.Linear,), {})(3, 1)
+    with pytest.raises(rf.InputError, match="replay does not work with TorchScript"):
+        rf.Guard(model, torch.optim.SGD(model.parameters()), state_dir=".")
+
+
 def test_a_step_that_passes_the_guard_by_is_refused():
     job = Job()
     job.model(torch.ones(3)).sum().backward()

@@ -18,7 +18,7 @@ _MOST_DIAGNOSES = 8
 
 
 class Audits:
-    """All methods but `begin` are collective."""
+    """All methods but `restore` and `begin` are collective."""
 
     def __init__(
         self,
@@ -36,6 +36,11 @@ class Audits:
         # 0 where the bits repeat, and None before the self-test.
         self.tolerance: float | None = None
         self._graphs = 0
+        # By rank. A job that trains on does not pay for the same diagnosis in every audit.
+        self._lasting_faults: dict[int, Diagnosis] = {}
+
+    def restore(self, tolerance: float | None) -> None:
+        self.tolerance, self._lasting_faults = tolerance, {}
 
     def begin(self) -> None:
         self._graphs = autotuning.compiled_graphs()
@@ -81,13 +86,16 @@ class Audits:
         diagnoses: dict[int, Diagnosis] = {}
         has_compiled = autotuning.compiled_graphs() != self._graphs
         for dispute in disputes[:_MOST_DIAGNOSES]:
-            diagnosis = self._diagnoser.diagnose(dispute, tolerance, has_compiled)
+            known = self._lasting_faults.get(dispute.suspect)
+            diagnosis = known or self._diagnoser.diagnose(dispute, tolerance, has_compiled)
             if diagnosis.cause is Cause.ROUNDING:
                 self._widen(diagnosis.noise)
                 if dispute.distance > (wider := self.tolerance or 0) > tolerance:
                     # Other kernels may hide a fault that is larger than their rounding.
                     diagnosis = self._diagnoser.diagnose(dispute, wider, has_compiled)
             diagnoses[dispute.suspect] = diagnosis
+            if diagnosis.cause is Cause.PERSISTENT:
+                self._lasting_faults[dispute.suspect] = diagnosis
             if diagnosis.cause is Cause.ROUNDING:
                 break
         return diagnoses

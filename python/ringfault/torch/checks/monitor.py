@@ -160,7 +160,7 @@ class Monitor:
         histories, tolerance, checks = memory
         self._judge.restore(histories)
         if self._court.audits is not None:
-            self._court.audits.tolerance = tolerance
+            self._court.audits.restore(tolerance)
         self.checks = dict(checks)
         self._record, self._aftermath, self._last_step = None, Aftermath, None
         self.probe.forget()

@@ -146,12 +146,11 @@ class _Recorder:
     def attached(self, training: Training) -> Iterator[None]:
         with contextlib.ExitStack() as hooks:
             for name, part in training.module.named_modules():
-                if not isinstance(part, torch.jit.ScriptModule):
-                    label = name.replace("_orig_mod.", "") or "the model"
-                    before = functools.partial(self._see_inputs, f"the input of {label}")
-                    after = functools.partial(self._see_outputs, f"the output of {label}")
-                    hooks.enter_context(part.register_forward_pre_hook(before, with_kwargs=True))
-                    hooks.enter_context(part.register_forward_hook(after))
+                label = name.replace("_orig_mod.", "") or "the model"
+                before = functools.partial(self._see_inputs, f"the input of {label}")
+                after = functools.partial(self._see_outputs, f"the output of {label}")
+                hooks.enter_context(part.register_forward_pre_hook(before, with_kwargs=True))
+                hooks.enter_context(part.register_forward_hook(after))
             for name, weight in training.trained.items():
                 if weight.requires_grad:
                     hook = functools.partial(self._see, f"the gradient of {name}", True)

@@ -96,6 +96,8 @@ class Training:
             return "FSDP2, where no rank can compute a micro-batch alone"
         if any(isinstance(part, nn.SyncBatchNorm) for part in self.module.modules()):
             return "SyncBatchNorm, where no rank can compute a micro-batch alone"
+        if any(_is_a(part, "ScriptModule") for part in self.module.modules()):
+            return "TorchScript modules, whose state an auditor cannot take on"
         return self.found_obstacle
 
     def why_not(self, check: str) -> str | None:

@@ -1,5 +1,6 @@
 """Jobs in which rank 2 adds in another valid order, and faults that are as small as that."""
 
+import collections
 import itertools
 
 import torch
@@ -107,6 +108,12 @@ def case_rounding_that_tips_a_router():
 
 def case_lasting_last_bit_of_a_gradient():
     return trained(Run(Mlp()).spoil_gradient(1, 3, last_bit, lasting=True), 4)
+
+
+def case_lasting_fault_in_a_job_that_trains_on():
+    run, passes = Run(Mlp()).spoil_gradient(1, 3, last_bit, lasting=True), collections.Counter()
+    run.module.register_forward_hook(lambda *_: passes.update([run.step]))
+    return {**trained(run, 6), "passes": [passes[4], passes[6]]}
 
 
 def case_lasting_low_bit_of_an_activation():
