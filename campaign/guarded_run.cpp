@@ -5,6 +5,7 @@
 
 #include "ringfault/core/units.hpp"
 #include "ringfault/detect/check_table.hpp"
+#include "ringfault/detect/copies.hpp"
 #include "ringfault/train/state/state_file.hpp"
 
 namespace ringfault {
@@ -42,7 +43,8 @@ void GuardedRun::attach_taps() {
   for (Tap* tap : options_.taps) trainer_.taps().attach(*tap);
   if (can_roll_back()) recovery_.attach_ledger();
   monitor_ = std::make_unique<Monitor>(plan_.checks, trainer_,
-                                       plan_.recovery.enabled ? Flow::end_step : Flow::go_on);
+                                       plan_.recovery.enabled ? Flow::end_step : Flow::go_on,
+                                       plan_.training.last_step);
   trainer_.taps().attach(*monitor_);
 }
 
@@ -143,16 +145,17 @@ bool GuardedRun::has_failed_link(StepRecord& record) {
 }
 
 void GuardedRun::recover(StepRecord& record, bool replaced) {
-  Alarm& alarm = result_.alarms.back();
+  const Alarm& alarm = result_.alarms.back();
   record.alarms = std::span(result_.alarms).last(record.alarms.size());
   const bool has_folder = plan_.training.checkpoints.folder.has_value();
-  const bool examines = !replaced && !alarm.nodes.empty();
-  has_taken_stock_ =
-      examines && (!recovery_.can_go_on_without(alarm.nodes) || !recovery_.has_retries());
+  has_taken_stock_ = !replaced && recovery_.may_stop(alarm);
   if (has_taken_stock_) take_stock();
   if (has_folder) checkpoints_.hold_files();
-  if (examines) recovery_.cross_examine(alarm);
-  auto answer = recovery_.answer(alarm, replaced);
+  // With a checkpoint of the state before the step, only that step is done again.
+  if (!record.before_restart && recovery_.disputes_one_step(alarm) && !monitor_->saw_update() &&
+      !checkpoints_.has(alarm.step - 1) && vote_on_state(trainer_).unanimous())
+    save_checkpoint(alarm.step - 1);
+  auto answer = recovery_.answer(result_.alarms, replaced);
   if (auto* rollback = std::get_if<Rollback>(&answer)) {
     record.rollback = &result_.recoveries.emplace_back(std::move(*rollback));
     result_.steps = record.rollback->resumed_from;
@@ -177,6 +180,11 @@ void GuardedRun::checkpoint(Step step) {
   const bool has_folder = plan_.training.checkpoints.folder.has_value();
   const bool is_checked = std::ranges::count(plan_.checks, kCheckpointCheck, &CheckPlan::name) > 0;
   if (!checkpoints_.due(step) || !(can_roll_back() || has_folder || is_checked)) return;
+  save_checkpoint(step);
+}
+
+void GuardedRun::save_checkpoint(Step step) {
+  const bool has_folder = plan_.training.checkpoints.folder.has_value();
   // An update can make a NaN after the step's checks, and no rollback to it could ever succeed.
   if (can_roll_back() && step > 0 && !state_is_finite(trainer_)) return;
   losses_at_checkpoint_[step] = losses_;

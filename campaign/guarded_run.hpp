@@ -29,6 +29,7 @@ class GuardedRun {
   bool can_roll_back() const { return plan_.recovery.enabled && !plan_.checks.empty(); }
   void announce_checkpoint(const StepRecord& record) const;
   void checkpoint(Step step);
+  void save_checkpoint(Step step);
   void prune();
   RunState state_at(Step step);
   std::string checkpoint_state(Step step);

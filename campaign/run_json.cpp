@@ -102,7 +102,8 @@ Json json_of_rollback(const Rollback& rollback) {
           {"walk", walk ? json_of_walk(*walk) : Json()},
           {"repeats", rollback.retest ? Json(rollback.retest->repeats) : Json()},
           {"retests", rollback.retest ? rollback.retest->tries : 0},
-          {"kept", rollback.kept}};
+          {"kept", rollback.kept},
+          {"given_back", rollback.given_back}};
 }
 
 Json json_of_stop(const Stop& stop) {
@@ -111,6 +112,7 @@ Json json_of_stop(const Stop& stop) {
           {"cause", kCauses.at(static_cast<std::size_t>(stop.cause))},
           {"reason", stop.reason},
           {"nodes", stop.nodes},
+          {"given_back", stop.given_back},
           {"prepared", stop.prepared ? json_of_rollback(*stop.prepared) : Json()}};
 }
 

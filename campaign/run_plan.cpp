@@ -36,12 +36,24 @@ void read_test_tables(const Table& root, RunPlan& plan) {
   }
 }
 
+void note_short_retention(RunPlan& plan) {
+  const CheckpointPlan& checkpoints = plan.training.checkpoints;
+  const Step span = checkpoints.keep * checkpoints.every;
+  if (!plan.recovery.enabled || plan.recovery.window != RecoveryPlan::Window::ledger ||
+      plan.checks.empty() || span >= plan.training.last_step)
+    return;
+  const Step every = std::ranges::max(plan.checks, {}, &CheckPlan::every).every;
+  if (const auto warning = warn_of_short_retention(span, every, plan.recovery.risk))
+    plan.training.notes.push_back("train.keep_checkpoints: " + *warning);
+}
+
 }  // namespace
 
 RunPlan RunPlan::read(Document& document) {
   RunPlan plan = read_parts(document.root());
   plan.operations = OperationsPlan::read(document.root());
   read_test_tables(document.root(), plan);
+  note_short_retention(plan);
   plan.finish_reading(document, {"campaign", "sim", "plan", "slow_gpus"});
   return plan;
 }

@@ -46,9 +46,13 @@ std::optional<Step> RunResult::latency() const {
 }
 
 std::vector<Node> RunResult::lost_nodes() const {
-  std::vector<Node> nodes = stop ? stop->nodes : std::vector<Node>();
-  for (const Rollback& rollback : recoveries)
-    nodes.insert(nodes.end(), rollback.nodes.begin(), rollback.nodes.end());
+  std::vector<Node> nodes;
+  const auto apply = [&](const auto& answer) {
+    for (const Node node : answer.given_back) std::erase(nodes, node);
+    nodes.insert(nodes.end(), answer.nodes.begin(), answer.nodes.end());
+  };
+  std::ranges::for_each(recoveries, apply);
+  if (stop) apply(*stop);
   std::ranges::sort(nodes);
   return nodes;
 }

@@ -73,10 +73,11 @@ std::span<const Fault> entry_of(const std::vector<Fault>& faults, int fault) {
 
 std::string describe_fault(std::span<const Fault> entry, const Injection& first) {
   const Fault& fault = entry.front();
-  return fmt::format("{} {} {} ({}{})", culprit_of(entry, first),
-                     fault.defect ? fault.defect->action() : fault.corruption->action(),
-                     place_of(fault), fault.trigger.description(),
-                     fault.scope == Scope::software ? ", software" : "");
+  return fmt::format(
+      "{} {} {} ({}{})", culprit_of(entry, first),
+      fault.defect ? fault.defect->action() : fault.corruption->action(), place_of(fault),
+      fault.trigger.description(),
+      std::array{"", ", software", ", a race"}.at(static_cast<std::size_t>(fault.scope)));
 }
 
 std::string describe_change(const Fault& fault, const Injection& first) {

@@ -110,12 +110,23 @@ void Timeline::print_inquest(const Rollback& rollback) {
                         : "no step is corrupted",
                     walk.reached,
                     walk.end == WalkBack::End::retention ? ", where the ledger ends" : ""));
-  if (walk.reached > 0)
-    event(0, "", fmt::format("the risk of earlier corruption is {:.2g}%", 100 * walk.risk));
+  if (walk.reached == 0) return;
+  event(0, "",
+        fmt::format(
+            "the risk of earlier corruption is {}{}",
+            walk.risk < 1e-4 ? "under 0.01%" : percent(walk.risk),
+            walk.risk > plan_.recovery.risk ? ", so no kept checkpoint is known to be safe" : ""));
+}
+
+void Timeline::print_given_back(const std::vector<Node>& nodes) {
+  for (const Node node : nodes)
+    event(0, "withdraw",
+          fmt::format("node {} is not to blame after all, and is now a spare", node));
 }
 
 void Timeline::print_stop(const Stop& stop) {
   if (stop.prepared) print_inquest(*stop.prepared);
+  print_given_back(stop.given_back);
   event(stop.step, "stop", stop.reason);
   if (stop.prepared)
     event(0, "",
@@ -125,6 +136,7 @@ void Timeline::print_stop(const Stop& stop) {
 
 void Timeline::print_rollback(const Rollback& rollback) {
   print_inquest(rollback);
+  print_given_back(rollback.given_back);
   for (std::size_t i = 0; i < rollback.nodes.size(); ++i) {
     if (i < rollback.spares.size()) {
       event(0, "replace",

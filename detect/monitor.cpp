@@ -1,11 +1,31 @@
 #include "ringfault/detect/monitor.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <utility>
 
 namespace ringfault {
+namespace {
 
-Monitor::Monitor(const std::vector<CheckPlan>& plans, Trainer& trainer, Flow on_alarm)
-    : plans_(plans), on_alarm_(on_alarm), scores_(plans.size()) {
+// Most of a job's GPUs do not go bad in the same step.
+void clear_if_most_nodes(Alarm& alarm, int nodes) {
+  if (alarm.nodes.size() < 2 || 2 * std::ssize(alarm.nodes) <= nodes) return;
+  clear_hardware(alarm,
+                 fmt::format("{} of the {} nodes have it at once, which points to the software",
+                             alarm.nodes.size(), nodes));
+}
+
+}  // namespace
+
+void clear_hardware(Alarm& alarm, std::string reason) {
+  alarm.finding.blame = {{}, std::move(reason), true};
+  alarm.cleared_nodes = std::exchange(alarm.nodes, {});
+}
+
+Monitor::Monitor(const std::vector<CheckPlan>& plans, Trainer& trainer, Flow on_alarm,
+                 Step last_step)
+    : plans_(plans), on_alarm_(on_alarm), last_step_(last_step), scores_(plans.size()) {
   for (const CheckPlan& plan : plans) {
     if (Tap* tap = checks_.emplace_back(plan.make(trainer))->tap()) trainer.taps().attach(*tap);
   }
@@ -32,21 +52,24 @@ void Monitor::restore(const std::vector<History::Rows>& histories) {
 void Monitor::begin_step(Step step) {
   for (std::size_t i = 0; i < checks_.size(); ++i) {
     if (History* history = checks_[i]->history()) history->drop_from(step);
-    checks_[i]->begin(step, step % plans_[i].every == 0);
+    checks_[i]->begin(step, is_due(i, step));
   }
   std::fill(scores_.begin(), scores_.end(), std::nullopt);
   alarms_.clear();
+  saw_update_ = false;
 }
 
 Flow Monitor::inspect(Stage stage, Step step, Trainer& trainer) {
+  saw_update_ = stage == Stage::updated_weights;
   for (std::size_t i = 0; i < checks_.size(); ++i) {
-    if (step % plans_[i].every != 0) continue;
+    if (!is_due(i, step)) continue;
     const std::optional<Inspection> inspection = checks_[i]->inspect(stage, step);
     if (!inspection) continue;
     scores_[i] = std::max(scores_[i].value_or(inspection->score), inspection->score);
     if (!inspection->finding || has_alarmed(plans_[i].name)) continue;
     alarms_.push_back({step, plans_[i].name, *inspection->finding,
                        trainer.placement().nodes_of(inspection->finding->blame.ranks)});
+    clear_if_most_nodes(alarms_.back(), trainer.placement().nodes());
     if (on_alarm_ == Flow::end_step && !inspection->finding->cleared) return Flow::end_step;
   }
   return Flow::go_on;

@@ -17,11 +17,15 @@ struct Alarm {
   std::vector<Node> cleared_nodes;
 };
 
+// Blames nobody for the alarm, since its nodes are cleared for this reason.
+void clear_hardware(Alarm& alarm, std::string reason);
+
 // Runs the checks that are due, and holds the current step's scores and alarms.
 class Monitor final : public Tap {
  public:
-  // `on_alarm` is what the step does after an alarm. `plans` must outlive the monitor.
-  Monitor(const std::vector<CheckPlan>& plans, Trainer& trainer, Flow on_alarm);
+  // `on_alarm` is what the step does after an alarm. `plans` must outlive the monitor. Every
+  // check is also due in the job's `last_step`, so that no result leaves the job unchecked.
+  Monitor(const std::vector<CheckPlan>& plans, Trainer& trainer, Flow on_alarm, Step last_step = 0);
 
   // Of a monitor with the same plans.
   void copy_histories(const Monitor& origin);
@@ -36,12 +40,19 @@ class Monitor final : public Tap {
   const std::vector<std::optional<double>>& scores() const { return scores_; }
   // At most one per check.
   const std::vector<Alarm>& alarms() const { return alarms_; }
+  // Whether the step has got as far as its update.
+  bool saw_update() const { return saw_update_; }
 
  private:
+  bool is_due(std::size_t check, Step step) const {
+    return step % plans_[check].every == 0 || step == last_step_;
+  }
   bool has_alarmed(const std::string& check) const;
 
   const std::vector<CheckPlan>& plans_;
   Flow on_alarm_;
+  Step last_step_;
+  bool saw_update_ = false;
   std::vector<std::unique_ptr<Check>> checks_;
   std::vector<std::optional<double>> scores_;
   std::vector<Alarm> alarms_;

@@ -51,7 +51,7 @@ bool read_effect(const Table& table, const TrainingPlan& plan, const FaultStream
 
 Scope read_scope(const Table& table, const Fault& fault) {
   if (!fault.defect || !fault.defect->is_collective())
-    return static_cast<Scope>(table.choice("scope", "hardware", {"hardware", "software"}));
+    return static_cast<Scope>(table.choice("scope", "hardware", {"hardware", "software", "race"}));
   table.choice("scope", "software", {"software"});
   if (table.has("ranks") || fault.rank != 0)
     table.fail(table.has("ranks") ? "ranks" : "rank", "this kind is the whole ring's");
@@ -64,7 +64,7 @@ void read_fault(const Table& table, const TrainingPlan& plan, const link::Networ
   const Site site = read_site(table);
   if (site == Site::link || site == Site::checkpoint)
     table.forbid("ranks", fmt::format("the site {} has one rank", name_of(site)));
-  const std::vector<Rank> ranks = read_ranks(table, plan.cluster.ranks());
+  std::vector<Rank> ranks = read_ranks(table, plan.cluster.ranks());
   const Step start = table.integer("step", 1, {1});
   const FaultStreams stream(table, plan.seed, site, ranks.front(), start);
   std::optional<LinkFault> link;
@@ -85,11 +85,16 @@ void read_fault(const Table& table, const TrainingPlan& plan, const link::Networ
   const bool whole = !has_rate && read_effect(table, plan, stream, fault);
   fault.scope = read_scope(table, fault);
   fault.log_limit = table.integer("log_limit", whole ? 100 : 10'000, {1});
+  if (fault.scope == Scope::race && !table.has("rank") && !table.has("ranks") &&
+      site != Site::link && site != Site::checkpoint) {
+    ranks.resize(plan.cluster.ranks());
+    std::iota(ranks.begin(), ranks.end(), 0);
+  }
   for (const Rank rank : ranks) {
     fault.rank = rank;
     fault.gpu = plan.cluster.first_gpu_of(rank);
     const FaultStreams own(table, plan.seed, site, rank, start);
-    if (fault.scope == Scope::hardware)
+    if (fault.scope != Scope::software)
       fault.trigger = Trigger(table, start, own(Purpose::fault_firing), lifetime);
     faults.push_back(fault);
   }

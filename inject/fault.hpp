@@ -11,8 +11,9 @@
 namespace ringfault {
 
 // A hardware fault lives in a GPU, whatever that computes. A software fault lives in a rank's
-// work, wherever that is computed.
-enum class Scope : std::uint8_t { hardware, software };
+// work, wherever that is computed, and an audit repeats it. A race lives there too, but draws anew
+// each time that the work is computed.
+enum class Scope : std::uint8_t { hardware, software, race };
 
 // A fault's streams follow from where and when it strikes, and not from its place in the list, so
 // that adding or removing another leaves its draws alone.

@@ -12,6 +12,7 @@ Injector::Injector(std::vector<Fault> faults, const TrainingPlan& plan)
       has_defects_(std::ranges::any_of(faults_, [](const Fault& f) { return bool(f.defect); })),
       links_(faults_, plan.cluster.ranks()),
       software_occasions_(faults_.size()),
+      race_executions_(faults_.size()),
       pending_(plan.cluster.ranks()),
       presences_(plan.cluster.ranks()),
       pending_sizes_(plan.cluster.ranks()),
@@ -22,9 +23,13 @@ void Injector::begin_step(Step step) {
     Trigger& trigger = faults_[i].trigger;
     trigger.reach(step);
     const Site site = faults_[i].target.site;
-    if (faults_[i].scope != Scope::software || site == Site::link || site == Site::checkpoint)
+    if (faults_[i].scope == Scope::hardware || site == Site::link || site == Site::checkpoint)
       continue;
     const auto occasion = trigger.next_occasion(step);
+    if (faults_[i].scope == Scope::race) {
+      race_executions_[i].assign(pending_.size(), 0);
+      continue;
+    }
     // The defect is in the work from its step on, so earlier steps stay sound after a rollback.
     software_occasions_[i] = step >= trigger.start() ? occasion : std::nullopt;
   }

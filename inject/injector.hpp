@@ -130,6 +130,8 @@ class Injector final : public Tap {
   LinkInjector links_;
   // For a software fault, this step's occasion if it fires: all GPUs must agree on it.
   std::vector<std::optional<std::int64_t>> software_occasions_;
+  // By fault: the executions that a race has drawn for in this step, by the rank that ran them.
+  std::vector<std::vector<std::int64_t>> race_executions_;
   std::vector<Pending> pending_;
   // By holder.
   std::vector<Presences> presences_;

@@ -16,6 +16,9 @@ std::optional<std::int64_t> Injector::next_occasion(int fault, const Work& work)
   if (faults_[fault].scope == Scope::hardware) {
     occasion = faults_[fault].trigger.next_occasion(work.step);
     if (occasion) faults_[fault].trigger.spend();
+  } else if (faults_[fault].scope == Scope::race) {
+    occasion = faults_[fault].trigger.race_in(work.step, work.holder,
+                                              race_executions_[fault][work.holder]++, work.audit);
   } else if (software_occasions_[fault]) {
     // A step's work gets the same random bits each time.
     occasion = work.step;

@@ -31,7 +31,7 @@ void LinkInjector::begin_all_reduce(Step step, const Placement& placement) {
   for (std::size_t i = 0; i < faults_.size(); ++i) {
     Fault& fault = faults_[i];
     occasions_[i].reset();
-    const bool software = fault.scope == Scope::software;
+    const bool software = fault.scope != Scope::hardware;
     if (!fault.link || fault.trigger.state().retired ||
         (!software && placement.gpus()[fault.rank] != fault.gpu))
       continue;

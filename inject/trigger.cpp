@@ -29,6 +29,15 @@ std::string Trigger::description() const {
   return lifetime_ == Lifetime::once ? "once" : "permanent";
 }
 
+std::optional<std::int64_t> Trigger::race_in(Step step, Rank gpu, std::int64_t execution,
+                                             bool audit) const {
+  const Draw draw{state_.occasions, gpu, execution};
+  const bool fires =
+      lifetime_ == Lifetime::once ? !state_.spent && !audit : random_.uniform(draw) < probability_;
+  if (step < start_ || !fires) return std::nullopt;
+  return static_cast<std::int64_t>(random_.block(draw)[1] >> 1U);
+}
+
 std::optional<std::int64_t> Trigger::next_occasion(Step step) {
   if (state_.retired) return std::nullopt;
   const std::int64_t occasion = state_.occasions++;

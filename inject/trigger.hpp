@@ -25,6 +25,10 @@ class Trigger {
 
   // Counts one occasion, and returns its number if the fault fires on it.
   std::optional<std::int64_t> next_occasion(Step step);
+  // For a race: whether it fires in one of the executions that the latest occasion has. `gpu` and
+  // `execution` tell those apart. A race that fires `once` strikes a rank's own work, and no audit.
+  std::optional<std::int64_t> race_in(Step step, Rank gpu, std::int64_t execution,
+                                      bool audit) const;
   // For a run that starts late: counts the occasions that went before.
   void skip(std::int64_t occasions) { state_.occasions += occasions; }
   // Tells it that the fault did fire.

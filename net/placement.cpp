@@ -1,6 +1,7 @@
 #include "ringfault/net/placement.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "ringfault/core/error.hpp"
@@ -14,8 +15,8 @@ ClusterShape ClusterShape::read(const Table& cluster) {
           .spare_nodes = static_cast<int>(cluster.integer("spare_nodes", 1, {0, 1024}))};
 }
 
-Placement::Placement(ClusterShape shape)
-    : shape_(shape), next_spare_(shape.nodes), end_of_spares_(shape.nodes + shape.spare_nodes) {
+Placement::Placement(ClusterShape shape) : shape_(shape), spares_(shape.spare_nodes) {
+  std::iota(spares_.begin(), spares_.end(), shape.nodes);
   for (Rank rank = 0; rank < shape.ranks(); ++rank) {
     gpus_.push_back(shape.first_gpu_of(rank));
   }
@@ -43,8 +44,10 @@ Rank Placement::along_ring(Rank rank, int distance) const {
 Node Placement::replace(Node node) {
   const std::vector<Rank> held = ranks_on(node);
   invariant(spares_left() > 0 && !held.empty(), "a working node is replaced by a spare");
-  for (const Rank rank : held) gpus_[rank].node = next_spare_;
-  return next_spare_++;
+  const Node spare = spares_.front();
+  spares_.erase(spares_.begin());
+  for (const Rank rank : held) gpus_[rank].node = spare;
+  return spare;
 }
 
 void Placement::remove(Node node) {

@@ -26,7 +26,9 @@ class Placement {
 
   int ranks() const { return shape_.ranks(); }
   int nodes() const { return shape_.nodes; }
-  int spares_left() const { return end_of_spares_ - next_spare_; }
+  int spares_left() const { return static_cast<int>(spares_.size()); }
+  // In the order in which they are used.
+  const std::vector<Node>& spares() const { return spares_; }
 
   // By rank.
   const std::vector<Gpu>& gpus() const { return gpus_; }
@@ -38,8 +40,10 @@ class Placement {
   // The rank with the same local index, `distance` nodes further along the ring.
   Rank along_ring(Rank rank, int distance) const;
 
-  // Takes the node out for good, and returns the spare that now holds its ranks.
+  // Takes the node out, and returns the spare that now holds its ranks.
   Node replace(Node node);
+  // Makes a node that was taken out the last of the spares.
+  void give_back(Node node) { spares_.push_back(node); }
   // Takes it out without a spare. The ranks behind it move up.
   void remove(Node node);
   // Makes their ranks guests on the other nodes, which must exist. A guest shares a GPU, and has a
@@ -48,7 +52,7 @@ class Placement {
 
  private:
   ClusterShape shape_;
-  Node next_spare_, end_of_spares_;
+  std::vector<Node> spares_;
   std::vector<Gpu> gpus_;
 };
 

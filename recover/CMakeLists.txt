@@ -1,3 +1,6 @@
-ringfault_layer(recover COLD SOURCES inquest.cpp ledger.cpp recovery.cpp suspect_window.cpp USES detect)
-
 add_subdirectory(nodes)
+add_subdirectory(risk)
+
+ringfault_layer(recover COLD
+  SOURCES diagnosis.cpp fault_history.cpp inquest.cpp ledger.cpp recovery.cpp suspect_window.cpp
+  USES detect risk)

@@ -6,11 +6,6 @@
 #include "ringfault/train/state/state_file.hpp"
 
 namespace ringfault {
-namespace {
-
-constexpr Step kCleanIntervals = 3;
-
-}  // namespace
 
 Inquest::Inquest(Trainer& trainer, Checkpoints& checkpoints, const BareDevices& devices,
                  Placement healthy)
@@ -21,7 +16,6 @@ Inquest::Inquest(Trainer& trainer, Checkpoints& checkpoints, const BareDevices& 
       healthy_(std::move(healthy)),
       usual_taps_(std::exchange(trainer.taps(), devices.taps)) {
   trainer_.taps().attach(replayed_);
-  trainer_.move_to(healthy_);
 }
 
 Inquest::~Inquest() {
@@ -58,9 +52,10 @@ void Inquest::strike_off(const std::vector<Rank>& blamed_here, const Alarm& alar
 
 bool Inquest::follows_the_ranks(const Alarm& alarm, const CheckPlan& check, Step last_clean,
                                 std::int64_t tries) {
+  trainer_.move_to(healthy_);
   const TapChain bare = trainer_.taps();
   const std::vector<CheckPlan> checks{check};
-  Monitor monitor(checks, trainer_, Flow::go_on);
+  Monitor monitor(checks, trainer_, Flow::go_on, alarm.step);
   trainer_.taps().attach(monitor);
   std::vector<Rank> unexplained = alarm.finding.blame.ranks;
   const auto stays_sound_from = [&](Step first) {
@@ -68,8 +63,12 @@ bool Inquest::follows_the_ranks(const Alarm& alarm, const CheckPlan& check, Step
     for (Step step = first; step <= alarm.step && !unexplained.empty(); ++step) {
       run(step);
       quiet = quiet && monitor.alarms().empty();
-      for (const Alarm& here : monitor.alarms())
+      for (const Alarm& here : monitor.alarms()) {
         strike_off(here.finding.blame.ranks, alarm, unexplained);
+        healthy_nodes_erred_ =
+            healthy_nodes_erred_ ||
+            (!here.nodes.empty() && have_one_symptom(here.finding, alarm.finding));
+      }
     }
     const Vote vote = vote_on_state(trainer_);
     strike_off(blame_among_copies(vote).ranks, alarm, unexplained);
@@ -86,21 +85,75 @@ bool Inquest::follows_the_ranks(const Alarm& alarm, const CheckPlan& check, Step
   return unexplained.empty();
 }
 
-std::optional<Retest> Inquest::retest(Step step, std::int64_t most) {
-  const std::vector<std::uint64_t> right = outcome_of(step);
-  if (!std::equal(right.begin() + 2, right.end(), right.begin() + 1)) return std::nullopt;
-  trainer_.move_to(suspect_);
-  Retest retest;
-  while (retest.tries < most && !retest.repeats) {
-    ++retest.tries;
-    try {
-      retest.repeats = outcome_of(step) != right;
-    } catch (const DamagedInDevice&) {
-      retest.repeats = true;
+std::optional<std::vector<std::uint64_t>> Inquest::reference_for(Step step) {
+  constexpr std::size_t kMostRuns = 6;
+  std::vector<std::vector<std::uint64_t>> outcomes;
+  while (outcomes.size() < kMostRuns) {
+    std::vector<std::uint64_t> outcome = outcome_of(step);
+    if (std::ranges::count(outcomes, outcome) == 0) {
+      outcomes.push_back(std::move(outcome));
+      continue;
     }
+    if (!std::equal(outcome.begin() + 2, outcome.end(), outcome.begin() + 1)) break;
+    healthy_nodes_erred_ = healthy_nodes_erred_ || outcomes.size() > 1;
+    return outcome;
   }
+  return std::nullopt;
+}
+
+std::optional<Retest> Inquest::retest(Step step, std::int64_t most, bool until_sound) {
   trainer_.move_to(healthy_);
+  const auto right = reference_for(step);
+  trainer_.move_to(suspect_);
+  if (!right) return std::nullopt;
+  Retest retest;
+  while (retest.runs < most && retest.failures < Retest::kEnoughFailures &&
+         !(until_sound && retest.failures < retest.runs)) {
+    ++retest.runs;
+    if (!retest.repeats) ++retest.tries;
+    try {
+      retest.failures += outcome_of(step) != *right ? 1 : 0;
+    } catch (const DamagedInDevice&) {
+      ++retest.failures;
+    }
+    retest.repeats = retest.failures > 0;
+  }
+  if (until_sound || !retest.repeats || retest.is_proof()) return retest;
+  // A race would show as often on the healthy nodes, so they get time to fail eight times.
+  trainer_.move_to(healthy_);
+  for (std::int64_t left = 8 * retest.runs / retest.failures; left > 0 && !healthy_nodes_erred_;
+       --left)
+    healthy_nodes_erred_ = outcome_of(step) != *right;
+  trainer_.move_to(suspect_);
   return retest;
+}
+
+std::int64_t Inquest::count_alarms(Step step, const CheckPlan& check, std::int64_t most,
+                                   std::int64_t enough) {
+  trainer_.move_to(healthy_);
+  const TapChain bare = trainer_.taps();
+  const std::vector<CheckPlan> checks{check};
+  Monitor monitor(checks, trainer_, Flow::go_on, step);
+  trainer_.taps().attach(monitor);
+  std::int64_t alarms = 0;
+  for (std::int64_t done = 0; done < most && alarms < enough; ++done) {
+    checkpoints_.load(trainer_, step - 1);
+    run(step);
+    alarms += monitor.alarms().empty() && vote_on_state(trainer_).unanimous() ? 0 : 1;
+  }
+  trainer_.taps() = bare;
+  trainer_.move_to(suspect_);
+  return alarms;
+}
+
+bool Inquest::repeats_up_to(Step start, Step step) {
+  const Ledger::Row first = replayed_.row(step);
+  const std::uint64_t state = checkpoint_fingerprint(trainer_);
+  checkpoints_.load(trainer_, start);
+  for (Step next = start + 1; next <= step; ++next) run(next);
+  const Ledger::Row second = replayed_.row(step);
+  return first.own == second.own && first.reduced == second.reduced &&
+         state == checkpoint_fingerprint(trainer_);
 }
 
 std::optional<Step> Inquest::replay(const Ledger& ledger, Step start, Step end,
@@ -122,48 +175,50 @@ std::optional<Step> Inquest::replay(const Ledger& ledger, Step start, Step end,
   return std::nullopt;
 }
 
-// An interval that starts from a corrupted checkpoint still replays as it ran, unless the fault
-// fired in it too. So one clean interval proves little.
-WalkBack Inquest::walk_back(const Ledger& ledger, Step alarm, Step last_clean) {
-  const Step enough = kCleanIntervals * trainer_.plan().checkpoints.every;
-  WalkBack walk{.reached = alarm};
-  std::optional<std::uint64_t> end_state;
-  // Since the first corrupted step so far: the steps that could be judged, and those that differed.
-  std::int64_t seen = 0, fired = 0;
-  // The steps before it, and those of them that lie in whole intervals.
-  Step clean = 0, clean_in_whole = 0;
-  while (walk.reached > 0 && (clean_in_whole < enough || walk.reached > last_clean)) {
-    const Step end = walk.reached;
-    if (!ledger.has(checkpoints_.newest_at_or_before(end - 1) + 1)) break;
-    const Step start = checkpoints_.load(trainer_, end - 1);
-    if (!ledger.has(start + 1)) break;
-    const std::uint64_t start_state = checkpoint_fingerprint(trainer_);
-    if (const auto corrupted = replay(ledger, start, end, end_state, walk)) {
-      seen += clean + (walk.first_corrupted ? 1 : 0);
-      fired += walk.first_corrupted ? 1 : 0;
-      walk.first_corrupted = corrupted;
-      clean = *corrupted - 1 - start;
-      clean_in_whole = 0;
-    } else {
-      clean += end - start;
-      clean_in_whole += end_state ? end - start : 0;
-    }
-    end_state = start_state;
-    walk.reached = start;
-  }
-  if (walk.reached == 0) return walk;
-  walk.end = clean_in_whole >= enough && walk.reached <= last_clean ? WalkBack::End::clean_intervals
-                                                                    : WalkBack::End::retention;
-  walk.risk = chance_of_silence(fired, seen, clean);
+WalkBack Inquest::walk_back(const Ledger& ledger, Step alarm, Step last_clean,
+                            FiringEvidence evidence, double risk_limit) {
+  trainer_.move_to(healthy_);
+  WalkBack walk = walk_on_healthy_nodes(ledger, alarm, last_clean, evidence, risk_limit);
+  trainer_.move_to(suspect_);
   return walk;
 }
 
-// The mean of (1 - p)^clean, where p has the beta distribution that those counts give.
-double chance_of_silence(std::int64_t fired, std::int64_t seen, std::int64_t clean) {
-  double chance = 1;
-  for (std::int64_t i = 0; i < clean; ++i)
-    chance *= static_cast<double>(seen - fired + 1 + i) / static_cast<double>(seen + 2 + i);
-  return chance;
+// An interval that starts from a corrupted checkpoint still replays as it ran, unless the fault
+// fired in it too. So one clean interval proves little.
+WalkBack Inquest::walk_on_healthy_nodes(const Ledger& ledger, Step alarm, Step last_clean,
+                                        FiringEvidence evidence, double risk_limit) {
+  WalkBack walk{.reached = alarm, .end = WalkBack::End::retention, .risk = 1};
+  std::optional<std::uint64_t> end_state;
+  while (walk.reached > 0) {
+    const Step end = walk.reached;
+    if (!ledger.has(checkpoints_.newest_at_or_before(end - 1) + 1)) return walk;
+    const Step start = checkpoints_.load(trainer_, end - 1);
+    if (!ledger.has(start + 1)) return walk;
+    const std::uint64_t start_state = checkpoint_fingerprint(trainer_);
+    const std::optional<Step> corrupted = replay(ledger, start, end, end_state, walk);
+    if (corrupted) {
+      healthy_nodes_erred_ = !repeats_up_to(start, *corrupted) || healthy_nodes_erred_;
+      // The firing that was the first known one until now. At the outset that is the alarm's.
+      const int later = *corrupted < alarm ? 1 : 0;
+      evidence.seen += evidence.clean + later;
+      evidence.fired += later;
+      evidence.clean = *corrupted - 1 - start;
+      walk.first_corrupted = corrupted;
+    } else {
+      evidence.clean += end - start;
+    }
+    // Damage to the optimizer's state may show only in the checkpoint at an interval's end.
+    const bool whole_and_clean = !corrupted && end_state;
+    end_state = start_state;
+    evidence.unknown = walk.reached = start;
+    walk.risk = risk_of_earlier_firing(evidence);
+    if (start > 0 && whole_and_clean && start <= last_clean && walk.risk <= risk_limit) {
+      walk.end = WalkBack::End::clean_intervals;
+      return walk;
+    }
+  }
+  walk.end = WalkBack::End::start;
+  return walk;
 }
 
 }  // namespace ringfault

@@ -5,6 +5,7 @@
 
 #include "ringfault/detect/monitor.hpp"
 #include "ringfault/recover/ledger.hpp"
+#include "ringfault/recover/risk/rollback_risk.hpp"
 #include "ringfault/train/state/checkpoints.hpp"
 
 namespace ringfault {
@@ -16,9 +17,16 @@ struct BareDevices {
 };
 
 struct Retest {
-  // It ends with the first that goes wrong.
+  // A fault that fails this many tries in a row is the node's beyond doubt.
+  static constexpr std::int64_t kEnoughFailures = 5;
+
+  bool is_proof() const { return failures == kEnoughFailures && runs == failures; }
+
+  // Up to the first that goes wrong.
   std::int64_t tries = 0;
   bool repeats = false;
+  // The tries go on after that, to learn how often the fault fires.
+  std::int64_t runs = 0, failures = 0;
 };
 
 struct WalkBack {
@@ -32,12 +40,12 @@ struct WalkBack {
   // Whose own gradients differed in that step; none if something later in it did, or the ledger
   // no longer has them by rank.
   std::vector<Rank> ranks;
-  // That a fault which fires as often as this one was seen to would leave the clean steps alone.
+  // That the fault also fired before `reached`.
   double risk = 0;
 };
 
 // Finds out after blame what went wrong, by running steps again. It takes the trainer over while it
-// lives, and leaves that on the healthy nodes, in no particular state.
+// lives. Each call leaves the trainer on the nodes that it had, in no particular state.
 class Inquest {
  public:
   // `healthy` has the trainer's ranks, and none of the blamed nodes.
@@ -48,23 +56,40 @@ class Inquest {
   ~Inquest();
 
   // Whether each blamed rank goes wrong on the healthy nodes too: in the steps since `last_clean`,
-  // or in `tries` more runs of the alarm's step. It leaves the trainer on the suspects.
+  // or in `tries` more runs of the alarm's step.
   bool follows_the_ranks(const Alarm& alarm, const CheckPlan& check, Step last_clean,
                          std::int64_t tries);
 
-  // Has the suspects run that step up to `most` times from a checkpoint, against the healthy nodes.
-  // Nothing if even their replicas come apart.
-  std::optional<Retest> retest(Step step, std::int64_t most);
+  // Has the suspects run that step from a checkpoint, against the healthy nodes, until `most` tries
+  // or enough failures. With `until_sound`, a try that goes right ends it too. The result is
+  // nothing if the healthy nodes give no result to compare with.
+  std::optional<Retest> retest(Step step, std::int64_t most, bool until_sound = false);
 
-  // Replays the intervals before the alarm, newest first. It goes at least back to `last_clean`.
-  WalkBack walk_back(const Ledger& ledger, Step alarm, Step last_clean);
+  // Runs the alarm's step from a checkpoint up to `most` times on the
+  // healthy nodes. Returns how often the check alarmed, and stops when that is `enough`.
+  std::int64_t count_alarms(Step step, const CheckPlan& check, std::int64_t most,
+                            std::int64_t enough);
+
+  // Replays the intervals before the alarm, newest first, until the risk of an earlier firing is
+  // under `risk_limit`. It goes at least back to `last_clean`. `evidence` has the retests.
+  WalkBack walk_back(const Ledger& ledger, Step alarm, Step last_clean, FiringEvidence evidence,
+                     double risk_limit);
+
+  // Whether the healthy nodes have gone wrong too in any of this, in whichever rank's work.
+  bool healthy_nodes_erred() const { return healthy_nodes_erred_; }
 
  private:
   void run(Step step);
+  WalkBack walk_on_healthy_nodes(const Ledger& ledger, Step alarm, Step last_clean,
+                                 FiringEvidence evidence, double risk_limit);
   void strike_off(const std::vector<Rank>& blamed_here, const Alarm& alarm,
                   std::vector<Rank>& unexplained) const;
   // The ledger's row as one number, and then each rank's state.
   std::vector<std::uint64_t> outcome_of(Step step);
+  // The outcome that the healthy nodes give twice, or nothing.
+  std::optional<std::vector<std::uint64_t>> reference_for(Step step);
+  // Replays the interval again, and tells whether the healthy nodes repeat themselves up to `step`.
+  bool repeats_up_to(Step start, Step step);
   // The first step that differs from the ledger, or the last if only the state after it does.
   std::optional<Step> replay(const Ledger& ledger, Step start, Step end,
                              std::optional<std::uint64_t> end_state, WalkBack& walk);
@@ -75,9 +100,7 @@ class Inquest {
   Placement suspect_, healthy_;
   Ledger replayed_;
   TapChain usual_taps_;
+  bool healthy_nodes_erred_ = false;
 };
-
-// That no step of `clean` fires, if `fired` of `seen` others did and any rate was as likely before.
-double chance_of_silence(std::int64_t fired, std::int64_t seen, std::int64_t clean);
 
 }  // namespace ringfault

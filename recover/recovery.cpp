@@ -5,8 +5,36 @@
 #include <algorithm>
 
 #include "ringfault/core/text.hpp"
+#include "ringfault/kernels/fingerprint.hpp"
 
 namespace ringfault {
+namespace {
+
+// Corrects the earlier alarms that blamed these nodes. The last alarm has shown them to be sound.
+void withdraw_blame(std::span<Alarm> alarms, const std::vector<Node>& nodes) {
+  const auto is_withdrawn = [&](Node node) { return std::ranges::count(nodes, node) > 0; };
+  for (Alarm& earlier : alarms.first(alarms.size() - 1)) {
+    if (earlier.nodes.empty() || !std::ranges::all_of(earlier.nodes, is_withdrawn)) continue;
+    clear_hardware(earlier,
+                   fmt::format("the same fault showed on {} in step {}, which points to the "
+                               "software",
+                               numbered("node", alarms.back().cleared_nodes), alarms.back().step));
+  }
+}
+
+std::string why_out_of_retries(bool in_software, const SoftwareRetries& retries,
+                               std::int64_t most) {
+  if (in_software && retries.without_progress > SoftwareRetries::kMostWithoutProgress) {
+    return fmt::format(
+        "a fault in the software has kept the job from getting past step {} in {} tries",
+        retries.furthest, SoftwareRetries::kMostWithoutProgress);
+  }
+  return fmt::format(
+      "an alarm blames nobody, and the {} that recovery.max_retries allows are used up",
+      counted(most, "retry", "retries"));
+}
+
+}  // namespace
 
 RecoveryPlan RecoveryPlan::read(const Table& root) {
   const Table table = root.table("recovery");
@@ -24,6 +52,7 @@ RecoveryPlan RecoveryPlan::read(const Table& root) {
       applies("retests") || plan.keep_transient
           ? table.integer("retests", plan.retests, {plan.keep_transient ? 1 : 0, 100'000})
           : 0;
+  if (applies("risk")) plan.risk = read_risk_limit(table);
   if (applies("no_spare"))
     plan.no_spare =
         static_cast<NoSpare>(table.choice("no_spare", "stop", {"stop", "shrink", "restart"}));
@@ -33,6 +62,7 @@ RecoveryPlan RecoveryPlan::read(const Table& root) {
 }
 
 void Rollback::apply_to(Placement& placement) const {
+  for (const Node node : given_back) placement.give_back(node);
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     if (i >= spares.size()) {
       placement.remove(nodes[i]);
@@ -59,11 +89,20 @@ void Recovery::prune(Step also_needed) {
   if (std::ranges::min(needed) >= *oldest) ledger_.forget_through(*oldest);
 }
 
-bool Recovery::can_go_on_without(const std::vector<Node>& nodes) const {
-  const Placement& placement = trainer_.placement();
-  return std::ssize(nodes) <= placement.spares_left() ||
-         (plan_.no_spare == RecoveryPlan::NoSpare::shrink &&
-          std::ssize(nodes) < placement.nodes() + placement.spares_left());
+bool Recovery::can_go_on_without(std::int64_t nodes, const Placement& placement) const {
+  return nodes <= placement.spares_left() || (plan_.no_spare == RecoveryPlan::NoSpare::shrink &&
+                                              nodes < placement.nodes() + placement.spares_left());
+}
+
+// The diagnosis may blame one node where the check blamed none.
+bool Recovery::may_stop(const Alarm& alarm) const {
+  return !can_go_on_without(std::max<std::int64_t>(1, std::ssize(alarm.nodes)),
+                            trainer_.placement()) ||
+         !has_retries() || !software_retries_.has_room(plan_.max_retries);
+}
+
+bool Recovery::disputes_one_step(const Alarm& alarm) const {
+  return history_.is_software(alarm) && window_.last_clean(alarm.check) == alarm.step - 1;
 }
 
 bool Recovery::may_keep(const std::vector<Node>& nodes) const {
@@ -71,71 +110,59 @@ bool Recovery::may_keep(const std::vector<Node>& nodes) const {
          std::ranges::find_first_of(nodes, kept_) == nodes.end();
 }
 
-std::optional<Placement> Recovery::placement_without(const std::vector<Node>& nodes) const {
-  Placement healthy = trainer_.placement();
-  std::vector<Node> without_spare;
-  for (const Node node : nodes) {
-    if (healthy.spares_left() > 0) {
-      healthy.replace(node);
-    } else {
-      without_spare.push_back(node);
-    }
-  }
-  if (std::ssize(without_spare) == healthy.nodes()) return std::nullopt;
-  healthy.double_up(without_spare);
-  return healthy;
-}
-
-void Recovery::cross_examine(Alarm& alarm) {
-  const std::optional<Placement> healthy = placement_without(alarm.nodes);
-  if (alarm.nodes.empty() || plan_.retests == 0 || !healthy) return;
+Diagnosis Recovery::diagnose(Alarm& alarm, bool replaced) {
   const CheckPlan& check = *std::ranges::find(checks_, alarm.check, &CheckPlan::name);
-  if (!Inquest(trainer_, checkpoints_, devices_, *healthy)
-           .follows_the_ranks(alarm, check, window_.last_clean(alarm.check), plan_.retests))
-    return;
-  Blame& blame = alarm.finding.blame;
-  blame = {{},
-           fmt::format("the work of {} stands out on other nodes as it did on {}, which points to "
-                       "the software or to a link",
-                       numbered("rank", blame.ranks), numbered("node", alarm.nodes)),
-           true};
-  alarm.cleared_nodes = std::exchange(alarm.nodes, {});
+  Diagnoser diagnoser(trainer_, checkpoints_, devices_, ledger_, history_,
+                      {check, window_.last_clean(alarm.check), plan_.retests, plan_.risk});
+  return replaced ? diagnoser.diagnose_replaced(alarm) : diagnoser.diagnose(alarm);
 }
 
-void Recovery::investigate(const Alarm& alarm, bool replaced, Rollback& rollback) {
-  const std::optional<Placement> healthy =
-      placement_without(replaced ? std::vector<Node>() : alarm.nodes);
-  const bool has_ledger = ledger_.has(alarm.step);
-  const bool retests = !replaced && plan_.retests > 0 && trainer_.transport().exact();
-  if (!healthy || !(has_ledger || retests)) return;
-  Inquest inquest(trainer_, checkpoints_, devices_, *healthy);
-  if (retests) rollback.retest = inquest.retest(alarm.step, plan_.retests);
-  if (!has_ledger) return;
-  const WalkBack& walk =
-      rollback.walk.emplace(inquest.walk_back(ledger_, alarm.step, rollback.suspect_from - 1));
+// An alarm that nothing explains always counts, since a bad GPU may be behind it.
+bool Recovery::take_retry(const Alarm& alarm, bool in_software) {
+  if (!in_software) return retries_++ < plan_.max_retries;
+  std::uint64_t outcome = 0;
+  for (Step step = window_.last_clean(alarm.check) + 1; step <= alarm.step; ++step) {
+    if (ledger_.has(step))
+      outcome += fingerprint::word_term(ledger_.row(step).own + ledger_.row(step).reduced, step);
+  }
+  return software_retries_.take(alarm.step, outcome, plan_.max_retries);
+}
+
+std::variant<Rollback, Stop> Recovery::answer(std::span<Alarm> alarms, bool replaced) {
+  Alarm& alarm = alarms.back();
+  const Diagnosis diagnosis = diagnose(alarm, replaced);
+  withdraw_blame(alarms, diagnosis.withdrawn);
+  Rollback rollback{.step = alarm.step,
+                    .suspect_from = window_.last_clean(alarm.check) + 1,
+                    .retest = diagnosis.retest,
+                    .walk = diagnosis.walk};
   // The plain window stays suspect if the ledger ends inside it, or cannot explain the alarm.
-  if (walk.first_corrupted && walk.reached < rollback.suspect_from)
-    rollback.suspect_from = *walk.first_corrupted;
-}
-
-std::variant<Rollback, Stop> Recovery::answer(const Alarm& alarm, bool replaced) {
+  if (const auto& walk = rollback.walk;
+      walk && walk->first_corrupted && walk->reached < rollback.suspect_from)
+    rollback.suspect_from = *walk->first_corrupted;
   Placement placement = trainer_.placement();
+  // A node that was kept is still in the job.
+  for (const Node node : diagnosis.withdrawn) {
+    if (!placement.ranks_on(node).empty() || std::ranges::count(placement.spares(), node) > 0)
+      continue;
+    placement.give_back(rollback.given_back.emplace_back(node));
+  }
+
   const int spares = placement.spares_left();
-  const bool can_go_on = replaced || can_go_on_without(alarm.nodes),
-             can_keep = may_keep(alarm.nodes);
+  const bool can_go_on = replaced || can_go_on_without(std::ssize(alarm.nodes), placement),
+             can_keep = !alarm.nodes.empty() && may_keep(alarm.nodes);
   Stop stop{alarm.step, Stop::Cause::out_of_spares,
             fmt::format("{} must be replaced, and {} is left", numbered("node", alarm.nodes),
                         spares == 0 ? "no spare" : fmt::format("only {} of the spares", spares)),
             alarm.nodes};
   if (!can_go_on && !can_keep && !trainer_.plan().checkpoints.folder) return stop;
-  if (alarm.nodes.empty() && retries_++ >= plan_.max_retries) {
-    return Stop{alarm.step, Stop::Cause::out_of_retries,
-                fmt::format("an alarm blames nobody, and the {} that recovery.max_retries allows "
-                            "are used up",
-                            counted(plan_.max_retries, "retry", "retries"))};
+  if (alarm.nodes.empty() && !take_retry(alarm, diagnosis.in_software)) {
+    return Stop{
+        .step = alarm.step,
+        .cause = Stop::Cause::out_of_retries,
+        .reason = why_out_of_retries(diagnosis.in_software, software_retries_, plan_.max_retries),
+        .given_back = rollback.given_back};
   }
-  Rollback rollback{.step = alarm.step, .suspect_from = window_.last_clean(alarm.check) + 1};
-  if (!alarm.nodes.empty()) investigate(alarm, replaced, rollback);
   if (can_keep && rollback.retest && !rollback.retest->repeats) {
     ++retries_;
     rollback.kept = alarm.nodes;
@@ -165,11 +192,14 @@ std::variant<Rollback, Stop> Recovery::answer(const Alarm& alarm, bool replaced)
 }
 
 Recovery::State Recovery::state() {
-  return {retries_, kept_, window_.last_clean(), ledger_.state()};
+  return {retries_,          kept_,           window_.last_clean(), ledger_.state(),
+          software_retries_, history_.state()};
 }
 
 void Recovery::restore(State state) {
   retries_ = state.retries;
+  software_retries_ = state.software_retries;
+  history_.state() = std::move(state.history);
   kept_ = std::move(state.kept);
   window_.restore(std::move(state.last_clean));
   ledger_.state() = std::move(state.ledger);

@@ -2,7 +2,8 @@
 
 #include <variant>
 
-#include "ringfault/recover/inquest.hpp"
+#include "ringfault/recover/diagnosis.hpp"
+#include "ringfault/recover/software_retries.hpp"
 #include "ringfault/recover/suspect_window.hpp"
 
 namespace ringfault {
@@ -13,10 +14,12 @@ struct RecoveryPlan {
   enum class NoSpare : std::uint8_t { stop, shrink, restart };
 
   bool enabled = true;
-  // Rollbacks that take no node out, in the whole run.
+  // Rollbacks that take no node out. See SoftwareRetries for those that do not count.
   std::int64_t max_retries = 3;
   Window window = Window::ledger;
   std::int64_t retests = 20;
+  // The walk back ends when the risk of an earlier firing is under this.
+  double risk = 0;
   // A node is kept the first time, if its fault does not repeat.
   bool keep_transient = false;
   NoSpare no_spare = NoSpare::stop;
@@ -36,6 +39,8 @@ struct Rollback {
   std::vector<Node> kept;
   std::optional<Retest> retest;
   std::optional<WalkBack> walk;
+  // Nodes that earlier rollbacks took out, and whose blame is now withdrawn. They become spares.
+  std::vector<Node> given_back;
 
   bool shrinks() const { return spares.size() < nodes.size(); }
   // Makes the same changes to another placement.
@@ -53,6 +58,8 @@ struct Stop {
   std::vector<Node> nodes;
   // With a checkpoint folder, it has been made ready for a restart without them.
   std::optional<Rollback> prepared;
+  // As in a rollback.
+  std::vector<Node> given_back;
 };
 
 // Answers an alarm: takes the blamed nodes out, and goes back to before the suspect window.
@@ -64,6 +71,8 @@ class Recovery {
     std::vector<Node> kept;
     std::vector<Step> last_clean;
     Ledger::State ledger;
+    SoftwareRetries software_retries;
+    FaultHistory::State history;
   };
 
   Recovery(RecoveryPlan plan, const std::vector<CheckPlan>& checks, Trainer& trainer,
@@ -81,24 +90,24 @@ class Recovery {
   // Drops the checkpoints and the ledger's rows that no alarm could need any more.
   void prune(Step also_needed);
 
-  // Withdraws the alarm's blame if its ranks go wrong on other nodes too. Call it before answer().
-  // The trainer is left in no particular state.
-  void cross_examine(Alarm& alarm);
-
-  bool has_retries() const { return retries_ < plan_.max_retries; }
-  // If not, answer() may stop the run, and may first have moved the trainer off its state.
-  bool can_go_on_without(const std::vector<Node>& nodes) const;
-  // With `replaced`, other machines have the blamed nodes' numbers already.
-  std::variant<Rollback, Stop> answer(const Alarm& alarm, bool replaced = false);
+  // Whether answer() may stop the run, after it has moved the trainer off its state.
+  bool may_stop(const Alarm& alarm) const;
+  // Whether only the alarm's own step is in doubt, because its fault is known to be in the software
+  // and its check was clean in the step before.
+  bool disputes_one_step(const Alarm& alarm) const;
+  // Corrects the blame of the last of `alarms`, and of earlier ones that it shows to be wrong. With
+  // `replaced`, other machines have the blamed nodes' numbers already.
+  std::variant<Rollback, Stop> answer(std::span<Alarm> alarms, bool replaced = false);
 
   State state();
   void restore(State state);
 
  private:
   bool may_keep(const std::vector<Node>& nodes) const;
-  // Nothing if no node would be left.
-  std::optional<Placement> placement_without(const std::vector<Node>& nodes) const;
-  void investigate(const Alarm& alarm, bool replaced, Rollback& rollback);
+  bool has_retries() const { return retries_ < plan_.max_retries; }
+  bool can_go_on_without(std::int64_t nodes, const Placement& placement) const;
+  Diagnosis diagnose(Alarm& alarm, bool replaced);
+  bool take_retry(const Alarm& alarm, bool in_software);
 
   RecoveryPlan plan_;
   const std::vector<CheckPlan>& checks_;
@@ -108,7 +117,9 @@ class Recovery {
   BareDevices devices_;
   Ledger ledger_;
   std::int64_t retries_ = 0;
+  SoftwareRetries software_retries_;
   std::vector<Node> kept_;
+  FaultHistory history_;
 };
 
 }  // namespace ringfault

@@ -22,7 +22,7 @@ add_executable(ringfault_tests
   inject/fault_test.cpp inject/lifetime_test.cpp inject/link_fault_test.cpp
   kernels/arithmetic_test.cpp kernels/emulator_test.cpp
   kernels/fingerprint_test.cpp kernels/simd_test.cpp
-  recover/inquest_test.cpp recover/recovery_test.cpp
+  recover/inquest_test.cpp recover/race_test.cpp recover/recovery_test.cpp recover/rollback_risk_test.cpp
   sim/calibration_test.cpp sim/check_costs_test.cpp sim/engines_test.cpp sim/other_causes_test.cpp
   sim/plan_command_test.cpp sim/plan_model_test.cpp sim/simulation_test.cpp
   cli/examples_test.cpp cli/suite_test.cpp detect/counter_checks_test.cpp inject/defect_test.cpp

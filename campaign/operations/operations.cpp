@@ -50,6 +50,9 @@ void Operations::on_step(const StepRecord& record) {
     errands_.add([this, report] { publish(report); });
   }
   if (record.rollback == nullptr && record.stop == nullptr) return;
+  const std::vector<Node> sound =
+      record.stop != nullptr ? record.stop->given_back : record.rollback->given_back;
+  if (fleet_ && !sound.empty()) errands_.add([this, sound] { uncordon(sound); });
   std::vector<nodes::Target> targets;
   for (const Node node : record.stop != nullptr ? record.stop->nodes : record.rollback->nodes) {
     targets.push_back(target_of(node, record));
@@ -140,6 +143,25 @@ void Operations::cordon(std::vector<nodes::Target> targets) {
   }
   blamed_.insert(blamed_.end(), targets.begin(), targets.end());
   act({nodes::Action::cordon, targets});
+}
+
+void Operations::uncordon(const std::vector<Node>& sound) {
+  for (const Node node : sound) {
+    const auto target = std::ranges::find_if(blamed_, [&](const nodes::Target& blamed) {
+      return blamed.evidence["node_index"] == node;
+    });
+    // After a restart, the node's name may be another machine's.
+    if (target == blamed_.end()) {
+      warn_(
+          fmt::format("node {} is sound after all, but was taken out before the restart; "
+                      "`ringfault node uncordon` gives it back",
+                      node));
+      continue;
+    }
+    target->reason = "the same fault has shown on another node";
+    act({nodes::Action::uncordon, {*target}});
+    blamed_.erase(target);
+  }
 }
 
 void Operations::act(const nodes::Request& request) {

@@ -66,6 +66,9 @@ void GuardedRun::save_alarm(const StepRecord& record) {
 }
 
 void GuardedRun::save_answer(const Rollback& rollback, bool awaited) {
+  std::erase_if(suspects_, [&](const SuspectMachine& suspect) {
+    return std::ranges::count(rollback.given_back, suspect.node) > 0;
+  });
   std::ranges::copy(Machines(plan_.training.cluster, options_.machines).blamed_in(rollback),
                     std::back_inserter(suspects_));
   resumable_ = rollback.resumed_from;

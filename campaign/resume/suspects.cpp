@@ -60,8 +60,9 @@ bool Machines::have_left(const std::vector<SuspectMachine>& suspects) const {
 void Machines::refuse(const std::vector<SuspectMachine>& suspects,
                       const Placement& placement) const {
   std::vector<Gpu> in_use = placement.gpus();
-  for (int i = 0; i < placement.spares_left() * cluster_.gpus_per_node; ++i)
-    in_use.push_back(cluster_.first_gpu_of(cluster_.gpus() - 1 - i));
+  for (const Node spare : placement.spares()) {
+    for (int local = 0; local < cluster_.gpus_per_node; ++local) in_use.push_back({spare, local});
+  }
   for (const SuspectMachine& suspect : suspects) {
     for (const Gpu gpu : in_use) {
       if (names_.empty() || name_of(gpu) != suspect.name) continue;

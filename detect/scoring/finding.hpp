@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,6 +22,12 @@ struct Finding {
   // A suspicion that the check then found to be no GPU's doing. Training goes on.
   bool cleared = false;
 };
+
+// Whether two findings of one check can have one cause, as far as their tensors tell.
+inline bool have_one_symptom(const Finding& one, const Finding& other) {
+  return one.tensors.empty() || other.tensors.empty() ||
+         std::ranges::find_first_of(one.tensors, other.tensors) != one.tensors.end();
+}
 
 struct Inspection {
   // The raw measure: higher is more suspect. A step records the highest of its stages.

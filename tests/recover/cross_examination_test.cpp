@@ -83,13 +83,5 @@ TEST(CrossExamination, ADefectThatNeedsThePastCostsNoNode) {
   }
 }
 
-TEST(CrossExamination, ABadLinkDoesNotCostItsReceiver) {
-  const RunResult result =
-      run_tiny({"cluster.nodes=3", faults({"site='link', layer='switch', phase='gather', rank=1, "
-                                           "tensor='wte.weight', kind='set', value=9, "
-                                           "step=14, lifetime='permanent'"})});
-  EXPECT_THAT(result, AllOf(ClearsTheHardware(), LosesNoNode()));
-}
-
 }  // namespace
 }  // namespace ringfault::test

@@ -26,7 +26,7 @@ TEST(Inquest, FindsTheFirstCorruptedStepWhereThePlainRuleDoesNot) {
     EXPECT_EQ(walk_of(result).first_corrupted, first);
     EXPECT_THAT(walk_of(result).ranks, ElementsAre(1));
     EXPECT_EQ(result.recoveries[0].resumed_from, (first - 1) / 10 * 10);
-    EXPECT_EQ(walk_of(result).reached, result.recoveries[0].resumed_from - 30);
+    EXPECT_LE(walk_of(result).risk, 0.01);
     EXPECT_EQ(result.damage, Damage::none);
     changes.emplace_back("recovery.window=last_clean");
     plain_failures += run_tiny(changes).damage != Damage::none ? 1 : 0;
@@ -34,20 +34,17 @@ TEST(Inquest, FindsTheFirstCorruptedStepWhereThePlainRuleDoesNot) {
   EXPECT_GE(plain_failures, 2);
 }
 
-TEST(Inquest, LooksPastTwoCleanIntervalsAndNotPastThree) {
-  const auto run_with = [](const std::string& early) {
-    return run_tiny({"train.steps=60",
-                     faults({"bit=23, tensor='ln_f.bias', step=" + early, "step=55, kind='nan'"})});
+TEST(Inquest, GoesFarBackForARareFaultAndNotForAPermanentOne) {
+  const auto run_with = [](const std::vector<std::string>& tables) {
+    return run_tiny({"train.steps=160", faults(tables)});
   };
-  EXPECT_EQ(walk_of(run_with("25")).first_corrupted, 25);
-  const RunResult missed = run_with("15");
-  EXPECT_EQ(walk_of(missed).first_corrupted, 55);
-  EXPECT_EQ(walk_of(missed).end, WalkBack::End::clean_intervals);
-  EXPECT_NE(missed.damage, Damage::none);
-  // With any rate as likely as another, 34 steps are all clean once in 35 times.
-  EXPECT_NEAR(walk_of(missed).risk, 1.0 / 35, 1e-12);
-  // The integral of p (1 - p)^4 over that of p (1 - p)^2.
-  EXPECT_NEAR(chance_of_silence(1, 3, 2), 12.0 / 30, 1e-12);
+  const RunResult rare = run_with({"bit=23, tensor='ln_f.bias', step=15", "step=155, kind='nan'"});
+  EXPECT_EQ(walk_of(rare).first_corrupted, 15);
+  EXPECT_EQ(rare.damage, Damage::none);
+  const RunResult permanent = run_with({"step=145, bit=23, lifetime='permanent'"});
+  EXPECT_EQ(walk_of(permanent).first_corrupted, 145);
+  EXPECT_EQ(walk_of(permanent).end, WalkBack::End::clean_intervals);
+  EXPECT_GE(walk_of(permanent).reached, 120);
 }
 
 TEST(Inquest, SeesDamageThatOnlyTheCheckpointHolds) {
@@ -63,6 +60,7 @@ TEST(Inquest, SaysWhereRetentionEndsIt) {
       run_tiny({"train.steps=60", "train.keep_checkpoints=2", faults({"step=55, kind='nan'"})});
   EXPECT_EQ(walk_of(result).end, WalkBack::End::retention);
   EXPECT_EQ(walk_of(result).reached, 40);
+  EXPECT_GT(walk_of(result).risk, 0.01);
 }
 
 TEST(Inquest, TellsWhetherTheFaultRepeatsAndMayKeepItsNode) {

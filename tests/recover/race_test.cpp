@@ -1,0 +1,138 @@
+// Blame is withdrawn when a fault shows on a second device, and stands when it does not.
+#include <fmt/core.h>
+
+#include "ringfault/testing/matchers.hpp"
+#include "support/runs.hpp"
+#include "support/scratch.hpp"
+
+namespace ringfault::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+RunResult run_with_scope(const std::string& keys, int seed, Changes changes = {}) {
+  changes.insert(changes.begin(),
+                 {fmt::format("seed={}", seed), "train.steps=60", "checks={replay={every=1}}",
+                  faults({"tensor='ln_f.bias', bit=22, lifetime='intermittent', " + keys})});
+  return run_tiny(changes);
+}
+
+TEST(Race, DrawsAnewInEachExecutionOnAnyDevice) {
+  const RunResult result =
+      run_with_scope("scope='race', probability=0.2", 1, {"recovery.enabled=false"});
+  std::set<std::pair<Step, Rank>> own, audited;
+  for (const Injection& hit : result.injections)
+    (hit.audit ? audited : own).emplace(hit.step, hit.work_of);
+  EXPECT_EQ(result.tallies.size(), 4) << "without a rank, it is in every rank's work";
+  EXPECT_NEAR(own.size(), 48, 4 * std::sqrt(240 * 0.2 * 0.8));
+  EXPECT_LT(std::ranges::count_if(own, [&](const auto& hit) { return audited.contains(hit); }),
+            own.size() * 2 / 3)
+      << "an audit would repeat every firing of scope = software";
+  const RunResult once = run_tiny({"recovery.enabled=false", "checks={replay={every=1}}",
+                                   faults({"scope='race', rank=1, step=5"})});
+  EXPECT_EQ(once.tallies.at(0).firings, 1);
+}
+
+TEST(Race, CostsNoNodeWhileTheSameFaultInAGpuCostsThatNode) {
+  int races = 0;
+  for (int seed = 1; seed <= 6; ++seed) {
+    SCOPED_TRACE(seed);
+    for (const char* where : {"rank=2, probability=0.04", "ranks='all', probability=0.01"}) {
+      const RunResult race = run_with_scope(std::string("scope='race', ") + where, seed);
+      std::int64_t firings = 0;
+      for (const FaultTally& tally : race.tallies) firings += tally.firings;
+      if (firings < 3) continue;
+      ++races;
+      EXPECT_THAT(race, testing::AllOf(matchers::LosesNoNode(), matchers::ClearsTheHardware()));
+      EXPECT_EQ(race.damage, Damage::none);
+    }
+    const RunResult gpu = run_with_scope("rank=2, probability=0.04", seed);
+    EXPECT_THAT(gpu.lost_nodes(), ElementsAre(2));
+    EXPECT_EQ(gpu.damage, Damage::none);
+  }
+  EXPECT_GE(races, 9);
+}
+
+// Neither fault can be made to repeat, and the second is in the work that the spare took over.
+const std::string kTwiceInOneRanksWork = faults(
+    {"scope='race', rank=2, step=5, kind='nan'", "scope='race', rank=2, step=15, kind='nan'"});
+
+TEST(Race, TheFirstNodeIsGivenBackAndServesAsASpare) {
+  std::string three = kTwiceInOneRanksWork;
+  three.insert(three.size() - 1, ", {rank=0, step=25, kind='nan', lifetime='permanent'}");
+  const RunResult result = run_tiny({three});
+  ASSERT_EQ(result.recoveries.size(), 3);
+  EXPECT_THAT(result.recoveries[0].nodes, ElementsAre(2));
+  EXPECT_THAT(result.recoveries[1].given_back, ElementsAre(2));
+  EXPECT_THAT(result.alarms.at(0).nodes, IsEmpty());
+  EXPECT_THAT(result.alarms.at(0).cleared_nodes, ElementsAre(2));
+  EXPECT_THAT(result.recoveries[2].spares, ElementsAre(2)) << "a proven fault still costs its node";
+  EXPECT_THAT(result.lost_nodes(), ElementsAre(0));
+  EXPECT_EQ(result.damage, Damage::none);
+}
+
+TEST(Race, AResumedRunRemembersTheFirstSightingAndForgetsTheSuspect) {
+  const Scratch scratch;
+  const RunOptions resume{.resume = true, .machines = {"a", "b", "c", "d", "e"}};
+  const auto run_to = [&](int steps) {
+    return run_tiny({kTwiceInOneRanksWork, "train.checkpoint_dir=" + scratch.path("kept"),
+                     fmt::format("train.steps={}", steps)},
+                    1, resume);
+  };
+  EXPECT_THAT(run_to(10).lost_nodes(), ElementsAre(2));
+  EXPECT_THAT(run_to(20).lost_nodes(), IsEmpty());
+  // Machine c is a spare again, which a job refuses of a machine that it still suspects.
+  EXPECT_EQ(run_to(30).resumed_at, 20);
+}
+
+TEST(Race, OnlyTheDisputedStepIsDoneAgainAndRetriesDoNotRunOut) {
+  const RunResult result =
+      run_with_scope("scope='race', probability=0.05", 1, {"recovery.max_retries=1"});
+  EXPECT_EQ(result.steps, 60);
+  ASSERT_GT(result.recoveries.size(), 10);
+  EXPECT_EQ(result.recoveries.back().resumed_from, result.recoveries.back().step - 1);
+  EXPECT_EQ(result.damage, Damage::none);
+}
+
+TEST(Race, ABadGpuBehindItStillStandsOut) {
+  const RunResult result = run_tiny(
+      {"train.steps=150", "checks={replay={every=1}}",
+       faults({"scope='race', rank=0, step=2, bit=22", "scope='race', rank=0, step=4, bit=22",
+               "rank=3, step=10, tensor='ln_f.bias', bit=22, lifetime='intermittent', "
+               "probability=0.1"})});
+  EXPECT_THAT(result.recoveries.at(1).given_back, ElementsAre(0));
+  EXPECT_THAT(result.lost_nodes(), ElementsAre(3));
+}
+
+TEST(Blame, OneAlarmNeverTakesMostNodes) {
+  const RunResult result = run_tiny(
+      {"checks={seal={}}", faults({"site='optimizer', kind='zero', ranks=[0, 1, 3], step=11"})});
+  EXPECT_THAT(result.alarms.at(0).cleared_nodes, ElementsAre(0, 1, 3));
+  EXPECT_THAT(result, matchers::LosesNoNode());
+  EXPECT_EQ(result.damage, Damage::none);
+}
+
+TEST(Blame, ALinkThatCorruptsDataCostsItsSender) {
+  for (const std::string phase : {"gather", "reduce"}) {
+    for (const char* nodes : {"cluster.nodes=3", "cluster.nodes=5"}) {
+      const RunResult result =
+          run_tiny({nodes, "checks={reduce={}, fingerprint={every=1}}",
+                    faults({"site='link', layer='switch', rank=1, tensor='wte.weight', kind='set', "
+                            "value=9, step=14, lifetime='permanent', phase='" +
+                            phase + "'"})});
+      EXPECT_THAT(result.lost_nodes(), ElementsAre(1)) << phase << nodes;
+      EXPECT_EQ(result.damage, Damage::none);
+    }
+  }
+}
+
+TEST(Recovery, EveryCheckRunsInTheLastStep) {
+  const RunResult result = run_tiny({"train.steps=29", "checks={fingerprint={every=20}}",
+                                     faults({"site='weight', step=25, bit=30"})});
+  EXPECT_EQ(result.alarms.at(0).step, 29);
+  EXPECT_EQ(result.damage, Damage::none);
+}
+
+}  // namespace
+}  // namespace ringfault::test
