@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 # C is enabled because FindHDF5 compiles a C probe.
-project(ringfault VERSION 0.3.0 LANGUAGES C CXX)
+project(ringfault VERSION 0.4.0 LANGUAGES C CXX)
 
 option(RINGFAULT_TESTS "Configure the tests and benchmarks" ON)
 option(RINGFAULT_CUDA "Build the CUDA plug-in if the toolkit is found" ON)

@@ -42,14 +42,14 @@ test-all: mpi python $(NCCL) test extension
 
 sanitize-build: configure
 	cmake --preset sanitize $(CMAKE_FLAGS)
-	cmake --build --preset sanitize --target ringfault ringfault_tests -j $(JOBS)
+	cmake --build --preset sanitize --target ringfault ringfault_tests selftest_tests -j $(JOBS)
 
 sanitize: $(NCCL) sanitize-build
 	ctest --preset sanitize -j $(JOBS)
 
 tsan: configure
 	cmake --preset tsan $(CMAKE_FLAGS)
-	cmake --build build/tsan --target ringfault ringfault_tests -j $(JOBS)
+	cmake --build build/tsan --target ringfault ringfault_tests selftest_tests -j $(JOBS)
 	ctest --preset tsan -j $(JOBS)
 
 fuzz: configure
@@ -69,6 +69,7 @@ bench: extension
 	build/bench/nccl_plugin_bench
 	$(PYTHON) bench/main.py
 	$(PYTHON) bench/campaign.py
+	$(PYTHON) bench/recovery.py
 	$(PYTHON) bench/simulator.py
 	$(PYTHON) bench/growth.py
 	$(PYTHON) bench/link_doctor.py

@@ -42,9 +42,10 @@ void GuardedRun::attach_taps() {
   trainer_.taps().attach(injector_);
   for (Tap* tap : options_.taps) trainer_.taps().attach(*tap);
   if (can_roll_back()) recovery_.attach_ledger();
+  const bool hands_over_a_model = !plan_.is_cut_short || options_.save_weights;
   monitor_ = std::make_unique<Monitor>(plan_.checks, trainer_,
                                        plan_.recovery.enabled ? Flow::end_step : Flow::go_on,
-                                       plan_.training.last_step);
+                                       hands_over_a_model ? plan_.training.last_step : 0);
   trainer_.taps().attach(*monitor_);
 }
 

@@ -68,7 +68,8 @@ RunPlan RunPlan::read_parts(const Table& root) {
           .faults = faults,
           .damage_tolerance = root.table("damage").number("tolerance", 0.001, {}),
           .expect = Expect(root, training.cluster, &training.layout),
-          .report = FailureReport::read(root)};
+          .report = FailureReport::read(root),
+          .is_cut_short = root.table("train").has("stop_after")};
 }
 
 RunPlan RunPlan::control() const {

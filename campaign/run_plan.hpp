@@ -35,6 +35,8 @@ struct RunPlan {
   // With a [control] table: the entries of [[faults]] that the control keeps.
   std::optional<std::vector<std::int64_t>> control_keeps;
   std::optional<FailureReport> report;
+  // Whether the run ends before its job does, as with `train.stop_after` or in a campaign's trial.
+  bool is_cut_short = false;
 };
 
 }  // namespace ringfault

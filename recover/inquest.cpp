@@ -212,7 +212,10 @@ WalkBack Inquest::walk_on_healthy_nodes(const Ledger& ledger, Step alarm, Step l
     end_state = start_state;
     evidence.unknown = walk.reached = start;
     walk.risk = risk_of_earlier_firing(evidence);
-    if (start > 0 && whole_and_clean && start <= last_clean && walk.risk <= risk_limit) {
+    // Reaching step 0 leaves no risk at all, which is worth as many steps again.
+    const bool start_is_near = start <= alarm - start && ledger.has(1);
+    if (start > 0 && !start_is_near && whole_and_clean && start <= last_clean &&
+        walk.risk <= risk_limit) {
       walk.end = WalkBack::End::clean_intervals;
       return walk;
     }

@@ -166,6 +166,7 @@ void TrialRunner::run_with_recovery(CampaignRecord& trial, FunctionRef<void()> b
   RunPlan plan = plan_.run;
   plan.faults = {plan_.fault_of(trial)};
   plan.training.last_step = trial.step + plan_.horizon;
+  plan.is_cut_short = true;
   Scorer scorer(plan_, baseline_, plan.faults.front(), trial, between_steps);
   const RunResult result =
       run_unjudged(plan, machine_, {.observers = {&scorer}, .taps = {&scorer}});

@@ -28,7 +28,8 @@ TEST(Lifetime, ABadGpuIsStillBadAfterARollback) {
 
 TEST(Lifetime, ABadGpuCorruptsItsAuditsUntilItIsReplaced) {
   const RunResult result = run_tiny({faults({"rank=2, step=19, bit=20, lifetime='permanent'"})});
-  ASSERT_THAT(steps_hit(result), ElementsAre(19, 20, 20, 20)) << "the last is its retest";
+  ASSERT_THAT(steps_hit(result), ElementsAre(19, 20, 20, 20, 20, 20, 20, 20))
+      << "the last five are its retests";
   EXPECT_TRUE(result.injections[2].audit);
   EXPECT_EQ(result.injections[2].work_of, 1);
   EXPECT_EQ(result.injections[2].gpu.node, 2);
