@@ -1,4 +1,4 @@
-ringfault_layer(analysis COLD
+ringfault_layer(analysis WARM
   SOURCES check_set.cpp chosen_thresholds.cpp observed_thresholds.cpp
           scored_campaign.cpp threshold_curve.cpp thresholds.cpp
           report/campaign_section.cpp report/chart.cpp report/html.cpp report/report.cpp

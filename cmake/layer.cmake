@@ -1,12 +1,13 @@
-# ringfault_layer(<name> SOURCES ... [USES <layer>...] [LIBRARIES ...] [COLD])
+# ringfault_layer(<name> SOURCES ... [USES <layer>...] [LIBRARIES ...] [COLD | WARM])
 #
 # Makes the current folder the library ringfault::<name>. The source root is on no include path:
 # each layer has an include directory of its own that holds one link, to its folder. A header of a
 # layer that USES does not reach is therefore not found.
 #
-# A COLD layer has no inner loops. Under the sanitizers, optimising it takes longer than running it.
+# A COLD layer has no inner loops, so optimising it fully takes longer than running it. A WARM layer
+# has loops that matter to users, but not in the tests that run under the sanitizers.
 function(ringfault_layer name)
-  cmake_parse_arguments(LAYER "COLD" "" "SOURCES;USES;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(LAYER "COLD;WARM" "" "SOURCES;USES;LIBRARIES" ${ARGN})
   file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   set(include_root ${PROJECT_BINARY_DIR}/include/${name})
   cmake_path(GET folder PARENT_PATH parent)
@@ -18,7 +19,9 @@ function(ringfault_layer name)
   target_include_directories(ringfault_${name} PUBLIC $<BUILD_INTERFACE:${include_root}>)
   list(TRANSFORM LAYER_USES PREPEND ringfault::)
   target_link_libraries(ringfault_${name} PUBLIC ${LAYER_USES} PRIVATE ${LAYER_LIBRARIES})
-  if(LAYER_COLD AND RINGFAULT_SANITIZE)
+  if((LAYER_COLD OR LAYER_WARM) AND RINGFAULT_SANITIZE)
     target_compile_options(ringfault_${name} PRIVATE -O0)
+  elseif(LAYER_COLD)
+    target_compile_options(ringfault_${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   endif()
 endfunction()

@@ -1,4 +1,4 @@
-ringfault_layer(inject COLD
+ringfault_layer(inject WARM
   SOURCES bit_faults.cpp corruption.cpp defect.cpp elements.cpp fault.cpp injector.cpp
           injector_sites.cpp link_fault.cpp link_injector.cpp target.cpp target_set.cpp trigger.cpp
           value_faults.cpp

@@ -1,4 +1,4 @@
-ringfault_layer(evidence COLD
+ringfault_layer(evidence WARM
   SOURCES cable_map.cpp count.cpp draft.cpp file_order.cpp finish_port.cpp name_table.cpp names.cpp
           places.cpp port.cpp port_set.cpp read.cpp reading.cpp scan.cpp series.cpp step_log.cpp
           surroundings.cpp tracks.cpp
