@@ -62,7 +62,7 @@ RunResult GuardedRun::run() {
     StepRecord record = run_step(result_.steps + 1);
     tell_observers(record);
   }
-  if (!result_.stop || !has_taken_stock_) take_stock();
+  if (!result_.stop || !has_final_state_) record_final_state();
   if (teardown) tear_down(*teardown);
   if (!result_.past_unknown || !std::isnan(losses_.first.value_or(0)))
     result_.first_loss = losses_.first;
@@ -83,9 +83,10 @@ void GuardedRun::tell_observers(StepRecord& record) {
   if (record.rollback != nullptr && record.rollback->shrinks()) attach_taps();
 }
 
-void GuardedRun::take_stock() {
+void GuardedRun::record_final_state() {
   if (options_.save_weights) save_weights(trainer_, options_.weights_file);
   result_.final_state = FinalState::of(trainer_);
+  has_final_state_ = true;
 }
 
 void GuardedRun::tear_down(Teardown& teardown) {
@@ -100,7 +101,7 @@ void GuardedRun::tear_down(Teardown& teardown) {
 }
 
 StepRecord GuardedRun::run_step(Step step) {
-  has_taken_stock_ = false;
+  has_final_state_ = false;
   const Stopwatch watch;
   StepRecord record{.step = step, .attempt = std::ssize(result_.recoveries)};
   result_.counters.add(trainer_.local_counters(), -1);
@@ -116,6 +117,7 @@ StepRecord GuardedRun::run_step(Step step) {
   result_.alarms.insert(result_.alarms.end(), record.alarms.begin(), record.alarms.end());
   if (has_failed_link(record)) return record;
   if (!record.completed) {
+    if (recovery_.may_stop(result_.alarms.back())) record_final_state();
     if (plan_.training.checkpoints.folder) save_alarm(record);
     recover(record);
     return record;
@@ -149,8 +151,6 @@ void GuardedRun::recover(StepRecord& record, bool replaced) {
   const Alarm& alarm = result_.alarms.back();
   record.alarms = std::span(result_.alarms).last(record.alarms.size());
   const bool has_folder = plan_.training.checkpoints.folder.has_value();
-  has_taken_stock_ = !replaced && recovery_.may_stop(alarm);
-  if (has_taken_stock_) take_stock();
   if (has_folder) checkpoints_.hold_files();
   // With a checkpoint of the state before the step, only that step is done again.
   if (!record.before_restart && recovery_.disputes_one_step(alarm) && !monitor_->saw_update() &&

@@ -18,7 +18,7 @@ class GuardedRun {
 
  private:
   void attach_taps();
-  void take_stock();
+  void record_final_state();
   void tear_down(Teardown& teardown);
 
   StepRecord run_step(Step step);
@@ -38,6 +38,7 @@ class GuardedRun {
   void try_saving(FunctionRef<void()> action);
   void resume();
   void restore(RunState state);
+  void restore_final_state(Step step, const RunState::AtAlarm& at_alarm);
   void report_damaged_checkpoints();
   void note(const std::string& text);
 
@@ -55,8 +56,9 @@ class GuardedRun {
   Step resumable_ = 0;
   std::vector<SuspectMachine> suspects_;
   std::uint64_t initial_state_ = 0;
-  // Before the inquest into the last alarm, which the state does not survive.
-  bool has_taken_stock_ = false;
+  // True once the final state is recorded. Diagnosing an alarm overwrites the replicas, so a run
+  // that may stop at the alarm records it first.
+  bool has_final_state_ = false;
   // Held back until the observers have heard of the alarm.
   std::exception_ptr failure_to_save_;
   std::size_t injections_told_ = 0;

@@ -59,8 +59,11 @@ void GuardedRun::save_alarm(const StepRecord& record) {
   RunState state = state_at(result_.steps);
   state.pending = alarm;
   state.accused = Machines(plan_.training.cluster, options_.machines).of(alarm.nodes, alarm.step);
+  if (has_final_state_) state.at_alarm = {result_.final_state, losses_, options_.save_weights};
   try_saving([&] {
     announce_checkpoint(record);
+    if (has_final_state_ && options_.save_weights)
+      checkpoints_.put_interim_weights(*options_.weights_file);
     checkpoints_.put_interim(state.encode());
   });
 }
@@ -105,9 +108,19 @@ void GuardedRun::restore(RunState state) {
   monitor_->restore(state.histories);
 }
 
+void GuardedRun::restore_final_state(Step step, const RunState::AtAlarm& at_alarm) {
+  if (options_.save_weights && !at_alarm.has_weights) return;
+  if (options_.weights_file != nullptr) checkpoints_.copy_interim_weights(*options_.weights_file);
+  result_.steps = step;
+  result_.final_state = at_alarm.state;
+  losses_ = at_alarm.losses;
+  has_final_state_ = true;
+}
+
 void GuardedRun::resume() {
   ResumePoint point = ResumePoint::find(plan_, options_, trainer_, checkpoints_);
   const std::optional<Alarm> pending = point.state ? point.state->pending : std::nullopt;
+  const auto at_alarm = point.state ? point.state->at_alarm : std::nullopt;
   result_.past_unknown = point.state ? point.state->past_unknown : point.step > 0;
   if (!point.state && point.step > 0) losses_at_checkpoint_[point.step].first = NAN;
   if (point.state) restore(std::move(*point.state));
@@ -131,6 +144,10 @@ void GuardedRun::resume() {
   report_damaged_checkpoints();
   for (const std::string& text : point.notes) note(text);
   if (!pending) return;
+  if (point.new_nodes.empty() && recovery_.may_stop(*pending)) {
+    if (at_alarm) restore_final_state(point.step, *at_alarm);
+    if (!has_final_state_) record_final_state();
+  }
   StepRecord record{.step = pending->step,
                     .attempt = std::ssize(result_.recoveries),
                     .completed = false,

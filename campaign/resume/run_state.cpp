@@ -73,10 +73,13 @@ RINGFAULT_STORED(FaultHistory::State, sightings, followed_ranks)
 RINGFAULT_STORED(Recovery::State, retries, kept, last_clean, ledger, software_retries, history)
 RINGFAULT_STORED(RunIdentity, training, faults)
 RINGFAULT_STORED(SuspectMachine, name, node, step)
+RINGFAULT_STORED(FinalState, fingerprint, optimizer_fingerprint, replicas_agree, finite,
+                 held_out_loss)
+RINGFAULT_STORED(RunState::AtAlarm, state, losses, has_weights)
 RINGFAULT_STORED(RunState, identity, initial_state, step, learning_rate, replicas_agree,
                  past_unknown, steps_run, skipped_steps, rank_steps, counters, alarms, recoveries,
                  damaged, losses, faults, recovery, checks, histories, suspects, awaited, pending,
-                 accused)
+                 accused, at_alarm)
 // NOLINTEND(readability-identifier-naming)
 
 // CBOR, unlike JSON's text, keeps numbers that are not finite.

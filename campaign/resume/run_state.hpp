@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "ringfault/campaign/damage.hpp"
 #include "ringfault/campaign/loss_history.hpp"
 #include "ringfault/campaign/resume/run_identity.hpp"
 #include "ringfault/campaign/resume/suspects.hpp"
@@ -12,6 +13,13 @@ namespace ringfault {
 // All of a run, beside its weights and optimizer state, that a checkpoint holds so that the run can
 // go on as if it had never stopped.
 struct RunState {
+  // What the run ends with if it stops at the pending alarm. No checkpoint holds that state.
+  struct AtAlarm {
+    FinalState state;
+    LossHistory losses;
+    bool has_weights = false;
+  };
+
   std::string encode() const;
   // Throws an InputError that starts with `name`.
   static RunState decode(const std::string& bytes, const std::string& name);
@@ -45,6 +53,7 @@ struct RunState {
   // An alarm that has not been answered, and the machines of its nodes.
   std::optional<Alarm> pending;
   std::vector<SuspectMachine> accused;
+  std::optional<AtAlarm> at_alarm;
 };
 
 }  // namespace ringfault

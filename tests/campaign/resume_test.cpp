@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include <fstream>
@@ -41,6 +42,33 @@ TEST_F(Resume, AfterAKillAtAnyPointGivesTheUnbrokenRun) {
 
 TEST_F(Resume, AfterAFullDiskGivesTheUnbrokenRun) {
   EXPECT_GE(expect_unbroken_results("FULL_AT", 3 * kBreakStride + 1, 1000, one_process), 2);
+}
+
+TEST_F(Resume, ARunThatStopsAtItsAlarmEndsAlikeIfItIsKilledInTheDiagnosis) {
+  const auto run_in = [](const Scratch& scratch, const std::string& before) {
+    return run_tiny_program(
+        {"--json", "--resume", "--save-weights=" + scratch.path("w.safetensors"),
+         "--set=train.checkpoint_dir=" + scratch.path("kept"), "--set=cluster.spare_nodes=0",
+         "--set=checks={replay={every=8}}", "--set=recovery.retests=1",
+         "--set=" + faults({"rank=1, step=3, bit=22, lifetime='permanent'"})},
+        before);
+  };
+  const nlohmann::json unbroken = nlohmann::json::parse(run_in(scratch_, "").out);
+  ASSERT_EQ(unbroken.at("steps"), 7) << "a step that no checkpoint holds";
+  for (int point = 1; point < 500; point += 2) {
+    const Scratch scratch;
+    run_in(scratch, fmt::format("export KILL_AT={} LD_PRELOAD={} "
+                                "ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0;",
+                                point, RINGFAULT_BREAK_AT));
+    if (!std::filesystem::exists(scratch.path("kept/recovery.state"))) continue;
+    const nlohmann::json resumed = nlohmann::json::parse(run_in(scratch, "").out);
+    EXPECT_EQ(resumed.at("resumed_at"), 0);
+    for (const char* key : {"steps", "fingerprint", "final_loss", "held_out_loss", "stopped"})
+      EXPECT_EQ(resumed.at(key), unbroken.at(key)) << key;
+    EXPECT_TRUE(scratch.read("w.safetensors") == scratch_.read("w.safetensors"));
+    return;
+  }
+  FAIL() << "no kill left an alarm";
 }
 
 TEST_F(Resume, PassesOverACheckpointWithAnyByteDamaged) {

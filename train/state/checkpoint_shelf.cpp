@@ -14,6 +14,15 @@ namespace {
 
 constexpr std::string_view kCheckpointPrefix = "step-";
 constexpr std::string_view kCheckpointSuffix = ".safetensors";
+constexpr const char* kInterimWeights = "recovery.weights";
+
+void copy_contents(const std::filesystem::path& from, const std::filesystem::path& to) {
+  std::error_code error;
+  std::filesystem::copy_file(from, to, std::filesystem::copy_options::overwrite_existing, error);
+  if (error)
+    throw RunError(
+        fmt::format("{}: cannot copy to {}: {}", from.string(), to.string(), error.message()));
+}
 
 }  // namespace
 
@@ -64,6 +73,7 @@ void CheckpointShelf::prepare_folder(const std::filesystem::path& folder, Leftov
   }
   std::ranges::sort(found_);
   OutputFile::remove_leftovers(plan_.interim_path());
+  OutputFile::remove_leftovers(folder / kInterimWeights);
   if (leftovers != Leftovers::keep) put_interim("");
 }
 
@@ -107,11 +117,25 @@ std::string CheckpointShelf::interim() const {
 }
 
 void CheckpointShelf::put_interim(const std::string& bytes) {
-  if (bytes.empty()) return static_cast<void>(std::filesystem::remove(plan_.interim_path()));
+  if (bytes.empty()) {
+    std::filesystem::remove(plan_.interim_path());
+    std::filesystem::remove(*plan_.folder / kInterimWeights);
+    return;
+  }
   const std::string marked = hex(fingerprint::of(std::as_bytes(std::span(bytes)))) + bytes;
   OutputFile output(plan_.interim_path(), Overwrite::allow);
   output.file().write(0, std::as_bytes(std::span(marked)));
   output.commit();
+}
+
+void CheckpointShelf::put_interim_weights(const File& weights) {
+  OutputFile output(*plan_.folder / kInterimWeights, Overwrite::allow);
+  copy_contents(weights.name(), output.partial_path());
+  output.commit();
+}
+
+void CheckpointShelf::copy_interim_weights(const File& target) const {
+  copy_contents(*plan_.folder / kInterimWeights, target.name());
 }
 
 void CheckpointShelf::remove(Step step) {

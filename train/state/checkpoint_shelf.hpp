@@ -32,6 +32,9 @@ class CheckpointShelf {
   // Empty if there is none, and putting that removes it.
   std::string interim() const;
   void put_interim(const std::string& bytes);
+  // Removing the interim state removes these weights too.
+  void put_interim_weights(const File& weights);
+  void copy_interim_weights(const File& target) const;
 
  private:
   void prepare_folder(const std::filesystem::path& folder, Leftovers leftovers);

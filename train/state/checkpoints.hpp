@@ -47,6 +47,9 @@ class Checkpoints {
   // For a run with a folder: its state during a recovery, or nothing. Only the leader's is put.
   std::string interim(Transport& transport) const;
   void put_interim(const std::string& run_state);
+  // A file of weights that lasts as long as that state. Only the leader calls these.
+  void put_interim_weights(const File& weights) { shelf_->put_interim_weights(weights); }
+  void copy_interim_weights(const File& target) const { shelf_->copy_interim_weights(target); }
   // In between, the files of dropped checkpoints stay, for a recovery that is begun again.
   void hold_files() { held_.emplace(); }
   void release_files();
