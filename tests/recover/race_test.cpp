@@ -129,7 +129,7 @@ TEST(Blame, ALinkThatCorruptsDataCostsItsSender) {
 
 TEST(Recovery, EveryCheckRunsInTheLastStep) {
   const RunResult result = run_tiny({"train.steps=29", "checks={fingerprint={every=20}}",
-                                     faults({"site='weight', step=25, bit=30"})});
+                                     faults({"site='weight', step=25, bit=20"})});
   EXPECT_EQ(result.alarms.at(0).step, 29);
   EXPECT_EQ(result.damage, Damage::none);
 }
