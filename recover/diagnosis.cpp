@@ -85,9 +85,11 @@ Diagnosis Diagnoser::diagnose(Alarm& alarm) {
   }
   measure(alarm, *inquest, diagnosis);
   const bool proven = diagnosis.retest && diagnosis.retest->is_proof();
-  if (diagnosis.retest && !proven && !stands_out &&
+  // A node's many alarms say nothing against it if the same ranks also go wrong elsewhere.
+  const bool same_ranks = inquest->healthy_nodes_erred_in(alarm.finding.blame.ranks);
+  if (diagnosis.retest && !proven && (same_ranks || !stands_out) &&
       (seen_elsewhere || inquest->healthy_nodes_erred())) {
-    clear(alarm, shown_on(others, alarm), false, diagnosis);
+    clear(alarm, shown_on(others, alarm), same_ranks, diagnosis);
   } else {
     history_.blame(alarm, proven);
   }

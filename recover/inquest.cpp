@@ -28,13 +28,34 @@ void Inquest::run(Step step) {
   devices_.after_step();
 }
 
+Inquest::Outcome Inquest::read_outcome(Step step) {
+  const std::span<const std::uint64_t> gradients = replayed_.by_rank(step);
+  return {{gradients.begin(), gradients.end()},
+          trainer_.state_fingerprints(),
+          replayed_.row(step).reduced};
+}
+
 // Any state will do as a test, so the steps since the checkpoint are left out.
-std::vector<std::uint64_t> Inquest::outcome_of(Step step) {
+Inquest::Outcome Inquest::outcome_of(Step step) {
   checkpoints_.load(trainer_, step);
   run(step);
-  std::vector<std::uint64_t> states = trainer_.state_fingerprints();
-  states.insert(states.begin(), replayed_.row(step).own + replayed_.row(step).reduced);
-  return states;
+  return read_outcome(step);
+}
+
+void Inquest::compare_healthy_runs(const Outcome& one, const Outcome& other) {
+  if (one == other) return;
+  healthy_nodes_erred_ = true;
+  // One wrong gradient reaches every rank's state, so the gradients say more where they differ.
+  const auto part = one.gradients != other.gradients ? &Outcome::gradients : &Outcome::states;
+  std::vector<Rank> ranks;
+  for (Rank rank = 0; rank < std::ssize(one.*part); ++rank) {
+    if ((one.*part)[rank] != (other.*part)[rank]) ranks.push_back(rank);
+  }
+  if (ranks.size() < (one.*part).size()) erring_ranks_.insert(ranks.begin(), ranks.end());
+}
+
+bool Inquest::healthy_nodes_erred_in(const std::vector<Rank>& ranks) const {
+  return std::ranges::any_of(ranks, [&](Rank rank) { return erring_ranks_.contains(rank); });
 }
 
 // A rank that has doubled up on another bad GPU is blamed with that GPU's own, which proves
@@ -85,17 +106,18 @@ bool Inquest::follows_the_ranks(const Alarm& alarm, const CheckPlan& check, Step
   return unexplained.empty();
 }
 
-std::optional<std::vector<std::uint64_t>> Inquest::reference_for(Step step) {
+std::optional<Inquest::Outcome> Inquest::reference_for(Step step) {
   constexpr std::size_t kMostRuns = 6;
-  std::vector<std::vector<std::uint64_t>> outcomes;
+  std::vector<Outcome> outcomes;
   while (outcomes.size() < kMostRuns) {
-    std::vector<std::uint64_t> outcome = outcome_of(step);
+    Outcome outcome = outcome_of(step);
     if (std::ranges::count(outcomes, outcome) == 0) {
       outcomes.push_back(std::move(outcome));
       continue;
     }
-    if (!std::equal(outcome.begin() + 2, outcome.end(), outcome.begin() + 1)) break;
-    healthy_nodes_erred_ = healthy_nodes_erred_ || outcomes.size() > 1;
+    if (!std::equal(outcome.states.begin() + 1, outcome.states.end(), outcome.states.begin()))
+      break;
+    for (const Outcome& other : outcomes) compare_healthy_runs(outcome, other);
     return outcome;
   }
   return std::nullopt;
@@ -123,7 +145,7 @@ std::optional<Retest> Inquest::retest(Step step, std::int64_t most, bool until_s
   trainer_.move_to(healthy_);
   for (std::int64_t left = 8 * retest.runs / retest.failures; left > 0 && !healthy_nodes_erred_;
        --left)
-    healthy_nodes_erred_ = outcome_of(step) != *right;
+    compare_healthy_runs(outcome_of(step), *right);
   trainer_.move_to(suspect_);
   return retest;
 }
@@ -146,14 +168,11 @@ std::int64_t Inquest::count_alarms(Step step, const CheckPlan& check, std::int64
   return alarms;
 }
 
-bool Inquest::repeats_up_to(Step start, Step step) {
-  const Ledger::Row first = replayed_.row(step);
-  const std::uint64_t state = checkpoint_fingerprint(trainer_);
+void Inquest::replay_again(Step start, Step step) {
+  const Outcome first = read_outcome(step);
   checkpoints_.load(trainer_, start);
   for (Step next = start + 1; next <= step; ++next) run(next);
-  const Ledger::Row second = replayed_.row(step);
-  return first.own == second.own && first.reduced == second.reduced &&
-         state == checkpoint_fingerprint(trainer_);
+  compare_healthy_runs(first, read_outcome(step));
 }
 
 std::optional<Step> Inquest::replay(const Ledger& ledger, Step start, Step end,
@@ -197,7 +216,7 @@ WalkBack Inquest::walk_on_healthy_nodes(const Ledger& ledger, Step alarm, Step l
     const std::uint64_t start_state = checkpoint_fingerprint(trainer_);
     const std::optional<Step> corrupted = replay(ledger, start, end, end_state, walk);
     if (corrupted) {
-      healthy_nodes_erred_ = !repeats_up_to(start, *corrupted) || healthy_nodes_erred_;
+      replay_again(start, *corrupted);
       // The firing that was the first known one until now. At the outset that is the alarm's.
       const int later = *corrupted < alarm ? 1 : 0;
       evidence.seen += evidence.clean + later;

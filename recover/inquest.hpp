@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 
 #include "ringfault/detect/monitor.hpp"
 #include "ringfault/recover/ledger.hpp"
@@ -77,19 +78,31 @@ class Inquest {
 
   // Whether the healthy nodes have gone wrong too in any of this, in whichever rank's work.
   bool healthy_nodes_erred() const { return healthy_nodes_erred_; }
+  // Whether they have gone wrong in the work of one of these ranks.
+  bool healthy_nodes_erred_in(const std::vector<Rank>& ranks) const;
 
  private:
+  // Fingerprints of what a step gave: each rank's own gradient and state, and the reduced gradient.
+  struct Outcome {
+    std::vector<std::uint64_t> gradients, states;
+    std::uint64_t reduced = 0;
+    bool operator==(const Outcome&) const = default;
+  };
+
   void run(Step step);
   WalkBack walk_on_healthy_nodes(const Ledger& ledger, Step alarm, Step last_clean,
                                  FiringEvidence evidence, double risk_limit);
   void strike_off(const std::vector<Rank>& blamed_here, const Alarm& alarm,
                   std::vector<Rank>& unexplained) const;
-  // The ledger's row as one number, and then each rank's state.
-  std::vector<std::uint64_t> outcome_of(Step step);
+  // Of the step that has just run.
+  Outcome read_outcome(Step step);
+  Outcome outcome_of(Step step);
+  // Two runs of one step on the healthy nodes must agree. If not, this records whose work differs.
+  void compare_healthy_runs(const Outcome& one, const Outcome& other);
   // The outcome that the healthy nodes give twice, or nothing.
-  std::optional<std::vector<std::uint64_t>> reference_for(Step step);
-  // Replays the interval again, and tells whether the healthy nodes repeat themselves up to `step`.
-  bool repeats_up_to(Step start, Step step);
+  std::optional<Outcome> reference_for(Step step);
+  // Replays the interval again up to `step`, to see whether the healthy nodes repeat themselves.
+  void replay_again(Step start, Step step);
   // The first step that differs from the ledger, or the last if only the state after it does.
   std::optional<Step> replay(const Ledger& ledger, Step start, Step end,
                              std::optional<std::uint64_t> end_state, WalkBack& walk);
@@ -101,6 +114,7 @@ class Inquest {
   Ledger replayed_;
   TapChain usual_taps_;
   bool healthy_nodes_erred_ = false;
+  std::set<Rank> erring_ranks_;
 };
 
 }  // namespace ringfault

@@ -54,6 +54,18 @@ TEST(Race, CostsNoNodeWhileTheSameFaultInAGpuCostsThatNode) {
   EXPECT_GE(races, 9);
 }
 
+TEST(Race, ARankThatGoesWrongOnTheSpareTooNeverMakesItsNodeStandOut) {
+  int with_many_alarms = 0;
+  for (int seed = 1; seed <= 8; ++seed) {
+    const RunResult race =
+        run_with_scope("scope='race', site='reduced', rank=2, probability=0.04", seed,
+                       {"train.steps=200", "checks={fingerprint={every=1}}"});
+    with_many_alarms += race.alarms.size() >= 6 ? 1 : 0;
+    EXPECT_THAT(race.lost_nodes(), IsEmpty()) << seed;
+  }
+  EXPECT_GE(with_many_alarms, 4);
+}
+
 // Neither fault can be made to repeat, and the second is in the work that the spare took over.
 const std::string kTwiceInOneRanksWork = faults(
     {"scope='race', rank=2, step=5, kind='nan'", "scope='race', rank=2, step=15, kind='nan'"});
