@@ -1,8 +1,9 @@
 #include "ringfault/recover/fault_history.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
+
+#include "ringfault/recover/risk/alarm_share.hpp"
 
 namespace ringfault {
 namespace {
@@ -18,21 +19,6 @@ bool is_alike(const FaultHistory::Sighting& sighting, const Alarm& alarm) {
   if (overlap(sighting.ranks, alarm.finding.blame.ranks)) return true;
   return sighting.check == alarm.check &&
          have_one_symptom({.tensors = sighting.tensors}, alarm.finding);
-}
-
-// The chance of at least `hits` in `tries`, each with this chance.
-double binomial_tail(std::int64_t hits, std::int64_t tries, double chance) {
-  const auto log_factorial = [](std::int64_t n) {
-    int sign = 0;
-    return lgamma_r(static_cast<double>(n) + 1, &sign);
-  };
-  double tail = 0;
-  for (std::int64_t k = hits; k <= tries; ++k) {
-    tail += std::exp(log_factorial(tries) - log_factorial(k) - log_factorial(tries - k) +
-                     static_cast<double>(k) * std::log(chance) +
-                     static_cast<double>(tries - k) * std::log1p(-chance));
-  }
-  return tail;
 }
 
 }  // namespace
@@ -53,10 +39,7 @@ std::vector<Node> FaultHistory::other_nodes(const Alarm& alarm) const {
 }
 
 bool FaultHistory::stands_out(const Alarm& alarm, int nodes) const {
-  // The test is made at every alarm and for any node, so each single test must be strict.
-  constexpr double kChance = 1e-3;
-  if (alarm.nodes.size() != 1 || nodes < 2 ||
-      overlap(state_.followed_ranks, alarm.finding.blame.ranks))
+  if (alarm.nodes.size() != 1 || overlap(state_.followed_ranks, alarm.finding.blame.ranks))
     return false;
   std::int64_t all = 0, here = 0;
   for (const Sighting& sighting : state_.sightings) {
@@ -64,7 +47,7 @@ bool FaultHistory::stands_out(const Alarm& alarm, int nodes) const {
     ++all;
     here += sighting.node == alarm.nodes.front() ? 1 : 0;
   }
-  return here > 0 && nodes * binomial_tail(here + 1, all + 1, 1.0 / nodes) < kChance;
+  return exceeds_its_share(here + 1, all + 1, nodes);
 }
 
 void FaultHistory::blame(const Alarm& alarm, bool proven) {

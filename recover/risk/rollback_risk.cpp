@@ -47,7 +47,9 @@ double risk_of_earlier_firing(const FiringEvidence& evidence) {
   double without = 0, with = 0;
   for (int i = 0; i < kRates; ++i) {
     const double rate = rate_at(i), weight = std::exp(log_likelihoods[i] - likeliest);
-    without += weight * (1 + sum_of_powers(rate, clean + unknown));
+    const double among_clean = -std::expm1(clean * std::log1p(-rate)) / rate;
+    without +=
+        weight * (1 + sum_of_powers(rate, clean + unknown) + (evidence.spacing - 1) * among_clean);
     with += weight * std::exp(clean * std::log1p(-rate)) *
             (sum_of_powers(rate * share_caught(evidence.check_every), unknown) -
              sum_of_powers(rate, unknown));

@@ -21,6 +21,9 @@ struct FiringEvidence {
   Step unknown = 0;
   // The interval of the check that raised the alarm. The longer it is, the more firings it missed.
   Step check_every = 1;
+  // The distance between two of the clean steps. It is above 1 where only audits have judged them.
+  // A firing between them does not count, since a rollback past the clean steps undoes it too.
+  double spacing = 1;
 };
 
 // Reads `risk` from [recovery].

@@ -46,6 +46,33 @@ TEST(RollbackRisk, IsCalibratedOnSimulatedFaults) {
   EXPECT_NEAR(expected, earlier, 0.1 * earlier);
 }
 
+// Nothing is replayed here. An audit in every tenth step passes unless the fault fires in that
+// step, and the rollback goes back past three audits.
+TEST(RollbackRisk, IsCalibratedWhereOnlyAuditsAreKnownToBeClean) {
+  constexpr Step kSteps = 2000, kEvery = 10, kAudits = 3, kRetests = 20;
+  std::mt19937_64 random(1);  // NOLINT(cert-msc51-cpp)
+  std::uniform_real_distribution<double> uniform;
+  double expected = 0;
+  int earlier = 0;
+  for (int trial = 0; trial < 4000; ++trial) {
+    const double rate = std::pow(10, -3 * uniform(random));
+    Step first = 0, alarm = 0;
+    for (Step step = 1 + static_cast<Step>(kSteps * uniform(random)); step <= kSteps && alarm == 0;
+         ++step) {
+      if (uniform(random) >= rate) continue;
+      if (first == 0) first = step;
+      if (step % kEvery == 0) alarm = step;
+    }
+    const Step checkpoint = alarm - kAudits * kEvery;
+    if (checkpoint <= 0) continue;
+    const Step failures = std::binomial_distribution<Step>(kRetests, rate)(random);
+    expected += risk_of_earlier_firing({kRetests, failures, kAudits, checkpoint, kEvery, kEvery});
+    earlier += first <= checkpoint ? 1 : 0;
+  }
+  EXPECT_GT(earlier, 500);
+  EXPECT_NEAR(expected, earlier, 0.1 * earlier);
+}
+
 TEST(RollbackRisk, AJobThatKeepsTooFewCheckpointsIsWarnedAtTheStart) {
   const auto notes = [](const char* keep) {
     Document document = Document::parse("train.steps = 1000");
