@@ -4,6 +4,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <array>
 #include <cmath>
 
 #include "ringfault/core/store/observed_scores.hpp"
@@ -39,7 +40,12 @@ void bind_model_faults(nb::module_& module) {
       .def_prop_ro("site", [](const ModelFault& self) { return name_of(self.site); })
       .def_prop_ro("step", [](const ModelFault& self) { return self.trigger.start(); })
       .def_ro("rank", &ModelFault::rank)
-      .def_ro("software", &ModelFault::software)
+      .def_prop_ro("scope",
+                   [](const ModelFault& self) {
+                     constexpr std::array kScopes{"hardware", "software", "race"};
+                     return kScopes.at(static_cast<std::size_t>(self.scope));
+                   })
+      .def_ro("in_every_rank", &ModelFault::in_every_rank)
       .def_ro("tensor", &ModelFault::tensor)
       .def_ro("kind", &ModelFault::kind)
       .def_ro("lifetime", &ModelFault::lifetime)
@@ -57,6 +63,10 @@ void bind_model_faults(nb::module_& module) {
       .def("reach", [](ModelFault& self, Step step) { self.trigger.reach(step); })
       .def("next_occasion",
            [](ModelFault& self, Step step) { return self.trigger.next_occasion(step); })
+      .def("race_in",
+           [](const ModelFault& self, Step step, Rank device, std::int64_t execution, bool audit) {
+             return self.trigger.race_in(step, device, execution, audit);
+           })
       .def("spend", [](ModelFault& self) { self.trigger.spend(); })
       .def_prop_rw(
           "trigger",

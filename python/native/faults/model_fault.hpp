@@ -35,7 +35,9 @@ class ModelFault {
   Site site;
   std::int64_t rank;
   Trigger trigger;
-  bool software = false;
+  Scope scope;
+  // A race that names no rank is in the work of all.
+  bool in_every_rank;
   std::string tensor, kind, lifetime;
   // Its keys, as they were given or drawn.
   std::string description;

@@ -17,7 +17,8 @@ class Fault:
     site: str
     step: int
     rank: int
-    software: bool
+    scope: str
+    in_every_rank: bool
     tensor: str
     kind: str
     lifetime: str
@@ -31,6 +32,7 @@ class Fault:
     def apply(self, values: Borrowed, span: _Span, occasion: int, /) -> None: ...
     def reach(self, step: int, /) -> None: ...
     def next_occasion(self, step: int, /) -> int | None: ...
+    def race_in(self, step: int, device: int, execution: int, audit: bool, /) -> int | None: ...
     def spend(self) -> None: ...
 
 class Check:

@@ -159,6 +159,9 @@ def test_an_intermittent_fault_fires_at_its_rate(ringfault_faults):
         ({"lifetime": "permanent"}, True, True),
         ({"lifetime": "once"}, False, False),
         ({"lifetime": "once", "scope": "software"}, True, False),
+        ({"lifetime": "once", "scope": "race"}, False, False),
+        ({"lifetime": "permanent", "scope": "race"}, True, True),
+        ({"lifetime": "permanent", "scope": "race", "rank": 0}, True, False),
     ],
 )
 def test_what_an_audit_inherits(ringfault_faults, keys, own_again, anothers):
@@ -169,6 +172,23 @@ def test_what_an_audit_inherits(ringfault_faults, keys, own_again, anothers):
             assert torch.equal(gradients_of(model), healthy) != wrong
     assert not torch.equal(gradients_of(model), healthy)
     assert [hit.audit for hit in faults.injections] == [True] * (own_again + anothers) + [False]
+
+
+def test_a_race_draws_anew_in_each_execution_and_on_any_device(tmp_path):
+    def firings(device):
+        model, optimizer = job()
+        text = fault(scope="race", lifetime="intermittent", probability=0.25, step=3)
+        with rf.Injector(model, optimizer, text=text, state_dir=tmp_path, device=device) as faults:
+            for _ in range(200):
+                with taps.recomputing(0):
+                    gradients_of(model)
+                train(model, optimizer, 1)
+        return [{hit.step for hit in faults.injections if hit.audit == audit} for audit in (0, 1)]
+
+    runs = [*firings("first"), *firings("spare")]
+    assert all(30 < len(steps) < 70 and min(steps) >= 3 for steps in runs)
+    # Independent draws share a quarter of their steps.
+    assert all(len(runs[0] & steps) < 25 for steps in runs[1:])
 
 
 def test_a_fault_stays_in_its_device_after_a_restart(tmp_path):

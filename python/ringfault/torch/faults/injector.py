@@ -1,5 +1,6 @@
 """A scenario's [[faults]], in any nn.Module."""
 
+import collections
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -86,6 +87,8 @@ class Injector:
         self._reached = self._stored_struck = 0
         # The software faults that fire in this step.
         self._defects: set[int] = set()
+        # By race: how often this process has computed its site in this step.
+        self._executions: collections.Counter[int] = collections.Counter()
         self._handles = self._attach(model)
         if optimizer is not None:
             self._handles.append(optimizer.register_step_post_hook(self._count_step))
@@ -147,7 +150,7 @@ class Injector:
     def _attach(self, model: nn.Module) -> list[RemovableHandle]:
         handles = [hooks.before_own_pass(model, self._begin_work)]
         for i, fault in enumerate(self._faults):
-            if not (fault.software or self._homes[i].here):
+            if fault.scope == "hardware" and not self._homes[i].here:
                 continue
             copy = partial(self._struck_copy, i)
             if fault.site == "activation":
@@ -171,10 +174,12 @@ class Injector:
             return
         self._reached = self.step
         self._defects.clear()
+        self._executions.clear()
         for i, fault in enumerate(self._faults):
             fault.reach(self.step)
-            fires = fault.software and fault.next_occasion(self.step) is not None
-            if fires and self.step >= fault.step:
+            # For a race this only counts the step, so that a step that is run again draws anew.
+            fires = fault.scope != "hardware" and fault.next_occasion(self.step) is not None
+            if fires and fault.scope == "software" and self.step >= fault.step:
                 fault.spend()
                 self._defects.add(i)
             self._homes[i].save()
@@ -195,12 +200,17 @@ class Injector:
     def _occasion(self, i: int) -> int | None:
         self._reach()
         fault = self._faults[i]
-        if fault.software:
+        is_its_work = fault.in_every_rank or self._owner() == fault.rank
+        if fault.scope == "software":
             # A defect gives a step's work the same random bits each time.
-            return self.step if self._owner() == fault.rank and i in self._defects else None
-        if fault.lifetime == "once" and hooks.in_audit():
+            return self.step if is_its_work and i in self._defects else None
+        if fault.scope == "race" and is_its_work:
+            occasion = fault.race_in(self.step, self._rank, self._executions[i], hooks.in_audit())
+            self._executions[i] += 1
+        elif fault.scope == "race" or (fault.lifetime == "once" and hooks.in_audit()):
             return None
-        occasion = fault.next_occasion(self.step)
+        else:
+            occasion = fault.next_occasion(self.step)
         if occasion is not None:
             fault.spend()
             self._homes[i].save()

@@ -11,7 +11,7 @@ _VERSION = 1
 
 
 class Residence:
-    """`here` is whether the fault is in this process's device, or for software in its rank."""
+    """`here` is whether the fault is in this process's device, or else in its rank's work."""
 
     def __init__(
         self, fault: native.Fault, path: Path | None, device: str, rank: int, ranks: int
@@ -20,17 +20,20 @@ class Residence:
         self._path = path
         self._device = device
         self._saved: tuple[int, bool, bool] | None = None
-        self.here = fault.rank == rank
+        self.here = fault.rank == rank or fault.in_every_rank
+        # All processes count a software fault's steps alike, so one of them saves the count.
+        self._saves = fault.scope == "hardware" or fault.rank == rank
         if path is not None and path.exists():
             home = self._load(path)
-            self.here = self.here if fault.software else home == device
+            self.here = home == device if fault.scope == "hardware" else self.here
         elif fault.rank >= ranks:
             raise InputError(
                 f"{fault.where('rank')}: there is no rank {fault.rank}; the last is {ranks - 1}"
             )
 
     def save(self) -> None:
-        if self._path is None or not self.here or self._saved == self._fault.trigger:
+        is_ours = self.here and self._saves
+        if self._path is None or not is_ours or self._saved == self._fault.trigger:
             return
         self._saved = self._fault.trigger
         state = {"fault": self._fault.description, "device": self._device, "trigger": self._saved}
