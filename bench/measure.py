@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -43,6 +44,14 @@ def ratio_of(above: list[float], below: list[float]) -> tuple[float, str]:
     ratios = sorted(one / other for one, other in zip(above, below, strict=True))
     ratio = statistics.median(ratios)
     return ratio, f"{ratio:.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f} in {len(ratios)} rounds)"
+
+
+def share_of(hits: int, trials: int) -> str:
+    """The count, with Wilson's 95% interval."""
+    z = 1.96
+    middle = (hits + z * z / 2) / (trials + z * z)
+    half = z * math.sqrt(hits * (trials - hits) / trials + z * z / 4) / (trials + z * z)
+    return f"{hits} of {trials} ({100 * (middle - half):.1f} to {100 * (middle + half):.1f}%)"
 
 
 def report(name: str, figures: str, target: str, met: bool | None) -> None:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from measure import BUILD, json_from, report
+from measure import BUILD, json_from, report, share_of
 
 TINY = """
 model = { layers = 1, width = 16, heads = 2, context = 8 }
@@ -28,14 +28,6 @@ def runs_of(scenario: str, seeds: Iterable[int]) -> list[Any]:
         path.write_text(TINY + scenario)
         command = [str(BUILD / "ringfault"), "run", str(path), "--json", "--threads=1", "--set"]
         return list(pool.map(lambda seed: json_from([*command, f"seed={seed}"]), seeds))
-
-
-def share_of(hits: int, trials: int) -> str:
-    """The count, with Wilson's 95% interval."""
-    z = 1.96
-    middle = (hits + z * z / 2) / (trials + z * z)
-    half = z * math.sqrt(hits * (trials - hits) / trials + z * z / 4) / (trials + z * z)
-    return f"{hits} of {trials} ({100 * (middle - half):.1f} to {100 * (middle + half):.1f}%)"
 
 
 def measure_blame(site: str, seeds: range) -> None:

@@ -16,6 +16,7 @@ void bind_guard(nb::module_& module) {
   bind_guard_settings(module);
   bind_judge(module);
   bind_responder(module);
+  bind_risk(module);
   bind_survey(module);
   bind_teardown(module);
 }

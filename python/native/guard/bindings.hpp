@@ -20,6 +20,7 @@ Sketch sketch_from(const nb::bytes& bytes);
 void bind_guard_settings(nb::module_& module);
 void bind_judge(nb::module_& module);
 void bind_responder(nb::module_& module);
+void bind_risk(nb::module_& module);
 void bind_survey(nb::module_& module);
 void bind_teardown(nb::module_& module);
 

@@ -1,9 +1,11 @@
 #include "ringfault/python/native/guard/guard_settings.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "ringfault/core/scenario/document.hpp"
 #include "ringfault/python/native/guard/bindings.hpp"
+#include "ringfault/recover/risk/rollback_risk.hpp"
 
 namespace ringfault::python {
 
@@ -22,12 +24,14 @@ GuardSettings::GuardSettings(const std::filesystem::path& path,
   recovers = recovery.boolean("enabled", recovers);
   max_retries = recovery.integer("max_retries", max_retries, {0, 1'000'000});
   walks_back = recovery.choice("window", "ledger", {"last_clean", "ledger"}) == 1;
+  retests = recovery.integer("retests", walks_back ? retests : 0, {0, 100'000});
+  risk = read_risk_limit(recovery);
   const Table cluster = root.table("cluster");
   if (cluster.has("gpus_per_node"))
     gpus_per_node = static_cast<int>(cluster.integer("gpus_per_node", 1, {1, 1024}));
 
   std::vector<std::string> notes;
-  for (const char* key : {"retests", "keep_transient", "no_spare"}) recovery.ignore(key, notes);
+  for (const char* key : {"keep_transient", "no_spare"}) recovery.ignore(key, notes);
   for (const char* key : {"seed", "cluster", "model", "data", "train", "noise", "faults", "expect",
                           "damage", "campaign", "network", "links", "sim", "plan", "slow_gpus",
                           "control", "report", "teardown"})
@@ -71,6 +75,9 @@ void GuardSettings::read_guard(const Table& table, const std::filesystem::path& 
       table.path("state_dir").value_or(path.parent_path() / "ringfault-state"));
   scores = table.path("scores");
   clip_norm = table.number("clip_norm", 0, {});
+  for (const Check& check : checks)
+    max_rollback = std::max(max_rollback, 100 * std::min<Step>(check.every, 1'000'000'000));
+  max_rollback = table.integer("max_rollback", max_rollback, {1});
   timeout = table.duration("timeout", "10min");
   teardown_warning = table.duration("teardown_warning", "5s");
   teardown_timeout = table.duration_or_zero("teardown_timeout", "0s");
@@ -110,6 +117,9 @@ void bind_guard_settings(nb::module_& module) {
       .def_ro("recovers", &Self::recovers)
       .def_ro("walks_back", &Self::walks_back)
       .def_ro("max_retries", &Self::max_retries)
+      .def_ro("retests", &Self::retests)
+      .def_ro("risk", &Self::risk)
+      .def_ro("max_rollback", &Self::max_rollback)
       .def_ro("gpus_per_node", &Self::gpus_per_node)
       .def_ro("has_faults", &Self::has_faults)
       .def_ro("observe", &Self::observe)

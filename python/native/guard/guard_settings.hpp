@@ -27,7 +27,10 @@ struct GuardSettings {
   UpdateSettings update;
 
   bool recovers = true, walks_back = true;
-  std::int64_t max_retries = 3;
+  std::int64_t max_retries = 3, retests = 20;
+  double risk = 0;
+  // The most steps that a rollback gives up to lower its risk.
+  Step max_rollback = 10'000;
   // 0 if the machines decide.
   int gpus_per_node = 0;
   OperationsPlan operations;

@@ -136,7 +136,7 @@ class Guard:
             raise InputError(f"guard.checkpoint: step is {step}, and {self.steps_done} are done")
         saved = Checkpoint(Path(path).absolute(), self.steps_done if step is None else step)
         with self._response.warning_of_errors() if self._observes else contextlib.nullcontext():
-            self._response.ledger.add_checkpoint(saved, self._stopped and step is None)
+            self._response.add_checkpoint(saved, self._stopped and step is None)
 
     def resume(self) -> Checkpoint | None:
         """The newest registered checkpoint that no alarm has cast doubt on. All ranks call it."""
@@ -153,7 +153,7 @@ class Guard:
     def close(self) -> None:
         """Runs every check on the last step, and takes the hooks off. All ranks call it.
 
-        destroy_process_group calls it too.
+        destroy_process_group calls it too, and so does the exit of the process.
         """
         try:
             self._end_open_step()
@@ -211,6 +211,7 @@ class Guard:
         with self._setting_up():
             training = Training(model, self._optimizers)
             training.refuse_if_unsupported()
+            self._response.rollback.sharded_state = training.sharded_state
             judge = native.Judge(self._settings, self.nodes, self.gpus_per_node)
             self._monitor = Monitor(self._settings, training, self._peers, judge, policy)
             self._checks = self._monitor.checks
@@ -250,11 +251,21 @@ class Guard:
             say(f"warning: rank {self._peers.rank} has not judged the last update: {error}")
 
     def _exit_unclosed(self) -> None:
+        """Checks the last step of a script that has ended without `close`."""
         if self._monitor is not None and not hasattr(sys, "last_value"):
-            self._note(
-                "warning: the script has called neither guard.close nor destroy_process_group, so "
-                "its last steps have not been through every check"
-            )
+            is_mid_step = self._in_step and self._monitor.probe.has_gradients()
+            if is_mid_step or not self._peers.all_exit_after(self.steps_done):
+                self._note(
+                    "warning: the ranks do not all exit after the same step, so the last steps "
+                    "have not been through every check"
+                )
+            else:
+                try:
+                    self._close_at_the_end()
+                except Stopped:
+                    # Python ignores SystemExit at this point, and would exit with status 0.
+                    sys.stdout.flush()
+                    os._exit(3)
         self._response.close()
 
     def _detach(self) -> None:

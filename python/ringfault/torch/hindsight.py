@@ -1,57 +1,81 @@
 """After a restart, finds the first step in which the stopped run's gradients were wrong."""
 
 import collections
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+
+from ringfault._native import InputError
 from ringfault.torch import ledger
 
-# 8 MiB of fingerprints, as in the ledger of `ringfault run`.
-_MOST_FINGERPRINTS = 2**20
+# Rank r belongs to the group r % GROUPS, so a step takes at most 1 KiB in a job of any size.
+GROUPS = 128
+_MOST_STEPS = 100_000
+
+
+class Comparison(NamedTuple):
+    """How it ended. `groups` are those whose gradients differ in `step`: none, some or all."""
+
+    step: int
+    groups: list[int]
+    everywhere: bool
+    # The steps before it that were compared.
+    agreed: int
 
 
 class Hindsight:
     """Healthy devices repeat the steps since the checkpoint anyway, so the comparison is free."""
 
-    def __init__(self, folder: Path, ranks: int) -> None:
+    def __init__(self, folder: Path, steps: int) -> None:
+        """It remembers that many steps."""
         self._path = folder / "gradients.jsonl"
         self._recent: collections.deque[tuple[int, bytes]] = collections.deque(
-            maxlen=_MOST_FINGERPRINTS // max(ranks, 16)
+            maxlen=min(steps, _MOST_STEPS)
         )
-        self._earlier: dict[int, str] = {}
-        self._agreed = 0
+        self._earlier: dict[int, bytes] = {}
+        self._last = self._agreed = 0
 
-    def load(self) -> None:
-        entries = (entry for entry in ledger.read(self._path) if entry["event"] == "gradients")
-        self._earlier = {entry["step"]: entry["by_rank"] for entry in entries}
+    def load(self, start: int) -> int | None:
+        """For a job that goes on after step `start`. Returns the last step that it can compare."""
+        for entry in ledger.read(self._path):
+            if entry["event"] != "gradients":
+                continue
+            try:
+                row = _by_group(np.frombuffer(bytes.fromhex(entry["by_rank"]), ">u8").tolist())
+            except ValueError as error:
+                raise InputError(f"{self._path}: step {entry['step']}: {error}") from error
+            if entry["step"] > start:
+                self._earlier[entry["step"]] = row
+            else:
+                self._recent.append((entry["step"], row))
+        self._last = max(self._earlier, default=0)
+        return self._last or None
 
-    def save(self, after: int) -> None:
-        rows = ((step, row.hex()) for step, row in self._recent if step > after)
-        lines = (ledger.line("gradients", step=step, by_rank=row) + "\n" for step, row in rows)
+    def save(self) -> None:
+        lines = (ledger.line("gradients", step=at, by_rank=row.hex()) for at, row in self._recent)
         partial = self._path.with_suffix(".partial")
-        partial.write_text("".join(lines))
+        partial.write_text("".join(f"{line}\n" for line in lines))
         partial.replace(self._path)
 
-    def add(self, step: int, by_rank: list[int]) -> str | None:
-        """Returns what there is to say, once."""
+    def add(self, step: int, by_rank: Sequence[int]) -> Comparison | None:
+        """Returns the comparison once, in the first step that differs or else in the last."""
         if not by_rank:
             return None
-        row = b"".join(fingerprint.to_bytes(8, "big") for fingerprint in by_rank)
-        self._recent.append((step, row))
-        now, then = row.hex(), self._earlier.pop(step, "")
+        now, then = _by_group(by_rank), self._earlier.get(step, b"")
+        self._recent.append((step, now))
         if len(then) != len(now):
             return None
-        if then == now:
+        if then == now and step < self._last:
             self._agreed += 1
             return None
         self._earlier = {}
-        ranks = [r for r in range(len(by_rank)) if now[16 * r :][:16] != then[16 * r :][:16]]
-        if len(ranks) == len(by_rank):
-            return (
-                f"step {step} differs from the stopped run's on every rank: either the script does "
-                "not resume exactly, or the weights had gone wrong by then"
-            )
-        named = ("rank " if len(ranks) == 1 else "ranks ") + ", ".join(map(str, ranks))
-        text = f"the stopped run first went wrong in step {step}, in the gradient of {named}"
-        if self._agreed == 0:
-            return f"{text}. No step before it was compared, so the fault may be older"
-        return f"{text}, after {self._agreed} that agree"
+        differs = np.frombuffer(now, ">u8") != np.frombuffer(then, ">u8")
+        return Comparison(step, np.flatnonzero(differs).tolist(), bool(differs.all()), self._agreed)
+
+
+def _by_group(by_rank: Sequence[int]) -> bytes:
+    """The sum of each group's fingerprints."""
+    groups = range(min(len(by_rank), GROUPS))
+    return b"".join((sum(by_rank[g::GROUPS]) % 2**64).to_bytes(8, "big") for g in groups)

@@ -26,8 +26,10 @@ class CheckInfo:
 class Alarm:
     """`ranks` are blamed, for `reason`. One that is `cleared` is no fault, and training goes on.
 
-    It is `reproducible` if a blamed device has erred again in a rerun. `shown_on` has the ranks
-    that would have been blamed, had another device not shown the same fault before.
+    It is `reproducible` if a blamed device has erred in every rerun. `shown_on` has the ranks that
+    would have been blamed, had the same fault not shown on a second device. `work_of` has, for each
+    of either, the rank whose gradient it got wrong, and is empty for a fault in stored state. The
+    suspect has computed that gradient `retests` more times, and erred in `failed_retests` of them.
     """
 
     step: int
@@ -41,6 +43,9 @@ class Alarm:
     cleared: bool
     reproducible: bool = False
     shown_on: list[int] = field(default_factory=list)
+    work_of: list[int] = field(default_factory=list)
+    retests: int = 0
+    failed_retests: int = 0
 
 
 @dataclass
@@ -62,12 +67,18 @@ class Checkpoint:
 
 
 class Stopped(SystemExit):
-    """Ends the process with status 3, for torchrun or the scheduler to start the job again."""
+    """Ends the process with status 3, for torchrun or the scheduler to start the job again.
 
-    def __init__(self, alarm: Alarm, resume_from: Checkpoint | None) -> None:
+    `risk` is the chance that the fault fired before `resume_from`, or None if that is not known.
+    """
+
+    def __init__(
+        self, alarm: Alarm, resume_from: Checkpoint | None, risk: float | None = None
+    ) -> None:
         super().__init__(3)
         self.alarm = alarm
         self.resume_from = resume_from
+        self.risk = risk
 
 
 def say(text: str) -> None:

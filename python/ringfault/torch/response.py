@@ -10,10 +10,14 @@ from ringfault._native import guard as native
 from ringfault.torch import ledger
 from ringfault.torch.checks.peers import Peers, clear_way_for_restart
 from ringfault.torch.devices import Place
-from ringfault.torch.hindsight import Hindsight
+from ringfault.torch.hindsight import Comparison, Hindsight
 from ringfault.torch.records import Alarm, CheckInfo, Checkpoint, StepRecord, Stopped, say
+from ringfault.torch.rollback import Choice, Rollback
 from ringfault.torch.score_log import ScoreLog
 from ringfault.torch.suspects import Suspects
+
+# A race that keeps the job from getting any further in this many tries ends it all the same.
+_MOST_TRIES_OF_A_RACE = 100
 
 
 def checks_toml(checks: Mapping[str, CheckInfo]) -> str:
@@ -31,7 +35,10 @@ class Response:
         self.stops = settings.recovers and not observes
         self.ledger = ledger.Ledger(self._folder, writes=self._leads)
         self._suspects = Suspects(self._folder, self.ledger, places)
-        self._hindsight = Hindsight(self._folder, peers.size)
+        self._hindsight = Hindsight(self._folder, settings.max_rollback + 1)
+        self.rollback = Rollback(settings, self.ledger, peers.size)
+        # The last step that can be compared with the stopped run's, while that comparison lasts.
+        self._compares_through: int | None = None
         self._responder: native.Responder | None = None
         self._scores: ScoreLog | None = None
         usual = self._folder / "scores.h5" if observes else None
@@ -68,8 +75,11 @@ class Response:
         self._suspects.refuse_listed_devices()
         if self.ledger.open_alarm is None or not self.stops:
             return
-        with self.warning_of_errors():
-            self._hindsight.load()
+        if self.ledger.alarms_of_a_race > _MOST_TRIES_OF_A_RACE:
+            raise RunError(
+                f"{self.ledger.path}: a race in software has kept the job from getting any "
+                f"further in {_MOST_TRIES_OF_A_RACE} tries"
+            )
         if self.ledger.alarms_without_blame > self._settings.max_retries:
             raise RunError(
                 f"{self.ledger.path}: {self.ledger.alarms_without_blame} alarms have blamed "
@@ -96,6 +106,8 @@ class Response:
                 found = fresh.newest()
                 if found is None:
                     fresh.refuse_to_start_over()
+                if found is None and fresh.open_alarm and fresh.can_start_over:
+                    say("resumes after step 0, from the start")
             except (InputError, RunError, OSError) as error:
                 found = error
         found = self._peers.gather(found)[0]
@@ -115,10 +127,20 @@ class Response:
             )
         known = any(checkpoint.step == step for checkpoint in self.ledger.checkpoints)
         with self.warning_of_errors():
-            self.ledger.start(step)
+            self.ledger.start(step, self.stops)
+        if self.stops:
+            with self.warning_of_errors():
+                last = self._hindsight.load(step) if self._leads else None
+                self._compares_through = last if self.ledger.unreviewed else None
+            self._compares_through = self._peers.gather(self._compares_through)[0]
         if not known:
             # Nothing is known against the state that the user brought.
             self.ledger.last_clean = dict.fromkeys((row[0] for row in self._settings.checks), step)
+
+    def add_checkpoint(self, checkpoint: Checkpoint, is_suspect: bool) -> None:
+        self.ledger.add_checkpoint(checkpoint, is_suspect)
+        if self._leads and self.stops and not is_suspect:
+            self.rollback.warn_of_short_retention(checkpoint)
 
     def log_scores(self, record: StepRecord, checks: Mapping[str, CheckInfo]) -> None:
         with self.warning_of_errors():
@@ -139,19 +161,21 @@ class Response:
         return self._peers.gather(revised)[0]
 
     def record(self, record: StepRecord, own: list[int], checks: Mapping[str, CheckInfo]) -> None:
-        """Collective where an alarm stops the job."""
+        """Collective where an alarm stops the job, and while a restart is being reviewed."""
         stop = next((alarm for alarm in record.alarms if not alarm.cleared), None)
         if stop is None:
             self.ledger.last_clean.update(dict.fromkeys(record.scores, record.step))
-        if self._leads:
-            if self.stops and (hindsight := self._hindsight.add(record.step, own)):
-                say(hindsight)
-            for alarm in record.alarms:
-                self._publish(alarm)
+        found = self._hindsight.add(record.step, own) if self._leads and self.stops else None
+        for alarm in record.alarms if self._leads else ():
+            self._publish(alarm)
         if stop is not None and self.stops:
-            safe = self._stop(stop, checks) if self._leads else None
+            choice = self._stop(stop, checks) if self._leads else None
             # torchrun ends every rank when the first exits, so none may until rank 0 is done.
-            raise Stopped(*self._peers.gather((stop, safe))[0])
+            stop, choice = self._peers.gather((stop, choice))[0]
+            assert choice is not None
+            raise Stopped(stop, choice.checkpoint, choice.risk)
+        if self._compares_through is not None:
+            self._review(record.step, found)
 
     def close(self) -> None:
         scores, self._scores = self._scores, None
@@ -187,30 +211,42 @@ class Response:
             for problem in self._responder.publish(alarm, located):
                 self._warn(problem)
 
-    def _stop(self, alarm: Alarm, checks: Mapping[str, CheckInfo]) -> Checkpoint | None:
-        # A device that was caught by one check may have done earlier what only an audit sees.
-        audits = [check for check in ("replay", "fingerprint") if check in checks and alarm.ranks]
-        clean = min(self.ledger.last_clean.get(check, 0) for check in (alarm.check, *audits))
-        # The job's last step may have been recorded as clean before its last checks ran.
-        clean = min(clean, alarm.step - 1)
-        further = ledger.FURTHER_INTERVALS if alarm.ranks and self._settings.walks_back else 0
-        safe = self.ledger.newest(clean, further)
+    def _review(self, step: int, found: Comparison | None) -> None:
+        """Collective. Stops the job again if the checkpoint that it resumed from is in doubt."""
+        alarm, older = self.ledger.unreviewed, None
+        if found is not None and alarm is not None:
+            with self.warning_of_errors():
+                older = self.rollback.review(alarm, found)
+        if older is not None:
+            self.close()
+            clear_way_for_restart()
+        has_ended, older = self._peers.gather((found is not None, older))[0]
+        if has_ended or step >= (self._compares_through or 0):
+            self._compares_through = None
+        if older is not None:
+            evidence = "the checkpoint that the job resumed from may be corrupted"
+            reason = "the stopped run went wrong soon after that checkpoint"
+            again = Alarm(
+                step, "rollback", "corrupted_checkpoint", evidence, [], [], [], reason, False
+            )
+            raise Stopped(again, older.checkpoint, older.risk)
+
+    def _stop(self, alarm: Alarm, checks: Mapping[str, CheckInfo]) -> Choice:
         with self.warning_of_errors():
             self._withdraw_blame(alarm)
+        choice, facts = self.rollback.choose(alarm, checks)
         with self.warning_of_errors():
             devices = self._suspects.devices_of(alarm.ranks or alarm.shown_on)
-            self.ledger.add_alarm(alarm, devices, safe.step if safe and further else clean)
+            self.ledger.add_alarm(alarm, devices, choice.step, facts)
         with self.warning_of_errors():
             self._suspects.add(alarm)
         with self.warning_of_errors():
-            self._hindsight.save(safe.step if safe else 0)
-        which = f"{safe.path} (step {safe.step})" if safe else "no registered checkpoint"
-        say(f"the checks were last clean in step {clean}; {which} is safe to resume from")
+            self._hindsight.save()
         self.close()
         with self.warning_of_errors():
-            self._take_out([self._folder, *([safe.path] if safe else [])])
+            self._take_out([self._folder, *([choice.checkpoint.path] if choice.checkpoint else [])])
         clear_way_for_restart()
-        return safe
+        return choice
 
     def _take_out(self, needed: list[Path]) -> None:
         if self._responder is None:

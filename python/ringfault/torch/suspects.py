@@ -1,6 +1,7 @@
 """The devices that a job has blamed, and the withdrawal of blame for a fault in software."""
 
 import dataclasses
+import itertools
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,8 +14,6 @@ from ringfault.torch.records import Alarm
 
 # Two devices that fail by themselves seldom do so within this many steps of each other.
 _SAME_FAULT_STEPS = 10_000
-# A device that alone shows a fault once more than this, in a row, is blamed again.
-_ALARMS_COMPARED = 4
 
 
 class Suspects:
@@ -31,16 +30,24 @@ class Suspects:
                 raise RunError(f"rank {rank} is on a suspect device: {why}")
 
     def reconsidered(self, alarm: Alarm) -> Alarm:
-        """Without blame if another device has shown the same fault."""
-        if not (earlier := self._same_fault(alarm, alarm.ranks)):
+        """Without blame if another device has shown the same fault, now or in an earlier alarm."""
+        if not alarm.ranks:
             return alarm
-        devices = set(self.devices_of(alarm.ranks))
-        other = [entry for entry in earlier if devices.isdisjoint(entry["shown_on"])][-1]
-        reason = (
-            f"{other['shown_on'][0]} showed the same fault in step {other['step']}, so the fault "
-            "follows the work, or is a race in software"
-        )
-        return dataclasses.replace(alarm, ranks=[], nodes=[], reason=reason, shown_on=alarm.ranks)
+        earlier, devices = self._same_fault(alarm, alarm.ranks), self.devices_of(alarm.ranks)
+        elsewhere = [
+            f"{device} showed the same fault in step {entry['step']}"
+            for entry in earlier
+            for device in entry["shown_on"]
+            if device not in devices
+        ]
+        elsewhere += [
+            f"{device} errs in the retests too" for device in self.devices_of(alarm.shown_on)
+        ]
+        if not elsewhere or self._stands_out(alarm, earlier):
+            return dataclasses.replace(alarm, shown_on=[], work_of=alarm.work_of[: len(devices)])
+        reason = f"{elsewhere[-1]}, so the fault follows the work, or is a race in software"
+        shown_on = [*alarm.ranks, *alarm.shown_on]
+        return dataclasses.replace(alarm, ranks=[], nodes=[], reason=reason, shown_on=shown_on)
 
     def add(self, alarm: Alarm) -> None:
         for place in (self._places[rank] for rank in alarm.ranks):
@@ -50,7 +57,9 @@ class Suspects:
 
     def withdraw(self, alarm: Alarm) -> tuple[list[str], list[str]]:
         """Returns the devices that the alarm clears, and the nodes that were cordoned for them."""
-        earlier = self._same_fault(alarm, alarm.shown_on)
+        same = self._same_fault(alarm, alarm.shown_on) if alarm.shown_on else []
+        # A device that was blamed for standing out from a known race stays blamed.
+        earlier = list(itertools.takewhile(lambda entry: entry["ranks"], same))
         devices = [device for entry in earlier for device in entry["devices"]]
         cordoned = [node for entry in earlier for node in entry["cordoned"]]
         if not devices:
@@ -76,24 +85,40 @@ class Suspects:
         return rank, machines.index(place[:2]), "" if ambiguous else place.node, place.device
 
     def _same_fault(self, alarm: Alarm, ranks: Sequence[int]) -> list[ledger.Entry]:
-        """The earlier alarms that were the same fault, if one of them was on another device.
+        """The earlier alarms that may have been the same fault.
 
         A fault is the same if it has followed its rank to the rank's next device. It is also the
-        same if no rerun has reproduced either alarm, which is how a race in software looks.
+        same if reruns have given the right result after both alarms, which is how a race looks.
         """
 
         def is_same(entry: ledger.Entry) -> bool:
-            if entry["check"] != alarm.check or abs(entry["step"] - alarm.step) > _SAME_FAULT_STEPS:
+            # One wrong bit gives a NaN or only another gradient, so either check may find it.
+            is_alike = entry["check"] == alarm.check or (entry["work_of"] and alarm.work_of)
+            if not is_alike or abs(entry["step"] - alarm.step) > _SAME_FAULT_STEPS:
                 return False
             both = entry["reproducible"] and alarm.reproducible
             neither = not (entry["reproducible"] or alarm.reproducible)
             follows_rank = entry["shown_by"] == ranks and (both or entry["step"] == alarm.step)
             return bool(neither or follows_rank)
 
-        same = list(filter(is_same, self._ledger.blames))[-_ALARMS_COMPARED:]
-        devices = set(self.devices_of(ranks))
-        elsewhere = any(devices.isdisjoint(entry["shown_on"]) for entry in same)
-        return same if devices and elsewhere else []
+        return list(filter(is_same, self._ledger.blames))
+
+    def _stands_out(self, alarm: Alarm, earlier: list[ledger.Entry]) -> bool:
+        """Whether a suspect has far more than its share of the alarms, as a bad GPU would."""
+        # Each sighting is a device, and the rank whose work or state it got wrong.
+        devices = self.devices_of(alarm.ranks)
+        sightings = list(zip(devices, alarm.work_of or alarm.ranks, strict=False))
+        for entry in earlier:
+            sightings += zip(entry["shown_on"], entry["work_of"] or entry["shown_by"], strict=False)
+        for device in devices:
+            owners = [owner for each, owner in sightings if each == device]
+            elsewhere = {owner for each, owner in sightings if each != device}
+            # A race in one rank's work shows on the two devices that compute it, and on no other.
+            follows_the_work = len(set(owners)) == 1 and owners[0] in elsewhere
+            share = len(owners), len(sightings), len(self._places)
+            if not follows_the_work and native.exceeds_its_share(*share):
+                return True
+        return False
 
     def _remove(self, devices: Sequence[str]) -> None:
         path = ledger.suspects_file(self._folder)

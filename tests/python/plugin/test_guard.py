@@ -21,7 +21,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def three(folder):
     healthy = "healthy", "gpt2", "stateful", "other_kernels", "bad_data"
-    return run_cases(3, folder, *healthy, "faulty", "limits", "restarts")
+    return run_cases(3, folder, *healthy, "faulty", "limits", "restarts", "rollbacks")
 
 
 @pytest.fixture(scope="module")
@@ -333,8 +333,67 @@ def test_what_a_stopped_job_saves_is_not_safe(three):
     assert three["saves_on_the_way_out"][0]["resumed"] == 6
 
 
-def test_the_ledgers_window_goes_three_checkpoints_further_back(three):
-    assert three["wider_window"][0]["safe"] == ["2.pt", 2]
+def test_a_permanent_fault_costs_two_audits_of_steps(three):
+    result = three["permanent_fault"][0]
+    assert (result["alarm"]["retests"], result["alarm"]["failed_retests"]) == (20, 20)
+    assert result["safe"] == ["32.pt", 32]
+    assert "32.pt (step 32) is safe to resume from" in result["said"]
+
+
+def test_a_rarer_fault_goes_further_back(three):
+    mostly, half = three["rarer_faults_go_further_back"][0]["steps"]
+    assert three["permanent_fault"][0]["safe"][1] > mostly > half
+    # An audit in every fourth step passes a quarter of the time, and five in a row 0.1% of it.
+    assert half <= 40 - 5 * 4
+
+
+def test_a_young_job_starts_over_and_names_its_first_corrupted_step(three):
+    result = three["rare_fault_in_a_young_job"][0]
+    stopped, restarted = result["lives"]
+    assert (stopped["safe"], stopped["risk"], restarted) == (None, 0, {"resumed": 0})
+    assert "first went wrong in step 5, in the gradient of rank 1, after 4 that" in result["said"]
+
+
+def test_a_restarted_job_that_doubts_its_checkpoint_goes_further_back(three):
+    for rank in three["corrupted_checkpoint"]:
+        first, *doubting, last = rank["lives"]
+        assert first["safe"] == ["32.pt", 32]
+        assert {(life["status"], life["alarm"]["check"]) for life in doubting} == {(3, "rollback")}
+        assert last == {"resumed": doubting[-1]["safe"][1]}
+        assert last["resumed"] < 29
+    assert "first went wrong in step 29," in three["corrupted_checkpoint"][0]["said"]
+
+
+def test_too_few_checkpoints_are_warned_of_and_none_is_called_safe(three):
+    result = three["too_few_checkpoints"][0]
+    stopped, restarted = result["lives"]
+    assert (stopped["safe"], restarted) == (["16.pt", 16], {"resumed": 16})
+    early, late = result["said"].split("step 24: replay")
+    assert early.count("so keep more checkpoints") == 1
+    assert late.count("is known to be safe") == late.count(" safe") == 2
+
+
+def test_a_rollback_gives_up_no_more_than_max_rollback(three):
+    result = three["bounded_rollback"][0]
+    assert result["safe"] == ["14.pt", 14]
+    assert "no kept checkpoint of the last 10 steps" in result["said"]
+
+
+def test_a_nan_may_have_had_quiet_forerunners_and_a_flipped_weight_has_none(three):
+    nan, flip = three["nan_of_a_rare_fault"][0], three["flipped_weight_in_a_long_job"][0]
+    assert (nan["alarm"]["check"], nan["alarm"]["work_of"], nan["safe"]) == ("nonfinite", [1], None)
+    assert (flip["alarm"]["work_of"], flip["safe"]) == ([], ["18.pt", 18])
+
+
+@pytest.mark.parametrize("ranks", ["one_rank", "all_ranks"])
+def test_a_job_with_an_injected_race_ends_with_no_node_out(three, ranks):
+    result = three[f"injected_race_in_{ranks}"][0]
+    *stopped, last = result["lives"]
+    assert len(stopped) >= 3
+    assert "refused" not in last
+    assert result["suspects"] == []
+    patches = [call for call in last["calls"] if call.startswith("patch")]
+    assert 2 * sum('"unschedulable":true' in call for call in patches) == len(patches)
 
 
 def test_the_last_step_is_judged_too(three):

@@ -10,15 +10,17 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 import ringfault.torch as rf
-from ringfault.torch import taps
+from ringfault.torch import ledger, taps
 from ringfault.torch.checks.micro_batch import Frozen
-from ringfault.torch.hindsight import Hindsight
+from ringfault.torch.devices import Place
+from ringfault.torch.hindsight import Comparison, Hindsight
+from ringfault.torch.suspects import Suspects
 
 
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    # Most guards here are never closed, which each would report as the process ends.
+    # Most guards here are never closed, and each would check its last step as the process ends.
     with mock.patch.dict(os.environ), mock.patch("atexit.register"):
         yield
 
@@ -113,6 +115,19 @@ def test_a_skipped_update_clears_nothing_once_the_weights_are_not_finite():
     job.guard.loss(lambda x: job.model(x).square().sum(), torch.ones(3)).backward()
     with pytest.raises(rf.Stopped):
         job.guard.step()
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_an_overflow_under_a_scaler_that_the_guard_was_not_given_is_cleared(fused):
+    model, scaler = torch.nn.Linear(3, 1), torch.amp.GradScaler("cpu", 2.0**127)
+    optimizer = torch.optim.AdamW(model.parameters(), fused=fused)
+    guard = rf.Guard(model, optimizer, state_dir=".")
+    for _ in range(3):
+        scaler.scale(guard.loss(lambda x: model(x).sum(), torch.ones(2, 3))).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+    assert [(alarm.step, alarm.cleared) for alarm in guard.alarms] == [(1, True)]
 
 
 def test_nonfinite_alone_replays_nothing_in_a_healthy_job():
@@ -222,16 +237,42 @@ def test_the_gradients_of_a_large_job_outlive_a_restart(tmp_path):
     def gradients(step):
         return [step * 10_000 + rank for rank in range(4096)]
 
-    stopped, restarted = Hindsight(tmp_path, 4096), Hindsight(tmp_path, 4096)
-    for step in range(1, 101):
-        stopped.add(step, gradients(step) if step < 90 else [7, *gradients(step)[1:]])
-    stopped.save(after=10)
-    restarted.load()
-    said = [text for step in range(11, 101) if (text := restarted.add(step, gradients(step)))]
-    assert said == [
-        "the stopped run first went wrong in step 90, in the gradient of rank 0, "
-        "after 79 that agree"
-    ]
+    stopped, restarted = Hindsight(tmp_path, 1000), Hindsight(tmp_path, 1000)
+    for step in range(1, 501):
+        stopped.add(step, gradients(step) if step < 490 else [*gradients(step)[:-1], 7])
+    stopped.save()
+    assert restarted.load(10) == 500
+    found = [each for step in range(11, 501) if (each := restarted.add(step, gradients(step)))]
+    assert found == [Comparison(490, [4095 % 128], everywhere=False, agreed=479)]
+
+
+def test_gradients_that_release_0_3_0_wrote_rank_by_rank_are_compared(tmp_path):
+    by_rank = "".join(f"{rank:016x}" for rank in range(200))
+    entry = {"version": 1, "event": "gradients", "step": 3, "by_rank": by_rank}
+    (tmp_path / "gradients.jsonl").write_text(json.dumps(entry) + "\n")
+    restarted = Hindsight(tmp_path, 1000)
+    restarted.load(2)
+    assert restarted.add(3, [*range(130), 0, *range(131, 200)]).groups == [2]
+
+
+def test_a_device_that_hides_behind_a_race_is_blamed_and_stays_so(tmp_path):
+    entries = ledger.Ledger(tmp_path, writes=False)
+    suspects = Suspects(tmp_path, entries, [Place("a", "a", f"gpu{rank}") for rank in range(8)])
+
+    def is_blamed(rank, owner):
+        alarm = rf.Alarm(9, "replay", "", "", [], [rank], [rank], "", False, work_of=[owner])
+        alarm = suspects.reconsidered(alarm)
+        suspects.withdraw(alarm)
+        entries.add_alarm(alarm, suspects.devices_of([rank]), 8, {})
+        suspects.add(alarm)
+        return bool(alarm.ranks)
+
+    # A race in the work of rank 2, which rank 3 audits.
+    assert [is_blamed(2 + turn % 2, 2) for turn in range(20)] == [True] + [False] * 19
+    assert ledger.read_suspects(tmp_path) == {}
+    assert any(is_blamed(6, 5 + turn % 2) for turn in range(20))
+    assert not is_blamed(2, 2)
+    assert list(ledger.read_suspects(tmp_path)) == ["gpu6"]
 
 
 def test_each_suspect_gets_a_spare_of_its_own(tmp_path):

@@ -32,7 +32,7 @@ def test_the_job_restarts_without_the_faulty_device(tmp_path, model, processes):
     assert re.findall(r"suspect: rank (\d), device \S+/(\w+), node (\S+)", faulty.stderr) == [
         ("1", "cpu1", "gpu-7")
     ]
-    assert "resumes after step 15" in faulty.stderr
+    assert "resumes after step 20" in faulty.stderr
     assert "first went wrong in step 33, in the gradient of rank 1" in faulty.stderr
 
     (tmp_path / "plain.py").write_text(without_ringfault(EXAMPLE.read_text()))

@@ -17,6 +17,12 @@ def test_a_real_hang_is_reported_and_then_ended():
     assert "exitcode: 3" in done.stderr
 
 
+def test_a_script_that_simply_ends_has_its_last_step_checked(tmp_path):
+    done = torchrun(2, JOBS / "unclosed.py", cwd=tmp_path)
+    assert "step 3: fingerprint" in done.stderr
+    assert "exitcode: 3" in done.stderr
+
+
 def test_live_graphs_are_named_as_the_cause(capfd):
     """A stand-in for NCCL's wait, and for the graphs, which need a GPU."""
     graph_type = type("CUDAGraph", (), {})

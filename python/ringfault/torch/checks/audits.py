@@ -9,6 +9,7 @@ from ringfault.torch.checks.findings import Finding, Verdict, blames_most_nodes,
 from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.readout import Totals
 from ringfault.torch.checks.replay import Replayer
+from ringfault.torch.checks.retest import Retest
 from ringfault.torch.checks.rounding import Rounding, epsilon_of, epsilon_of_convolutions
 from ringfault.torch.checks.training import Training
 from ringfault.torch.checks.witnesses import Dispute, Witnesses
@@ -80,6 +81,20 @@ class Audits:
         else:
             finding = self._after_vote(finding, self._diagnose(disputes, tolerance))
         return verdict._replace(finding=finding)
+
+    def retested(
+        self, verdict: Verdict, rounds: int, least_tolerance: float, witnesses: Witnesses
+    ) -> Verdict:
+        """Only blame for a wrong gradient can be retested, and not blame for stored state."""
+        finding, ranks = verdict.finding, self._peers.size
+        if finding is None or not finding.ranks or witnesses.weights_differ:
+            return verdict
+        tolerance = max(least_tolerance, self.tolerance or 0)
+        disputes = witnesses.disputes(finding.ranks, tolerance)
+        if not disputes or blames_most_nodes(self._judge, finding.ranks, ranks):
+            return verdict
+        retest = Retest(self.replayer, ranks, rounds, tolerance, self._diagnoser.rounding)
+        return verdict._replace(finding=retest.run(finding, disputes))
 
     def _diagnose(self, disputes: list[Dispute], tolerance: float) -> dict[int, Diagnosis]:
         """By suspect. It ends at the first that is rounding, since the rest are smaller."""

@@ -16,6 +16,10 @@ class Finding(NamedTuple):
     reason: str
     cleared: bool
     reproducible: bool = False
+    shown_on: list[int] = []  # noqa: RUF012
+    work_of: list[int] = []  # noqa: RUF012
+    retests: int = 0
+    failed_retests: int = 0
 
 
 class Verdict(NamedTuple):

@@ -1,5 +1,6 @@
 """All that a micro-batch's gradient depends on besides the weights, in a form that can be sent."""
 
+import array
 import contextlib
 import pickle
 import random
@@ -36,13 +37,16 @@ class RandomState:
     """Of PyTorch's default generators, Python's and NumPy's. All of it lies on the host."""
 
     def __init__(self, device: torch.device) -> None:
-        self._python = random.getstate()
+        version, words, gauss = random.getstate()
+        # As an array, its 625 words are pickled in one piece.
+        self._python = version, array.array("I", words), gauss
         self._numpy = np.random.get_state(legacy=False)
         self._host = torch.get_rng_state()
         self._gpu = torch.cuda.get_rng_state(device) if device.type == "cuda" else None
 
     def apply(self, device: torch.device) -> None:
-        random.setstate(self._python)
+        version, words, gauss = self._python
+        random.setstate((version, tuple(words), gauss))
         np.random.set_state(self._numpy)
         torch.set_rng_state(self._host)
         if self._gpu is not None:

@@ -61,6 +61,7 @@ class Monitor:
         self.probe = Probe(settings, training, peers, judge, policy.attempt)
         self._court = Court(judge, training, peers, self.probe.readout)
         self._court.reduced_norm = settings.reduced_norm
+        self._court.retests = settings.retests if policy.stops else None
         if self.probe.replayer is not None:
             self._court.audits = Audits(training, peers, judge, self.probe.replayer, self._widen)
         self.checks = {row[0]: CheckInfo(*row) for row in settings.checks}

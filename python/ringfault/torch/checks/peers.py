@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pickle
+import time
 import weakref
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ Value = TypeVar("Value")
 
 _LENGTH_BYTES = 8
 _FAILURE_CHARACTERS = 200
+_EXIT_SECONDS = 10
 # By the job's default group, so that one guard after another makes no new connections.
 _side_groups: dict[dist.ProcessGroup, dist.ProcessGroup] = {}
 
@@ -99,6 +101,21 @@ class Peers:
 
     def meet(self) -> None:
         self.gather(None)
+
+    def all_exit_after(self, step: int) -> bool:
+        """It asks the store, since the other ranks may be in any collective."""
+        if self.size == 1:
+            return True
+        key = f"ringfault/exit/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}/{step}"
+        deadline = time.monotonic() + _EXIT_SECONDS
+        with contextlib.suppress(RuntimeError, ValueError):
+            store = dist.distributed_c10d._get_default_store()
+            store.add(key, 1)
+            while self.group is not None and time.monotonic() < deadline:
+                if store.add(key, 0) >= self.size:
+                    return True
+                time.sleep(0.1)
+        return False
 
     def leave(self, error: BaseException) -> None:
         """Makes the others' next gather fail. They may be in DDP's all-reduce, so it can't wait."""

@@ -155,7 +155,9 @@ class Probe:
 
     def would_do_harm(self, updates: bool) -> bool:
         """Whether the weights, or the gradients that the optimizer is given, hold NaN or Inf."""
-        applied = updates and self._survey(self.gradients.current()).nonfinite
+        # A GradScaler calls a fused optimizer in any case, and tells it whether to skip the update.
+        skips = all(getattr(each, "found_inf", False) for each in self._training.optimizers)
+        applied = updates and not skips and self._survey(self.gradients.current()).nonfinite
         return bool(applied or self.survey_weights().nonfinite)
 
     def open_seals(self) -> int:

@@ -51,6 +51,8 @@ class Court:
     ) -> None:
         self._judge, self._training, self._peers, self._readout = judge, training, peers, readout
         self.reduced_norm = False
+        # How often a blamed rank computes its work again. None where no alarm stops the job.
+        self.retests: int | None = None
         # None where the job cannot replay.
         self.audits: Audits | None = None
 
@@ -75,7 +77,12 @@ class Court:
             by_device = witnesses is not None and witnesses.suspect_a_device()
             by_data = bad and not by_device and verdict.check not in ("seal", "replay")
             harmless = unblamed and by_data and is_discarded()
-            yield verdict.amended([], _DISCARDED, cleared=True) if harmless else verdict
+            if harmless:
+                verdict = verdict.amended([], _DISCARDED, cleared=True)
+            elif self.audits and witnesses and self.retests is not None:
+                least = due["replay"].threshold if "replay" in due else 0
+                verdict = self.audits.retested(verdict, self.retests, least, witnesses)
+            yield verdict
 
     def after_update(
         self, step: int, due: dict[str, CheckInfo], results: list[Aftermath], moved: list[str]

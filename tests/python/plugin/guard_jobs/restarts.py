@@ -24,18 +24,18 @@ import json, os, sys
 verb, _, name = sys.argv[1:4]
 print(*sys.argv[1:], file=open("kubectl.calls", "a"))
 if verb == "patch":
-    print(sys.argv[5].removeprefix("--patch="), file=open(name, "w"))
+    print(sys.argv[-1].removeprefix("--patch="), file=open(name, "w"))
 node = json.load(open(name)) if os.path.exists(name) and verb == "get" else {{"metadata": {{}}}}
 node["metadata"]["name"] = name
 print(json.dumps(node))
 """
 
 
-def life(run, steps=12, device=None, text=SETTINGS, changes=(), resumes=True, **options):
+def life(run, steps=12, device=None, on=1, text=SETTINGS, changes=(), resumes=True, **options):
     """One start of a job that saves after every second step. Each rank is a node."""
     dist.barrier()
     place = {"RINGFAULT_NODE_NAME": f"node-{run.rank}", "RINGFAULT_DEVICE": f"gpu-{run.rank}"}
-    if device and run.rank == 1:
+    if device and run.rank == on:
         place["RINGFAULT_DEVICE"] = device
 
     def save():
@@ -54,6 +54,7 @@ def life(run, steps=12, device=None, text=SETTINGS, changes=(), resumes=True, **
         run.train(steps - run.step)
     except rf.Stopped as stop:
         safe = stop.resume_from and [stop.resume_from.path.name, stop.resume_from.step]
+        result["risk"] = stop.risk
         result |= {"status": stop.code, "alarm": dataclasses.asdict(stop.alarm), "safe": safe}
     except rf.RunError as error:
         result["refused"] = str(error)
@@ -84,10 +85,6 @@ def case_saves_on_the_way_out():
             Path(name).touch()
             run.guard.checkpoint(name)
     return life(Run(Mlp()), device="spare")
-
-
-def case_wider_window():
-    return life(bad_gradients(), changes=["recovery.window=ledger"])
 
 
 def case_alarm_in_the_last_step():
