@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ringfault/core/error.hpp"
+#include "ringfault/core/store/file_checksum.hpp"
 
 namespace ringfault {
 namespace {
@@ -173,6 +174,7 @@ void Hdf5Writer::commit() {
   const Calls calls(file_, name_);
   calls.check(H5Fflush(file_, H5F_SCOPE_LOCAL));
   calls.check(H5Fclose(std::exchange(file_, -1)));
+  append_checksum(output_.file());
   output_.commit();
 }
 

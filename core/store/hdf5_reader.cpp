@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 #include <hdf5.h>
 
+#include <algorithm>
 #include <array>
 
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/file.hpp"
+#include "ringfault/core/store/file_checksum.hpp"
 #include "ringfault/core/store/text_heaps.hpp"
 
 namespace ringfault {
@@ -42,10 +44,13 @@ class Reading {
       require(H5Tset_size(type, H5T_VARIABLE) >= 0 && H5Tset_cset(type, H5T_CSET_UTF8) >= 0);
       std::vector<char*> texts(count);
       require(read(type, static_cast<void*>(texts.data())) >= 0);
+      // A text whose reference was zeroed is null. An empty text is not.
+      const bool whole = std::ranges::count(texts, nullptr) == 0;
       for (std::size_t i = 0; i < count; ++i) {
-        if (texts[i] != nullptr) result[i] = texts[i];
+        if (whole) result[i] = texts[i];
         H5free_memory(texts[i]);
       }
+      require(whole);
     } else {
       require(read(std::is_same_v<Value, double> ? H5T_NATIVE_DOUBLE : H5T_NATIVE_INT64,
                    result.data()) >= 0);
@@ -69,6 +74,21 @@ class Reading {
     return extent;
   }
 
+  // The library gives zeros for a chunk that a damaged index has lost.
+  void require_chunks(hid_t dataset, hsize_t first_row, std::array<hsize_t, 2> extent) {
+    const hid_t layout = own(H5Dget_create_plist(dataset));
+    if (H5Pget_layout(layout) != H5D_CHUNKED) return;
+    std::array<hsize_t, 2> chunk{1, 1}, at{};
+    require(H5Pget_chunk(layout, 2, chunk.data()) >= 0 && chunk[0] > 0 && chunk[1] > 0);
+    for (at[0] = first_row / chunk[0] * chunk[0]; at[0] < first_row + extent[0];
+         at[0] += chunk[0]) {
+      for (at[1] = 0; at[1] < extent[1]; at[1] += chunk[1]) {
+        hsize_t bytes = 0;
+        require(H5Dget_chunk_storage_size(dataset, at.data(), &bytes) >= 0 && bytes > 0);
+      }
+    }
+  }
+
  private:
   const std::string& file_;
   const std::string& item_;
@@ -77,6 +97,7 @@ class Reading {
 
 hid_t open_file(const std::filesystem::path& path) {
   const File bytes = File::open(path);
+  verify_checksum(bytes);
   H5dont_atexit();
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
@@ -158,6 +179,7 @@ std::vector<Value> Hdf5Reader::column(const std::string& dataset, std::int64_t f
   }
   if (extent[0] == 0) return {};
   reading.require(extent[1] <= kMostValuesAtOnce / extent[0]);
+  reading.require_chunks(id, start[0], extent);
   if (count != kAllRows) {
     reading.require(H5Sselect_hyperslab(source, H5S_SELECT_SET, start.data(), nullptr,
                                         extent.data(), nullptr) >= 0);

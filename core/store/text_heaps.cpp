@@ -41,6 +41,8 @@ bool heap_is_sound(const File& file, std::int64_t offset) {
     if (rest[0] == 0 && rest[1] == 0) return stated == rest.size();
     const std::uint64_t taken = kHeapHeader + (stated + 7) / 8 * 8;
     if (stated > rest.size() || taken > rest.size()) return false;
+    // No text has a zero byte.
+    if (rest.substr(kHeapHeader, stated).find('\0') != std::string_view::npos) return false;
     rest.remove_prefix(taken);
   }
   return true;

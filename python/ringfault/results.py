@@ -10,6 +10,8 @@ import h5py
 import numpy as np
 import pandas as pd
 
+from ringfault._hdf5_damage import open_undamaged
+
 NEWEST_VERSION = 1
 SUMMARY_TABLES = ("coverage", "by_damage", "false_alarms", "cost")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -46,9 +48,9 @@ def read(path: str | os.PathLike[str]) -> Results:
     """Raises OSError if there is no such file, and ValueError if it is no results file."""
     with open(path, "rb") as stream:
         try:
-            with h5py.File(stream) as file:
+            with open_undamaged(stream) as file:
                 return _read(file)
-        except (OSError, KeyError, TypeError, ValueError) as error:
+        except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
             raise ValueError(f"{path}: is no whole results file of ringfault: {error}") from error
 
 

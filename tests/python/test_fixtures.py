@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import time
 
 import pytest
@@ -88,3 +89,22 @@ def test_a_guards_ledger_and_suspects(stored):
     assert [checkpoint.step for checkpoint in state.checkpoints] == [5]
     assert state.open_alarm["ranks"] == [1]
     assert list(ledger.read_suspects(stored / "guard")) == ["gpu-7/cpu1"]
+
+
+@pytest.mark.parametrize(
+    ("name", "offset", "size"),
+    [("run.h5", 2064, 16), ("run.h5", 9360, 16), ("ports.h5", 314880, 512), ("ports.h5", 2240, 16)],
+)
+def test_a_damaged_file_is_refused(root, program, stored, name, offset, size):
+    with open(stored / name, "r+b") as file:
+        file.seek(offset)
+        file.write(bytes(size))
+    variables = os.environ | {"PYTHONPATH": str(root / "python")}
+    for command in (
+        [program, *(("report", "-o", "r.html") if name == "run.h5" else ("link", "doctor")), name],
+        [sys.executable, "-m", "ringfault", name, "tables"],
+    ):
+        done = subprocess.run(
+            command, cwd=stored, env=variables, capture_output=True, text=True, timeout=60
+        )
+        assert (done.returncode, "damaged" in done.stderr) == (2, True), done.stderr
