@@ -58,7 +58,28 @@ class SimCommand {
     arguments.require_distinct({"out", "csv", "record"});
   }
 
-  void run() {
+  ExitStatus run() {
+    const bool corrupted = tell_of_corruption();
+    print_results();
+    return corrupted ? ExitStatus::failed : ExitStatus::ran;
+  }
+
+ private:
+  bool tell_of_corruption() const {
+    bool found = false;
+    for (const sim::AllReduceTable* table :
+         {calibration_ ? &calibration_->table : nullptr, against_ ? &*against_ : nullptr}) {
+      if (table == nullptr || table->corruption.empty()) continue;
+      fmt::print(arguments_.has("json") ? stderr : stdout,
+                 "{}.\nThat is silent data corruption: find its cause before you train on these "
+                 "nodes.\n\n",
+                 printable(table->corruption));
+      found = true;
+    }
+    return found;
+  }
+
+  void print_results() {
     if (!calibration_ || !arguments_.operands().empty()) return simulate();
     for (const char* flag : {"set", "sweep", "out", "csv", "record"}) {
       if (arguments_.has(flag)) arguments_.fail(fmt::format("--{} needs a scenario", flag));
@@ -67,7 +88,6 @@ class SimCommand {
     print_calibration(calibration_json());
   }
 
- private:
   sim::Json calibration_json() const {
     return calibration_ ? sim::to_json(*calibration_, against_ ? &*against_ : nullptr)
                         : sim::Json();
@@ -193,8 +213,7 @@ ExitStatus sim_command(const std::vector<std::string>& words) {
   arguments.add_option("against", "FILE", "report that fit's error on another such table");
   arguments.add_option("ranks", "N", "the ranks of --calibrate's table, if it does not list them");
   if (!arguments.parse(words)) return ExitStatus::ran;
-  SimCommand(arguments).run();
-  return ExitStatus::ran;
+  return SimCommand(arguments).run();
 }
 
 }  // namespace ringfault::cli

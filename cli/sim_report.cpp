@@ -121,6 +121,8 @@ void print_simulation(const sim::SimPlan& plan, const sim::SimResult& result, co
   print_line("slowdown", percent(json.at("slowdown")) +
                              (interval.empty() ? "" : ", with a 95% interval of " + interval));
   if (!plan.links.empty()) {
+    print_line("links", fmt::format("alone make steps {} slower than the same run with sound links",
+                                    percent(result.link_slowdown)));
     print_line("lost", fmt::format("{}{}, with {}", result.sampled ? "about " : "",
                                    large_count(result.lost_frames, "frame"),
                                    large_count(result.timeouts, "timeout")));
@@ -134,8 +136,8 @@ void print_simulation(const sim::SimPlan& plan, const sim::SimResult& result, co
 void print_sweep(const std::vector<Json>& points) {
   std::vector<std::vector<std::string>> rows(1);
   for (const auto& [key, value] : points.front().at("sweep").items()) rows[0].push_back(key);
-  rows[0].insert(rows[0].end(),
-                 {"engine", "clean step", "mean step", "slowdown", "95% interval", "lost frames"});
+  rows[0].insert(rows[0].end(), {"engine", "clean step", "mean step", "slowdown", "95% interval",
+                                 "by links", "lost frames"});
   std::set<std::string> settings;
   for (const Json& point : points) {
     std::vector<std::string>& row = rows.emplace_back();
@@ -145,7 +147,8 @@ void print_sweep(const std::vector<Json>& points) {
     row.insert(row.end(),
                {point.at("engine").get<std::string>() + (point.at("sampled") ? ", sampled" : ""),
                 step_time(point.at("clean_step_seconds")), step_time(point.at("mean_step_seconds")),
-                percent(point.at("slowdown")), interval_of(point), point.at("lost_frames").dump()});
+                percent(point.at("slowdown")), interval_of(point),
+                percent(point.at("link_slowdown")), point.at("lost_frames").dump()});
     settings.insert(point.at("collective").get<std::string>() + " on " +
                     point.at("fabric").get<std::string>());
   }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "ringfault/core/text.hpp"
 #include "ringfault/net/link/link_ends.hpp"
@@ -12,23 +13,42 @@ namespace {
 
 constexpr std::size_t kMostLinks = 1 << 21;
 
-// FEC meets the errors of two entries together, and loses far more than from each alone.
-void note_overlaps(const std::vector<DegradedLink>& links, std::vector<std::string>& notes) {
-  std::map<Rank, double> largest;
-  for (const DegradedLink& link : links) {
-    const auto* errors = link.degradation->errors_at(Duration(0), Duration(1));
-    const double ber = errors != nullptr ? errors->profile.pre_fec_ber : 0;
-    double& other = largest[link.from];
-    if (std::min(ber, other) > 1e-6) {
-      notes.push_back(
-          fmt::format("two entries give the link from rank {} errors before FEC; each is decoded "
-                      "alone, which loses too little, so give it one",
-                      link.from));
-      return;
-    }
-    other = std::max(other, ber);
+// Each entry of a link is decoded alone, but real FEC meets their errors together. That can lose
+// far more, since the loss grows with the 16th power of the BER.
+class Overlaps {
+ public:
+  explicit Overlaps(link::Line line) : line_(line) {}
+
+  void add(const Table& entry, Rank port, const link::Degradation& degradation) {
+    constexpr double kNegligibleLoss = 1e-18, kTolerance = 1.1;
+    const auto* errors = degradation.errors_at(degradation.start, Duration(1));
+    if (errors == nullptr || errors->profile.pre_fec_ber == 0) return;
+    Sum& sum = by_port_[port];
+    const bool is_first = sum.ber == 0;
+    sum.ber = std::min(link::kLargestBer, sum.ber + errors->profile.pre_fec_ber);
+    sum.loss += errors->profile.codeword_loss;
+    if (is_first || loss_at(sum.ber) <= kTolerance * sum.loss + kNegligibleLoss) return;
+    entry.fail("from", fmt::format("an earlier entry also gives the link from rank {} errors "
+                                   "before FEC, and together they lose more than apart; give it "
+                                   "one entry, with their sum of {:.3g}",
+                                   port, sum.ber));
   }
-}
+
+ private:
+  struct Sum {
+    double ber = 0, loss = 0;
+  };
+
+  double loss_at(double ber) {
+    const auto [found, is_new] = losses_.try_emplace(ber);
+    if (is_new) found->second = link::independent_errors(ber, line_)->profile(1).codeword_loss;
+    return found->second;
+  }
+
+  link::Line line_;
+  std::map<Rank, Sum> by_port_;
+  std::map<double, double> losses_;
+};
 
 }  // namespace
 
@@ -47,6 +67,7 @@ std::vector<DegradedLink> read_links(const Table& root, const Topology& topology
   std::vector<std::uint64_t> entries_on(peers.size());
   const auto spells = std::make_shared<const BusySpells>(busy);
   std::vector<DegradedLink> links;
+  Overlaps overlaps(topology.network().line);
   for (const Table& entry : entries) {
     std::vector<Rank> ports = link::read_senders(entry, topology.cluster().ranks());
     for (Rank& rank : ports) {
@@ -64,14 +85,15 @@ std::vector<DegradedLink> read_links(const Table& root, const Topology& topology
         std::make_shared<const link::Degradation>(entry, topology.network().line, notes);
     if (degradation->when_busy && !busy.ever()) entry.fail("when_busy", "needs a [sim.busy] table");
     // A link's draws follow from its port, so that adding another link leaves them alone.
-    for (const Rank port : ports)
+    for (const Rank port : ports) {
+      if (entries.size() > 1) overlaps.add(entry, port, *degradation);
       links.push_back(
           {port, peers[port], degradation, spells, seed, entries_on[port]++ << 32U | port});
+    }
     if (links.size() > kMostLinks)
       entry.fail("from", fmt::format("gives more than the limit of {} degraded links",
                                      with_commas(kMostLinks)));
   }
-  if (entries.size() > 1) note_overlaps(links, notes);
   return links;
 }
 

@@ -35,6 +35,10 @@ class TableReader {
     if (words.size() > 2 && words[0] == "rank" && parse_count(words[1])) take_rank(words, line);
     const bool has_type = words.size() > 3 && !parse_number(words[2]) && !parse_number(words[3]);
     if (has_type && parse_count(words[0]) && parse_count(words[1])) take_row(words);
+    if (lower.find("#wrong") != std::string::npos) counts_wrong_ = true;
+    if (lower.find("out of bounds") != std::string::npos &&
+        lower.find("failed") != std::string::npos)
+      tell_corruption("nccl-tests' check of the results FAILED");
     if (lower.find("collective test starting") != std::string::npos &&
         lower.find("all_reduce") == std::string::npos) {
       throw InputError(where_ + ": is another collective's test; all_reduce_perf is needed");
@@ -64,6 +68,10 @@ class TableReader {
   }
 
  private:
+  void tell_corruption(const std::string& sign) {
+    if (table_.corruption.empty()) table_.corruption = fmt::format("{}: {}", where_, sign);
+  }
+
   void take_rank(const std::vector<std::string_view>& words, std::string_view line) {
     ranks_.insert(parse_count(words[1]).value_or(0));
     const auto on = std::ranges::find(words, "on");
@@ -85,6 +93,13 @@ class TableReader {
     const AllReduceTable::Row row{parse_count(words[0]).value_or(0), Duration(number(at) * 1e-6)};
     last_algorithm_ = number(at + 1);
     last_bus_ = number(at + 2);
+    // Older versions print the largest rounding error in these columns.
+    for (const std::size_t column : {at + 3, at + 7}) {
+      const double wrong = column < words.size() ? parse_count(words[column]).value_or(0) : 0;
+      if (wrong > 0 && (counts_wrong_ || words[column].find('e') == std::string_view::npos))
+        tell_corruption(fmt::format("the all-reduce of {} gave {:.0f} wrong values",
+                                    format_size(row.bytes), wrong));
+    }
     if (row.bytes == 0) return;
     if (row.time == Duration(0) || std::abs(row.bytes / row.time.count() / 1e9 - last_algorithm_) >
                                        0.011 + 0.02 * last_algorithm_) {
@@ -101,6 +116,7 @@ class TableReader {
   std::set<double> ranks_;
   std::set<std::string> hosts_;
   double last_algorithm_ = 0, last_bus_ = 0;
+  bool counts_wrong_ = false;
 };
 
 }  // namespace

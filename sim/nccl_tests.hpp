@@ -27,6 +27,8 @@ struct AllReduceTable {
   std::string gpu;
   // By size.
   std::vector<Row> rows;
+  // The first sign that the all-reduce gave wrong values, with its place; empty without one.
+  std::string corruption;
 };
 
 }  // namespace ringfault::sim

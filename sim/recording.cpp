@@ -29,6 +29,7 @@ void Recording::on_step(Step step, Duration time, PortLedger& ports) {
   series_["steps/end_time"].push_back(now_.count());
   if (now_ >= next_sample_ || step == plan_.steps) {
     sample(ports.read(), &ports);
+    sample_ranks(step);
     next_sample_ = plan_.record_every * (std::floor(now_ / plan_.record_every) + 1);
   }
   if (std::max(steps_.size(), series_["samples/time"].size() * ports_) >= kBufferedValues) flush();
@@ -72,7 +73,19 @@ void Recording::sample(const Ports& ports, const PortLedger* ledger) {
   }
 }
 
+void Recording::sample_ranks(Step step) {
+  const int ranks = plan_.topology.cluster().ranks();
+  if (ranks > static_cast<int>(PortLedger::kMostLinks)) return;
+  series_["ranks/step"].push_back(static_cast<double>(step));
+  for (Rank rank = 0; rank < ranks; ++rank)
+    compute_seconds_.push_back(plan_.workload.mean_time(rank, step, step - sampled_step_).count());
+  sampled_step_ = step;
+}
+
 void Recording::flush() {
+  if (!compute_seconds_.empty())
+    writer_.append("ranks/compute_seconds", std::exchange(compute_seconds_, {}),
+                   plan_.topology.cluster().ranks());
   writer_.append("steps/step", std::exchange(steps_, {}));
   for (auto& [name, values] : series_) writer_.append(name, std::exchange(values, {}));
   for (auto& [name, values] : counters_) writer_.append(name, std::exchange(values, {}), ports_);

@@ -20,12 +20,16 @@ class Recording final : public SimObserver {
   void describe(const Ports& ports);
   // Without a ledger, nothing has been sent yet.
   void sample(const Ports& ports, const PortLedger* ledger);
+  void sample_ranks(Step step);
   void flush();
 
   const SimPlan& plan_;
   Hdf5Writer writer_;
   Duration now_{0}, next_sample_;
   int ports_ = 0;
+  Step sampled_step_ = 0;
+  // Samples x ranks.
+  std::vector<double> compute_seconds_;
   std::vector<std::int64_t> steps_;
   // By dataset; those of the counters are samples x ports.
   std::map<std::string, std::vector<double>> series_, counters_;

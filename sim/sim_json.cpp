@@ -15,7 +15,8 @@ Json json_of_table(const AllReduceTable& table) {
   return {{"file", table.name},
           {"ranks", table.ranks},
           {"nodes", table.nodes > 0 ? Json(table.nodes) : Json()},
-          {"gpu", table.gpu.empty() ? Json() : Json(table.gpu)}};
+          {"gpu", table.gpu.empty() ? Json() : Json(table.gpu)},
+          {"corruption", table.corruption.empty() ? Json() : Json(table.corruption)}};
 }
 
 // How many times `value` lies outside the range: 1 within it.
@@ -73,6 +74,7 @@ Json to_json(const SimPlan& plan, const SimResult& result, const Calibration* ca
       {"p99_step_seconds", result.p99_step.count()},
       {"slowdown", result.slowdown_at(result.mean_step.count())},
       {"slowdown_interval", nullptr},
+      {"link_slowdown", result.link_slowdown},
       {"lost_frames", link::json_of_count(result.lost_frames)},
       {"timeouts", link::json_of_count(result.timeouts)},
       {"link_failures", link::json_of_count(result.link_failures)},

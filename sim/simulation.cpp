@@ -100,6 +100,7 @@ SimResult Simulation::run(const std::vector<SimObserver*>& observers) {
   std::vector<link::LinkTally> tallies(plan_.links.size());
   std::vector<double> unchecked;
   std::vector<double> times;
+  Duration stalled{0};
   const double weight = static_cast<double>(plan_.steps) / static_cast<double>(samples_);
   const RandomStream sampling(plan_.seed, Purpose::sampling);
   for (Step sample = 0; sample < samples_; ++sample) {
@@ -109,6 +110,7 @@ SimResult Simulation::run(const std::vector<SimObserver*>& observers) {
         plan_.steps, 1 + static_cast<Step>((static_cast<double>(sample) + within) * weight));
     Duration time = model_.run(step, tallies);
     unchecked.push_back(time.count());
+    if (!plan_.links.empty()) stalled += time - model_.run_without_stalls(step);
     for (std::size_t i = 0; i < plan_.checks.size(); ++i) {
       if (step % plan_.checks[i].every == 0) time += result.checks[i].time_per_run;
     }
@@ -125,6 +127,8 @@ SimResult Simulation::run(const std::vector<SimObserver*>& observers) {
   }
   result.ports = ledger.read();
   summarize(unchecked, times, result);
+  stalled /= static_cast<double>(samples_);
+  result.link_slowdown = stalled / (result.mean_step - stalled);
   warn_of_rare_events(result);
   return result;
 }

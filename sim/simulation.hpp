@@ -25,6 +25,8 @@ struct SimResult {
   Duration clean_step{0}, mean_step{0}, p99_step{0};
   // Of the mean step; nothing from one random step.
   std::optional<Interval> interval;
+  // The mean step over that of the same run with sound links, less 1.
+  double link_slowdown = 0;
   bool sampled = false;
   Step simulated_steps = 0;
   // In all steps, so estimates where they were sampled.

@@ -231,4 +231,14 @@ Duration StepModel::run(Step step, std::span<link::LinkTally> tallies) {
   return std::max(now, compute);
 }
 
+Duration StepModel::run_without_stalls(Step step) const {
+  const Duration compute = plan_.workload.slowest_time(step);
+  Duration now{0};
+  for (int round = plan_.workload.busy().all_reduces(step, clean_step_); round > 0; --round) {
+    for (const Slot& slot : slots_)
+      now = std::max(now, compute * slot.ready_at) + Duration(timed_[slot.timed].clean_seconds);
+  }
+  return std::max(now, compute);
+}
+
 }  // namespace ringfault::sim

@@ -42,6 +42,8 @@ class StepModel {
 
   // Without checks. `tallies` is by link.
   Duration run(Step step, std::span<link::LinkTally> tallies);
+  // The same step if no link had stalled.
+  Duration run_without_stalls(Step step) const;
 
  private:
   struct Crossing {

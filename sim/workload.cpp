@@ -43,19 +43,19 @@ Workload::Workload(const Table& root, int ranks, std::uint64_t seed)
                         1 - backward * static_cast<double>(left - size) / gradient_bytes_});
   }
 
-  std::map<std::int64_t, std::pair<double, Step>> factors;
   for (const Table& gpu : root.tables("slow_gpus")) {
     const std::int64_t rank = gpu.integer("rank", 0, {0, ranks - 1});
     const double factor = gpu.number("factor", 1.05, {1, 1000});
-    if (!factors.try_emplace(rank, factor, gpu.integer("from_step", 1, {1})).second) {
+    if (!slow_ranks_.try_emplace(rank, factor, gpu.integer("from_step", 1, {1})).second) {
       gpu.fail("rank", fmt::format("rank {} is named twice", rank));
     }
   }
-  if (compute_time_ == Duration(0) && (jitter_ > 0 || !factors.empty())) {
+  if (compute_time_ == Duration(0) && (jitter_ > 0 || !slow_ranks_.empty())) {
     sim.fail("compute_time", "must be above 0 for jitter or a slow GPU to have any effect");
   }
-  std::map<std::pair<double, Step>, int> counts{{{1, 1}, ranks - static_cast<int>(factors.size())}};
-  for (const auto& [rank, slowing] : factors) ++counts[slowing];
+  std::map<std::pair<double, Step>, int> counts{
+      {{1, 1}, ranks - static_cast<int>(slow_ranks_.size())}};
+  for (const auto& [rank, slowing] : slow_ranks_) ++counts[slowing];
   for (const auto& [slowing, count] : counts) {
     if (count > 0) groups_.push_back({slowing.first, slowing.second, count});
   }
@@ -78,6 +78,19 @@ Duration Workload::slowest_time(Step step) const {
     slowest = std::max(slowest, (step >= from_step ? factor : 1) * (1 + spread));
   }
   return compute_time_ * slowest;
+}
+
+// Its jitter is drawn apart from the slowest rank's, and has the same distribution.
+Duration Workload::mean_time(Rank rank, Step step, Step steps) const {
+  const auto count = static_cast<double>(steps);
+  double factor = 1;
+  if (const auto slow = slow_ranks_.find(rank); slow != slow_ranks_.end()) {
+    const auto [slowing, from_step] = slow->second;
+    factor += (slowing - 1) *
+              static_cast<double>(std::clamp<Step>(step - from_step + 1, 0, steps)) / count;
+  }
+  return compute_time_ * factor *
+         (1 + jitter_ * random_.normal({step, rank, 1LL << 40}) / std::sqrt(count));
 }
 
 }  // namespace ringfault::sim

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -25,6 +26,7 @@ class Workload {
 
   void mend_gpus() {
     for (Group& group : groups_) group.factor = 1;
+    slow_ranks_.clear();
   }
 
   double gradient_bytes() const { return gradient_bytes_; }
@@ -37,6 +39,8 @@ class Workload {
   // Without jitter, once every slow GPU has slowed.
   Duration slowest_usual_time() const;
   Duration slowest_time(Step step) const;
+  // One rank's mean compute time over the `steps` steps up to `step`.
+  Duration mean_time(Rank rank, Step step, Step steps) const;
 
  private:
   // GPUs of one speed.
@@ -51,6 +55,8 @@ class Workload {
   double jitter_;
   std::vector<Bucket> buckets_;
   std::vector<Group> groups_;
+  // Each slow GPU's factor, and the step from which it holds.
+  std::map<std::int64_t, std::pair<double, Step>> slow_ranks_;
   RandomStream random_;
   BusySpells busy_;
 };

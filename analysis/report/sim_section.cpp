@@ -112,6 +112,8 @@ Section sim_section(const Hdf5Reader& file, const SimPoint& summary) {
              fmt::format("Simulated: the slowest in every {}. Not modelled: {}.",
                          counted(stretch, "simulated step"), listed(summary.at("not_modelled"))),
              chart.svg())};
+  if (const double by_links = summary.value("link_slowdown", 0.0); by_links > 0)
+    section.answer.front() += fmt::format(" The links alone cost {}.", percent(by_links));
   for (const SimPoint& note : summary.at("notes"))
     section.answer.push_back("Note: " + value_text(note) + ".");
   return section;
