@@ -6,6 +6,7 @@
 #include <set>
 
 #include "ringfault/analysis/doctor/measures.hpp"
+#include "ringfault/analysis/evidence/input/tokens.hpp"
 #include "ringfault/net/link/line.hpp"
 
 namespace ringfault::doctor {
@@ -30,6 +31,15 @@ std::optional<double> bits_measured(const evidence::Port& port, const Count& los
   return std::nullopt;
 }
 
+// What is worth watching in an old link is a defect in a new one.
+bool is_defect(const Finding& finding, const PortDiagnosis& port) {
+  const auto& retrainings = (*port.port)[Counter::link_recoveries].growth;
+  return evidence::is_one_of(finding.rule,
+                             "temperature voltage rx_power path_loss advice speed width") ||
+         (finding.rule == "ber" && port.high_ber) ||
+         (finding.rule == "link_down" && retrainings && retrainings->increase > 0);
+}
+
 Acceptance::Port accept_port(const PortDiagnosis& judged, const Settings& settings) {
   const evidence::Port& port = *judged.port;
   const auto speed = speed_of(port, settings);
@@ -46,11 +56,8 @@ Acceptance::Port accept_port(const PortDiagnosis& judged, const Settings& settin
   };
   if (judged.verdict == Verdict::bad) return end(Result::fail, judged.findings.front().text);
   if (port.up == false) return end(Result::fail, "the link is down");
-  // What is worth watching in an old module is a defect in a new one.
   for (const Finding& finding : judged.findings) {
-    for (const std::string_view rule : {"temperature", "rx_power", "path_loss"}) {
-      if (finding.rule == rule) return end(Result::fail, finding.text);
-    }
+    if (is_defect(finding, judged)) return end(Result::fail, finding.text);
   }
   if (const double ber = port.post_fec_ber.last().value_or(0); ber > settings.accept.ber)
     return end(Result::fail, "post-FEC BER " + ratio_text(ber) + ", above the target");
@@ -60,6 +67,11 @@ Acceptance::Port accept_port(const PortDiagnosis& judged, const Settings& settin
     return end(Result::incomplete, losses->origin + " is stuck at its ceiling");
   if (amount_of(*losses) > 0)
     return end(Result::fail, amount_text(*losses, "error") + ", so the BER is not shown");
+  for (const Finding& finding : judged.findings) {
+    if (evidence::is_one_of(finding.rule, "unknown_counter flag dark"))
+      return end(Result::incomplete, finding.text);
+  }
+  if (judged.read_in_part) return end(Result::incomplete, "its file was read only in part");
   if (!bits)
     return end(Result::incomplete,
                "the time measured is unknown: give two readings with times, and ports.speed");

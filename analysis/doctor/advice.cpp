@@ -2,6 +2,7 @@
 
 #include "ringfault/analysis/doctor/measures.hpp"
 #include "ringfault/analysis/doctor/rules.hpp"
+#include "ringfault/analysis/evidence/input/tokens.hpp"
 #include "ringfault/core/text.hpp"
 
 namespace ringfault::doctor {
@@ -42,6 +43,13 @@ void advise_on_link(const Settings& settings, const PortDiagnosis& suspect,
     steps.emplace_back("check that both ends are enabled, and that the cable is plugged in");
   if (!port.ranks.empty() && suspect.cost && suspect.cost->slowdown >= settings.steps.least_cost)
     steps.push_back(fmt::format("move {} off this port", numbered("rank", port.ranks)));
+  if (rule == "path") {
+    steps.push_back(fmt::format(
+        "read the counters of the switch ports on the path to {}: their discards, and the errors "
+        "of the links between them",
+        port.name));
+    return;
+  }
   const std::string where =
       fmt::format("{} and at {}{}", port.name, port.peer.empty() ? "the other end" : port.peer,
                   port.cable.empty() ? "" : fmt::format(" (cable {})", port.cable));
@@ -93,14 +101,35 @@ void conclude_without_ports(const std::optional<Shift>& shift, Diagnosis& diagno
   advise_on_other(Cause::compute, diagnosis.next_steps);
 }
 
+// A finding that could mean lost frames, where no counter shows whether it does. Null without one.
+const Finding* open_finding(const PortDiagnosis& port) {
+  if (port.verdict != Verdict::watch) return nullptr;
+  const bool may_lose = port.high_ber && loss_count(*port.port) == nullptr;
+  const auto found = std::ranges::find_if(port.findings, [&](const Finding& finding) {
+    return evidence::is_one_of(finding.rule, evidence::kWarningRules) ||
+           (may_lose && finding.rule == "ber");
+  });
+  return found != port.findings.end() ? &*found : nullptr;
+}
+
 // Without evidence of a cause, what the files lack decides what can be said.
 void conclude_without_cause(const std::optional<Shift>& shift, Diagnosis& diagnosis) {
   const auto count = [&](Verdict verdict) {
     return std::ranges::count(diagnosis.ports, verdict, &PortDiagnosis::verdict);
   };
   const auto judged = std::ssize(diagnosis.ports) - count(Verdict::unknown);
+  for (const PortDiagnosis& port : diagnosis.ports) {
+    const Finding* finding = open_finding(port);
+    if (finding == nullptr) continue;
+    diagnosis.answer = fmt::format("No link is shown to be bad, but {} is not clean: {}.",
+                                   port.port->name, finding->text);
+    diagnosis.next_steps.push_back(finding->rule == "ber"
+                                       ? kAddCounters
+                                       : "look into that before you rely on " + port.port->name);
+    return;
+  }
   if (judged == 0) return conclude_without_ports(shift, diagnosis);
-  diagnosis.cause = shift ? Cause::unknown : Cause::none;
+  diagnosis.cause = shift || !diagnosis.read_all ? Cause::unknown : Cause::none;
   diagnosis.answer = fmt::format(
       "No bad link in {}{}{}.", counted(judged, "port"),
       count(Verdict::unknown) > 0 ? " that could be judged" : "",
@@ -157,15 +186,23 @@ std::string link_answer(const Settings& settings, const Diagnosis& diagnosis) {
     answer += ", though the step time does not show it";
   }
   const auto others = std::ssize(diagnosis.suspects) - 1;
-  return answer + (others > 0 ? fmt::format("; {} too.", counted(others, "other port is suspect",
-                                                                 "other ports are suspect"))
-                              : ".");
+  if (others == 0) return answer + ".";
+  answer +=
+      fmt::format("; {} too.", counted(others, "other port is suspect", "other ports are suspect"));
+  if (const auto& total = diagnosis.total_cost;
+      total && total->slowdown >= settings.steps.least_cost) {
+    answer += fmt::format(" Together they make steps {} {} slower.",
+                          total->interval ? "about" : "a modelled", percent(total->slowdown));
+  }
+  return answer;
 }
 
 void conclude_on_other(const Settings& settings, Diagnosis& diagnosis) {
   const OtherCause& other = diagnosis.other_causes.front();
-  const bool judged = std::ranges::any_of(
-      diagnosis.ports, [](const PortDiagnosis& port) { return port.verdict != Verdict::unknown; });
+  const bool judged = diagnosis.read_all && std::ranges::none_of(diagnosis.ports, open_finding) &&
+                      std::ranges::any_of(diagnosis.ports, [](const PortDiagnosis& port) {
+                        return port.verdict != Verdict::unknown;
+                      });
   const char* opening = diagnosis.suspects.empty() ? "Not the links" : "Most likely not the links";
   diagnosis.cause = other.cause;
   diagnosis.answer = fmt::format("{}: {}.", judged ? opening : "No sign of a bad link", other.text);
@@ -199,6 +236,8 @@ void advise(const Settings& settings, Diagnosis& diagnosis) {
   } else {
     conclude_without_cause(shift, diagnosis);
   }
+  if (!diagnosis.read_all && diagnosis.cause != Cause::link)
+    diagnosis.answer += " A part of the input was not read, so this clears no link.";
   if (!diagnosis.suspects.empty())
     advise_on_link(settings, diagnosis.ports[diagnosis.suspects.front()], diagnosis.next_steps);
 }

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <map>
 
 #include "ringfault/analysis/doctor/association.hpp"
 #include "ringfault/analysis/doctor/measures.hpp"
@@ -61,8 +62,26 @@ void adopt(const RateTest& test) {
   const bool lossless =
       !test.of_losses && losses != nullptr && losses->growth && losses->growth->increase == 0;
   if (test.effect.significant || (port.verdict == Verdict::bad && !lossless)) port.cost = test.cost;
-  port.add({test.effect.significant && !lossless ? Verdict::bad : Verdict::watch, "steps",
-            effect_text(test.effect) + (lossless ? ", but it lost no frame" : "")});
+  // Load can raise both the corrected errors and the step time.
+  const bool may_be_load =
+      !test.of_losses && traffic_count(*port.port) == nullptr && !port.high_peak_ber;
+  const bool shown = test.effect.significant && (port.high_ber || !(lossless || may_be_load));
+  const char* doubt = may_be_load ? ", but no counter of traffic rules out the load" : "";
+  port.add({shown ? Verdict::bad : Verdict::watch, "steps",
+            effect_text(test.effect) + (lossless ? ", but it lost no frame" : doubt)});
+}
+
+// Without a counter of losses, only the steps can show whether a high BER does harm.
+void excuse_ber(PortDiagnosis& port) {
+  if (!port.high_ber || port.effect || loss_count(*port.port) != nullptr) return;
+  port.verdict = Verdict::watch;
+  for (Finding& finding : port.findings) {
+    if (finding.rule == "ber") {
+      finding.level = Verdict::watch;
+      finding.text += ", but the step time does not follow its errors";
+    }
+    port.verdict = std::max(port.verdict, finding.level);
+  }
 }
 
 // Where the corrected errors of many ports follow the steps, something moves them all.
@@ -109,15 +128,45 @@ void model_cost(const Settings& settings, PortDiagnosis& port) {
   port.cost = {share / (1 - share)};
 }
 
+// The ports whose cost is fitted share their joint cost, in proportion to their own fits.
+void add_up_costs(const Timeline* timeline, const std::map<PortDiagnosis*, const RateTest*>& fitted,
+                  Diagnosis& diagnosis) {
+  Cost total;
+  if (timeline != nullptr && fitted.size() > 1) {
+    std::vector<const RateTest*> tests;
+    double apart = 0;
+    for (const auto& [port, test] : fitted) {
+      tests.push_back(test);
+      apart += test->cost.slowdown;
+    }
+    total = joint_cost(*timeline, tests);
+    const double scale = apart > 0 ? total.slowdown / apart : 1;
+    for (const auto& [port, test] : fitted) {
+      const Interval own = test->cost.interval.value_or(Interval());
+      port->cost = {scale * test->cost.slowdown, Interval{scale * own.low, scale * own.high}};
+    }
+  }
+  int ports = 0;
+  double sum = 0;
+  for (const PortDiagnosis& port : diagnosis.ports) {
+    ports += port.cost ? 1 : 0;
+    sum += port.cost.value_or(Cost()).slowdown;
+  }
+  if (ports < 2) return;
+  diagnosis.total_cost = ports == std::ssize(fitted) ? total : Cost{sum};
+}
+
 }  // namespace
 
 void attribute_steps(const Settings& settings, const Timeline* timeline, Diagnosis& diagnosis) {
   std::vector<RateTest> tests;
+  std::vector<PortDiagnosis*> beside_steps;
   for (PortDiagnosis& port : diagnosis.ports) {
     if (port.verdict == Verdict::bad) model_cost(settings, port);
     if (timeline != nullptr && test_port(settings, *timeline, port, tests))
-      ++diagnosis.ports_beside_steps;
+      beside_steps.push_back(&port);
   }
+  diagnosis.ports_beside_steps = static_cast<int>(beside_steps.size());
   diagnosis.shift_was_watched =
       timeline != nullptr && diagnosis.ports_beside_steps > 0 && timeline->spans_shift();
   allow_for_all_tests(settings, tests);
@@ -128,14 +177,20 @@ void attribute_steps(const Settings& settings, const Timeline* timeline, Diagnos
     return std::tuple(test.effect.significant, loses_frames(test), test.effect.correlation);
   });
   if (timeline != nullptr) drop_echoes(settings, *timeline, tests);
+  std::map<PortDiagnosis*, const RateTest*> fitted;
   for (const RateTest& test : tests) {
     if (!test.port->effect) adopt(test);
+    if (test.effect.significant) fitted.emplace(test.port, &test);
     // Each kind of loss explains a part of the cost.
     std::optional<Cost>& cost = test.port->cost;
     if (test.effect.significant && test.of_losses && cost && cost->interval &&
-        test.cost.slowdown > cost->interval->high)
+        test.cost.slowdown > cost->interval->high) {
       cost = test.cost;
+      fitted[test.port] = &test;
+    }
   }
+  for (PortDiagnosis* port : beside_steps) excuse_ber(*port);
+  add_up_costs(timeline, fitted, diagnosis);
 }
 
 }  // namespace ringfault::doctor

@@ -83,6 +83,7 @@ void judge_peak(const Settings& settings, std::span<const BerSample> samples, Po
     if (band_of(sample.ber(), settings) == Verdict::bad) seconds += sample.seconds;
   }
   if (band_of(peak, settings) != Verdict::bad) return;
+  port.high_peak_ber = true;
   std::string text = "pre-FEC BER has reached " + ratio_text(peak);
   if (seconds > 0 && std::isfinite(seconds)) {
     text += fmt::format(", and was above {} for {}", ratio_text(settings.ber.hurts),
@@ -109,12 +110,17 @@ void judge_ber(const Settings& settings, PortDiagnosis& port) {
     port.pre_fec_ber_basis = figure->basis;
   }
   if (figure && band > Verdict::clean) {
-    port.add({band, "ber",
-              fmt::format("pre-FEC BER {}{}{}, {}", is_bound ? "at least " : "",
+    // Errors that FEC corrects cost nothing.
+    const Count* losses = loss_count(*port.port);
+    const bool lossless = losses != nullptr && amount_of(*losses) == 0 && !losses->saturated;
+    port.high_ber = port.high_peak_ber = band == Verdict::bad;
+    port.add({lossless ? Verdict::watch : band, "ber",
+              fmt::format("pre-FEC BER {}{}{}, {}{}", is_bound ? "at least " : "",
                           ratio_text(figure->ber), figure->words,
                           band == Verdict::bad
                               ? "above " + ratio_text(settings.ber.hurts)
-                              : "where clean is under " + ratio_text(settings.ber.clean))});
+                              : "where clean is under " + ratio_text(settings.ber.clean),
+                          port.high_ber && lossless ? ", but nothing is lost" : "")});
   }
   if (band != Verdict::bad) judge_peak(settings, samples, port);
 }

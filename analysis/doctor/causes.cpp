@@ -52,6 +52,17 @@ bool is_notable(const Settings& settings, const evidence::Port& port, const Sign
          (sign.is_drop || amount >= settings.causes.least_count);
 }
 
+// Many drops or pauses can slow every step alike, and then nothing follows them.
+bool may_slow_all_steps(const Settings& settings, const evidence::Port& port, const Sign& sign) {
+  // IEEE 802.3 lets one frame ask for 65,535 quanta of 512 bit times.
+  constexpr double kLongestPauseInBits = 65535.0 * 512;
+  const double rate = rate_of(port[sign.counter]).value_or(0);
+  if (sign.counter != Counter::rx_pause && sign.counter != Counter::tx_pause)
+    return sign.is_drop && rate >= settings.causes.steady_drops_per_second;
+  const double speed = speed_of(port, settings).value_or(settings.fastest_bits_per_second);
+  return rate * kLongestPauseInBits / speed >= settings.causes.least_slowdown;
+}
+
 bool follows_steps(const Settings& settings, const Timeline& timeline, const Track& track) {
   if (timeline.rises_at_shift(track, settings.steps.lag)) return true;
   const auto found = associate(track, timeline.lost_share(), timeline.bins_in(settings.steps.lag));
@@ -107,10 +118,7 @@ void look_for(const Sign& sign, const Settings& settings, const Timeline* timeli
   }
   if (ports.empty()) return;
   const evidence::Port& worst = *(*std::ranges::max_element(ports, {}, amount))->port;
-  // Many drops can slow every step alike, and then nothing follows them.
-  const bool drops_steadily =
-      sign.is_drop && rate_of(worst[sign.counter]) >= settings.causes.steady_drops_per_second;
-  const bool aside = compared && !follows && !drops_steadily;
+  const bool aside = compared && !follows && !may_slow_all_steps(settings, worst, sign);
   const std::string opening = aside ? "" : fmt::format("{}: ", sign.meaning);
   const auto reading = [&](const evidence::Port& port) {
     const Count& count = port[sign.counter];
@@ -145,7 +153,8 @@ void find_other_causes(const Settings& settings, const Timeline* timeline, Diagn
   std::vector<OtherCause>& causes = diagnosis.other_causes;
   const bool line_loses = std::ranges::any_of(diagnosis.ports, [&](const PortDiagnosis& port) {
     const Count* losses = loss_count(*port.port);
-    return port.verdict == Verdict::bad && (losses == nullptr || amount_of(*losses) > 0) &&
+    return port.verdict == Verdict::bad &&
+           (losses == nullptr || amount_of(*losses) > 0 || port.has("path")) &&
            (!port.cost || port.cost->slowdown >= settings.steps.least_cost);
   });
   double line_losses = 0;

@@ -67,6 +67,10 @@ struct PortDiagnosis {
   std::string_view pre_fec_ber_basis;
   // In its place, where the speed is unknown.
   std::optional<double> least_pre_fec_ber;
+  // Whether the BER is above `ber.hurts`, and whether it has been so in any reading.
+  bool high_ber = false, high_peak_ber = false;
+  // One of its files was read only in part, and the rest may hold its errors.
+  bool read_in_part = false;
   std::vector<std::optional<double>> rx_power_dbm;
   std::optional<StepEffect> effect;
   std::optional<Cost> cost;
@@ -125,6 +129,10 @@ struct Diagnosis {
   // The likeliest first.
   std::vector<OtherCause> other_causes;
   Cause cause = Cause::unknown;
+  // Of the suspects together, if several have a cost.
+  std::optional<Cost> total_cost;
+  // No file was left unread, in whole or in part.
+  bool read_all = true;
   // Those whose rates could be laid beside the steps.
   int ports_beside_steps = 0;
   // The counters cover the time on both sides of a lasting shift.

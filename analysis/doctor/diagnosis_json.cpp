@@ -49,6 +49,13 @@ void add_counts(const evidence::Port& port, Json& json) {
   json["growth"] = growth;
 }
 
+Json json_of_cost(const std::optional<Cost>& cost) {
+  if (!cost) return nullptr;
+  return {{"slowdown", cost->slowdown},
+          {"basis", cost->interval ? "fitted" : "modelled"},
+          {"interval", cost->interval ? Json{cost->interval->low, cost->interval->high} : Json()}};
+}
+
 void add_effect(const PortDiagnosis& port, Json& json) {
   json["correlation"] = nullptr;
   if (const auto& effect = port.effect) {
@@ -60,13 +67,7 @@ void add_effect(const PortDiagnosis& port, Json& json) {
                            {"traffic_removed", effect->traffic_removed},
                            {"rose_at_shift", effect->rose_at_shift}};
   }
-  json["cost"] = nullptr;
-  if (const auto& cost = port.cost) {
-    json["cost"] = {{"slowdown", cost->slowdown},
-                    {"basis", cost->interval ? "fitted" : "modelled"},
-                    {"interval", nullptr}};
-    if (cost->interval) json["cost"]["interval"] = {cost->interval->low, cost->interval->high};
-  }
+  json["cost"] = json_of_cost(port.cost);
 }
 
 Json json_of_port(const PortDiagnosis& judged) {
@@ -133,6 +134,7 @@ Json to_json(const Diagnosis& diagnosis, const evidence::Evidence& evidence) {
     json["files"].push_back({{"name", file.name}, {"formats", file.formats}});
   for (const evidence::UnreadFile& file : evidence.unread)
     json["unread"].push_back({{"name", file.name}, {"cause", file.cause}});
+  json["total_cost"] = json_of_cost(diagnosis.total_cost);
   json["comparisons"] = diagnosis.comparisons;
   json["next_steps"] = diagnosis.next_steps;
   json["notes"] = diagnosis.notes;

@@ -29,6 +29,15 @@ void rank_suspects(const Settings& settings, Diagnosis& diagnosis) {
                            [&](std::size_t i) { return gravity_of(diagnosis.ports[i], settings); });
 }
 
+void withhold_clean(const evidence::Evidence& evidence, PortDiagnosis& port) {
+  for (const evidence::UnreadFile& file : evidence.unread) {
+    if (std::ranges::count(port.port->files, file.name) == 0) continue;
+    port.read_in_part = true;
+    if (port.verdict == Verdict::clean) port.verdict = Verdict::unknown;
+    port.notes.push_back(file.name + " was read only in part");
+  }
+}
+
 void note_missing_times(const evidence::Evidence& evidence, Diagnosis& diagnosis) {
   const auto is_timed = [](const RunSummary& run) { return run.timed_steps > 0; };
   if (diagnosis.ports_beside_steps > 0 || evidence.ports.empty() ||
@@ -75,7 +84,7 @@ bool transmits_at_fault(const PortDiagnosis& port) {
 
 Diagnosis diagnose(const evidence::Evidence& evidence, const Settings& settings,
                    const Context& context) {
-  Diagnosis diagnosis{.notes = evidence.notes};
+  Diagnosis diagnosis{.read_all = evidence.unread.empty(), .notes = evidence.notes};
   for (const evidence::Port& port : evidence.ports) {
     PortDiagnosis& judged = diagnosis.ports.emplace_back(PortDiagnosis{.port = &port});
     judge_histogram(settings, judged);
@@ -84,6 +93,7 @@ Diagnosis diagnose(const evidence::Evidence& evidence, const Settings& settings,
     judge_trend(settings, judged);
     judge_optics(settings, judged);
     judge_drift(settings, context.baseline, judged);
+    withhold_clean(evidence, judged);
   }
   for (const evidence::Run& run : evidence.runs) {
     const auto role = context.roles.find(run.name);
@@ -94,6 +104,7 @@ Diagnosis diagnose(const evidence::Evidence& evidence, const Settings& settings,
   const std::optional<Timeline> timeline = Timeline::of(evidence, diagnosis.runs);
   attribute_steps(settings, timeline ? &*timeline : nullptr, diagnosis);
   note_missing_times(evidence, diagnosis);
+  judge_paths(settings, diagnosis);
   compare_ends(settings, diagnosis);
   rank_suspects(settings, diagnosis);
   find_other_causes(settings, timeline ? &*timeline : nullptr, diagnosis);

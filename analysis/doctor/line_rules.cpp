@@ -74,6 +74,21 @@ void judge_losses(const Settings& settings, PortDiagnosis& port) {
   judge_loss_ratio(port.port->frame_loss_ratio, "frame loss ratio", port);
 }
 
+void judge_warnings(const Settings& settings, PortDiagnosis& port) {
+  // A link that is down has no speed or width, and one at the speed asked for is fast enough.
+  const bool may_be_slow =
+      port.port->up == false ||
+      (settings.bits_per_second && port.port->bits_per_second >= settings.bits_per_second);
+  for (const auto& [key, text] : port.port->warnings) {
+    const std::string_view rule = key.first;
+    if (rule == evidence::kAboveLink) {
+      port.notes.push_back(text);
+    } else if (!may_be_slow || (rule != "speed" && rule != "width")) {
+      port.add({Verdict::watch, rule, text});
+    }
+  }
+}
+
 }  // namespace
 
 void judge_line(const Settings& settings, PortDiagnosis& port) {
@@ -87,6 +102,7 @@ void judge_line(const Settings& settings, PortDiagnosis& port) {
             ? "its speed is unknown, so its BER has only a lower bound; set ports.speed"
             : "the corrected count has no time span, so it gives no BER");
   }
+  judge_warnings(settings, port);
   if (port.port->up != false) return;
   port.notes.emplace_back("the link is down");
   if (port.verdict == Verdict::clean) port.verdict = Verdict::unknown;

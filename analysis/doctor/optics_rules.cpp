@@ -23,6 +23,13 @@ Limits usable(Limits limits) {
   return limits;
 }
 
+std::optional<double> alarm_passed(std::optional<double> reading, const Limits& stated) {
+  const Limits limits = usable(stated);
+  if (reading && limits.low_alarm && *reading < *limits.low_alarm) return limits.low_alarm;
+  if (reading && limits.high_alarm && *reading > *limits.high_alarm) return limits.high_alarm;
+  return std::nullopt;
+}
+
 class OpticsJudge {
  public:
   OpticsJudge(const Settings& settings, PortDiagnosis& port)
@@ -48,6 +55,14 @@ class OpticsJudge {
                  fmt::format("the module has reached {:.1f} C, above {:g} C", peak,
                              settings_.optics.hot_c)});
     }
+  }
+
+  void voltage() {
+    const double volts = module_.voltage_v.last().value_or(0);
+    if (const auto alarm = alarm_passed(volts, module_.voltage_limits); alarm && volts > 0)
+      port_.add({Verdict::watch, "voltage",
+                 fmt::format("the module's supply is {:.2f} V, past its alarm at {:.2f} V", volts,
+                             *alarm)});
   }
 
   void lanes() {
@@ -76,6 +91,21 @@ class OpticsJudge {
     if (!unused.empty())
       port_.notes.push_back(optical_lanes_text(unused) + ": dark and not in use");
     if (!dark.empty()) dark_lanes(dark, lit);
+  }
+
+  // A module holds a flag until it is read, so a flag can tell of a fault that has passed.
+  void flags() {
+    if (port_.has("dark") || port_.has("rx_power") || port_.has("temperature")) return;
+    for (const evidence::Alarm& alarm : module_.alarms) {
+      const auto lane = static_cast<std::size_t>(alarm.lane.value_or(0));
+      const bool unused = lane < module_.lanes.size() && laser_is_off(module_.lanes[lane]);
+      if (alarm.lane && (unused || *alarm.lane >= port_.port->width.value_or(*alarm.lane + 1)))
+        continue;
+      return port_.add({Verdict::watch, "flag",
+                        fmt::format("the module has raised its {}{}", alarm.name,
+                                    alarm.lane ? " on " + optical_lanes_text({*alarm.lane}) : ""),
+                        alarm.lane});
+    }
   }
 
  private:
@@ -150,9 +180,11 @@ class OpticsJudge {
            fmt::format("the module's Rx power alarm is on for {}", optical_lanes_text({lane})),
            lane});
     }
+    if (rx < settings_.optics.dim_dbm)
+      return report(Verdict::watch, "with no floor given, and under", settings_.optics.dim_dbm);
     if (!std::exchange(noted_floor_, true))
       port_.notes.emplace_back(
-          "the module's floor is not given, so Rx power is not judged; set optics.rx_floor_dbm");
+          "the module's floor is not given, so its margin is unknown; set optics.rx_floor_dbm");
   }
 
   void transmitter(int index, const OpticalLane& lane) {
@@ -164,10 +196,10 @@ class OpticsJudge {
                  index, true});
     };
     const auto tx = lane.tx_power_dbm.last();
-    const auto least = usable(module_.tx_power_limits).low_alarm;
-    if (tx && least && *tx < *least)
+    if (const auto alarm = alarm_passed(tx, module_.tx_power_limits);
+        tx && alarm && is_plausible_power(*tx))
       report("tx_power", fmt::format("Tx power {:.2f} dBm", *tx),
-             fmt::format("{:.2f} dBm", *least));
+             fmt::format("{:.2f} dBm", *alarm));
     const auto bias = lane.bias_ma.last();
     const auto most = usable(module_.bias_limits).high_alarm;
     if (bias && most && *most > 0 && *bias > *most)
@@ -207,14 +239,18 @@ void judge_optics(const Settings& settings, PortDiagnosis& port) {
     port.notes.emplace_back("a copper cable, which has no light to measure");
     return;
   }
-  if (!has_optical_readings(module)) {
-    if (!module.lanes.empty())
-      port.notes.emplace_back("the module's readings are all zero, so it takes none");
+  const bool has_readings = has_optical_readings(module);
+  if (!has_readings && !module.lanes.empty()) {
+    port.notes.emplace_back("the module's readings are all zero, so it takes none");
     return;
   }
   OpticsJudge judge(settings, port);
-  judge.temperature();
-  judge.lanes();
+  if (has_readings) {
+    judge.temperature();
+    judge.voltage();
+    judge.lanes();
+  }
+  judge.flags();
 }
 
 }  // namespace ringfault::doctor

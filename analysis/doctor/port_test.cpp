@@ -1,10 +1,14 @@
 #include "ringfault/analysis/doctor/port_test.hpp"
 
+#include <cmath>
+
 #include "ringfault/analysis/doctor/association.hpp"
 #include "ringfault/analysis/doctor/measures.hpp"
 
 namespace ringfault::doctor {
 namespace {
+
+constexpr double kDeviates = 1.96;
 
 // A link that slows the job lowers its bytes a second, so taking those out would take the effect
 // out too. What is taken out is the bytes a step, and only where errors rise with the traffic.
@@ -17,7 +21,7 @@ std::optional<Association> associate_beyond_traffic(const Timeline& timeline, co
 
 // A sound link loses nothing, and corrects what this one does at its best.
 Cost fitted_cost(const Timeline& timeline, const Association& fit, Track errors, bool of_losses) {
-  constexpr double kQuietShare = 0.1, kDeviates = 1.96;
+  constexpr double kQuietShare = 0.1;
   std::erase_if(errors, [](double value) { return std::isnan(value); });
   const double excess = mean_of(errors) - (of_losses ? 0 : quantile_of(errors, kQuietShare));
   const double per_slope = excess / (1 - mean_of(timeline.lost_share()));
@@ -50,6 +54,7 @@ bool test_rate(const Settings& settings, const Timeline& timeline, const Track& 
     effect.traffic_removed = true;
   }
   effect.correlation = fit.correlation;
+  test.slope = fit.slope;
   test.cost = fitted_cost(timeline, fit, errors, test.of_losses);
   return true;
 }
@@ -66,7 +71,41 @@ const Count* timeouts_caused_by(const PortDiagnosis& port) {
                                                                                 : nullptr;
 }
 
+Track coarser(const Track& track) {
+  constexpr std::size_t kFewestBins = 60, kMostJoined = 16;
+  const std::size_t joined = std::clamp<std::size_t>(track.size() / kFewestBins, 1, kMostJoined);
+  Track means;
+  for (std::size_t first = 0; first + joined <= track.size(); first += joined)
+    means.push_back(mean_of(std::span(track).subspan(first, joined)));
+  return means;
+}
+
 }  // namespace
+
+Cost joint_cost(const Timeline& timeline, const std::vector<const RateTest*>& tests) {
+  Track explained(timeline.lost_share().size());
+  double sum = 0, half = 0;
+  bool levelled = true, can_fit = true;
+  for (const RateTest* test : tests) {
+    const auto lag = static_cast<int>(std::lround(test->effect.lag_seconds / timeline.width()));
+    const Track errors = shifted(test->errors(timeline), -lag);
+    for (std::size_t i = 0; i < errors.size(); ++i) explained[i] += test->slope * errors[i];
+    sum += test->cost.slowdown;
+    half += test->cost.interval.value_or(Interval()).high - test->cost.slowdown;
+    levelled = levelled && !test->effect.rose_at_shift;
+    can_fit = can_fit && !test->effect.traffic_removed;
+  }
+  const auto prepared = [&](const Track& track) {
+    return coarser(levelled ? timeline.level_across_shift(track) : track);
+  };
+  const auto fit =
+      can_fit ? associate(prepared(explained), prepared(timeline.lost_share()), 0) : std::nullopt;
+  if (fit && fit->slope > 0) {
+    half = kDeviates * fit->slope_error * sum;
+    sum *= fit->slope;
+  }
+  return {sum, Interval{std::max(0.0, sum - half), sum + half}};
+}
 
 bool test_port(const Settings& settings, const Timeline& timeline, PortDiagnosis& port,
                std::vector<RateTest>& tests) {

@@ -18,6 +18,8 @@ struct RateTest {
   // Its p-value does not yet allow for the other tests.
   StepEffect effect;
   Cost cost;
+  // The share of time that is lost for each error a second.
+  double slope = 0;
   // The tests that it is one of.
   double family = 1;
 };
@@ -25,5 +27,9 @@ struct RateTest {
 // Adds one for each rate that varies. Returns whether the port could be laid beside the steps.
 bool test_port(const Settings& settings, const Timeline& timeline, PortDiagnosis& port,
                std::vector<RateTest>& tests);
+
+// Several ports' significant tests as one. Each port is noise in the fit of another, and counters
+// that are read a step late make every fit too low, so this one is made on longer bins.
+Cost joint_cost(const Timeline& timeline, const std::vector<const RateTest*>& tests);
 
 }  // namespace ringfault::doctor

@@ -37,7 +37,8 @@ void read_optics_settings(const Table& root, Settings& settings) {
   const Table optics = root.table("optics");
   settings.optics = {optics.number("hot_c", 70, {0, 200}), optics.number("margin_db", 2, kDecibels),
                      optics.number("dark_dbm", -30, kPower),
-                     optics.number("path_loss_db", 4, kDecibels)};
+                     optics.number("path_loss_db", 4, kDecibels),
+                     optics.number("dim_dbm", -15, kPower)};
   if (optics.has("rx_floor_dbm"))
     settings.optics.rx_floor_dbm = optics.number("rx_floor_dbm", 0, kPower);
   const Table drift = root.table("drift");

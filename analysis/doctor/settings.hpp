@@ -31,7 +31,7 @@ struct Settings {
     Duration within, shortest;
   } trend;
   struct {
-    double hot_c, margin_db, dark_dbm, path_loss_db;
+    double hot_c, margin_db, dark_dbm, path_loss_db, dim_dbm;
     // For a module that gives none.
     std::optional<double> rx_floor_dbm;
   } optics;

@@ -1,7 +1,11 @@
 #include "ringfault/analysis/evidence/draft.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
+
+#include "ringfault/analysis/evidence/error_words.hpp"
 
 namespace ringfault::evidence {
 namespace {
@@ -27,6 +31,19 @@ bool contradict(const Track& one, const Track& other) {
 }
 
 }  // namespace
+
+void warn_of_unknown(Warnings& warnings, std::string_view name, std::optional<double> count) {
+  constexpr std::size_t kMostWarnings = 100;
+  // mlxlink writes 15E-255 for 0, and drivers give all ones for a counter that they lack.
+  if (!(count > 1e-200 && count < 0x1p64) || warnings.size() >= kMostWarnings ||
+      !seems_to_count_errors(name))
+    return;
+  name = name.substr(0, 80);
+  const bool above = is_above_link(name);
+  warnings[{std::string(above ? kAboveLink : "unknown_counter"), std::string(name)}] =
+      fmt::format("{} has reached {}; it seems to count errors{}", name, count.value_or(0),
+                  above ? " above the link" : ", but its meaning is not known");
+}
 
 void Track::add(double time, double value) {
   if (meaning.counts()) {
@@ -67,6 +84,7 @@ void PortDraft::absorb(PortDraft&& later) {
   }
   later.tracks.clear();
   for (const auto& [key, text] : later.texts) texts[key] = text;
+  for (const auto& [key, text] : later.warnings) warnings[key] = text;
   for (const std::string& file : later.files) {
     if (files.empty() || files.back() != file) files.push_back(file);
   }

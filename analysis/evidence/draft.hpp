@@ -34,6 +34,9 @@ struct Track {
   std::string file;
 };
 
+// Adds the counter, whose name is not known, if it seems to count errors and is not 0.
+void warn_of_unknown(Warnings& warnings, std::string_view name, std::optional<double> count);
+
 struct PortDraft {
   struct Key {
     // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 sees a 0 in the comparison.
@@ -60,6 +63,7 @@ struct PortDraft {
   std::map<Key, Track> tracks;
   // "fec", "form", "vendor", "part" and "serial".
   std::map<std::string, std::string> texts;
+  Warnings warnings;
   // The relative clock's times are numbers of steps.
   bool by_step = false;
   // Files of other names were joined for want of a clash, and the machine that one of them names.

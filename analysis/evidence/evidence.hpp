@@ -67,6 +67,7 @@ struct Evidence {
   // two.
   std::vector<Run> runs;
   std::vector<ReadFile> read;
+  // Files that were not read, or only in part.
   std::vector<UnreadFile> unread;
   // What was assumed or passed over, as sentences for the user.
   std::vector<std::string> notes;

@@ -232,6 +232,7 @@ Port PortDraft::finish(std::vector<std::string>& notes) && {
                  .vendor = texts["vendor"],
                  .part = texts["part"],
                  .serial = texts["serial"]};
+  port.warnings = std::move(warnings);
   PortMaker maker(*this, port, notes);
   for (Track* track : best_tracks(*this, notes)) maker.place(*track);
   maker.add_sums();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 
 #include "ringfault/analysis/evidence/series.hpp"
 
@@ -91,6 +92,13 @@ struct Bin {
   Count codewords;
 };
 
+// What the files hold against a port beside its readings. The key is the doctor's rule, with the
+// name of the counter if there is one. The value is a sentence.
+using Warnings = std::map<std::pair<std::string, std::string>, std::string>;
+inline constexpr std::string_view kWarningRules = "advice speed width unknown_counter";
+// In place of a rule, for errors of the layers above the link. They get only a note.
+inline constexpr std::string_view kAboveLink = "above_link";
+
 struct Port {
   const Count& operator[](Counter counter) const { return counts[static_cast<int>(counter)]; }
   Count& operator[](Counter counter) { return counts[static_cast<int>(counter)]; }
@@ -122,6 +130,7 @@ struct Port {
   std::optional<double> seconds_since_clear;
 
   Module module;
+  Warnings warnings;
 
   // From the map. The other end of the cable is a port's name, though perhaps of none that was
   // read.

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <set>
@@ -29,14 +31,20 @@ bool is_hdf5(const fs::path& path) {
 std::vector<fs::path> files_in(const fs::path& folder) {
   std::vector<fs::path> files;
   std::error_code error;
+  std::set<fs::path> folders{canonical(folder, error)};
   for (fs::recursive_directory_iterator
-           entry(folder, fs::directory_options::skip_permission_denied, error),
+           entry(folder, fs::directory_options::follow_directory_symlink, error),
        end;
        !error && entry != end; entry.increment(error)) {
     std::error_code unknown;
-    if (entry->path().filename().string().starts_with('.')) {
+    // A link may lead back to a folder above it.
+    if (entry->path().filename().string().starts_with('.') ||
+        (entry->is_directory(unknown) &&
+         !folders.insert(canonical(entry->path(), unknown)).second)) {
       entry.disable_recursion_pending();
-    } else if (entry->is_regular_file(unknown)) {
+    } else if (entry->is_regular_file(unknown) || access(entry->path().c_str(), R_OK) != 0) {
+      // A broken link or a closed folder is listed too, so that it is reported as unread.
+      entry.disable_recursion_pending();
       files.push_back(entry->path());
     }
     if (files.size() > kMostFiles)
@@ -51,10 +59,19 @@ std::vector<fs::path> files_in(const fs::path& folder) {
 bool has_readings(const Scan& scan) {
   for (const PortDraft& port : scan.ports) {
     for (const auto& [key, track] : port.tracks) {
-      if (!track.series.empty()) return true;
+      if (!track.series.empty() && track.meaning.is_telling()) return true;
     }
   }
   return !scan.runs.empty() || !scan.map.empty();
+}
+
+bool has_dates(const Scan& scan) {
+  for (const PortDraft& port : scan.ports) {
+    for (const auto& [key, track] : port.tracks) {
+      if (track.series.clock() == Clock::utc) return true;
+    }
+  }
+  return std::ranges::count(scan.runs, Clock::utc, &Run::clock) > 0;
 }
 
 class FileReader {
@@ -107,10 +124,7 @@ class FileReader {
     if (!without_zone_.empty() && without_zone_.size() < evidence_.read.size())
       evidence_.notes.push_back("the times in " + listed(without_zone_) +
                                 " name no zone, and are read as UTC");
-    if (!out_of_span_.empty())
-      evidence_.notes.insert(evidence_.notes.begin(),
-                             "the span of time that was asked for leaves out every reading of " +
-                                 listed(out_of_span_));
+    tell_of_span();
     std::set<std::string> told;
     std::erase_if(evidence_.notes,
                   [&](const std::string& note) { return !told.insert(note).second; });
@@ -118,6 +132,22 @@ class FileReader {
   }
 
  private:
+  // Among daily files, some are outside the span. That all are is a slip.
+  void tell_of_span() {
+    if (!without_dates_.empty()) {
+      const std::string cause = "a span of time was asked for, but there are no dates in ";
+      if (!any_dates_) throw InputError(cause + listed(without_dates_));
+      evidence_.notes.push_back(cause + listed(without_dates_) + ", so all of that is judged");
+    }
+    if (out_of_span_.empty()) return;
+    const std::string none = "the span of time that was asked for leaves out every reading";
+    if (evidence_.ports.empty() ? steps_in_span_ : ports_in_span_) {
+      evidence_.notes.insert(evidence_.notes.begin(), none + " of " + listed(out_of_span_));
+      return;
+    }
+    for (const std::string& file : out_of_span_) evidence_.unread.push_back({file, none});
+  }
+
   void guarded(const fs::path& path, FunctionRef<void()> work) {
     try {
       work();
@@ -146,13 +176,14 @@ class FileReader {
   }
 
   void keep(Scan& scan) {
-    if (!scan.damage.empty())
-      evidence_.unread.push_back({scan.file, scan.damage + "; what could be read is used"});
-    if (!scan.passed_over.empty())
-      evidence_.notes.push_back(scan.file + ": passed over " + scan.passed_over);
+    std::vector<std::string> causes = scan.not_understood;
+    if (!scan.passed_over.empty()) causes.push_back(scan.passed_over);
+    if (!scan.damage.empty()) causes.push_back(scan.damage);
+    std::string told;
+    for (const std::string& cause : causes) told += cause + "; ";
+    if (!told.empty()) evidence_.unread.push_back({scan.file, told + "what could be read is used"});
     if (scan.calendar.assumed_utc()) without_zone_.push_back(scan.file);
-    if ((options_.since || options_.until) && !has_readings(scan))
-      out_of_span_.push_back(scan.file);
+    if (options_.since || options_.until) hold_against_span(scan);
     evidence_.read.push_back({scan.file, scan.formats});
     evidence_.notes.insert(evidence_.notes.end(), scan.notes.begin(), scan.notes.end());
     matched_.insert(scan.matched.begin(), scan.matched.end());
@@ -163,6 +194,21 @@ class FileReader {
       evidence_.runs.push_back(std::move(run));
     }
     for (; !scan.ports.empty(); scan.ports.pop_front()) ports_.add(std::move(scan.ports.front()));
+  }
+
+  void hold_against_span(const Scan& scan) {
+    if (!has_readings(scan)) {
+      out_of_span_.push_back(scan.file);
+      any_dates_ = true;
+      return;
+    }
+    ports_in_span_ |= !scan.ports.empty();
+    steps_in_span_ |= !scan.runs.empty();
+    if (has_dates(scan)) {
+      any_dates_ = true;
+    } else if (scan.map.empty()) {
+      without_dates_.push_back(scan.file);
+    }
   }
 
   void give_recorded_ranks() {
@@ -187,7 +233,8 @@ class FileReader {
   PortSet ports_;
   std::vector<MapRow> map_;
   std::set<std::string> seen_, matched_;
-  std::vector<std::string> without_zone_, out_of_span_;
+  std::vector<std::string> without_zone_, out_of_span_, without_dates_;
+  bool ports_in_span_ = false, steps_in_span_ = false, any_dates_ = false;
   double recording_start_ = 0;
 };
 

@@ -166,11 +166,26 @@ void Scan::put_text(const char* key, std::string_view text) {
   texts_[key] = text.substr(0, 200);
 }
 
+void Scan::put_unknown(std::string_view name, std::string_view count) {
+  Warnings found;
+  warn_of_unknown(found, name, number_of(count));
+  if (found.empty()) return;
+  enter_place();
+  warnings_.merge(found);
+}
+
+void Scan::put_warning(std::string_view rule, std::string text) {
+  enter_place();
+  warnings_[{std::string(rule), ""}] = std::move(text);
+}
+
 void Scan::end_snapshot() {
+  Warnings warnings = std::exchange(warnings_, {});
   const auto values = std::exchange(values_, {});
   const auto texts = std::exchange(texts_, {});
-  const bool telling =
-      std::ranges::any_of(values, [](const auto& value) { return value.first.is_telling(); });
+  const bool telling = !warnings.empty() || std::ranges::any_of(values, [](const auto& value) {
+    return value.first.is_telling();
+  });
   PortName name = place_.port;
   const bool named = !name.device.empty();
   if (!telling && (!named || (values.empty() && texts.empty()))) return;
@@ -201,6 +216,7 @@ void Scan::end_snapshot() {
   for (const auto& [meaning, value] : values)
     draft.track(meaning, stamp.clock).add(stamp.time, value);
   for (const auto& [key, text] : texts) draft.texts[key] = text;
+  for (auto& [key, text] : warnings) draft.warnings[key] = std::move(text);
 }
 
 void Scan::pass_over(const std::string& cause) {

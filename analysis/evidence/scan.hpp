@@ -29,7 +29,8 @@ struct Line {
   std::optional<Stamp> stamp;
   // What grep, pdsh or a loop puts in front.
   std::string_view prefix;
-  // Empty without a colon.
+  // Empty without a colon. The label is as the tool spells it.
+  std::string_view label;
   std::string key;
   std::string_view value;
 };
@@ -62,6 +63,10 @@ class Scan {
   void put(const Meaning& meaning, double value);
   void put(std::string_view key, double value) { put(known_meaning(key), value); }
   void put_text(const char* key, std::string_view text);
+  // A counter whose name is not known. It is kept if it seems to count errors, and is not 0.
+  void put_unknown(std::string_view name, std::string_view count);
+  // What the tool says against the port, as a sentence.
+  void put_warning(std::string_view rule, std::string text);
   // From here on.
   void set_device(std::string_view device);
   // For this line or document only.
@@ -91,6 +96,8 @@ class Scan {
   std::vector<std::string> formats, notes;
   // What was passed over, and why the rest of the file is lost.
   std::string passed_over, damage;
+  // The places of what no format took, but could hold evidence.
+  std::vector<std::string> not_understood;
   // The keys of ReadOptions that applied.
   std::vector<std::string> matched;
   // It has a relative clock of its own.
@@ -111,6 +118,7 @@ class Scan {
   Place place_;
   std::vector<std::pair<Meaning, double>> values_;
   std::map<std::string, std::string> texts_;
+  Warnings warnings_;
   // How often each quantity of a port without a name has come at one time.
   std::map<std::string, int> unnamed_;
   std::int64_t passed_over_count_ = 0;

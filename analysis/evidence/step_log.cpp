@@ -11,9 +11,10 @@
 namespace ringfault::evidence {
 namespace {
 
-using Entries = std::vector<StepLog::Entry>;
+using Entries = std::deque<StepLog::Entry>;
 
-constexpr std::int64_t kMostStepRecords = 20'000'000;
+// Either fits into 2 GB, with what the doctor makes of it.
+constexpr std::int64_t kMostStepRecords = 4'000'000, kMostRankTimes = 10'000'000;
 constexpr std::size_t kMostRunsInFile = 10'000;
 // How far one rank's lines may trail another's.
 constexpr std::ptrdiff_t kRankLag = 64;
@@ -33,13 +34,13 @@ void sort_rows(Entries& entries, bool repeated) {
     if (!step) return;
     order.emplace_back(*step, i);
   }
+  if (std::ranges::is_sorted(order)) return;
   std::ranges::sort(order);
   const auto same_step = [](const auto& one, const auto& other) {
     return one.first == other.first;
   };
   if (!repeated && std::ranges::adjacent_find(order, same_step) != order.end()) return;
   Entries sorted;
-  sorted.reserve(entries.size());
   for (const auto& [step, place] : order) sorted.push_back(entries[place]);
   entries = std::move(sorted);
 }
@@ -74,9 +75,10 @@ bool lengths_are_ends(const Entries& entries) {
          (times.size() >= 10 || times.back() > 3 * times.front());
 }
 
-std::vector<Entries> split_into_runs(const Entries& entries) {
-  std::vector<Entries> runs(1);
-  for (const StepLog::Entry& entry : entries) {
+std::deque<Entries> split_into_runs(Entries entries) {
+  std::deque<Entries> runs(1);
+  for (; !entries.empty(); entries.pop_front()) {
+    const StepLog::Entry& entry = entries.front();
     Entries& run = runs.back();
     const auto step = entry.record.step;
     const bool same_job = run.empty() || entry.total_steps == run.back().total_steps;
@@ -111,6 +113,7 @@ std::int64_t usual_interval(const Entries& entries) {
 
 Run run_of(const Entries& entries, const Timing& timing) {
   Run run;
+  run.steps.reserve(entries.size());
   for (const StepLog::Entry& entry : entries) run.clock = std::max(run.clock, entry.clock);
   const std::int64_t interval = usual_interval(entries);
   StepRecord before;
@@ -138,9 +141,6 @@ Run run_of(const Entries& entries, const Timing& timing) {
 }  // namespace
 
 StepLog::Part& StepLog::part(std::string_view run) {
-  if (++records_ > kMostStepRecords)
-    throw InputError("has more records of steps than the limit of " +
-                     with_commas(kMostStepRecords));
   const auto found = std::find_if(parts_.rbegin(), parts_.rend(),
                                   [&](const Part& part) { return part.name == run; });
   if (found != parts_.rend()) return *found;
@@ -159,11 +159,17 @@ void StepLog::add(const Entry& entry, std::string_view run, Order order) {
       (last->step || (last->end_time && last->end_time == entry.record.end_time))) {
     fill_in(into.entries.back().record, checked.record);
   } else {
+    if (++records_ > kMostStepRecords)
+      throw InputError("has more records of steps than the limit of " +
+                       with_commas(kMostStepRecords));
     into.entries.push_back(checked);
   }
 }
 
 void StepLog::add(const RankTime& time, std::string_view run) {
+  if (++rank_times_ > kMostRankTimes)
+    throw InputError("has more times of single ranks than the limit of " +
+                     with_commas(kMostRankTimes));
   part(run).rank_times.push_back(time);
 }
 
@@ -192,7 +198,7 @@ std::vector<Run> StepLog::finish(const std::string& file, const Timing& timing,
       for (RankTime& time : part.rank_times) time.seconds.reset();
     }
     int number = 0;
-    for (const Entries& entries : split_into_runs(part.entries)) {
+    for (const Entries& entries : split_into_runs(std::move(part.entries))) {
       Run run = run_of(entries, timing);
       run.name = part.name.empty() ? file : fmt::format("{} ({})", file, part.name);
       if (++number > 1) run.name += fmt::format(" (run {})", number);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "ringfault/analysis/evidence/draft.hpp"
 #include "ringfault/analysis/evidence/evidence.hpp"
 
@@ -38,14 +40,14 @@ class StepLog {
   struct Part {
     std::string name;
     Order order = Order::logged;
-    std::vector<Entry> entries;
+    std::deque<Entry> entries;
     std::vector<RankTime> rank_times;
   };
 
   Part& part(std::string_view run);
 
   std::vector<Part> parts_;
-  std::int64_t records_ = 0;
+  std::int64_t records_ = 0, rank_times_ = 0;
   bool doubtful_ = false, doubtful_lengths_ = false;
 };
 

@@ -75,6 +75,7 @@ Line Line::of(std::string_view whole, Calendar& calendar) {
     label.remove_prefix(first.size());
   }
   line.prefix = line.text.substr(0, start);
+  line.label = trimmed(label);
   line.key = key_of(label);
   return line;
 }

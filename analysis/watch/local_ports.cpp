@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "ringfault/analysis/evidence/error_words.hpp"
 #include "ringfault/analysis/evidence/names.hpp"
 #include "ringfault/analysis/evidence/places.hpp"
 
@@ -88,7 +89,9 @@ std::string sysfs_lines(const fs::path& sysfs, const LocalPort& port) {
   // Each of an RDMA device's counters costs a call to its firmware.
   const auto add_known = [&](const fs::path& folder) {
     for (const std::string& name : names_in(sysfs / folder)) {
-      if (evidence::meaning_of(name)) add(folder / name);
+      if (evidence::meaning_of(name) ||
+          (evidence::seems_to_count_errors(name) && !evidence::is_above_link(name)))
+        add(folder / name);
     }
   };
   if (!port.interface.empty()) {

@@ -37,6 +37,9 @@ std::vector<Value> values_in(std::string text, std::map<std::string, std::string
   std::vector<Value> values;
   for (const evidence::PortDraft& port : scan.ports) {
     texts.insert(port.texts.begin(), port.texts.end());
+    for (const auto& [key, warning] : port.warnings) {
+      if (key.first != evidence::kAboveLink) texts["port_warning"] = key.first + ": " + warning;
+    }
     for (const auto& [key, track] : port.tracks) {
       if (const auto number = track.series.last()) values.push_back({track.meaning, *number});
     }

@@ -26,7 +26,7 @@ struct PortSample {
   double time = 0;
   // One for each subject.
   std::vector<Value> values;
-  // The fresh ones of "fec", "form", "vendor", "part" and "serial".
+  // The fresh ones of "fec", "form", "vendor", "part", "serial" and "port_warning".
   std::map<std::string, std::string> texts;
   // Whether each source gave anything when it was last asked.
   std::map<std::string, bool> sources;

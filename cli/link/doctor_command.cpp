@@ -15,7 +15,8 @@ constexpr Arguments::Help kDoctorHelp{
     "link doctor", "FILE... ",
     "Says whether a bad link is why steps are slow, and which, from port counters, module "
     "readings\n"
-    "and training logs. The exit status is 1 if it finds a bad link.",
+    "and training logs. The exit status is 1 if it finds a bad link, and otherwise 2 if it could\n"
+    "not read all of the input.",
     "  ringfault link doctor ethtool-S.txt ethtool-m.txt\n"
     "  ringfault link doctor counters.csv train.log --map cables.csv\n"
     "  ringfault link doctor mlxlink/ --accept --ber 1e-15\n"
@@ -104,7 +105,8 @@ ExitStatus examine(const Arguments& arguments, const doctor::Settings& settings,
   }
   const bool failed = acceptance ? acceptance->result != doctor::Acceptance::Result::pass
                                  : diagnosis.found_bad_link();
-  return failed ? ExitStatus::failed : ExitStatus::ran;
+  if (failed) return ExitStatus::failed;
+  return input.evidence.unread.empty() ? ExitStatus::ran : ExitStatus::bad_input;
 }
 
 }  // namespace
@@ -130,14 +132,8 @@ ExitStatus link_doctor_command(const std::vector<std::string>& words) {
     return ExitStatus::ran;
   }
   std::optional<OutputFile> baseline;
-  if (const auto path = arguments.text("save-baseline")) {
-    for (const std::string& file : arguments.operands()) {
-      std::error_code ignored;
-      if (std::filesystem::equivalent(file, *path, ignored))
-        arguments.fail("--save-baseline names one of the files to read");
-    }
+  if (const auto path = arguments.text("save-baseline"))
     baseline.emplace(*path, arguments.overwrite());
-  }
   const DoctorInput input(arguments, arguments.operands());
   if (baseline) save_baseline(input, *baseline, arguments);
   return examine(arguments, settings, input);

@@ -161,7 +161,8 @@ std::string diagnosis_text(const doctor::Diagnosis& diagnosis, const evidence::E
   text += folded_lines("also", causes) + other_ports_text(diagnosis, all) +
           folded_lines("steps", runs, all ? SIZE_MAX : kRunsShown) +
           folded_lines("compared", diagnosis.comparisons);
-  return unread.empty() ? text : text + folded_line("not read", listed(unread));
+  return unread.empty() ? text
+                        : text + folded_line("not read", listed(unread) + ", in whole or in part");
 }
 
 std::string acceptance_text(const doctor::Acceptance& acceptance, bool all) {
@@ -182,7 +183,7 @@ std::string acceptance_text(const doctor::Acceptance& acceptance, bool all) {
                      fmt::format("{}: {} of {} passed{}", name_of(acceptance.result),
                                  with_commas(passed), counted(std::ssize(acceptance.ports), "port"),
                                  acceptance.unread_files > 0
-                                     ? fmt::format(", and {} could not be read",
+                                     ? fmt::format(", and {} could not be read whole",
                                                    counted(acceptance.unread_files, "file"))
                                      : ""));
 }

@@ -19,6 +19,14 @@ constexpr std::size_t kLargestHistogramFile = 4 << 20;
 using Bins = std::map<std::int64_t, double>;
 using Words = std::vector<std::string_view>;
 
+// pandas writes a count as "2170.0". Three zeros are not taken off, for "57.000" may be 57,000.
+std::optional<double> count_in(std::string_view word) {
+  const std::string_view decimals = word.substr(std::min(word.find('.'), word.size()));
+  if (decimals.size() != 4 && decimals.find_first_not_of('0', 1) == std::string_view::npos)
+    word.remove_suffix(decimals.size());
+  return parse_count(word);
+}
+
 // "3", "BIN3", "Bin 3" or "uncorrectable", taken off the front of the words.
 std::optional<std::int64_t> take_bin(Words& words) {
   if (words.size() > 1 && lowercase(words.front()) == "bin") words.erase(words.begin());
@@ -26,7 +34,7 @@ std::optional<std::int64_t> take_bin(Words& words) {
   std::string label = lowercase(words.front());
   if (label.starts_with("bin")) label.erase(0, 3);
   if (label.ends_with(':')) label.pop_back();
-  const auto number = label == "uncorrectable" ? kHistogramBins : parse_count(label);
+  const auto number = label == "uncorrectable" ? kHistogramBins : count_in(label);
   if (!number || *number > kCodewordSymbols) return std::nullopt;
   words.erase(words.begin());
   return static_cast<std::int64_t>(*number);
@@ -42,7 +50,7 @@ void add_bin(Bins& bins, std::int64_t bin, Words rest, const std::string& where)
     }
     rest.erase(rest.begin());
   }
-  const auto count = rest.size() == 1 ? parse_count(rest.front()) : std::nullopt;
+  const auto count = rest.size() == 1 ? count_in(rest.front()) : std::nullopt;
   if (!count)
     throw InputError(fmt::format("{}: expected one count of codewords for bin {}", where, bin));
   if (!bins.emplace(bin, *count).second) {
@@ -153,7 +161,7 @@ Bins bins_in_rows(const Words& lines, const std::string& name) {
     const std::string where = fmt::format("{}:{}", name, i + 1);
     if (const auto bin = take_bin(words)) {
       add_bin(bins, *bin, words, where);
-    } else if (!bins.empty() && words.size() == 2 && parse_count(words[1]) > 0 &&
+    } else if (!bins.empty() && words.size() == 2 && count_in(words[1]) > 0 &&
                lowercase(words[0]) != "total") {
       throw InputError(fmt::format(
           "{}: '{}' is no bin; a row is a number of symbols or 'uncorrectable', and its count",

@@ -16,6 +16,7 @@ class Csv final : public Format {
 
   bool take(const Line& line) override {
     if (line.text.starts_with(kWatchTitle)) return from_watch_ = true;
+    if (row_ && !has_rows_ && split(*row_, line.whole) && row_->take_units()) return true;
     if (auto columns = Columns::of(line.whole)) {
       if ((columns->of_ports || columns->of_map) && !columns->unknown.empty())
         scan_.notes.push_back(
@@ -23,13 +24,16 @@ class Csv final : public Format {
                         listed(columns->unknown)));
       row_.emplace(std::move(*columns), scan_);
       ports_ = {};
+      has_rows_ = false;
       return true;
     }
     if (!row_ || line.text.starts_with('#')) return false;
     // Empty rows and rules.
     if (line.whole.find_first_not_of(" \t,;|\"-=+:") == std::string_view::npos) return true;
     const auto width = std::ssize(row_->columns.keys);
-    if (split(*row_, line.whole) ||
+    const bool is_whole = split(*row_, line.whole);
+    if (row_->is_remark()) return false;
+    if (is_whole ||
         (row_->columns.of_map && row_->cells.size() > 1 && std::ssize(row_->cells) < width)) {
       row_->cells.resize(width);
       add(*row_);
@@ -76,9 +80,13 @@ class Csv final : public Format {
   }
 
   void add(Row& row) {
-    if (is_torn()) return;
+    if (is_torn() || row.is_summary()) return;
+    has_rows_ = true;
+    if (!from_watch_) row.fill_merged_cells();
     const Columns& columns = row.columns;
     const auto stamp = columns.has(Role::time) ? row.stamp() : std::nullopt;
+    if (!stamp && columns.of_ports && columns.has(Role::time) && says_unknown(row[Role::time]))
+      scan_.pass_over("the row has no time");
     if (!stamp) scan_.set_line({}, std::nullopt);
     if (columns.of_ports && (stamp || !columns.has(Role::time)) &&
         ports_.add(row, stamp, from_watch_))
@@ -89,7 +97,7 @@ class Csv final : public Format {
 
   std::optional<Row> row_;
   PortRows ports_;
-  bool from_watch_ = false;
+  bool from_watch_ = false, has_rows_ = false;
 };
 
 }  // namespace

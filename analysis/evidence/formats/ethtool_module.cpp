@@ -9,6 +9,8 @@ class EthtoolModule final : public Format {
  public:
   explicit EthtoolModule(Scan& scan) : Format(scan, "ethtool -m") {}
 
+  bool has_layout_of(const Line& line) const override { return is_aligned(line); }
+
   bool take(const Line& line) override {
     return take_pair(line.key, line.value, has(line.text, "\""));
   }

@@ -28,6 +28,15 @@ bool Format::put_counter(std::string_view key, std::string_view text) {
   return true;
 }
 
+void Format::put_any_counter(std::string_view key, std::string_view text) {
+  if (!put_counter(key, text)) scan_.put_unknown(key, text);
+}
+
+void Format::warn_of_one_lane() {
+  scan_.put_warning("width", "the InfiniBand link has trained down to one lane");
+  used();
+}
+
 void Format::add_step(const StepLog::Entry& entry) {
   scan_.steps.add(entry);
   used();

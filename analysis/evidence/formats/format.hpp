@@ -21,14 +21,25 @@ class Format {
   virtual void see_command(const Line& /*line*/) { leave(); }
   // Another format has taken a line, or the file ends.
   virtual void leave() {}
+  // Whether a line that no format took, and that follows one of this format's, has the layout of
+  // this tool. A tool prints many labels that say nothing about the link.
+  virtual bool has_layout_of(const Line& /*line*/) const { return false; }
 
  protected:
+  // "Label      : value", or a member of JSON that grep has cut.
+  static bool is_aligned(const Line& line) {
+    return has(line.text, " :") || has(line.text, "\t:") || has(line.text, "\":");
+  }
+
   void used() { scan_.used(name_); }
   // Into the snapshot. Text that is no such reading is passed over with a note.
   void put(const Meaning& meaning, std::string_view text);
   void put_lanes(const Meaning& meaning, const Words& texts);
   // If the key names a counter, and is more than an everyday word.
   bool put_counter(std::string_view key, std::string_view text);
+  // The same, where the key can only be a counter's, so that an unknown one is kept too.
+  void put_any_counter(std::string_view key, std::string_view text);
+  void warn_of_one_lane();
   void add_step(const StepLog::Entry& entry);
   // With the time and the writer that a logger has put in front of a record.
   StepLog::Entry entry_behind(std::string_view front);
@@ -45,8 +56,8 @@ std::unique_ptr<Format> make_format(Scan& scan) {
 }
 
 using MakeFormat = std::unique_ptr<Format> (*const)(Scan&);
-extern MakeFormat kCsv, kEthtoolFec, kEthtoolModule, kEthtoolStatistics, kHuggingFace, kLlmC,
-    kMegatron, kMlxlink, kNanoGpt, kPrometheusReply, kPrometheusText, kRdma, kSonic, kSysfs,
-    kTorchtitan;
+extern MakeFormat kCsv, kEthtoolFec, kEthtoolModule, kEthtoolSettings, kEthtoolStatistics,
+    kHuggingFace, kJunos, kLlmC, kMegatron, kMlxlink, kNanoGpt, kPrometheusReply, kPrometheusText,
+    kRdma, kSonic, kSysfs, kTorchtitan;
 
 }  // namespace ringfault::evidence

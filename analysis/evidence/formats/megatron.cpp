@@ -27,7 +27,7 @@ class Megatron final : public Format {
       const auto value = number_of(cell.substr(cell.rfind(':') + 1));
       if (label == "elapsedtimeperiteration(ms)" && value) record.seconds = *value / 1000;
       if (label == "elapsedtimeperiteration(s)") record.seconds = value;
-      if (is_one_of(label, "lmloss lm-loss loss")) record.loss = value;
+      if (is_one_of(label, "lmloss lm-loss lm_loss loss")) record.loss = value;
       if (label == "gradnorm") record.grad_norm = value;
     }
     entry_->mean = true;
@@ -42,6 +42,10 @@ class Megatron final : public Format {
     std::string_view rest = text.substr(at + 10);
     const auto step = take_number(rest);
     const auto total = step && take_prefix(rest, "/") ? take_number(rest) : std::nullopt;
+    // NeMo counts its iterations alike, and has other labels.
+    if (total && has(rest, ":") && !has(rest, "consumed samples") && !has(rest, "elapsed time") &&
+        !has(rest, " loss:") && !has(rest, "lm_loss"))
+      return false;
     if (!total) {
       // What `grep -o` leaves.
       at = text.find("elapsed time per iteration");

@@ -1,6 +1,6 @@
 #include "ringfault/analysis/evidence/formats/metric.hpp"
 
-#include "ringfault/analysis/evidence/input/tokens.hpp"
+#include "ringfault/analysis/evidence/error_words.hpp"
 
 namespace ringfault::evidence {
 namespace {
@@ -80,15 +80,18 @@ std::optional<Metric> Metric::of(std::string_view name, const prometheus::Labels
     meaning = meaning_of(
         std::string(name.substr(15, name.size() - 20)).append(limit).append("_threshold"));
   }
-  if (!meaning) return std::nullopt;
+  const PortName port_name{host_of(labels), device_with_port(device, index_of(port) ? port : "")};
+  if (!meaning) {
+    const std::string_view own = counter.empty() ? name : counter;
+    if (!is_device(device) || !seems_to_count_errors(own)) return std::nullopt;
+    return Metric{.port = port_name, .unknown_name = std::string(own)};
+  }
   if (const auto lane = index_of(first_label(labels, "lane"), kMostLanes - 1))
     meaning->subject.lane = static_cast<int>(*lane);
   if (const auto channel = index_of(first_label(labels, "channel"), kMostLanes).value_or(0);
       channel > 0)
     meaning->subject.lane = static_cast<int>(channel) - 1;
-  return Metric{{host_of(labels), device_with_port(device, index_of(port) ? port : "")},
-                *meaning,
-                is_state_id};
+  return Metric{port_name, *meaning, is_state_id};
 }
 
 }  // namespace ringfault::evidence

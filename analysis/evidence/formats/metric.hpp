@@ -15,6 +15,8 @@ struct Metric {
   Meaning meaning;
   // The value is InfiniBand's number for a state.
   bool is_state_id = false;
+  // In place of a meaning, the name of a port's counter that seems to count errors.
+  std::string unknown_name;
 
   double reading(double value) const {
     return is_state_id ? static_cast<double>(value == 4) : value;

@@ -34,6 +34,8 @@ class Mlxlink final : public Format {
  public:
   explicit Mlxlink(Scan& scan) : Format(scan, "mlxlink") {}
 
+  bool has_layout_of(const Line& line) const override { return is_aligned(line); }
+
   bool take(const Line& line) override {
     // In JSON that grep has cut, a list follows on the next lines.
     if (line.value.empty() || line.value == "{") {
@@ -41,7 +43,8 @@ class Mlxlink final : public Format {
       return false;
     }
     // So is ethtool's "Identifier : 0x11 (QSFP28)" left to its own reader.
-    return !line.value.starts_with("0x") && take_pair(line.key, line.value);
+    return (!line.value.starts_with("0x") || has(line.key, "_speed")) &&
+           take_pair(line.key, line.value);
   }
 
   bool take_json(const Json& json) override {
@@ -69,7 +72,10 @@ class Mlxlink final : public Format {
   void take_members(const Json& json) {
     for (const Json& item : json.items) {
       if (item.is_scalar() || !item["values"].items.empty()) {
-        take_pair(key_of(item.key), item.is_scalar() ? item.text : item["values"].joined());
+        const std::string value = item.is_scalar() ? item.text : item["values"].joined();
+        if (take_pair(key_of(item.key), value)) continue;
+        for (const std::string_view count : parts_of(value, ", "))
+          scan_.put_unknown(item.key, count);
       } else {
         take_members(item);
       }
@@ -97,6 +103,12 @@ class Mlxlink final : public Format {
       if (copper != optical) put(known_meaning("module_optical"), optical ? "1" : "0");
     } else if (key == "speed" || key == "width") {
       take_rate(key, value);
+    } else if (key.starts_with("enabled_link_speed") || key.starts_with("supported_cable_speed")) {
+      take_possible_speeds(key, value);
+    } else if (key == "recommendation") {
+      if (says_unknown(value) || has(value, "No issue")) return true;
+      scan_.put_warning("advice", "mlxlink says: " + std::string(value.substr(0, 200)));
+      used();
     } else {
       return key.starts_with("bin_") && take_bin(value);
     }
@@ -124,8 +136,39 @@ class Mlxlink final : public Format {
     put(known_meaning(key), value);
     const double lane_rate = std::exchange(lane_rate_, 0);
     for (const auto& [name, rate] : kLaneRates) lane_rate_ = value == name ? rate : lane_rate_;
+    if (key == "speed") {
+      speed_ = value.substr(0, 40);
+      fastest_enabled_ = 0;
+    }
     const auto lanes = take_number(value);
-    if (key == "width" && lanes && lane_rate > 0) scan_.put("bits_per_second", lane_rate * *lanes);
+    if (key != "width" || !lanes || lane_rate == 0) return;
+    scan_.put("bits_per_second", lane_rate * *lanes);
+    if (*lanes == 1) warn_of_one_lane();
+  }
+
+  // Of "IB-EDR" or "EDR" a lane's, and of "400G" or "400G_4X" the link's. 0 if it is neither.
+  static double rate_named(std::string_view name) {
+    take_prefix(name, "IB-");
+    for (const auto& [known, rate] : kLaneRates) {
+      if (known.substr(3) == name) return rate;
+    }
+    const auto number = take_number(name);
+    return number && name.starts_with('G') ? *number * 1e9 : 0;
+  }
+
+  // "0x0000003f (EDR,FDR,QDR)". The speed comes first, then the enabled ones, then the cable's.
+  void take_possible_speeds(std::string_view key, std::string_view value) {
+    double fastest = 0;
+    for (const std::string_view name : parts_of(value, " (),"))
+      fastest = std::max(fastest, rate_named(name));
+    if (key.starts_with("enabled")) {
+      fastest_enabled_ = fastest;
+    } else if (const double rate = rate_named(speed_);
+               rate > 0 && rate < std::min(fastest, fastest_enabled_)) {
+      scan_.put_warning(
+          "speed", "the link runs at " + speed_ + ", and both the port and its cable can do more");
+      used();
+    }
   }
 
   // "[3] 177", or "[3:4] 177".
@@ -140,8 +183,8 @@ class Mlxlink final : public Format {
     return meaning.has_value();
   }
 
-  std::string open_key_;
-  double lane_rate_ = 0;
+  std::string open_key_, speed_;
+  double lane_rate_ = 0, fastest_enabled_ = 0;
 };
 
 }  // namespace

@@ -38,11 +38,14 @@ class PrometheusReply final : public Format {
     used();
     PortName port = metric->port;
     if (port.host.empty()) port.host = scan_.place().port.host;
-    Track& track = scan_.port(port).track(metric->meaning, Clock::utc);
+    PortDraft& draft = scan_.port(port);
+    Track* track =
+        metric->unknown_name.empty() ? &draft.track(metric->meaning, Clock::utc) : nullptr;
     const auto add = [&](const Json& pair) {
       if (pair.items.size() != 2) return;
       const auto time = number_of(pair.items[0].text), value = number_of(pair.items[1].text);
-      if (time && value) track.add(*time, metric->reading(*value));
+      if (track == nullptr) return warn_of_unknown(draft.warnings, metric->unknown_name, value);
+      if (time && value) track->add(*time, metric->reading(*value));
     };
     add(series["value"]);
     for (const Json& pair : series["values"].items) add(pair);

@@ -77,6 +77,8 @@ class PrometheusText final : public Format {
   void add(Known& known, std::string_view numbers, Stamp stamp) {
     const auto value = known.metric ? take_number(numbers) : std::nullopt;
     if (!value) return;
+    if (const std::string& name = known.metric->unknown_name; !name.empty())
+      return warn_of_unknown(known.port->warnings, name, value);
     if (const auto time = number_of(trimmed(numbers)))
       stamp = Calendar::of_number(*time).value_or(stamp);
     if (known.track == nullptr || known.track->series.clock() != stamp.clock)

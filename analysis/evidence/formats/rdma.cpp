@@ -15,6 +15,8 @@ class Rdma final : public Format {
     auto word = std::ranges::find(words, "link");
     const bool starts_port =
         word - words.begin() <= 2 && words.end() - word > 1 && has(word[1], "/");
+    // `rdma link show` starts alike.
+    if (starts_port && words.end() - word > 2 && word[2] == "state") return false;
     if (!starts_port)
       word = words.begin() + (!words.empty() && words.front().ends_with(':') ? 1 : 0);
     if (word == words.end()) return false;
@@ -28,24 +30,31 @@ class Rdma final : public Format {
       word += 2;
     }
     bool taken = starts_port;
-    for (; words.end() - word >= 2 && number_of(word[1]) && !of_queue_pairs_; word += 2)
-      taken = put_counter(word[0], word[1]) || taken;
-    return taken;
+    for (; words.end() - word >= 2 && number_of(word[1]) && !of_queue_pairs_; word += 2) {
+      if (put_counter(word[0], word[1])) {
+        taken = true;
+      } else if ((taken || is_current_) && has(word[0], "_") && !has(word[0], ":")) {
+        scan_.put_unknown(word[0], word[1]);
+        taken = true;
+      }
+    }
+    is_current_ |= taken;
+    return taken || (of_queue_pairs_ && words.size() == 2 && number_of(words[1]));
   }
 
   bool take_json(const Json& json) override {
     if (json["ifname"].text.empty() || !index_of(json["port"].text)) return false;
     if (!json["cntn"].text.empty()) return true;
     scan_.set_line_device(device_with_port(json["ifname"].text, json["port"].text));
-    for (const Json& item : json.items) put_counter(item.key, item.text);
+    for (const Json& item : json.items) put_any_counter(item.key, item.text);
     scan_.end_snapshot();
     return true;
   }
 
-  void leave() override { of_queue_pairs_ = false; }
+  void leave() override { of_queue_pairs_ = is_current_ = false; }
 
  private:
-  bool of_queue_pairs_ = false;
+  bool of_queue_pairs_ = false, is_current_ = false;
 };
 
 }  // namespace

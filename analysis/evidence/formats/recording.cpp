@@ -44,6 +44,20 @@ Run recorded_steps(const Hdf5Reader& file) {
   return run;
 }
 
+std::vector<RankTime> recorded_rank_times(const Hdf5Reader& file) {
+  // The latest samples are enough to find a slow rank.
+  constexpr std::int64_t kMostSamples = 256;
+  const std::int64_t rows = file.rows("ranks/step"), kept = std::min(rows, kMostSamples);
+  const auto steps = file.column<std::int64_t>("ranks/step", rows - kept, kept);
+  const auto seconds = file.column<double>("ranks/compute_seconds", rows - kept, kept);
+  std::vector<RankTime> times;
+  for (std::size_t i = 0; i < seconds.size(); ++i) {
+    const std::size_t ranks = seconds.size() / steps.size();
+    times.push_back({steps[i / ranks], static_cast<int>(i % ranks), std::nullopt, seconds[i]});
+  }
+  return times;
+}
+
 class RecordedPorts {
  public:
   RecordedPorts(const Hdf5Reader& file, double start, Scan& scan)
@@ -129,6 +143,7 @@ void scan_recording(const std::filesystem::path& path, double start, Scan& scan)
     }
     run.placements = ports.placements();
   }
+  if (scan.is_recording && file.has("ranks")) run.rank_times = recorded_rank_times(file);
   scan.used(scan.is_recording ? "ringfault recording" : "ringfault results");
   scan.runs.push_back(std::move(run));
   scan.finish();

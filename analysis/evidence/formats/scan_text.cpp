@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "ringfault/analysis/evidence/formats/format.hpp"
+#include "ringfault/analysis/evidence/unread_text.hpp"
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/text.hpp"
 
@@ -17,7 +18,9 @@ constexpr std::array kFormats{
     &kPrometheusText,     //
     &kPrometheusReply,    //
     &kSysfs,              //
+    &kJunos,              //
     &kSonic,              //
+    &kEthtoolSettings,    //
     &kMlxlink,            //
     &kEthtoolFec,         //
     &kEthtoolModule,      //
@@ -37,17 +40,24 @@ std::size_t json_start(std::string_view text) {
 
 class TextReader {
  public:
-  TextReader(Source& source, Scan& scan) : source_(source), scan_(scan) {
+  TextReader(Source& source, Scan& scan) : source_(source), scan_(scan), unread_(scan) {
     for (const MakeFormat* make : kFormats) formats_.push_back((*make)(scan));
   }
 
   void read() {
     for (std::string_view piece; source_.next(piece);) {
-      if (current_ != nullptr && !source_.partial() && current_->take_next(piece)) continue;
+      if (current_ != nullptr && !source_.partial() && current_->take_next(piece)) {
+        unread_.end_passage();
+        continue;
+      }
       if (opening_.empty()) opening_ = trimmed(piece).substr(0, 60);
       while (!trimmed(piece).empty()) piece = read_start_of(piece);
     }
     turn_to(nullptr);
+    scan_.end_snapshot();
+    unread_.finish();
+    if (!scan_.ports.empty() && !unknown_json_.empty())
+      scan_.not_understood.push_back(unknown_json_);
   }
 
   std::string why_nothing_was_read() const {
@@ -64,6 +74,8 @@ class TextReader {
   void turn_to(Format* format) {
     if (current_ != nullptr && current_ != format) current_->leave();
     current_ = format;
+    in_output_ = format != nullptr;
+    unread_.end_passage();
   }
 
   // Returns what is left to read.
@@ -83,6 +95,7 @@ class TextReader {
     scan_.set_line(line.prefix, line.stamp);
     if (scan_.take_command(line)) {
       for (const auto& format : formats_) format->see_command(line);
+      in_output_ = false;
       return {};
     }
     for (const auto& format : formats_) {
@@ -91,6 +104,13 @@ class TextReader {
       return {};
     }
     scan_.take_heading(line);
+    if (line.text.starts_with('$')) {
+      turn_to(nullptr);
+      return {};
+    }
+    // A remark, or another tool's command behind root's prompt.
+    if (line.text.starts_with('#')) in_output_ = false;
+    unread_.add(line, in_output_ && !line.key.empty() && current_->has_layout_of(line));
     return {};
   }
 
@@ -107,6 +127,8 @@ class TextReader {
     const std::int64_t first_line = source_.line();
     const JsonDocument document = read_json(first, source_, offer);
     if (document.root.is_object()) offer(document.root);
+    if (!known && document.complaint.empty() && unknown_json_.empty())
+      unknown_json_ = fmt::format("line {}: JSON in no known format", first_line);
     if (document.complaint.empty()) return document.rest;
     // Logs are full of things that only look like JSON.
     const bool is_the_file = first_line == 1 && source_.line() > 2;
@@ -120,7 +142,10 @@ class TextReader {
   Scan& scan_;
   std::vector<std::unique_ptr<Format>> formats_;
   Format* current_ = nullptr;
-  std::string opening_, complaint_;
+  UnreadText unread_;
+  // No command has come since `current_` took a line.
+  bool in_output_ = false;
+  std::string opening_, complaint_, unknown_json_;
   std::int64_t broken_line_ = 0;
 };
 

@@ -22,6 +22,7 @@ class Sonic final : public Format {
   explicit Sonic(Scan& scan) : Format(scan, "SONiC") {}
 
   bool take(const Line& line) override {
+    if (has(line.text, "Symbol Errors Per Codeword  ")) return true;
     if (!has(line.text, "IFACE") && !has(line.text, "Eth") && !has(line.text, "BIN") &&
         columns_.empty())
       return false;
@@ -76,7 +77,11 @@ class Sonic final : public Format {
 
   bool take_row(const std::vector<std::string>& keys, const Words& cells) {
     for (std::size_t i = 0; i < keys.size(); ++i) {
-      if (const auto meaning = meaning_of(keys[i])) put(*meaning, cells[i]);
+      if (const auto meaning = meaning_of(keys[i])) {
+        put(*meaning, cells[i]);
+      } else {
+        scan_.put_unknown(keys[i], cells[i]);
+      }
     }
     scan_.end_snapshot();
     return true;

@@ -69,7 +69,8 @@ class Sysfs final : public Format {
     if (is_one_of(path.name, "state operstate")) put(known_meaning("state"), value);
     if (path.name == "rate") put(known_meaning("speed"), value);
     if (path.name == "speed") put(known_meaning("speed_mbps"), value);
-    put_counter(path.name, value);
+    if (path.name == "rate" && has(value, "(1X SDR")) warn_of_one_lane();
+    put_any_counter(path.name, value);
   }
 
   std::optional<SysfsPath> announced_;

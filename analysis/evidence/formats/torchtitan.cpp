@@ -15,11 +15,15 @@ class Torchtitan final : public Format {
     const std::string_view front = line.whole.substr(0, at), text = line.whole.substr(at);
     const auto step = step_number(number_after(text, "step:"));
     const auto loss = number_after(text, "loss:");
-    if (!step || !loss || has(text, "dt:")) return false;
+    // Other trainers print both too, with other fields in between.
+    const Words words = parts_of(text.substr(0, 60), " \t,|");
+    if (!step || !loss || words.size() < 3 || !words[2].starts_with("loss:") || has(text, "dt:"))
+      return false;
     if (has(front, "validate")) return true;
     StepLog::Entry entry = entry_behind(front);
     entry.record.step = step;
-    entry.record.loss = loss;
+    // A pipeline stage without the loss prints -1.
+    if (loss != -1) entry.record.loss = loss;
     entry.record.grad_norm = number_after(text, "grad_norm:");
     add_step(entry);
     return true;

@@ -99,7 +99,6 @@ TEST_F(LineRules, AReportedBerIsBadIfItLastsOrGoesOn) {
 }
 
 TEST_F(LineRules, TheLanesBersStandInForThePorts) {
-  port()[Counter::crc_errors] = total(0);
   port().lanes = {{.pre_fec_ber = once(1e-5)}, {.pre_fec_ber = once(2e-5)}};
   EXPECT_EQ(diagnose(), Verdict::bad);
   EXPECT_NEAR(diagnosis_.ports[0].pre_fec_ber.value_or(0), 1.5e-5, 1e-12);

@@ -58,9 +58,9 @@ TEST(Counters, AGapIsALongerIntervalAndAnEmptyCellIsUnknown) {
 }
 
 TEST(Counters, ALastLineThatWasCutOffIsNoReset) {
-  const Evidence evidence = read_text("time_s,crc_errors\n0,1200\n10,1300\n20,14");
+  const Evidence evidence = read_files({{"in.csv", "time_s,crc_errors\n0,1200\n10,1300\n20,14"}});
   EXPECT_EQ(evidence.ports.at(0)[Counter::crc_errors].total, 1300);
-  EXPECT_THAT(evidence.notes, Contains(HasSubstr("line 4: the last line has no end")));
+  EXPECT_THAT(evidence.unread.at(0).cause, HasSubstr("line 4: the last line has no end"));
 }
 
 TEST(Counters, PackingLosesNothing) {

@@ -131,8 +131,13 @@ TEST(Misreads, StepsLengthsAreToldFromTheirEnds) {
 }
 
 TEST(Misreads, ASpanThatLeavesOutEverythingIsTold) {
-  EXPECT_THAT(read_text("time,crc\n1772442000,1\n", {.since = kMonday + 1}).notes,
-              Contains(HasSubstr("leaves out every reading of")));
+  NamedTexts files{{"a.csv", "time,crc\n1772442000,1\n"}};
+  EXPECT_THAT(read_files(files, {.since = kMonday + 1}).unread.at(0).cause,
+              HasSubstr("leaves out every reading"));
+  files.emplace_back("b.csv", "time,crc\n1772442009,1\n");
+  const Evidence evidence = read_files(files, {.since = kMonday + 1});
+  EXPECT_TRUE(evidence.unread.empty());
+  EXPECT_THAT(evidence.notes, Contains(HasSubstr("leaves out every reading of")));
 }
 
 TEST(Misreads, AMapMayHaveARowForEachCableOrEachEnd) {

@@ -39,13 +39,12 @@ TEST(Tables, WhatIsAmbiguousIsNotGuessed) {
 }
 
 TEST(Tables, ABadCellOrRowIsToldAndTheRestIsUsed) {
-  const Evidence evidence =
-      read_text("time_s,port,crc,colour\n0,p,1,red\n5,p,many,red\n7,p,2,3,red\n10,p,4,red\n");
+  const Evidence evidence = read_files(
+      {{"in.txt", "time_s,port,crc,colour\n0,p,1,red\n5,p,many,red\n7,p,2,3,red\n10,p,4,red\n"}});
   EXPECT_EQ(gain_of(evidence.ports.at(0)[Counter::crc_errors]), gain(3, 10));
-  EXPECT_THAT(
-      evidence.notes,
-      ElementsAre(HasSubstr("line 3: 'many' in the column crc is no whole count (and 1 more)"),
-                  HasSubstr("the columns colour")));
+  EXPECT_THAT(evidence.unread.at(0).cause,
+              HasSubstr("line 3: 'many' in the column crc is no whole count (and 1 more)"));
+  EXPECT_THAT(evidence.notes, ElementsAre(HasSubstr("the columns colour")));
 }
 
 TEST(Tables, LanesAndBinsMayBeRowsOrColumns) {

@@ -91,7 +91,7 @@ def test_mlxlink_gives_infinibands_ber(machine):
     machine.write("bin/mlxlink", script).chmod(0o755)
     machine.run("--samples=1", "--mlxlink", "--port=mlx5_1")
     (port,) = machine.diagnosis()["ports"]
-    assert (port["pre_fec_ber"], port["verdict"]) == (3e-5, "bad")
+    assert (port["pre_fec_ber"], port["verdict"]) == (3e-5, "watch")
 
 
 def test_it_goes_on_when_it_cannot_write(machine, installed):

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ringfault/analysis/evidence/error_words.hpp"
 #include "ringfault/core/text.hpp"
 
 namespace ringfault::evidence {
@@ -43,7 +44,8 @@ constexpr std::array<std::string_view, kRoles> kRoleNames{
     "form",
     "vendor",
     "part",
-    "serial"};
+    "serial",
+    "port_warning"};
 
 void assign_roles(Columns& columns) {
   std::vector<std::string> left = columns.keys;
@@ -135,12 +137,6 @@ std::optional<Columns> Columns::of(std::string_view line) {
   const bool convincing = columns.unknown.empty() || (known >= 2 && columns.separator != ' ');
   if (!convincing || !(columns.of_ports || columns.of_steps || columns.of_map)) return std::nullopt;
   return columns;
-}
-
-bool seems_to_count_errors(std::string_view key) {
-  return std::ranges::any_of(parts_of(key, "_"), [](std::string_view word) {
-    return has(word, "error") || has(word, "uncorr") || is_one_of(word, "err errs crc fcs ber");
-  });
 }
 
 void split_cells(std::string_view line, char separator, Words& cells) {

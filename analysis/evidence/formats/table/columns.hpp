@@ -36,8 +36,9 @@ enum class Role : std::uint8_t {
   vendor,
   part,
   serial,
+  warning,
 };
-inline constexpr int kRoles = static_cast<int>(Role::serial) + 1;
+inline constexpr int kRoles = static_cast<int>(Role::warning) + 1;
 
 // What a table's header says.
 struct Columns {
@@ -58,8 +59,6 @@ struct Columns {
   std::vector<int> unread_errors;
   bool of_ports = false, of_steps = false, of_map = false;
 };
-
-bool seems_to_count_errors(std::string_view key);
 
 // Without their quotes and padding, or an apostrophe that keeps a spreadsheet from running them.
 void split_cells(std::string_view line, char separator, Words& cells);

@@ -1,3 +1,4 @@
+#include "ringfault/analysis/evidence/error_words.hpp"
 #include "ringfault/analysis/evidence/formats/table/row.hpp"
 #include "ringfault/core/text.hpp"
 
@@ -6,10 +7,19 @@ namespace {
 
 // The file then counts as read in part, so that no acceptance test passes on the rest of it.
 void tell_if_errors(Row& row, std::string_view name, int column) {
-  if (row.scan.damage.empty() && number_of(row.cells[column]).value_or(0) > 0)
+  const std::string_view cell = row.cells[column];
+  if (row.scan.damage.empty() && !says_unknown(cell) && number_of(cell) != 0)
     row.scan.damage = "'" + std::string(name.substr(0, 80)) +
                       "' seems to count errors and is not 0, but is not read; rename it, as to "
                       "crc_errors, or take it out";
+}
+
+// The watch writes one as "rule: sentence".
+void add_warning(std::string_view cell, PortDraft& port) {
+  const std::string_view rule = cell.substr(0, cell.find(": "));
+  const bool has_rule = rule.size() < cell.size() && is_one_of(rule, kWarningRules);
+  port.warnings[{std::string(has_rule ? rule : "advice"), ""}] =
+      cell.substr(has_rule ? rule.size() + 2 : 0, 300);
 }
 
 }  // namespace
@@ -32,7 +42,7 @@ PortRows::Slot PortRows::slot_for(Row& row, Clock clock) {
   const bool unnamed =
       name.device.empty() && (columns.has(Role::port) || columns.has(Role::device));
   if (unnamed) row.scan.pass_over("the row names no port");
-  if (readings.empty() || unnamed || is_one_of(lowercase(name.device), "total sum")) return {};
+  if (readings.empty() || unnamed) return {};
   const auto lane = columns.has(Role::lane) ? row.index(Role::lane, kMostLanes - 1).value_or(-1)
                                             : row.index(Role::channel, kMostLanes).value_or(0) - 1;
   Slot slot{&row.scan.port(name)};
@@ -83,6 +93,9 @@ bool PortRows::add(Row& row, std::optional<Stamp> stamp, bool totals) {
     if (!row[role].empty())
       found->second.port->texts[row.columns.keys[row.columns[role]]] = row[role].substr(0, 200);
   }
+  PortDraft& port = *found->second.port;
+  if (!row[Role::warning].empty() && port.timing.keeps(when.clock, when.time + port.timing.offset))
+    add_warning(row[Role::warning], port);
   return any;
 }
 

@@ -26,6 +26,14 @@ std::optional<Stamp> compact_date(std::string_view cell, Calendar& calendar) {
   return Stamp{Clock::utc, found->time};
 }
 
+std::optional<double> seconds_in(std::string_view unit) {
+  if (unit.empty()) return std::nullopt;
+  if (is_one_of(unit, "sec secs seconds")) return 1;
+  if (is_one_of(unit, "msec millis milliseconds")) return 1e-3;
+  const auto one = parse_duration("1" + std::string(unit));
+  return one ? std::optional(one->count()) : std::nullopt;
+}
+
 }  // namespace
 
 void Row::pass_over(int column, const char* expected) {
@@ -38,14 +46,20 @@ std::string_view Row::plain(int column, bool counts) {
   const std::string_view cell = cells[column];
   // A table has semicolons where the comma is the decimal mark.
   const bool european = columns.separator == ';';
+  const bool may_group = european || columns.separator == '\t';
   if (std::ranges::none_of(
-          cell, [&](char letter) { return letter == ',' || (letter == '.' && european); }))
+          cell, [&](char letter) { return letter == ',' || (letter == '.' && may_group); }))
     return cell;
   spelled_ = cell;
   const std::size_t comma = cell.rfind(','), point = cell.rfind('.');
   if (comma == std::string_view::npos) {
     std::ranges::replace(spelled_, '.', ',');
-    return counts && parse_count(spelled_) ? std::string_view(spelled_) : cell;
+    if (!is_digit(cell.back())) return cell;
+    if (cell.starts_with('0') || !parse_count(spelled_)) {
+      has_decimal_points_ = true;
+      return cell;
+    }
+    return counts && european ? std::string_view(spelled_) : without_thousands(column);
   }
   if (point != std::string_view::npos && point > comma) {
     std::erase(spelled_, ',');
@@ -59,14 +73,102 @@ std::string_view Row::plain(int column, bool counts) {
                       "it with a point",
                       cell, columns.keys[column]));
   }
+  has_decimal_commas_ = true;
   std::erase(spelled_, '.');
   std::ranges::replace(spelled_, ',', '.');
   return spelled_;
 }
 
+// The table's other numbers tell which mark it uses for decimals.
+std::string_view Row::without_thousands(int column) {
+  for (const std::string_view cell : cells) {
+    if (cell.empty() || cell.find_first_not_of("-0123456789,.") != std::string_view::npos) continue;
+    const std::size_t mark = cell.find_last_of(",.");
+    // Neither a group of three digits nor a date.
+    if (mark == std::string_view::npos || (cell.size() - mark == 4 && !cell.starts_with('0')) ||
+        std::ranges::count(cell, cell[mark]) > 1)
+      continue;
+    (cell[mark] == ',' ? has_decimal_commas_ : has_decimal_points_) = true;
+  }
+  std::erase(spelled_, ',');
+  if (has_decimal_commas_ && !has_decimal_points_) return spelled_;
+  // A step of 1.020 s is likely and one of 1,020 s is not, but in milliseconds both are.
+  const bool in_milliseconds = column == columns[Role::milliseconds] ||
+                               column == columns[Role::compute_milliseconds] ||
+                               unit_of(column) == "ms";
+  if (in_milliseconds && !has_decimal_points_ && columns.separator == ';')
+    throw InputError(fmt::format(
+        "in '{}' in the column {}, the point could part thousands or decimals; write it without "
+        "a point, or with a decimal comma",
+        cells[column], columns.keys[column]));
+  return cells[column];
+}
+
+std::string_view Row::unit_of(int column) const {
+  return units_.empty() ? std::string_view() : units_[column];
+}
+
+bool Row::take_units() {
+  constexpr std::string_view kUnits =
+      "s sec secs seconds ms msec millis milliseconds us ns min h dbm mw ma v c degc gb_s gbps "
+      "mb_s mbps count counts bytes bits frames "
+      "packets errors nats utc";
+  std::vector<std::string> units;
+  for (const std::string_view cell : cells) {
+    const std::string unit = has(cell, "\u00B5s") ? "us" : key_of(cell);
+    if (!unit.empty() && !is_one_of(unit, kUnits)) return false;
+    units.push_back(unit);
+  }
+  if (std::ranges::all_of(units, &std::string::empty) || units == columns.keys) return false;
+  units_ = std::move(units);
+  return true;
+}
+
+bool Row::is_summary() const {
+  const auto is_label = [](std::string_view cell) {
+    return !cell.empty() && is_letter(cell.front()) && cell.size() <= 12 &&
+           is_one_of(key_of(cell), "total totals grand_total subtotal sum mean average avg median");
+  };
+  const auto first = std::ranges::find_if(cells, [](auto cell) { return !cell.empty(); });
+  return (first != cells.end() && is_label(*first)) || is_label((*this)[Role::port]);
+}
+
+bool Row::is_remark() const {
+  return has(cells.front(), " ") && !is_digit(cells.front().front()) &&
+         std::all_of(cells.begin() + 1, cells.end(), [](auto cell) { return cell.empty(); });
+}
+
+void Row::fill_merged_cells() {
+  // In a map, a row without a port stands for all of a host's.
+  if (columns.of_map) return;
+  // Whether two rows can have the same text there.
+  const auto may_repeat = [&](Role role) {
+    if (role == Role::host) return !has((*this)[Role::port], ":");
+    if (role == Role::time || role == Role::step)
+      return columns.of_ports || columns.has(Role::rank);
+    return role != Role::port ||
+           std::ranges::any_of(std::array{Role::time, Role::step, Role::lane, Role::channel,
+                                          Role::metric, Role::bin},
+                               [&](Role other) { return columns.has(other); });
+  };
+  for (const Role role : {Role::host, Role::port, Role::device, Role::run, Role::metric, Role::date,
+                          Role::time, Role::step}) {
+    if (!columns.has(role)) continue;
+    std::string_view& cell = cells[columns[role]];
+    std::string& above = above_[static_cast<int>(role)];
+    if (!cell.empty()) {
+      above = cell;
+    } else if (may_repeat(role)) {
+      cell = above;
+    }
+  }
+}
+
 std::optional<double> Row::reading(int column, const Meaning& meaning) {
   if (cells[column].empty()) return std::nullopt;
-  const auto value = reading_of(meaning, plain(column, meaning.counts()));
+  auto value = reading_of(meaning, plain(column, meaning.counts()));
+  if (value && meaning.is_power() && !meaning.milliwatts && unit_of(column) == "mw")
+    value = dbm_of(*value);
   if (!value) pass_over(column, meaning.counts() ? "whole count" : "reading");
   return value;
 }
@@ -82,6 +184,10 @@ std::optional<double> Row::seconds(Role in_seconds, Role in_milliseconds) {
   const Role role = columns.has(in_seconds) ? in_seconds : in_milliseconds;
   if (const std::string_view cell = (*this)[role]; !cell.empty() && is_letter(cell.back())) {
     if (const auto duration = parse_duration(plain(columns[role], false))) return duration->count();
+  }
+  if (const auto unit = columns.has(role) ? seconds_in(unit_of(columns[role])) : std::nullopt) {
+    const auto value = number(role);
+    return value ? std::optional(*value * *unit) : std::nullopt;
   }
   return role == in_seconds ? number(role) : from_milliseconds(number(role));
 }
@@ -122,8 +228,13 @@ std::optional<Stamp> Row::stamp() {
                     "column time_s",
                     time));
   }
-  if (key.ends_with("_ms")) seconds /= 1000;
-  if (key == "day") seconds *= 86400;
+  if (const auto unit = seconds_in(unit_of(column))) {
+    seconds *= *unit;
+  } else if (key.ends_with("_ms")) {
+    seconds /= 1000;
+  } else if (key == "day") {
+    seconds *= 86400;
+  }
   return last_stamp_;
 }
 

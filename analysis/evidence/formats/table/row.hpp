@@ -6,7 +6,7 @@
 namespace ringfault::evidence {
 
 // The row of a table that is being read. A cell that is not what its column needs is passed over
-// with a note, and one that could be either of two numbers is an InputError.
+// and reported, and one that could be either of two numbers is an InputError.
 class Row {
  public:
   Row(Columns header, Scan& file) : columns(std::move(header)), scan(file) {}
@@ -23,6 +23,15 @@ class Row {
   std::optional<Stamp> stamp();
   PortName port() const;
 
+  // True if the row gives the columns' units, as in "-,ms,-". They hold for the rows below.
+  bool take_units();
+  // A spreadsheet's row of totals or means.
+  bool is_summary() const;
+  // A sentence in the first cell, and nothing in the others.
+  bool is_remark() const;
+  // A spreadsheet saves a merged cell in its first row only. The others get that text.
+  void fill_merged_cells();
+
   const Columns columns;
   Scan& scan;
   Words cells;
@@ -30,8 +39,14 @@ class Row {
  private:
   // With a point for its decimal mark.
   std::string_view plain(int column, bool counts);
+  // The same for a cell such as "1.020", whose point could part thousands.
+  std::string_view without_thousands(int column);
+  std::string_view unit_of(int column) const;
   void pass_over(int column, const char* expected);
 
+  std::vector<std::string> units_;
+  std::array<std::string, kRoles> above_;
+  bool has_decimal_commas_ = false, has_decimal_points_ = false;
   std::string spelled_, last_time_;
   std::optional<Stamp> last_stamp_;
   bool compact_dates_ = false;

@@ -7,7 +7,14 @@ bool add_step_row(Row& row, std::optional<Stamp> stamp) {
   StepLog::Entry entry;
   StepRecord& record = entry.record;
   record.step = row.index(Role::step, 1e15);
-  if (columns.has(Role::step) && !record.step) return false;
+  if (columns.has(Role::step) && !record.step) {
+    // As in a row of units that are not known.
+    for (const Role role : {Role::seconds, Role::milliseconds}) {
+      if (says_unknown(row[Role::step]) && !row[role].empty() && !says_unknown(row[role]))
+        row.scan.pass_over("the row has a step time, but no step");
+    }
+    return false;
+  }
   record.seconds = row.seconds(Role::seconds, Role::milliseconds);
   record.loss = row.number(Role::loss);
   record.grad_norm = row.number(Role::grad_norm);
