@@ -1,6 +1,7 @@
 #include "ringfault/campaign/run.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "ringfault/campaign/guarded_run.hpp"
 #include "ringfault/campaign/symptoms/watcher.hpp"
@@ -63,6 +64,18 @@ RunResult run_measured(const RunPlan& plan, const Machine& machine, RunOptions o
   return result;
 }
 
+// What a scenario expects shows nothing about a fault that never fired.
+void expect_firings(const RunPlan& plan, RunResult& result) {
+  if (result.expectations.empty() || result.past_unknown) return;
+  std::map<std::int64_t, std::int64_t> firings;
+  for (std::size_t i = 0; i < result.tallies.size(); ++i)
+    firings[plan.faults[i].entry] += result.tallies[i].firings;
+  for (const auto& [entry, count] : firings) {
+    if (count == 0)
+      result.expectations.push_back({"faults." + std::to_string(entry), "a firing", "none"});
+  }
+}
+
 }  // namespace
 
 RunResult run_unjudged(const RunPlan& plan, const Machine& machine, const RunOptions& options) {
@@ -99,6 +112,7 @@ RunResult run(const RunPlan& plan, const Machine& machine, const RunOptions& opt
         run_measured(plan.control(), machine, {.observers = {&observer}}));
   }
   result.expectations = plan.expect.compare(result);
+  expect_firings(plan, result);
   result.symptoms = plan.expect.symptoms(result);
   return result;
 }

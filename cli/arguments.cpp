@@ -16,6 +16,20 @@ namespace ringfault::cli {
 
 namespace po = boost::program_options;
 
+namespace {
+
+// Not even --force lets a command write over a file that it reads.
+void refuse_to_overwrite(const std::string& input, const Arguments& arguments) {
+  for (const char* option : {"out", "save-weights", "csv", "record", "junit", "save-baseline"}) {
+    std::error_code missing;
+    if (std::filesystem::equivalent(input, arguments.text(option).value_or(""), missing))
+      arguments.fail(
+          fmt::format("--{} names '{}', which is one of the files to read", option, input));
+  }
+}
+
+}  // namespace
+
 Arguments::Arguments(Help help) : help_(help) {
   options_.add_options()("help,h", "show this text");
   options_.add_options()("json", "print one JSON object and nothing else");
@@ -55,7 +69,14 @@ bool Arguments::parse(const std::vector<std::string>& words) {
   } catch (const po::error& error) {
     fail(error.what());
   }
-  if (!has("help")) return true;
+  if (!has("help")) {
+    for (const auto& inputs : {operands_, texts("one-node"), texts("remapped")}) {
+      for (const std::string& input : inputs) refuse_to_overwrite(input, *this);
+    }
+    for (const char* option : {"calibrate", "against", "map", "thresholds"})
+      refuse_to_overwrite(text(option).value_or(""), *this);
+    return true;
+  }
   std::ostringstream options;
   options << options_;
   fmt::print("Usage: ringfault {} {}[options]\n\n{}\n\n{}\nExamples:\n{}", help_.command,
@@ -104,6 +125,7 @@ Document Arguments::scenario() const {
   if (operands_.size() != 1)
     fail(fmt::format("expected one scenario file, not {}", operands_.size()));
   const std::string path = find_scenario(operands_.front(), help_.command);
+  refuse_to_overwrite(path, *this);
   if (!scenario_text_) scenario_text_ = Document::text_of(path);
   Document document = Document::parse(*scenario_text_, path);
   for (const std::string& change : texts("set")) document.set(change);

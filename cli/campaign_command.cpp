@@ -108,6 +108,8 @@ void run_trials(const Arguments& arguments) {
   if (arguments.has("resume") && !arguments.has("out"))
     arguments.fail("--resume needs the --out of the campaign to go on with");
   const Shard shard = shard_of(arguments);
+  if (shard.count > 1 && !arguments.has("out"))
+    arguments.fail("--shard needs --out, or the shard would leave no file to merge");
   Document scenario = arguments.scenario();
   const CampaignPlan plan = CampaignPlan::read(scenario);
   keep_freed_memory();
@@ -118,8 +120,6 @@ void run_trials(const Arguments& arguments) {
     run_campaign(plan, shard, crew, nullptr, {});
     return crew.finish();
   }
-  if (shard.count > 1 && !arguments.has("out"))
-    print_notes({"without --out, this shard leaves no file to merge"});
   // A check that cannot run must not leave a journal behind.
   { const FaultFreeRun trial_run(plan.run, crew.local_workers().front().machine()); }
   const std::string identity = fmt::format(

@@ -99,6 +99,8 @@ ExitStatus run_and_report(const std::vector<std::string>& words) {
   try {
     const ExitStatus status = dispatch(words);
     if (std::fflush(stdout) != 0) throw RunError(system_failure("standard output", "write"));
+    // A command's own flush may have failed, and dropped its text.
+    if (std::ferror(stdout) != 0) throw RunError("standard output: cannot write all of the text");
     return status;
   } catch (const InputError& error) {
     return report(error.what(), ExitStatus::bad_input);

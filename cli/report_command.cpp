@@ -18,7 +18,8 @@ constexpr Arguments::Help kReportHelp{
     "  ringfault report run.h5 standard.h5 sweep.h5 -o all.html\n"
     "  ringfault report counters.csv train.log -o links.html\n"};
 
-analysis::Report report_of(const Arguments& arguments) {
+// `status` becomes bad_input if the page lacks a part of the files.
+analysis::Report report_of(const Arguments& arguments, ExitStatus& status) {
   const doctor::Settings settings = doctor_settings(arguments);
   std::vector<std::string> results, others;
   for (const std::string& path : arguments.operands()) {
@@ -29,6 +30,7 @@ analysis::Report report_of(const Arguments& arguments) {
   }
   if (others.empty()) return analysis::Report(results);
   DoctorInput input(arguments, others);
+  if (!input.evidence.unread.empty()) status = ExitStatus::bad_input;
   for (const evidence::UnreadFile& file : input.evidence.unread)
     input.evidence.notes.push_back(fmt::format("{} was not read: {}", file.name, file.cause));
   const doctor::Diagnosis diagnosis = doctor::diagnose(input.evidence, settings, input.context);
@@ -46,24 +48,20 @@ ExitStatus report_command(const std::vector<std::string>& words) {
   const auto path = arguments.text("out");
   if (arguments.operands().empty() || !path)
     arguments.fail("expected results files, and -o with the page to write");
-  for (const std::string& input : arguments.operands()) {
-    std::error_code ignored;
-    if (std::filesystem::equivalent(input, *path, ignored))
-      arguments.fail("-o names one of the results files");
-  }
   OutputFile output(*path, arguments.overwrite());
-  const analysis::Report report = report_of(arguments);
+  ExitStatus status = ExitStatus::ran;
+  const analysis::Report report = report_of(arguments, status);
   output.file().write(0, std::as_bytes(std::span(report.html)));
   output.commit();
   if (arguments.has("json")) {
     fmt::print("{}\n", dumped({{"page", *path}, {"answers", report.answers}}));
-    return ExitStatus::ran;
+    return status;
   }
   for (const auto& answer : report.answers) {
     for (const std::string& sentence : answer) fmt::print("{}\n", printable(sentence));
   }
   fmt::print("The page is {}\n", printable(*path));
-  return ExitStatus::ran;
+  return status;
 }
 
 }  // namespace ringfault::cli

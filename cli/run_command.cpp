@@ -1,7 +1,9 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <cstdio>
+#include <fstream>
 
 #include "ringfault/campaign/job.hpp"
 #include "ringfault/campaign/run.hpp"
@@ -44,26 +46,47 @@ bool is_finished(const Arguments& arguments, const RunPlan& plan) {
   return file.text("scenario") == plan.resolved_scenario && !summary.contains(goes_on);
 }
 
+bool has_checkpoints(const CheckpointPlan& plan) {
+  if (!plan.folder) return false;
+  std::error_code missing;
+  return std::ranges::any_of(std::filesystem::directory_iterator(*plan.folder, missing),
+                             [](const std::filesystem::directory_entry& entry) {
+                               return CheckpointPlan::is_checkpoint_name(entry.path().filename());
+                             });
+}
+
+bool have_same_bytes(const std::filesystem::path& one, const std::filesystem::path& other) {
+  std::ifstream first(one, std::ios::binary), second(other, std::ios::binary);
+  using Bytes = std::istreambuf_iterator<char>;
+  return first && second && std::equal(Bytes(first), Bytes(), Bytes(second), Bytes());
+}
+
 // The files that --out and --save-weights name, opened before the work starts.
 struct Outputs {
-  Outputs(const Arguments& arguments, const RunPlan& plan) {
+  Outputs(const Arguments& arguments, const RunPlan& plan)
+      : weights_path(arguments.text("save-weights").value_or("")) {
     const auto results_path = arguments.text("out");
-    const auto weights_path = arguments.text("save-weights");
     arguments.require_distinct({"out", "save-weights"});
-    for (const auto& path : {results_path, weights_path}) {
+    for (const auto& path : {results_path, arguments.text("save-weights")}) {
       if (path && arguments.has("resume")) OutputFile::remove_leftovers(*path);
     }
-    if (is_finished(arguments, plan)) {
+    const bool finished = is_finished(arguments, plan);
+    if (finished) {
       print_notes({"the run had finished, and the files that it wrote are left as they are"});
     } else if (results_path) {
       results.emplace(*results_path, arguments.overwrite(), plan);
     }
-    const bool written =
-        results_path && !results && weights_path && std::filesystem::exists(*weights_path);
-    if (weights_path && !written) weights.emplace(*weights_path, arguments.overwrite());
+    const bool weights_exist = std::filesystem::exists(weights_path);
+    if (!arguments.has("save-weights") || (finished && weights_exist)) return;
+    may_be_saved = weights_exist && arguments.has("resume") && !arguments.has("force") &&
+                   has_checkpoints(plan.training.checkpoints);
+    weights.emplace(weights_path, may_be_saved ? Overwrite::allow : arguments.overwrite());
   }
 
   void commit(RunResult& result) {
+    if (may_be_saved && weights && !have_same_bytes(weights_path, weights->partial_path()))
+      throw InputError(weights_path +
+                       ": already exists, and holds other weights; pass --force to overwrite it");
     if (weights) weights->commit();
     if (!results) return;
     if (!results->has_all_steps())
@@ -72,6 +95,9 @@ struct Outputs {
     results->commit(result);
   }
 
+  std::string weights_path;
+  // The weights exist, and this run may have written them before it was stopped.
+  bool may_be_saved = false;
   std::optional<RunFile> results;
   std::optional<OutputFile> weights;
 };
@@ -147,6 +173,10 @@ ExitStatus lead(const Arguments& arguments, const RunPlan& plan, Job& job) {
   if (!release_first) job.finish();
   if (restart)
     throw RunError(result.stop.value_or(Stop{}).reason + "; start the job again with --resume");
+  // With injected faults or an [expect], that the job stops is a result like any other.
+  const bool is_experiment =
+      !plan.faults.empty() || job.has_nccl_faults() || !result.expectations.empty();
+  if (result.stop && !is_experiment) return ExitStatus::failed;
   return result.meets_expectations() ? ExitStatus::ran : ExitStatus::failed;
 }
 

@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/file.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdio>
 #include <utility>
 
@@ -25,10 +27,24 @@ File create_partial(const fs::path& path, const fs::path& partial_path, Overwrit
         fmt::format("{}: already exists; pass --force to overwrite it", path.string()));
   }
   try {
-    return File::create(partial_path);
+    // The lock tells other processes that the file is no leftover. One of them may have removed
+    // the file just before it was locked.
+    for (;;) {
+      File file = File::open_or_create(partial_path);
+      if (truncate(partial_path.c_str(), 0) == 0) return file;
+      if (errno != ENOENT) break;
+    }
   } catch (const RunError&) {
-    throw InputError(system_failure(path, "create"));
+    if (errno == EWOULDBLOCK) throw;
   }
+  throw InputError(system_failure(path, "create"));
+}
+
+void remove_unless_locked(const fs::path& path) {
+  const int descriptor = open(path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return;
+  if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) unlink(path.c_str());
+  close(descriptor);
 }
 
 }  // namespace
@@ -68,7 +84,7 @@ void OutputFile::remove_leftovers(const fs::path& path) {
     const std::string name = entry.path().filename();
     if (name.starts_with(prefix) &&
         name.find_first_not_of("0123456789", prefix.size()) == std::string::npos)
-      fs::remove(entry.path(), ignored);
+      remove_unless_locked(entry.path());
   }
 }
 

@@ -42,14 +42,6 @@ std::vector<std::string> problems_of(const RunPlan& plan, const RunResult& resul
   return problems;
 }
 
-std::string why_untested(const RunResult& result) {
-  if (result.expectations.empty()) return CaseResult::kExpectsNothing;
-  const auto fired = [](const FaultTally& tally) { return tally.firings > 0; };
-  return result.tallies.empty() || std::ranges::any_of(result.tallies, fired)
-             ? ""
-             : "none of its faults fired";
-}
-
 void train_case(Document& scenario, const Arguments& arguments, CaseResult& outcome) {
   const RunPlan plan = RunPlan::read(scenario);
   Job job(plan.training, arguments.threads(), plan.resolved_scenario);
@@ -64,7 +56,7 @@ void train_case(Document& scenario, const Arguments& arguments, CaseResult& outc
   }
   outcome.summary = summary_of(plan, result);
   outcome.problems = problems_of(plan, result);
-  outcome.untested = why_untested(result);
+  if (result.expectations.empty()) outcome.untested = CaseResult::kExpectsNothing;
   outcome.url = plan.report ? plan.report->url : "";
   outcome.json = to_json(plan, result);
   if (plan.operations.nodes) outcome.json = with_node_actions(outcome.json, actions);

@@ -13,11 +13,16 @@ class CheckpointCheck final : public Check, private Tap {
   explicit CheckpointCheck(Trainer& trainer) : trainer_(trainer) {}
 
   Tap* tap() override { return this; }
+  History* history() override { return &unreported_; }
 
   std::optional<Inspection> inspect(Stage stage, Step /*step*/) override {
-    if (stage != Stage::own_gradient || !std::exchange(has_read_, false)) return std::nullopt;
-    trainer_.transport().broadcast_list(wrong_, Transport::kLeader);
-    const std::vector<Step> wrong = std::exchange(wrong_, {});
+    if (stage != Stage::own_gradient || unreported_.size() == 0) return std::nullopt;
+    std::vector<Step> wrong;
+    const History read = std::exchange(unreported_, {});
+    for (const auto& [step, mismatches] : read.rows()) {
+      if (mismatches.at(0) > 0) wrong.push_back(step);
+    }
+    trainer_.transport().broadcast_list(wrong, Transport::kLeader);
     if (wrong.empty()) return Inspection{};
     return Inspection{
         static_cast<double>(wrong.size()),
@@ -30,22 +35,24 @@ class CheckpointCheck final : public Check, private Tap {
  private:
   using Tap::inspect;
 
-  void checkpoint(Step /*step*/, Next next) override {
+  // The row comes first, so that the checkpoint itself holds it.
+  void checkpoint(Step step, Next next) override {
+    unreported_.add(step, {0}, SIZE_MAX);
     next();
-    has_read_ = true;
   }
 
   void stored(Step step, const File& file) override {
     try {
       verify_checkpoint(file, trainer_.plan(), step);
     } catch (const DamagedFile&) {
-      wrong_.push_back(step);
+      unreported_.drop_from(step);
+      unreported_.add(step, {1}, SIZE_MAX);
     }
   }
 
   Trainer& trainer_;
-  bool has_read_ = false;
-  std::vector<Step> wrong_;
+  // A row for each checkpoint since the last report: 1 if it is wrong, which only the leader knows.
+  History unreported_;
 };
 
 }  // namespace

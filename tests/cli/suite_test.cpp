@@ -49,7 +49,7 @@ TEST(ReportedFailures, AFaultThatDoesNothingIsNamedAndProvesNothing) {
       {"run", scratch.write("late.toml", late), scratch.write("proof.toml", late + "[control]"),
        scratch.write("idle.toml", small + "faults=[{site='clip', kind='skip'}]")});
   EXPECT_THAT(outcome.out, HasSubstr("fault 0 never fired: the run ended before its step"));
-  EXPECT_THAT(outcome.out, HasSubstr("ran     late "));
+  EXPECT_THAT(outcome.out, HasSubstr("failed  late "));
   EXPECT_THAT(outcome.out, testing::ContainsRegex("failed  proof  fault 0 never fired[^\n]* "
                                                   "control.faults is not met"));
   EXPECT_THAT(outcome.out, HasSubstr("fault 0 fired once and changed nothing"));

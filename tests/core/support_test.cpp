@@ -59,6 +59,8 @@ TEST(OutputFile, AppearsOnlyOnCommitAndSparesWhatExists) {
   EXPECT_THAT(scratch.names(), testing::IsEmpty());
 
   OutputFile late(scratch.path("a"), Overwrite::refuse);
+  OutputFile::remove_leftovers(scratch.path("a"));
+  EXPECT_TRUE(std::filesystem::exists(late.partial_path()));
   scratch.write("a", "theirs");
   EXPECT_THROW(late.commit(), RunError);
   EXPECT_EQ(scratch.read("a"), "theirs");

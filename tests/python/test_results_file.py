@@ -41,7 +41,7 @@ def test_layout(run, root, tmp_path):
         assert file["steps/grad_norm"][34, 0] > 1e30
 
         replay = file["scores/replay"][:]
-        assert (np.isnan(replay) == (step % 10 != 0)).all()
+        assert (np.isnan(replay) == ((step % 10 != 0) & (step != 45))).all()
         assert replay[step % 10 == 0].tolist() == [0, 0, 0, 2, 0, 0]
 
         for field in ("step", "rank", "index", "before", "after"):
