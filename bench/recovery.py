@@ -84,10 +84,10 @@ def measure_risk(probability: float, kept: int, seeds: range) -> None:
         if not run["recoveries"]:
             continue
         rollback = run["recoveries"][0]
-        first = next(hit["step"] for hit in run["injections"] if hit["audit_of"] is None)
+        own_work = [hit["step"] for hit in run["injections"] if hit["audit_of"] is None]
         walks += 1
         expected += rollback["remaining_risk"]
-        missed += first <= rollback["walk"]["reached"]
+        missed += any(step <= rollback["walk"]["reached"] for step in own_work)
     report(
         f"risk at p = {probability}",
         f"{share_of(missed, walks)} fired before the walk's end; the risks sum to {expected:.1f}",
