@@ -86,7 +86,8 @@ Json json_of_walk(const WalkBack& walk) {
   return {{"reached", walk.reached},
           {"end", kEnds.at(static_cast<std::size_t>(walk.end))},
           {"steps_replayed", walk.steps_replayed},
-          {"ranks", walk.ranks}};
+          {"ranks", walk.ranks},
+          {"confirmed", walk.confirmed}};
 }
 
 Json json_of_rollback(const Rollback& rollback) {

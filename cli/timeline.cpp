@@ -103,12 +103,13 @@ void Timeline::print_inquest(const Rollback& rollback) {
   }
   if (!rollback.walk) return;
   const WalkBack& walk = *rollback.walk;
+  std::string found = "no step is corrupted";
+  if (walk.first_corrupted) {
+    found = fmt::format("step {} {} the first corrupted one", *walk.first_corrupted,
+                        walk.confirmed ? "is" : "may be");
+  }
   event(0, "ledger",
-        fmt::format("{}, in a replay back to checkpoint {}{}",
-                    walk.first_corrupted
-                        ? fmt::format("step {} is the first corrupted one", *walk.first_corrupted)
-                        : "no step is corrupted",
-                    walk.reached,
+        fmt::format("{}, in a replay back to checkpoint {}{}", found, walk.reached,
                     walk.end == WalkBack::End::retention ? ", where the ledger ends" : ""));
   if (walk.reached == 0) return;
   event(0, "",

@@ -52,10 +52,14 @@ Diagnosis Diagnoser::diagnose(Alarm& alarm) {
   const Placement placement = trainer_.placement();
   if (alarm.nodes.empty()) {
     diagnosis.in_software = alarm.finding.blame.hardware_cleared || history_.is_software(alarm);
+    if (diagnosis.in_software) return diagnosis;
     // A link in the reduce phase gives every rank the same wrong sum.
-    if (diagnosis.in_software || placement.nodes() < 3 ||
-        !blame_a_sender(alarm, all_nodes(placement)))
+    if (placement.nodes() < 3 || !blame_a_sender(alarm, all_nodes(placement))) {
+      diagnosis = walk_back_in_place(alarm);
+      // The bad GPU may be among these nodes, so a replay that finds nothing shows nothing.
+      if (diagnosis.walk && !diagnosis.walk->first_corrupted) diagnosis.walk.reset();
       return diagnosis;
+    }
   }
   const std::optional<Placement> healthy = placement_without(alarm.nodes);
   if (!healthy) return diagnosis;
@@ -96,7 +100,7 @@ Diagnosis Diagnoser::diagnose(Alarm& alarm) {
   return diagnosis;
 }
 
-Diagnosis Diagnoser::diagnose_replaced(const Alarm& alarm) {
+Diagnosis Diagnoser::walk_back_in_place(const Alarm& alarm) {
   Diagnosis diagnosis;
   settings_.retests = 0;
   Inquest inquest(trainer_, checkpoints_, devices_, trainer_.placement());

@@ -38,8 +38,9 @@ class Diagnoser {
   // Corrects the alarm's blame. The trainer keeps its placement, and is left in no particular
   // state.
   Diagnosis diagnose(Alarm& alarm);
-  // For an alarm whose nodes other machines have replaced at a restart: only the walk back.
-  Diagnosis diagnose_replaced(const Alarm& alarm);
+  // Only the walk back, on the trainer's own nodes. It is for an alarm that blames nobody, or whose
+  // nodes other machines have replaced at a restart.
+  Diagnosis walk_back_in_place(const Alarm& alarm);
 
  private:
   // The trainer's placement with spares, or else guests, for these nodes. Nothing if none is left.

@@ -168,11 +168,13 @@ std::int64_t Inquest::count_alarms(Step step, const CheckPlan& check, std::int64
   return alarms;
 }
 
-void Inquest::replay_again(Step start, Step step) {
+bool Inquest::replay_again(Step start, Step step) {
   const Outcome first = read_outcome(step);
   checkpoints_.load(trainer_, start);
   for (Step next = start + 1; next <= step; ++next) run(next);
-  compare_healthy_runs(first, read_outcome(step));
+  const Outcome second = read_outcome(step);
+  compare_healthy_runs(first, second);
+  return first == second;
 }
 
 std::optional<Step> Inquest::replay(const Ledger& ledger, Step start, Step end,
@@ -216,7 +218,7 @@ WalkBack Inquest::walk_on_healthy_nodes(const Ledger& ledger, Step alarm, Step l
     const std::uint64_t start_state = checkpoint_fingerprint(trainer_);
     const std::optional<Step> corrupted = replay(ledger, start, end, end_state, walk);
     if (corrupted) {
-      replay_again(start, *corrupted);
+      walk.confirmed = replay_again(start, *corrupted);
       // The firing that was the first known one until now. At the outset that is the alarm's.
       const int later = *corrupted < alarm ? 1 : 0;
       evidence.seen += evidence.clean + later;

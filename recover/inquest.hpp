@@ -43,6 +43,8 @@ struct WalkBack {
   std::vector<Rank> ranks;
   // That the fault also fired before `reached`.
   double risk = 0;
+  // False if two replays of the first corrupted step disagreed. The replay may then be what erred.
+  bool confirmed = true;
 };
 
 // Finds out after blame what went wrong, by running steps again. It takes the trainer over while it
@@ -101,8 +103,8 @@ class Inquest {
   void compare_healthy_runs(const Outcome& one, const Outcome& other);
   // The outcome that the healthy nodes give twice, or nothing.
   std::optional<Outcome> reference_for(Step step);
-  // Replays the interval again up to `step`, to see whether the healthy nodes repeat themselves.
-  void replay_again(Step start, Step step);
+  // Replays the interval again up to `step`, and tells whether the healthy nodes repeat themselves.
+  bool replay_again(Step start, Step step);
   // The first step that differs from the ledger, or the last if only the state after it does.
   std::optional<Step> replay(const Ledger& ledger, Step start, Step end,
                              std::optional<std::uint64_t> end_state, WalkBack& walk);

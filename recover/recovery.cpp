@@ -114,7 +114,7 @@ Diagnosis Recovery::diagnose(Alarm& alarm, bool replaced) {
   const CheckPlan& check = *std::ranges::find(checks_, alarm.check, &CheckPlan::name);
   Diagnoser diagnoser(trainer_, checkpoints_, devices_, ledger_, history_,
                       {check, window_.last_clean(alarm.check), plan_.retests, plan_.risk});
-  return replaced ? diagnoser.diagnose_replaced(alarm) : diagnoser.diagnose(alarm);
+  return replaced ? diagnoser.walk_back_in_place(alarm) : diagnoser.diagnose(alarm);
 }
 
 // An alarm that nothing explains always counts, since a bad GPU may be behind it.

@@ -35,7 +35,7 @@ RINGFAULT_STORED(Blame, ranks, reason, hardware_cleared)
 RINGFAULT_STORED(Finding, kind, evidence, tensors, blame, cleared)
 RINGFAULT_STORED(Alarm, step, check, finding, nodes, cleared_nodes)
 RINGFAULT_STORED(Retest, tries, repeats, runs, failures)
-RINGFAULT_STORED(WalkBack, reached, end, steps_replayed, first_corrupted, ranks, risk)
+RINGFAULT_STORED(WalkBack, reached, end, steps_replayed, first_corrupted, ranks, risk, confirmed)
 RINGFAULT_STORED(Rollback, step, nodes, spares, suspect_from, resumed_from, kept, retest, walk,
                  given_back)
 RINGFAULT_STORED(DamagedCheckpoint, step, reason)

@@ -139,6 +139,16 @@ TEST(Blame, ALinkThatCorruptsDataCostsItsSender) {
   }
 }
 
+TEST(Recovery, AnAlarmWithoutBlameAlsoGoesBackBeforeTheFirstCorruptedStep) {
+  // The audit of step 10 is clean, and two nodes cannot tell whose work is wrong in step 20.
+  const RunResult result =
+      run_tiny({"cluster.nodes=2", "checks={replay={every=10}}",
+                faults({"rank=1, step=4, bit=22", "rank=1, step=20, bit=22"})});
+  EXPECT_THAT(result.alarms.at(0).nodes, IsEmpty());
+  EXPECT_EQ(result.recoveries.at(0).suspect_from, 4);
+  EXPECT_EQ(result.damage, Damage::none);
+}
+
 TEST(Recovery, EveryCheckRunsInTheLastStep) {
   const RunResult result = run_tiny({"train.steps=29", "checks={fingerprint={every=20}}",
                                      faults({"site='weight', step=25, bit=20"})});
