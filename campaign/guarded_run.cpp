@@ -157,6 +157,7 @@ void GuardedRun::recover(StepRecord& record, bool replaced) {
       !checkpoints_.has(alarm.step - 1) && vote_on_state(trainer_).unanimous())
     save_checkpoint(alarm.step - 1);
   auto answer = recovery_.answer(result_.alarms, replaced);
+  std::visit([&](auto& either) { clear_suspects(either.given_back); }, answer);
   if (auto* rollback = std::get_if<Rollback>(&answer)) {
     record.rollback = &result_.recoveries.emplace_back(std::move(*rollback));
     result_.steps = record.rollback->resumed_from;

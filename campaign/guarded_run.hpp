@@ -34,6 +34,8 @@ class GuardedRun {
   RunState state_at(Step step);
   std::string checkpoint_state(Step step);
   void save_alarm(const StepRecord& record);
+  // Takes them off the list of suspects, and fills in the names that the list has for them.
+  void clear_suspects(std::vector<Withdrawal>& withdrawn);
   void save_answer(const Rollback& rollback, bool awaited);
   void try_saving(FunctionRef<void()> action);
   void resume();

@@ -162,6 +162,14 @@ void Job::on_resume(const RunResult& so_far) {
   for (const Rollback& rollback : so_far.recoveries) on_step({.rollback = &rollback});
 }
 
+std::vector<std::string> Job::node_names() const {
+  if (whereabouts_.processes.empty()) return {node_name()};
+  std::vector<std::string> names;
+  names.reserve(whereabouts_.processes.size());
+  for (const ProcessPlace& place : whereabouts_.processes) names.push_back(place.node_name);
+  return names;
+}
+
 std::vector<std::string> Job::machines() const {
   std::vector<ProcessPlace> places = whereabouts_.processes;
   if (places.empty())

@@ -28,6 +28,8 @@ class Job final : public RunObserver {
   void on_resume(const RunResult& so_far) override;
   // For RunOptions::machines: a GPU's UUID, or else the node's name.
   std::vector<std::string> machines() const;
+  // For RunOptions::node_names.
+  std::vector<std::string> node_names() const;
   // After the run, to complete whereabouts(). Every process calls it.
   void take_stock();
   // After the results are written. Every process calls it.

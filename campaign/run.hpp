@@ -19,6 +19,8 @@ struct RunOptions {
   bool resume = false;
   // By process: what tells its machine from others, also after a restart.
   std::vector<std::string> machines;
+  // By process: its node's name in the scheduler.
+  std::vector<std::string> node_names;
   // Lets a resumed run use machines that were blamed.
   bool trust_nodes = false;
 };

@@ -81,6 +81,12 @@ Json json_of_alarm(const Alarm& alarm) {
           {"cleared_nodes", alarm.cleared_nodes}};
 }
 
+Json nodes_in(const std::vector<Withdrawal>& withdrawn) {
+  Json nodes = Json::array();
+  for (const Withdrawal& withdrawal : withdrawn) nodes.push_back(withdrawal.node);
+  return nodes;
+}
+
 Json json_of_walk(const WalkBack& walk) {
   constexpr std::array kEnds{"clean_intervals", "start", "retention"};
   return {{"reached", walk.reached},
@@ -104,7 +110,7 @@ Json json_of_rollback(const Rollback& rollback) {
           {"repeats", rollback.retest ? Json(rollback.retest->repeats) : Json()},
           {"retests", rollback.retest ? rollback.retest->tries : 0},
           {"kept", rollback.kept},
-          {"given_back", rollback.given_back}};
+          {"given_back", nodes_in(rollback.given_back)}};
 }
 
 Json json_of_stop(const Stop& stop) {
@@ -113,7 +119,7 @@ Json json_of_stop(const Stop& stop) {
           {"cause", kCauses.at(static_cast<std::size_t>(stop.cause))},
           {"reason", stop.reason},
           {"nodes", stop.nodes},
-          {"given_back", stop.given_back},
+          {"given_back", nodes_in(stop.given_back)},
           {"prepared", stop.prepared ? json_of_rollback(*stop.prepared) : Json()}};
 }
 

@@ -48,7 +48,11 @@ std::optional<Step> RunResult::latency() const {
 std::vector<Node> RunResult::lost_nodes() const {
   std::vector<Node> nodes;
   const auto apply = [&](const auto& answer) {
-    for (const Node node : answer.given_back) std::erase(nodes, node);
+    for (const Withdrawal& withdrawal : answer.given_back) {
+      // After a restart, several machines can have had one number.
+      const auto lost = std::ranges::find(nodes, withdrawal.node);
+      if (lost != nodes.end()) nodes.erase(lost);
+    }
     nodes.insert(nodes.end(), answer.nodes.begin(), answer.nodes.end());
   };
   std::ranges::for_each(recoveries, apply);

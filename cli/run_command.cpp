@@ -134,6 +134,7 @@ RunOptions options_of(const Arguments& arguments, Job& job) {
           .save_weights = arguments.has("save-weights"),
           .resume = arguments.has("resume"),
           .machines = job.machines(),
+          .node_names = job.node_names(),
           .trust_nodes = arguments.has("trust-nodes")};
 }
 
@@ -176,7 +177,7 @@ ExitStatus lead(const Arguments& arguments, const RunPlan& plan, Job& job) {
   // With injected faults or an [expect], that the job stops is a result like any other.
   const bool is_experiment =
       !plan.faults.empty() || job.has_nccl_faults() || !result.expectations.empty();
-  if (result.stop && !is_experiment) return ExitStatus::failed;
+  if (result.stop && (!is_experiment || arguments.has("execute"))) return ExitStatus::failed;
   return result.meets_expectations() ? ExitStatus::ran : ExitStatus::failed;
 }
 

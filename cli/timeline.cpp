@@ -119,10 +119,12 @@ void Timeline::print_inquest(const Rollback& rollback) {
             walk.risk > plan_.recovery.risk ? ", so no kept checkpoint is known to be safe" : ""));
 }
 
-void Timeline::print_given_back(const std::vector<Node>& nodes) {
-  for (const Node node : nodes)
+void Timeline::print_given_back(const std::vector<Withdrawal>& withdrawn) {
+  for (const Withdrawal& withdrawal : withdrawn) {
     event(0, "withdraw",
-          fmt::format("node {} is not to blame after all, and is now a spare", node));
+          fmt::format("node {} was not to blame in step {} after all, and may be used again",
+                      withdrawal.node, withdrawal.step));
+  }
 }
 
 void Timeline::print_stop(const Stop& stop) {

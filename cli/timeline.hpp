@@ -27,7 +27,7 @@ class Timeline final : public RunObserver {
   void print_alarm(const Alarm& alarm);
   void print_inquest(const Rollback& rollback);
   void print_rollback(const Rollback& rollback);
-  void print_given_back(const std::vector<Node>& nodes);
+  void print_given_back(const std::vector<Withdrawal>& withdrawn);
   void print_stop(const Stop& stop);
   void event(Step step, const char* kind, const std::string& text);
 

@@ -44,6 +44,25 @@ void ReplicaWitnesses::hear_auditors(Step step, int distance, const std::vector<
     opinions[owner].sketch = sketches_[trainer_.placement().along_ring(owner, distance)];
 }
 
+std::vector<std::string> ReplicaWitnesses::tensors_that_differ(const std::vector<Rank>& owners) {
+  struct Fingerprints {
+    std::uint64_t own, audit;
+  };
+  std::vector<std::string> names;
+  std::vector<Fingerprints> by_rank;
+  for (const Parameter& parameter : trainer_.plan().layout.parameters) {
+    trainer_.gather(by_rank, [&](Replica& replica, Rank /*rank*/) {
+      return Fingerprints{replica.fingerprint(parameter.in(replica.gradient)),
+                          replica.fingerprint(parameter.in(replica.audit_gradient))};
+    });
+    const auto differs = [&](Rank owner) {
+      return by_rank[owner].own != by_rank[placement().along_ring(owner, 1)].audit;
+    };
+    if (std::ranges::any_of(owners, differs)) names.push_back(parameter.name);
+  }
+  return names;
+}
+
 Opinion ReplicaWitnesses::ask_cpu(Step step, Rank owner) {
   Opinion opinion;
   trainer_.audit_on_cpu(step, owner, [&](Replica& cpu) {

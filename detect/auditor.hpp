@@ -26,6 +26,7 @@ class ReplicaWitnesses : public Witnesses {
   void hear_auditors(Step step, int distance, const std::vector<Rank>& owners,
                      std::vector<Opinion>& opinions) override;
   std::optional<Blame> compare_weights() override { return blame_if_replicas_differ(trainer_); }
+  std::vector<std::string> tensors_that_differ(const std::vector<Rank>& owners) override;
   bool has_cpu() const override { return trainer_.backend().exact(); }
   Opinion ask_cpu(Step step, Rank owner) override;
 

@@ -50,6 +50,18 @@ Node Placement::replace(Node node) {
   return spare;
 }
 
+bool Placement::has(Node node) const {
+  return std::ranges::count(gpus_, node, &Gpu::node) > 0 || std::ranges::count(spares_, node) > 0;
+}
+
+void Placement::give_back(Node node) {
+  if (!has(node)) spares_.push_back(node);
+}
+
+void Placement::move_ranks(const std::vector<Rank>& ranks, Node node) {
+  for (const Rank rank : ranks) gpus_[rank] = {node, rank % shape_.gpus_per_node};
+}
+
 void Placement::remove(Node node) {
   const auto removed = std::erase_if(gpus_, [&](Gpu gpu) { return gpu.node == node; });
   invariant(removed > 0 && --shape_.nodes > 0, "a working node is removed, and not the last");

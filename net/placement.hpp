@@ -34,6 +34,8 @@ class Placement {
   const std::vector<Gpu>& gpus() const { return gpus_; }
   Node node_of(Rank rank) const { return gpus_[rank].node; }
   std::vector<Rank> ranks_on(Node node) const;
+  // Whether the node holds ranks, or is a spare.
+  bool has(Node node) const;
   // Sorted, each once.
   std::vector<Node> nodes_of(const std::vector<Rank>& ranks) const;
 
@@ -42,8 +44,10 @@ class Placement {
 
   // Takes the node out, and returns the spare that now holds its ranks.
   Node replace(Node node);
-  // Makes a node that was taken out the last of the spares.
-  void give_back(Node node) { spares_.push_back(node); }
+  // Makes a node that was taken out the last of the spares. Nothing changes if it is in the job.
+  void give_back(Node node);
+  // For a test of a node: it takes these ranks, which were one node's.
+  void move_ranks(const std::vector<Rank>& ranks, Node node);
   // Takes it out without a spare. The ranks behind it move up.
   void remove(Node node);
   // Makes their ranks guests on the other nodes, which must exist. A guest shares a GPU, and has a

@@ -8,14 +8,11 @@
 namespace ringfault {
 namespace {
 
-// The nodes from which these ranks receive in the ring.
-std::vector<Node> senders_to(const Alarm& alarm, const Placement& placement) {
-  std::vector<Rank> senders;
-  for (const Rank rank : alarm.finding.blame.ranks)
-    senders.push_back((rank + placement.ranks() - 1) % placement.ranks());
-  std::vector<Node> nodes = placement.nodes_of(senders);
-  std::erase_if(nodes, [&](Node node) { return std::ranges::count(alarm.nodes, node) > 0; });
-  return nodes;
+// It ends at the first try that goes right.
+constexpr Patience kQuick{1, 1};
+
+bool has(const std::vector<Node>& nodes, Node node) {
+  return std::ranges::count(nodes, node) > 0;
 }
 
 std::vector<Node> all_nodes(const Placement& placement) {
@@ -24,143 +21,214 @@ std::vector<Node> all_nodes(const Placement& placement) {
   return placement.nodes_of(ranks);
 }
 
-std::string shown_on(const std::vector<Node>& others, const Alarm& alarm) {
-  return fmt::format("the same fault has shown on {} and on {}, which points to the software",
-                     others.empty() ? "other nodes" : numbered("node", others),
-                     numbered("node", alarm.nodes));
-}
-
 }  // namespace
 
-std::optional<Placement> Diagnoser::placement_without(const std::vector<Node>& nodes) const {
-  Placement healthy = trainer_.placement();
-  std::vector<Node> without_spare;
-  for (const Node node : nodes) {
-    if (healthy.spares_left() > 0) {
-      healthy.replace(node);
+Diagnosis Diagnoser::diagnose() {
+  if (alarm_.nodes.empty()) {
+    diagnose_without_blame();
+  } else if (const std::optional<Placement> healthy = tests_.placement_without(alarm_.nodes)) {
+    if (settings_.retests > 0) {
+      diagnose_blame(*healthy);
     } else {
-      without_spare.push_back(node);
+      walk_back_without(alarm_.nodes);
     }
   }
-  if (std::ssize(without_spare) == healthy.nodes()) return std::nullopt;
-  healthy.double_up(without_spare);
-  return healthy;
+  return diagnosis_;
 }
 
-Diagnosis Diagnoser::diagnose(Alarm& alarm) {
-  Diagnosis diagnosis;
+Diagnosis Diagnoser::diagnose_replaced() {
+  walk_back_without({});
+  return diagnosis_;
+}
+
+void Diagnoser::diagnose_without_blame() {
   const Placement placement = trainer_.placement();
-  if (alarm.nodes.empty()) {
-    diagnosis.in_software = alarm.finding.blame.hardware_cleared || history_.is_software(alarm);
-    if (diagnosis.in_software) return diagnosis;
+  const bool is_cleared = alarm_.finding.blame.hardware_cleared;
+  diagnosis_.in_software = is_cleared || history_.is_software(alarm_);
+  NodeTests::Result result;
+  if (settings_.retests > 0 && is_cleared) {
+    // The alarm named most nodes. One of them may be bad all the same, and the next alarm then
+    // finds the next one.
+    for (const Node node : alarm_.cleared_nodes) {
+      if (!result.culprit) result = tests_.find_culprit({node}, placement.ranks_on(node), kQuick);
+    }
+  } else if (settings_.retests > 0 && placement.nodes() > 1) {
     // A link in the reduce phase gives every rank the same wrong sum.
-    if (placement.nodes() < 3 || !blame_a_sender(alarm, all_nodes(placement))) {
-      diagnosis = walk_back_in_place(alarm);
-      // The bad GPU may be among these nodes, so a replay that finds nothing shows nothing.
-      if (diagnosis.walk && !diagnosis.walk->first_corrupted) diagnosis.walk.reset();
-      return diagnosis;
-    }
+    result = tests_.find_culprit(all_nodes(placement), {},
+                                 diagnosis_.in_software ? kQuick : usual_patience());
   }
-  const std::optional<Placement> healthy = placement_without(alarm.nodes);
-  if (!healthy) return diagnosis;
-  const std::vector<Node> others = history_.other_nodes(alarm);
-  const bool stands_out = history_.stands_out(alarm, placement.nodes());
-  const bool seen_elsewhere =
-      settings_.retests > 0 && !stands_out && (!others.empty() || history_.is_software(alarm));
-  if (seen_elsewhere && !is_beyond_doubt(alarm, *healthy)) {
-    clear(alarm, shown_on(others, alarm), false, diagnosis);
-    return diagnosis;
+  // As in a vote, one of two nodes is not blamed.
+  if (result.culprit && placement.nodes() >= 3) {
+    diagnosis_ = {.retest = result.retest};
+    evidence_ = {.seen = 2 * result.retest.runs, .fired = result.retest.failures};
+    blame_in_place_of_the_check(*result.culprit);
+    return walk_back_without(alarm_.nodes);
+  }
+  if (diagnosis_.in_software) return;
+  // An alarm that comes in every try may just as well be from two bad nodes.
+  if (result.comes_without_each && result.retest.failures < result.retest.runs)
+    return clear("the alarm comes again without each of the nodes, which points to the software");
+  record(FaultHistory::kNobody, {});
+  walk_back_without({});
+  // The bad GPU may be among these nodes, so a replay that finds nothing shows nothing.
+  if (diagnosis_.walk && !diagnosis_.walk->first_corrupted) diagnosis_.walk.reset();
+}
+
+void Diagnoser::diagnose_blame(const Placement& healthy) {
+  const bool is_race = history_.is_software(alarm_);
+  Inquest inquest(trainer_, checkpoints_, devices_, healthy);
+  const bool follows =
+      !is_race &&
+      inquest.follows_the_ranks(alarm_, settings_.check, settings_.last_clean, settings_.retests);
+  std::vector<Node> proven;
+  if (!is_race && !follows && trainer_.transport().exact()) proven = retest_blamed_nodes(inquest);
+  // Where the fault also shows without a node, that node or its sender may still fail far more.
+  if (proven.empty() &&
+      (is_race || follows || inquest.healthy_nodes_erred_in(alarm_.finding.blame.ranks)))
+    proven = find_culprits(is_race);
+  if (!proven.empty()) {
+    blame(proven, is_race || follows || inquest.healthy_nodes_erred());
+    return walk_back_without(alarm_.nodes);
   }
 
-  std::optional<Inquest> inquest(std::in_place, trainer_, checkpoints_, devices_, *healthy);
-  if (settings_.retests > 0 &&
-      inquest->follows_the_ranks(alarm, settings_.check, settings_.last_clean, settings_.retests)) {
-    inquest.reset();
-    if (!blame_a_sender(alarm, senders_to(alarm, placement))) {
-      clear(alarm,
-            fmt::format("the work of {} stands out on other nodes as it did on {}, which points to "
-                        "the software",
-                        numbered("rank", alarm.finding.blame.ranks), numbered("node", alarm.nodes)),
-            true, diagnosis);
-      return diagnosis;
-    }
-    inquest.emplace(trainer_, checkpoints_, devices_,
-                    placement_without(alarm.nodes).value_or(placement));
-  }
-  measure(alarm, *inquest, diagnosis);
-  const bool proven = diagnosis.retest && diagnosis.retest->is_proof();
-  // A node's many alarms say nothing against it if the same ranks also go wrong elsewhere.
-  const bool same_ranks = inquest->healthy_nodes_erred_in(alarm.finding.blame.ranks);
-  if (diagnosis.retest && !proven && (same_ranks || !stands_out) &&
-      (seen_elsewhere || inquest->healthy_nodes_erred())) {
-    clear(alarm, shown_on(others, alarm), same_ranks, diagnosis);
+  if (!is_race && !follows) walk_back(inquest);
+  retest_earlier_nodes(healthy);
+  std::vector<Node> others = history_.other_nodes(alarm_);
+  const bool seen_elsewhere = !others.empty();
+  std::erase_if(others, [&](Node node) { return has(alarm_.nodes, node); });
+  if (follows) {
+    clear(fmt::format(
+        "the work of {} stands out on other nodes as it did on {}, which points to the software",
+        numbered("rank", alarm_.finding.blame.ranks), numbered("node", alarm_.nodes)));
+  } else if (is_race || seen_elsewhere || (diagnosis_.retest && inquest.healthy_nodes_erred())) {
+    clear(fmt::format("the same fault has shown on {} and on {}, which points to the software",
+                      others.empty() ? "other nodes" : numbered("node", others),
+                      numbered("node", alarm_.nodes)));
   } else {
-    history_.blame(alarm, proven);
+    blame({}, false);
   }
-  return diagnosis;
 }
 
-Diagnosis Diagnoser::walk_back_in_place(const Alarm& alarm) {
-  Diagnosis diagnosis;
-  settings_.retests = 0;
-  Inquest inquest(trainer_, checkpoints_, devices_, trainer_.placement());
-  measure(alarm, inquest, diagnosis);
-  return diagnosis;
+// A fault that has shown before gets more tries, since more depends on the answer.
+Patience Diagnoser::usual_patience() const {
+  return history_.has_seen(alarm_) ? long_patience()
+                                   : Patience{settings_.retests, long_patience().later};
 }
 
-// A quick retest, which a race passes at its first or second try. If the other nodes give nothing
-// to compare with, there may be two bad GPUs, and the full diagnosis is needed too.
-bool Diagnoser::is_beyond_doubt(const Alarm& alarm, const Placement& healthy) {
-  Inquest inquest(trainer_, checkpoints_, devices_, may_retest() ? healthy : trainer_.placement());
-  if (!may_retest()) {
-    return inquest.count_alarms(alarm.step, settings_.check, Retest::kEnoughFailures,
-                                Retest::kEnoughFailures) == Retest::kEnoughFailures;
+std::vector<Rank> Diagnoser::blamed_ranks_on(Node node) const {
+  std::vector<Rank> ranks = alarm_.finding.blame.ranks;
+  std::erase_if(ranks, [&](Rank rank) { return trainer_.placement().node_of(rank) != node; });
+  return ranks;
+}
+
+// Each node runs without the others, so that a bad one does not count against a sound one.
+std::vector<Node> Diagnoser::retest_blamed_nodes(Inquest& inquest) {
+  std::vector<Node> proven;
+  for (const Node node : alarm_.nodes) {
+    Placement with_node = inquest.healthy();
+    with_node.move_ranks(trainer_.placement().ranks_on(node), node);
+    const std::optional<Retest> retest =
+        inquest.retest(alarm_.step, with_node, node, usual_patience());
+    if (!retest) break;
+    if (retest->is_proof()) proven.push_back(node);
+    // The rarest fault that repeats decides how far the walk must go back.
+    if (diagnosis_.retest && (!retest->repeats || (diagnosis_.retest->repeats &&
+                                                   retest->runs < diagnosis_.retest->runs)))
+      continue;
+    diagnosis_.retest = retest;
+    evidence_ = {.seen = retest->runs, .fired = retest->failures};
   }
-  const std::optional<Retest> retest =
-      inquest.retest(alarm.step, Retest::kEnoughFailures, /*until_sound=*/true);
-  return !retest || retest->is_proof();
+  return proven;
 }
 
-// A link's fault lives in the node that sends. That node is found by leaving it out: the alarm
-// comes again and again with it, and never without it.
-bool Diagnoser::blame_a_sender(Alarm& alarm, const std::vector<Node>& candidates) {
-  const auto alarms_in = [&](const std::optional<Placement>& placement, std::int64_t most,
-                             std::int64_t enough) {
-    if (!placement) return enough;
-    return Inquest(trainer_, checkpoints_, devices_, *placement)
-        .count_alarms(alarm.step, settings_.check, most, enough);
-  };
-  if (candidates.empty() || settings_.retests < Retest::kEnoughFailures ||
-      alarms_in(trainer_.placement(), settings_.retests, Retest::kEnoughFailures) <
-          Retest::kEnoughFailures)
-    return false;
-  for (const Node node : candidates) {
-    if (alarms_in(placement_without({node}), 2 * settings_.retests, 1) > 0) continue;
-    alarm.cleared_nodes = std::exchange(alarm.nodes, {node});
-    alarm.finding.blame = {
-        {trainer_.placement().ranks_on(node).back()},
-        fmt::format("the alarm comes again with node {} and not in {} without it, which points to "
-                    "that node or to the link that leaves it",
-                    node, counted(2 * settings_.retests, "try", "tries"))};
-    return true;
+// A link's fault lives in the node that sends, and shows in the rank that receives.
+std::vector<Node> Diagnoser::find_culprits(bool is_race) {
+  const Placement placement = trainer_.placement();
+  std::vector<Node> culprits;
+  for (const Node node : alarm_.nodes) {
+    const std::vector<Rank> ranks = blamed_ranks_on(node);
+    const Node sender =
+        placement.node_of((ranks.front() + placement.ranks() - 1) % placement.ranks());
+    const bool stands_out = history_.stands_out(alarm_, node, placement.nodes());
+    if (stands_out) retested_.push_back(node);
+    const NodeTests::Result result =
+        tests_.find_culprit(sender == node ? std::vector{node} : std::vector{node, sender}, ranks,
+                            is_race && !stands_out ? kQuick : usual_patience());
+    if (!result.culprit || has(culprits, *result.culprit)) continue;
+    culprits.push_back(*result.culprit);
+    diagnosis_.retest = result.retest;
+    // An audit gives the fault two chances in each try.
+    evidence_ = {.seen = 2 * result.retest.runs, .fired = result.retest.failures};
   }
-  return false;
+  return culprits;
 }
 
-void Diagnoser::measure(const Alarm& alarm, Inquest& inquest, Diagnosis& diagnosis) const {
-  if (may_retest()) diagnosis.retest = inquest.retest(alarm.step, settings_.retests);
-  if (!ledger_.has(alarm.step)) return;
-  const Retest retest = diagnosis.retest.value_or(Retest());
-  diagnosis.walk = inquest.walk_back(
-      ledger_, alarm.step, settings_.last_clean,
-      {.seen = retest.runs, .fired = retest.failures, .check_every = settings_.check.every},
-      settings_.risk_limit);
+// Two bad GPUs can have the same symptom, so a node is tested again before it is given back.
+void Diagnoser::retest_earlier_nodes(const Placement& healthy) {
+  if (!trainer_.transport().exact()) return;
+  for (const Node node : history_.blamed_nodes(alarm_)) {
+    if (trainer_.placement().has(node)) continue;
+    Placement with_node = healthy;
+    with_node.move_ranks(trainer_.placement().ranks_on(alarm_.nodes.front()), node);
+    const std::optional<Retest> retest = Inquest(trainer_, checkpoints_, devices_, healthy)
+                                             .retest(alarm_.step, with_node, node, long_patience());
+    if (retest && retest->is_proof()) history_.prove(alarm_, node);
+  }
 }
 
-void Diagnoser::clear(Alarm& alarm, std::string reason, bool same_ranks, Diagnosis& diagnosis) {
-  diagnosis.in_software = true;
-  diagnosis.withdrawn = history_.clear(alarm, same_ranks);
-  clear_hardware(alarm, std::move(reason));
+void Diagnoser::walk_back(Inquest& inquest) {
+  if (!ledger_.has(alarm_.step)) return;
+  evidence_.check_every = settings_.check.every;
+  diagnosis_.walk = inquest.walk_back(ledger_, alarm_.step, settings_.last_clean, evidence_,
+                                      settings_.risk_limit);
+}
+
+void Diagnoser::walk_back_without(const std::vector<Node>& nodes) {
+  Inquest inquest(trainer_, checkpoints_, devices_,
+                  tests_.placement_without(nodes).value_or(trainer_.placement()));
+  walk_back(inquest);
+}
+
+void Diagnoser::blame(const std::vector<Node>& proven, bool clears_the_rest) {
+  const auto is_named = [&](Node node) { return has(alarm_.nodes, node); };
+  if (!proven.empty() && std::ranges::none_of(proven, is_named)) {
+    // The nodes that held the receiving ranks before were not to blame either.
+    diagnosis_.withdrawn = history_.withdraw(alarm_, /*in_software=*/false);
+    return blame_in_place_of_the_check(proven.front());
+  }
+  for (const Node node : std::exchange(alarm_.nodes, {})) {
+    const bool stands = has(proven, node) || !clears_the_rest;
+    record(node, {.stands = stands, .proven = has(proven, node), .in_software = !stands});
+    (stands ? alarm_.nodes : alarm_.cleared_nodes).push_back(node);
+  }
+  std::erase_if(alarm_.finding.blame.ranks,
+                [&](Rank rank) { return !is_named(trainer_.placement().node_of(rank)); });
+}
+
+void Diagnoser::blame_in_place_of_the_check(Node node) {
+  const Retest retest = diagnosis_.retest.value_or(Retest());
+  alarm_.cleared_nodes = std::exchange(alarm_.nodes, {node});
+  alarm_.finding.blame = {
+      {trainer_.placement().ranks_on(node).back()},
+      fmt::format("the alarm comes in {} of {} tries with node {}, and in {} of {} without it, "
+                  "which points to that node or to the link that leaves it",
+                  retest.failures, retest.runs, node, retest.control_failures,
+                  retest.control_runs)};
+}
+
+void Diagnoser::clear(std::string reason) {
+  diagnosis_.in_software = true;
+  diagnosis_.withdrawn = history_.withdraw(alarm_, /*in_software=*/true);
+  for (const Node node : alarm_.nodes) record(node, {.in_software = true});
+  if (alarm_.nodes.empty()) record(FaultHistory::kNobody, {.in_software = true});
+  clear_hardware(alarm_, std::move(reason));
+}
+
+void Diagnoser::record(Node node, FaultHistory::Sighting sighting) {
+  sighting.node = node;
+  sighting.ranks = blamed_ranks_on(node);
+  sighting.retested = has(retested_, node);
+  history_.add(alarm_, std::move(sighting));
 }
 
 }  // namespace ringfault

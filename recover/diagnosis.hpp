@@ -1,20 +1,21 @@
 #pragma once
 
 #include "ringfault/recover/fault_history.hpp"
-#include "ringfault/recover/inquest.hpp"
+#include "ringfault/recover/node_tests.hpp"
 
 namespace ringfault {
 
 struct Diagnosis {
   // Whether the fault is known to be in the software.
   bool in_software = false;
-  // The nodes whose blame for earlier alarms is withdrawn.
-  std::vector<Node> withdrawn;
+  // The blame for earlier alarms that is withdrawn.
+  std::vector<Withdrawal> withdrawn;
   std::optional<Retest> retest;
   std::optional<WalkBack> walk;
 };
 
-// Decides whom an alarm's fault belongs to, and since when, by running steps again.
+// Decides whom one alarm's fault belongs to, and since when, by running steps again. The trainer
+// keeps its placement, and is left in no particular state.
 class Diagnoser {
  public:
   struct Settings {
@@ -26,37 +27,53 @@ class Diagnoser {
     double risk_limit;
   };
 
-  Diagnoser(Trainer& trainer, Checkpoints& checkpoints, const BareDevices& devices,
+  Diagnoser(Alarm& alarm, Trainer& trainer, Checkpoints& checkpoints, const BareDevices& devices,
             const Ledger& ledger, FaultHistory& history, Settings settings)
-      : trainer_(trainer),
+      : alarm_(alarm),
+        trainer_(trainer),
         checkpoints_(checkpoints),
         devices_(devices),
         ledger_(ledger),
         history_(history),
-        settings_(settings) {}
+        settings_(settings),
+        tests_(trainer, checkpoints, devices, settings.check, alarm.step) {}
 
-  // Corrects the alarm's blame. The trainer keeps its placement, and is left in no particular
-  // state.
-  Diagnosis diagnose(Alarm& alarm);
-  // Only the walk back, on the trainer's own nodes. It is for an alarm that blames nobody, or whose
-  // nodes other machines have replaced at a restart.
-  Diagnosis walk_back_in_place(const Alarm& alarm);
+  // Also corrects the alarm's blame.
+  Diagnosis diagnose();
+  // Only the walk back, for an alarm whose nodes other machines have replaced at a restart.
+  Diagnosis diagnose_replaced();
 
  private:
-  // The trainer's placement with spares, or else guests, for these nodes. Nothing if none is left.
-  std::optional<Placement> placement_without(const std::vector<Node>& nodes) const;
-  bool may_retest() const { return settings_.retests > 0 && trainer_.transport().exact(); }
-  bool is_beyond_doubt(const Alarm& alarm, const Placement& healthy);
-  bool blame_a_sender(Alarm& alarm, const std::vector<Node>& candidates);
-  void measure(const Alarm& alarm, Inquest& inquest, Diagnosis& diagnosis) const;
-  void clear(Alarm& alarm, std::string reason, bool same_ranks, Diagnosis& diagnosis);
+  void diagnose_without_blame();
+  void diagnose_blame(const Placement& healthy);
 
+  Patience long_patience() const { return {5 * settings_.retests, 5 * settings_.retests}; }
+  Patience usual_patience() const;
+  std::vector<Rank> blamed_ranks_on(Node node) const;
+  std::vector<Node> retest_blamed_nodes(Inquest& inquest);
+  std::vector<Node> find_culprits(bool is_race);
+  void retest_earlier_nodes(const Placement& healthy);
+  void walk_back(Inquest& inquest);
+  void walk_back_without(const std::vector<Node>& nodes);
+
+  void blame(const std::vector<Node>& proven, bool clears_the_rest);
+  void blame_in_place_of_the_check(Node node);
+  void clear(std::string reason);
+  void record(Node node, FaultHistory::Sighting sighting);
+
+  Alarm& alarm_;
   Trainer& trainer_;
   Checkpoints& checkpoints_;
   const BareDevices& devices_;
   const Ledger& ledger_;
   FaultHistory& history_;
   Settings settings_;
+  NodeTests tests_;
+  // The nodes that have had a long retest.
+  std::vector<Node> retested_;
+  // What the retests say of how often the fault fires.
+  FiringEvidence evidence_;
+  Diagnosis diagnosis_;
 };
 
 }  // namespace ringfault

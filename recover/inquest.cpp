@@ -42,16 +42,21 @@ Inquest::Outcome Inquest::outcome_of(Step step) {
   return read_outcome(step);
 }
 
-void Inquest::compare_healthy_runs(const Outcome& one, const Outcome& other) {
-  if (one == other) return;
-  healthy_nodes_erred_ = true;
+std::vector<Rank> Inquest::Outcome::differences(const Outcome& other) const {
   // One wrong gradient reaches every rank's state, so the gradients say more where they differ.
-  const auto part = one.gradients != other.gradients ? &Outcome::gradients : &Outcome::states;
+  const auto part = gradients != other.gradients ? &Outcome::gradients : &Outcome::states;
+  const bool only_reduced = this->*part == other.*part && reduced != other.reduced;
   std::vector<Rank> ranks;
-  for (Rank rank = 0; rank < std::ssize(one.*part); ++rank) {
-    if ((one.*part)[rank] != (other.*part)[rank]) ranks.push_back(rank);
+  for (Rank rank = 0; rank < std::ssize(this->*part); ++rank) {
+    if (only_reduced || (this->*part)[rank] != (other.*part)[rank]) ranks.push_back(rank);
   }
-  if (ranks.size() < (one.*part).size()) erring_ranks_.insert(ranks.begin(), ranks.end());
+  return ranks;
+}
+
+void Inquest::compare_healthy_runs(const Outcome& one, const Outcome& other) {
+  const std::vector<Rank> ranks = one.differences(other);
+  healthy_nodes_erred_ = healthy_nodes_erred_ || !ranks.empty();
+  erring_ranks_.insert(ranks.begin(), ranks.end());
 }
 
 bool Inquest::healthy_nodes_erred_in(const std::vector<Rank>& ranks) const {
@@ -106,75 +111,88 @@ bool Inquest::follows_the_ranks(const Alarm& alarm, const CheckPlan& check, Step
   return unexplained.empty();
 }
 
-std::optional<Inquest::Outcome> Inquest::reference_for(Step step) {
-  constexpr std::size_t kMostRuns = 6;
-  std::vector<Outcome> outcomes;
+std::optional<Inquest::Outcome> Inquest::repeated(std::vector<Outcome> outcomes,
+                                                  FunctionRef<Outcome()> next) {
+  constexpr std::size_t kMostRuns = 10;
   while (outcomes.size() < kMostRuns) {
-    Outcome outcome = outcome_of(step);
-    if (std::ranges::count(outcomes, outcome) == 0) {
-      outcomes.push_back(std::move(outcome));
-      continue;
+    Outcome outcome = next();
+    if (std::ranges::count(outcomes, outcome) > 0) {
+      for (const Outcome& other : outcomes) compare_healthy_runs(outcome, other);
+      return outcome;
     }
-    if (!std::equal(outcome.states.begin() + 1, outcome.states.end(), outcome.states.begin()))
-      break;
-    for (const Outcome& other : outcomes) compare_healthy_runs(outcome, other);
-    return outcome;
+    outcomes.push_back(std::move(outcome));
   }
+  compare_healthy_runs(outcomes.front(), outcomes.back());
   return std::nullopt;
 }
 
-std::optional<Retest> Inquest::retest(Step step, std::int64_t most, bool until_sound) {
+std::optional<Inquest::Outcome> Inquest::reference_for(Step step) {
+  std::optional<Outcome> outcome = repeated({}, [&] { return outcome_of(step); });
+  if (outcome &&
+      std::ranges::count(outcome->states, outcome->states.front()) < std::ssize(outcome->states))
+    return std::nullopt;
+  return outcome;
+}
+
+std::optional<Retest> Inquest::retest(Step step, const Placement& with_node, Node node,
+                                      Patience patience) {
   trainer_.move_to(healthy_);
-  const auto right = reference_for(step);
-  trainer_.move_to(suspect_);
-  if (!right) return std::nullopt;
-  Retest retest;
-  while (retest.runs < most && retest.failures < Retest::kEnoughFailures &&
-         !(until_sound && retest.failures < retest.runs)) {
-    ++retest.runs;
-    if (!retest.repeats) ++retest.tries;
-    try {
-      retest.failures += outcome_of(step) != *right ? 1 : 0;
-    } catch (const DamagedInDevice&) {
-      ++retest.failures;
-    }
-    retest.repeats = retest.failures > 0;
+  const std::optional<Outcome> right = reference_for(step);
+  std::optional<Retest> retest;
+  if (right) {
+    const auto errs = [&](const Outcome& outcome) {
+      return std::ranges::any_of(outcome.differences(*right),
+                                 [&](Rank rank) { return with_node.node_of(rank) == node; });
+    };
+    trainer_.move_to(with_node);
+    const auto fails_with_node = [&] {
+      try {
+        return errs(outcome_of(step));
+      } catch (const DamagedInDevice&) {
+        return true;
+      }
+    };
+    retest = Retest::run(fails_with_node, patience);
+    trainer_.move_to(healthy_);
+    retest->run_control([&] {
+      const Outcome outcome = outcome_of(step);
+      compare_healthy_runs(outcome, *right);
+      return errs(outcome);
+    });
   }
-  if (until_sound || !retest.repeats || retest.is_proof()) return retest;
-  // A race would show as often on the healthy nodes, so they get time to fail eight times.
-  trainer_.move_to(healthy_);
-  for (std::int64_t left = 8 * retest.runs / retest.failures; left > 0 && !healthy_nodes_erred_;
-       --left)
-    compare_healthy_runs(outcome_of(step), *right);
   trainer_.move_to(suspect_);
   return retest;
 }
 
-std::int64_t Inquest::count_alarms(Step step, const CheckPlan& check, std::int64_t most,
-                                   std::int64_t enough) {
+void Inquest::with_check(Step step, const CheckPlan& check, const std::vector<Rank>& ranks,
+                         FunctionRef<void(Retest::Try)> tries) {
   trainer_.move_to(healthy_);
   const TapChain bare = trainer_.taps();
   const std::vector<CheckPlan> checks{check};
   Monitor monitor(checks, trainer_, Flow::go_on, step);
   trainer_.taps().attach(monitor);
-  std::int64_t alarms = 0;
-  for (std::int64_t done = 0; done < most && alarms < enough; ++done) {
+  const auto is_among = [](const auto& some, const auto& others) {
+    return std::ranges::find_first_of(some, others) != some.end();
+  };
+  tries([&] {
     checkpoints_.load(trainer_, step - 1);
     run(step);
-    alarms += monitor.alarms().empty() && vote_on_state(trainer_).unanimous() ? 0 : 1;
-  }
+    const Vote vote = vote_on_state(trainer_);
+    if (ranks.empty()) return !monitor.alarms().empty() || !vote.unanimous();
+    return is_among(ranks, blame_among_copies(vote).ranks) ||
+           std::ranges::any_of(monitor.alarms(), [&](const Alarm& alarm) {
+             return is_among(ranks, alarm.finding.blame.ranks) ||
+                    is_among(healthy_.nodes_of(ranks), alarm.cleared_nodes);
+           });
+  });
   trainer_.taps() = bare;
   trainer_.move_to(suspect_);
-  return alarms;
 }
 
-bool Inquest::replay_again(Step start, Step step) {
-  const Outcome first = read_outcome(step);
-  checkpoints_.load(trainer_, start);
-  for (Step next = start + 1; next <= step; ++next) run(next);
-  const Outcome second = read_outcome(step);
-  compare_healthy_runs(first, second);
-  return first == second;
+bool Inquest::matches(const Ledger& ledger, Step step, std::optional<std::uint64_t> state) {
+  const Ledger::Row then = ledger.row(step), now = replayed_.row(step);
+  return then.own == now.own && (then.reduced == 0 || then.reduced == now.reduced) &&
+         (!state || *state == checkpoint_fingerprint(trainer_));
 }
 
 std::optional<Step> Inquest::replay(const Ledger& ledger, Step start, Step end,
@@ -182,11 +200,17 @@ std::optional<Step> Inquest::replay(const Ledger& ledger, Step start, Step end,
   for (Step step = start + 1; step <= end; ++step) {
     run(step);
     ++walk.steps_replayed;
-    const Ledger::Row then = ledger.row(step), now = replayed_.row(step);
-    const bool differs =
-        then.own != now.own || (then.reduced != 0 && then.reduced != now.reduced) ||
-        (step == end && end_state && *end_state != checkpoint_fingerprint(trainer_));
-    if (!differs) continue;
+    const std::optional<std::uint64_t> state = step == end ? end_state : std::nullopt;
+    if (matches(ledger, step, state)) continue;
+    // The replay itself may have erred, so a difference counts only if two replays agree.
+    const auto replay_again = [&] {
+      checkpoints_.load(trainer_, start);
+      for (Step next = start + 1; next <= step; ++next) run(next);
+      return read_outcome(step);
+    };
+    const bool confirmed = repeated({read_outcome(step)}, replay_again).has_value();
+    if (confirmed && matches(ledger, step, state)) continue;
+    walk.confirmed = confirmed;
     walk.ranks.clear();
     for (Rank rank = 0; rank < std::ssize(ledger.by_rank(step)); ++rank) {
       if (ledger.by_rank(step)[rank] != replayed_.by_rank(step)[rank]) walk.ranks.push_back(rank);
@@ -218,7 +242,6 @@ WalkBack Inquest::walk_on_healthy_nodes(const Ledger& ledger, Step alarm, Step l
     const std::uint64_t start_state = checkpoint_fingerprint(trainer_);
     const std::optional<Step> corrupted = replay(ledger, start, end, end_state, walk);
     if (corrupted) {
-      walk.confirmed = replay_again(start, *corrupted);
       // The firing that was the first known one until now. At the outset that is the alarm's.
       const int later = *corrupted < alarm ? 1 : 0;
       evidence.seen += evidence.clean + later;

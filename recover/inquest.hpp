@@ -6,6 +6,7 @@
 
 #include "ringfault/detect/monitor.hpp"
 #include "ringfault/recover/ledger.hpp"
+#include "ringfault/recover/retest.hpp"
 #include "ringfault/recover/risk/rollback_risk.hpp"
 #include "ringfault/train/state/checkpoints.hpp"
 
@@ -15,19 +16,6 @@ namespace ringfault {
 struct BareDevices {
   TapChain taps;
   std::function<void()> after_step = [] {};
-};
-
-struct Retest {
-  // A fault that fails this many tries in a row is the node's beyond doubt.
-  static constexpr std::int64_t kEnoughFailures = 5;
-
-  bool is_proof() const { return failures == kEnoughFailures && runs == failures; }
-
-  // Up to the first that goes wrong.
-  std::int64_t tries = 0;
-  bool repeats = false;
-  // The tries go on after that, to learn how often the fault fires.
-  std::int64_t runs = 0, failures = 0;
 };
 
 struct WalkBack {
@@ -43,7 +31,7 @@ struct WalkBack {
   std::vector<Rank> ranks;
   // That the fault also fired before `reached`.
   double risk = 0;
-  // False if two replays of the first corrupted step disagreed. The replay may then be what erred.
+  // False if no two replays of the first corrupted step agreed. The replay may then be what erred.
   bool confirmed = true;
 };
 
@@ -58,20 +46,22 @@ class Inquest {
   Inquest& operator=(const Inquest&) = delete;
   ~Inquest();
 
+  const Placement& healthy() const { return healthy_; }
+
   // Whether each blamed rank goes wrong on the healthy nodes too: in the steps since `last_clean`,
   // or in `tries` more runs of the alarm's step.
   bool follows_the_ranks(const Alarm& alarm, const CheckPlan& check, Step last_clean,
                          std::int64_t tries);
 
-  // Has the suspects run that step from a checkpoint, against the healthy nodes, until `most` tries
-  // or enough failures. With `until_sound`, a try that goes right ends it too. The result is
-  // nothing if the healthy nodes give no result to compare with.
-  std::optional<Retest> retest(Step step, std::int64_t most, bool until_sound = false);
+  // Runs that step from a checkpoint on `with_node`, which has `node` in place of a healthy one,
+  // and counts the errors in that node's ranks. The healthy nodes are the control. The result is
+  // nothing if they give no result to compare with.
+  std::optional<Retest> retest(Step step, const Placement& with_node, Node node, Patience patience);
 
-  // Runs the alarm's step from a checkpoint up to `most` times on the
-  // healthy nodes. Returns how often the check alarmed, and stops when that is `enough`.
-  std::int64_t count_alarms(Step step, const CheckPlan& check, std::int64_t most,
-                            std::int64_t enough);
+  // Gives `tries` a function that runs the step from a checkpoint on the healthy nodes, and tells
+  // whether the check names one of `ranks`. If there are none, any alarm counts.
+  void with_check(Step step, const CheckPlan& check, const std::vector<Rank>& ranks,
+                  FunctionRef<void(Retest::Try)> tries);
 
   // Replays the intervals before the alarm, newest first, until the risk of an earlier firing is
   // under `risk_limit`. It goes at least back to `last_clean`. `evidence` has the retests.
@@ -89,6 +79,8 @@ class Inquest {
     std::vector<std::uint64_t> gradients, states;
     std::uint64_t reduced = 0;
     bool operator==(const Outcome&) const = default;
+    // The ranks in whose work the difference from `other` began, or all if that cannot be told.
+    std::vector<Rank> differences(const Outcome& other) const;
   };
 
   void run(Step step);
@@ -101,10 +93,11 @@ class Inquest {
   Outcome outcome_of(Step step);
   // Two runs of one step on the healthy nodes must agree. If not, this records whose work differs.
   void compare_healthy_runs(const Outcome& one, const Outcome& other);
-  // The outcome that the healthy nodes give twice, or nothing.
+  // The first outcome that comes twice, or nothing. The trainer is left in that outcome's state.
+  std::optional<Outcome> repeated(std::vector<Outcome> outcomes, FunctionRef<Outcome()> next);
+  // The outcome that the healthy nodes give twice, if their replicas then agree.
   std::optional<Outcome> reference_for(Step step);
-  // Replays the interval again up to `step`, and tells whether the healthy nodes repeat themselves.
-  bool replay_again(Step start, Step step);
+  bool matches(const Ledger& ledger, Step step, std::optional<std::uint64_t> state);
   // The first step that differs from the ledger, or the last if only the state after it does.
   std::optional<Step> replay(const Ledger& ledger, Step start, Step end,
                              std::optional<std::uint64_t> end_state, WalkBack& walk);

@@ -10,15 +10,22 @@
 namespace ringfault {
 namespace {
 
-// Corrects the earlier alarms that blamed these nodes. The last alarm has shown them to be sound.
-void withdraw_blame(std::span<Alarm> alarms, const std::vector<Node>& nodes) {
-  const auto is_withdrawn = [&](Node node) { return std::ranges::count(nodes, node) > 0; };
+// Corrects the earlier alarms whose blame the last one has shown to be wrong.
+void withdraw_blame(std::span<Alarm> alarms, const std::vector<Withdrawal>& withdrawn) {
+  const Alarm& last = alarms.back();
   for (Alarm& earlier : alarms.first(alarms.size() - 1)) {
-    if (earlier.nodes.empty() || !std::ranges::all_of(earlier.nodes, is_withdrawn)) continue;
-    clear_hardware(earlier,
-                   fmt::format("the same fault showed on {} in step {}, which points to the "
-                               "software",
-                               numbered("node", alarms.back().cleared_nodes), alarms.back().step));
+    const std::size_t cleared = earlier.cleared_nodes.size();
+    for (const Withdrawal& withdrawal : withdrawn) {
+      if (withdrawal.step == earlier.step && std::erase(earlier.nodes, withdrawal.node) > 0)
+        earlier.cleared_nodes.push_back(withdrawal.node);
+    }
+    if (earlier.cleared_nodes.size() == cleared || !earlier.nodes.empty()) continue;
+    earlier.finding.blame = {
+        {},
+        fmt::format("the same fault showed on {} in step {}, which points to {}",
+                    numbered("node", last.cleared_nodes), last.step,
+                    last.nodes.empty() ? "the software" : numbered("node", last.nodes)),
+        last.nodes.empty()};
   }
 }
 
@@ -62,7 +69,7 @@ RecoveryPlan RecoveryPlan::read(const Table& root) {
 }
 
 void Rollback::apply_to(Placement& placement) const {
-  for (const Node node : given_back) placement.give_back(node);
+  for (const Withdrawal& withdrawal : given_back) placement.give_back(withdrawal.node);
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     if (i >= spares.size()) {
       placement.remove(nodes[i]);
@@ -112,9 +119,9 @@ bool Recovery::may_keep(const std::vector<Node>& nodes) const {
 
 Diagnosis Recovery::diagnose(Alarm& alarm, bool replaced) {
   const CheckPlan& check = *std::ranges::find(checks_, alarm.check, &CheckPlan::name);
-  Diagnoser diagnoser(trainer_, checkpoints_, devices_, ledger_, history_,
+  Diagnoser diagnoser(alarm, trainer_, checkpoints_, devices_, ledger_, history_,
                       {check, window_.last_clean(alarm.check), plan_.retests, plan_.risk});
-  return replaced ? diagnoser.walk_back_in_place(alarm) : diagnoser.diagnose(alarm);
+  return replaced ? diagnoser.diagnose_replaced() : diagnoser.diagnose();
 }
 
 // An alarm that nothing explains always counts, since a bad GPU may be behind it.
@@ -135,26 +142,25 @@ std::variant<Rollback, Stop> Recovery::answer(std::span<Alarm> alarms, bool repl
   Rollback rollback{.step = alarm.step,
                     .suspect_from = window_.last_clean(alarm.check) + 1,
                     .retest = diagnosis.retest,
-                    .walk = diagnosis.walk};
+                    .walk = diagnosis.walk,
+                    .given_back = diagnosis.withdrawn};
   // The plain window stays suspect if the ledger ends inside it, or cannot explain the alarm.
   if (const auto& walk = rollback.walk;
       walk && walk->first_corrupted && walk->reached < rollback.suspect_from)
     rollback.suspect_from = *walk->first_corrupted;
   Placement placement = trainer_.placement();
-  // A node that was kept is still in the job.
-  for (const Node node : diagnosis.withdrawn) {
-    if (!placement.ranks_on(node).empty() || std::ranges::count(placement.spares(), node) > 0)
-      continue;
-    placement.give_back(rollback.given_back.emplace_back(node));
-  }
+  rollback.apply_to(placement);
 
   const int spares = placement.spares_left();
   const bool can_go_on = replaced || can_go_on_without(std::ssize(alarm.nodes), placement),
              can_keep = !alarm.nodes.empty() && may_keep(alarm.nodes);
-  Stop stop{alarm.step, Stop::Cause::out_of_spares,
+  Stop stop{alarm.step,
+            Stop::Cause::out_of_spares,
             fmt::format("{} must be replaced, and {} is left", numbered("node", alarm.nodes),
                         spares == 0 ? "no spare" : fmt::format("only {} of the spares", spares)),
-            alarm.nodes};
+            alarm.nodes,
+            std::nullopt,
+            rollback.given_back};
   if (!can_go_on && !can_keep && !trainer_.plan().checkpoints.folder) return stop;
   if (alarm.nodes.empty() && !take_retry(alarm, diagnosis.in_software)) {
     return Stop{
@@ -166,6 +172,7 @@ std::variant<Rollback, Stop> Recovery::answer(std::span<Alarm> alarms, bool repl
   if (can_keep && rollback.retest && !rollback.retest->repeats) {
     ++retries_;
     rollback.kept = alarm.nodes;
+    for (const Node node : alarm.nodes) history_.keep(node);
     kept_.insert(kept_.end(), alarm.nodes.begin(), alarm.nodes.end());
   } else {
     rollback.nodes = alarm.nodes;

@@ -39,8 +39,8 @@ struct Rollback {
   std::vector<Node> kept;
   std::optional<Retest> retest;
   std::optional<WalkBack> walk;
-  // Nodes that earlier rollbacks took out, and whose blame is now withdrawn. They become spares.
-  std::vector<Node> given_back;
+  // Earlier blame that is now withdrawn. A node that is still out of the job becomes a spare.
+  std::vector<Withdrawal> given_back;
 
   bool shrinks() const { return spares.size() < nodes.size(); }
   // Makes the same changes to another placement.
@@ -59,7 +59,7 @@ struct Stop {
   // With a checkpoint folder, it has been made ready for a restart without them.
   std::optional<Rollback> prepared;
   // As in a rollback.
-  std::vector<Node> given_back;
+  std::vector<Withdrawal> given_back;
 };
 
 // Answers an alarm: takes the blamed nodes out, and goes back to before the suspect window.

@@ -50,7 +50,7 @@ void Operations::on_step(const StepRecord& record) {
     errands_.add([this, report] { publish(report); });
   }
   if (record.rollback == nullptr && record.stop == nullptr) return;
-  const std::vector<Node> sound =
+  const std::vector<Withdrawal> sound =
       record.stop != nullptr ? record.stop->given_back : record.rollback->given_back;
   if (fleet_ && !sound.empty()) errands_.add([this, sound] { uncordon(sound); });
   std::vector<nodes::Target> targets;
@@ -107,6 +107,7 @@ nodes::Target Operations::target_of(Node node, const StepRecord& record) const {
     target.names.clear();
   }
   target.evidence["node_index"] = node;
+  target.evidence["step"] = alarm.step;
   const Rollback* rollback = record.rollback;
   if (record.stop != nullptr && record.stop->prepared) rollback = &*record.stop->prepared;
   if (rollback != nullptr) {
@@ -145,22 +146,24 @@ void Operations::cordon(std::vector<nodes::Target> targets) {
   act({nodes::Action::cordon, targets});
 }
 
-void Operations::uncordon(const std::vector<Node>& sound) {
-  for (const Node node : sound) {
-    const auto target = std::ranges::find_if(blamed_, [&](const nodes::Target& blamed) {
-      return blamed.evidence["node_index"] == node;
+void Operations::uncordon(const std::vector<Withdrawal>& sound) {
+  for (const Withdrawal& withdrawal : sound) {
+    // After a restart, the node's number is another machine's, and only the names tell which it
+    // was.
+    nodes::Target target{.label = fmt::format("node {}", withdrawal.node),
+                         .doubt = "it was taken out before the restart, under an unknown name",
+                         .evidence = {{"node_index", withdrawal.node}, {"step", withdrawal.step}}};
+    if (withdrawal.names.size() == 1) target.names = withdrawal.names;
+    const auto blamed = std::ranges::find_if(blamed_, [&](const nodes::Target& other) {
+      return other.evidence["node_index"] == withdrawal.node &&
+             other.evidence["step"] == withdrawal.step;
     });
-    // After a restart, the node's name may be another machine's.
-    if (target == blamed_.end()) {
-      warn_(
-          fmt::format("node {} is sound after all, but was taken out before the restart; "
-                      "`ringfault node uncordon` gives it back",
-                      node));
-      continue;
+    if (blamed != blamed_.end()) {
+      target = *blamed;
+      blamed_.erase(blamed);
     }
-    target->reason = "the same fault has shown on another node";
-    act({nodes::Action::uncordon, {*target}});
-    blamed_.erase(target);
+    target.reason = "the same fault has shown on another node";
+    act({nodes::Action::uncordon, {target}});
   }
 }
 

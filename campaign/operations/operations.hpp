@@ -35,7 +35,7 @@ class Operations final : public RunObserver {
   nodes::Target target_of(Node node, const StepRecord& record) const;
   void publish(const nodes::AlarmReport& alarm);
   void cordon(std::vector<nodes::Target> targets);
-  void uncordon(const std::vector<Node>& sound);
+  void uncordon(const std::vector<Withdrawal>& sound);
   void act(const nodes::Request& request);
 
   const RunPlan& plan_;

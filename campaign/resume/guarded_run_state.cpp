@@ -58,7 +58,7 @@ void GuardedRun::save_alarm(const StepRecord& record) {
   const Alarm& alarm = record.alarms.back();
   RunState state = state_at(result_.steps);
   state.pending = alarm;
-  state.accused = Machines(plan_.training.cluster, options_.machines).of(alarm.nodes, alarm.step);
+  state.accused = Machines(plan_.training.cluster, options_).of(alarm.nodes, alarm.step);
   if (has_final_state_) state.at_alarm = {result_.final_state, losses_, options_.save_weights};
   try_saving([&] {
     announce_checkpoint(record);
@@ -68,11 +68,20 @@ void GuardedRun::save_alarm(const StepRecord& record) {
   });
 }
 
+void GuardedRun::clear_suspects(std::vector<Withdrawal>& withdrawn) {
+  for (Withdrawal& withdrawal : withdrawn) {
+    std::set<std::string> names;
+    std::erase_if(suspects_, [&](const SuspectMachine& suspect) {
+      const bool is_cleared = suspect.node == withdrawal.node && suspect.step == withdrawal.step;
+      if (is_cleared && !suspect.node_name.empty()) names.insert(suspect.node_name);
+      return is_cleared;
+    });
+    withdrawal.names.assign(names.begin(), names.end());
+  }
+}
+
 void GuardedRun::save_answer(const Rollback& rollback, bool awaited) {
-  std::erase_if(suspects_, [&](const SuspectMachine& suspect) {
-    return std::ranges::count(rollback.given_back, suspect.node) > 0;
-  });
-  std::ranges::copy(Machines(plan_.training.cluster, options_.machines).blamed_in(rollback),
+  std::ranges::copy(Machines(plan_.training.cluster, options_).blamed_in(rollback),
                     std::back_inserter(suspects_));
   resumable_ = rollback.resumed_from;
   RunState state = state_at(resumable_);

@@ -80,7 +80,7 @@ class Search {
     carry_checks_over(plan_.checks, state);
     Placement placement = placement_after(state.recoveries);
     settle_awaited(placement, point, state);
-    const Machines machines(plan_.training.cluster, options_.machines);
+    const Machines machines(plan_.training.cluster, options_);
     if (state.pending && machines.have_left(state.accused)) {
       point.new_nodes = state.pending->nodes;
       state.suspects.insert(state.suspects.end(), state.accused.begin(), state.accused.end());

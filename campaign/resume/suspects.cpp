@@ -25,15 +25,18 @@ std::string selftest_this_process(const Trainer& trainer) {
 
 }  // namespace
 
-const std::string& Machines::name_of(Gpu gpu) const {
-  return names_.at(names_.size() == 1 ? 0 : gpu.node * cluster_.gpus_per_node + gpu.local_index);
+std::size_t Machines::process_of(Gpu gpu) const {
+  return names_.size() == 1 ? 0 : gpu.node * cluster_.gpus_per_node + gpu.local_index;
 }
 
 std::vector<SuspectMachine> Machines::of(const std::vector<Node>& nodes, Step step) const {
   std::vector<SuspectMachine> machines;
   for (const Node node : nodes) {
-    for (int local = 0; local < cluster_.gpus_per_node && !names_.empty(); ++local)
-      machines.push_back({name_of({node, local}), node, step});
+    for (int local = 0; local < cluster_.gpus_per_node && !names_.empty(); ++local) {
+      const std::size_t process = process_of({node, local});
+      machines.push_back(
+          {names_.at(process), node, step, node_names_.empty() ? "" : node_names_.at(process)});
+    }
   }
   return machines;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ringfault/recover/recovery.hpp"
+#include "ringfault/campaign/run.hpp"
 
 namespace ringfault {
 
@@ -9,13 +9,14 @@ struct SuspectMachine {
   std::string name;
   Node node = 0;
   Step step = 0;
+  std::string node_name;
 };
 
 // The job's machines, by the names of RunOptions::machines. Without those it knows none.
 class Machines {
  public:
-  Machines(ClusterShape cluster, const std::vector<std::string>& names)
-      : cluster_(cluster), names_(names) {}
+  Machines(ClusterShape cluster, const RunOptions& options)
+      : cluster_(cluster), names_(options.machines), node_names_(options.node_names) {}
 
   std::vector<SuspectMachine> of(const std::vector<Node>& nodes, Step step) const;
   // Those that can be told from the job's others, or must be replaced anyway.
@@ -29,10 +30,12 @@ class Machines {
   void refuse(const std::vector<SuspectMachine>& suspects, const Placement& placement) const;
 
  private:
-  const std::string& name_of(Gpu gpu) const;
+  std::size_t process_of(Gpu gpu) const;
+  const std::string& name_of(Gpu gpu) const { return names_.at(process_of(gpu)); }
 
   ClusterShape cluster_;
   const std::vector<std::string>& names_;
+  const std::vector<std::string>& node_names_;
 };
 
 // A RunError unless those nodes' devices give the reference's results. Every process calls it.

@@ -43,6 +43,8 @@ Jury::Outcome Jury::audit(Step step, const std::vector<Rank>& owners) {
     if (own != next) outcome.disputed.push_back(owner);
     if (own != next || all_to_cpu) audits.push_back(open_audit(placement, owner, own, next));
   }
+  if (!outcome.disputed.empty() && options_.tolerance == 0)
+    outcome.tensors = witnesses_.tensors_that_differ(outcome.disputed);
   if (!audits.empty()) outcome.blame = settle(step, std::move(audits));
   if (all_to_cpu && !outcome.blame.ranks.empty()) outcome.disputed = outcome.blame.ranks;
   if (options_.tolerance == 0) outcome.score = static_cast<double>(outcome.disputed.size());
@@ -85,6 +87,7 @@ Inspection Jury::replay(Step step) {
   return {outcome.score, Finding{.kind = "mismatch",
                                  .evidence = fmt::format("the work of {} gives another gradient {}",
                                                          numbered("rank", outcome.disputed), where),
+                                 .tensors = std::move(outcome.tensors),
                                  .blame = std::move(outcome.blame)}};
 }
 

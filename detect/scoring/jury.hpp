@@ -28,6 +28,12 @@ class Witnesses {
   // See blame_if_weights_differ.
   virtual std::optional<Blame> compare_weights() = 0;
 
+  // The tensors in which these owners' gradients differ from those that the next node has just
+  // computed, if that can be told.
+  virtual std::vector<std::string> tensors_that_differ(const std::vector<Rank>& /*owners*/) {
+    return {};
+  }
+
   // Whether a CPU would give the GPUs' very bits.
   virtual bool has_cpu() const { return false; }
   virtual Opinion ask_cpu(Step /*step*/, Rank /*owner*/) { return {}; }
@@ -40,6 +46,7 @@ class Jury {
     // The number of micro-batches that differ; with a tolerance, the largest distance.
     double score = 0;
     std::vector<Rank> disputed;
+    std::vector<std::string> tensors;
     Blame blame;
   };
 

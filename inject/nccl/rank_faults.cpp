@@ -48,8 +48,10 @@ bool check_fault(const Table& entry) {
 void refuse_unknown_keys(Document& file, std::vector<std::string>& notes) {
   const Table root = file.root();
   // A scenario of `ringfault sim` or the guard's settings can serve as the fault file.
-  for (const char* key : {"alarms", "checks", "cluster", "data", "expect", "guard", "model",
-                          "nodes", "plan", "recovery", "sim", "train"})
+  for (const char* key :
+       {"alarms",   "campaign", "checks", "cluster",   "control",  "damage", "data",
+        "doctor",   "expect",   "guard",  "model",     "nodes",    "noise",  "plan",
+        "recovery", "report",   "sim",    "slow_gpus", "teardown", "train"})
     root.ignore(key, notes);
   for (const char* key : link::kFabricKeys) root.table("network").ignore(key, notes);
   file.refuse_unknown_keys();

@@ -3,9 +3,7 @@
 #include <cmath>
 
 namespace ringfault {
-namespace {
 
-// The chance of at least `hits` in `tries`, each with this chance.
 double binomial_tail(std::int64_t hits, std::int64_t tries, double chance) {
   const auto log_factorial = [](std::int64_t n) {
     int sign = 0;
@@ -19,8 +17,6 @@ double binomial_tail(std::int64_t hits, std::int64_t tries, double chance) {
   }
   return tail;
 }
-
-}  // namespace
 
 bool exceeds_its_share(std::int64_t here, std::int64_t all, std::int64_t places) {
   // The test is made at every alarm and for any place, so each single test must be strict.

@@ -124,10 +124,14 @@ TEST_F(RealNccl, ALinkThatGoesDownEndsTheJob) {
   EXPECT_EQ(outcome.status, 3);
   EXPECT_THAT(outcome.err, HasSubstr("links.0 is down; the connection fails after 8.0 ms"));
   EXPECT_THAT(scratch_.read("log-1"), HasSubstr("-> 6 [Progress Thread]")) << "ncclRemoteError";
+  // The stand-in's kernels block the caller, so there only the timeout can end the wait.
+  if (on_gpu()) {
+    EXPECT_THAT(outcome.err, testing::Not(HasSubstr("every process answers")));
+  }
 }
 
 TEST_F(RealNccl, ThePluginDoesNothingWithoutAFaultFile) {
-  const Outcome outcome = run({}, "export NCCL_NET_PLUGIN=ringfault");
+  const Outcome outcome = run({}, "export NCCL_NET_PLUGIN=ringfault,none");
   EXPECT_EQ(portable_part(outcome).at("fingerprint"), run_alone().at("fingerprint"));
   const nlohmann::json nccl = nlohmann::json::parse(outcome.out).at("nccl");
   EXPECT_THAT(nccl["transports"], testing::Contains("NET/ringfault/Socket/Shared"));

@@ -58,7 +58,8 @@ void RealNccl::SetUp() {
 
 std::string RealNccl::exports() const {
   std::string text = fmt::format(
-      "unset NCCL_NET NCCL_NET_PLUGIN NCCL_DEBUG NCCL_DEBUG_FILE RINGFAULT_FAULTS\n"
+      "unset NCCL_NET NCCL_DEBUG NCCL_DEBUG_FILE RINGFAULT_FAULTS\n"
+      "export NCCL_NET_PLUGIN=none\n"
       "export RINGFAULT_NCCL='{}' NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1 NCCL_RAS_ENABLE=0\n"
       "export ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0\n",
       library_);

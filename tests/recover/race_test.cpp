@@ -9,6 +9,7 @@ namespace ringfault::test {
 namespace {
 
 using testing::ElementsAre;
+using testing::Field;
 using testing::IsEmpty;
 
 RunResult run_with_scope(const std::string& keys, int seed, Changes changes = {}) {
@@ -76,7 +77,7 @@ TEST(Race, TheFirstNodeIsGivenBackAndServesAsASpare) {
   const RunResult result = run_tiny({three});
   ASSERT_EQ(result.recoveries.size(), 3);
   EXPECT_THAT(result.recoveries[0].nodes, ElementsAre(2));
-  EXPECT_THAT(result.recoveries[1].given_back, ElementsAre(2));
+  EXPECT_THAT(result.recoveries[1].given_back, ElementsAre(Field(&Withdrawal::node, 2)));
   EXPECT_THAT(result.alarms.at(0).nodes, IsEmpty());
   EXPECT_THAT(result.alarms.at(0).cleared_nodes, ElementsAre(2));
   EXPECT_THAT(result.recoveries[2].spares, ElementsAre(2)) << "a proven fault still costs its node";
@@ -113,7 +114,7 @@ TEST(Race, ABadGpuBehindItStillStandsOut) {
        faults({"scope='race', rank=0, step=2, bit=22", "scope='race', rank=0, step=4, bit=22",
                "rank=3, step=10, tensor='ln_f.bias', bit=22, lifetime='intermittent', "
                "probability=0.1"})});
-  EXPECT_THAT(result.recoveries.at(1).given_back, ElementsAre(0));
+  EXPECT_THAT(result.recoveries.at(1).given_back, ElementsAre(Field(&Withdrawal::node, 0)));
   EXPECT_THAT(result.lost_nodes(), ElementsAre(3));
 }
 

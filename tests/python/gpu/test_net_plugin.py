@@ -24,7 +24,7 @@ index = 0
 
 def start_under_plugin(start, **variables):
     path = prepended(PLUGINS, "LD_LIBRARY_PATH")
-    variables |= {"NCCL_NET_PLUGIN": "ringfault", "LD_LIBRARY_PATH": path}
+    variables |= {"NCCL_NET_PLUGIN": "ringfault,none", "LD_LIBRARY_PATH": path}
     return start("all_reduce.py", over_network=True, **variables)
 
 
