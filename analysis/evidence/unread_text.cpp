@@ -10,7 +10,8 @@ namespace ringfault::evidence {
 namespace {
 
 // These say that something is wrong without a count.
-constexpr std::string_view kFailureWords = "down failed failure cannot denied degraded xid";
+constexpr std::string_view kFailureWords =
+    "down fail failed failure cannot unable denied degraded flapping xid";
 // Fewer lines than this are a title or a remark.
 constexpr int kLinesOfOutput = 3;
 
@@ -46,6 +47,18 @@ bool names_hardware_fault(const Line& line, std::string_view words) {
       [&](const char* sign) { return has(words, sign) && highest_number(value) != 0; });
 }
 
+// "ERROR: could not read the counters", or "mlxlink: command not found".
+bool is_complaint(const Line& line) {
+  return has(line.text, "not found") ||
+         ((line.key.ends_with("error") || line.key == "warning") && !line.value.empty() &&
+          is_letter(line.value.front()) && !says_unknown(line.value));
+}
+
+// "rx_wqe_err: 0", which grep may have left above the first counter that is known.
+bool is_drivers_counter(const Line& line) {
+  return has(line.label, "_") && !has(line.label, " ") && number_of(line.value);
+}
+
 bool label_tells_of_fault(const Line& line, std::string_view words) {
   const std::string value = words_in(line.value);
   return has_any_word(value, kFailureWords) || has_any_word(value, "dbm") ||
@@ -70,7 +83,9 @@ void UnreadText::add(const Line& line, bool is_labelled) {
   if (first_of_hardware_.empty() && names_hardware_fault(line, words))
     first_of_hardware_ = place_of(text);
   if (!first_.empty()) return;
-  if (!is_labelled) {
+  if (is_complaint(line)) {
+    first_ = place_of(text);
+  } else if (!is_labelled && !is_drivers_counter(line)) {
     add_to_passage(std::string(text), words);
   } else if (label_tells_of_fault(line, words)) {
     first_ = place_of(text);

@@ -52,7 +52,15 @@ def verdicts(result):
     return {port["name"]: port["verdict"] for port in result["ports"]}
 
 
-@pytest.mark.parametrize("text", [SOUND, "CRC errors in rack 12\n" + TABLE, SETTINGS + TABLE])
+@pytest.mark.parametrize(
+    "text",
+    [
+        SOUND,
+        SOUND.replace(" :", ":") + "Firmware Version: 28.1\nMFT Version: 4.3\nStatus Opcode: 0\n",
+        "CRC errors in rack 12\n" + TABLE,
+        SETTINGS + TABLE,
+    ],
+)
 def test_sound_files_pass(ask, text):
     assert ask(text, "--accept", "--speed=200G")["acceptance"]["result"] == "pass"
 
@@ -65,6 +73,8 @@ def test_sound_files_pass(ask, text):
         (SOUND + "Port Align FCS\nEt1 0 5\nEt2 0 0\n", "line 13"),
         (SOUND + "$ other-tool\nx 1\ny 2\nz 3\n", "line 14"),
         (SOUND + "Lane 0 signal: 1\nLane 1 signal: 1\nLane 2 signal: 0\n", "line 13"),
+        (SOUND + "bash: mlxlink: command not found\n", "line 13"),
+        (SOUND + "ERROR: could not read the counters\n", "line 13"),
         (SOUND + "Module fault alarm : On\n", "line 13"),
         (SOUND + "link mlx5_3/1 state DOWN physical_state DISABLED\n", "line 13"),
         ("Port 3 has 70 symbol errors\n" + SOUND, "line 1"),
@@ -142,6 +152,11 @@ def test_junos_has_one_port_for_all_its_lanes(ask):
 def test_a_modules_own_flag_is_not_clean(ask):
     text = "Module temperature : 40 degrees C\nModule voltage low alarm : On\nrx_crc_errors: 0\n"
     assert ask(text)["ports"][0]["rules"] == ["flag"]
+
+
+def test_counters_that_grep_has_left_are_understood(ask):
+    text = "27:rx_wqe_err: 0\n30:rx_buff_alloc_err: 0\n41:tx_cqe_err: 0\n77:rx_crc_errors_phy: 0\n"
+    assert list(verdicts(ask(text)).values()) == ["clean"]
 
 
 def test_merged_cells_hold_for_the_rows_below(ask):

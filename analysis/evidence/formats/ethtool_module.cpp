@@ -9,10 +9,12 @@ class EthtoolModule final : public Format {
  public:
   explicit EthtoolModule(Scan& scan) : Format(scan, "ethtool -m") {}
 
-  bool has_layout_of(const Line& line) const override { return is_aligned(line); }
+  bool has_layout_of(const Line& line) const override { return is_retyped_ || is_aligned(line); }
 
   bool take(const Line& line) override {
-    return take_pair(line.key, line.value, has(line.text, "\""));
+    if (!take_pair(line.key, line.value, has(line.text, "\""))) return false;
+    is_retyped_ = !is_aligned(line);
+    return true;
   }
 
   bool take_json(const Json& json) override {
@@ -75,6 +77,9 @@ class EthtoolModule final : public Format {
     }
     return true;
   }
+
+  // The last line had no space before its colon, as when the output was retyped.
+  bool is_retyped_ = false;
 };
 
 }  // namespace

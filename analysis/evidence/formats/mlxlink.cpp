@@ -34,7 +34,7 @@ class Mlxlink final : public Format {
  public:
   explicit Mlxlink(Scan& scan) : Format(scan, "mlxlink") {}
 
-  bool has_layout_of(const Line& line) const override { return is_aligned(line); }
+  bool has_layout_of(const Line& line) const override { return is_retyped_ || is_aligned(line); }
 
   bool take(const Line& line) override {
     // In JSON that grep has cut, a list follows on the next lines.
@@ -43,8 +43,10 @@ class Mlxlink final : public Format {
       return false;
     }
     // So is ethtool's "Identifier : 0x11 (QSFP28)" left to its own reader.
-    return (!line.value.starts_with("0x") || has(line.key, "_speed")) &&
-           take_pair(line.key, line.value);
+    if (line.value.starts_with("0x") && !has(line.key, "_speed")) return false;
+    if (!take_pair(line.key, line.value)) return false;
+    is_retyped_ = !is_aligned(line);
+    return true;
   }
 
   bool take_json(const Json& json) override {
@@ -185,6 +187,8 @@ class Mlxlink final : public Format {
 
   std::string open_key_, speed_;
   double lane_rate_ = 0, fastest_enabled_ = 0;
+  // The last line had no space before its colon, as when the output was retyped.
+  bool is_retyped_ = false;
 };
 
 }  // namespace

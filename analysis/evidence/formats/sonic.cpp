@@ -22,7 +22,9 @@ class Sonic final : public Format {
   explicit Sonic(Scan& scan) : Format(scan, "SONiC") {}
 
   bool take(const Line& line) override {
-    if (has(line.text, "Symbol Errors Per Codeword  ")) return true;
+    if (has(line.text, "Symbol Errors Per Codeword ") && line.text.ends_with(" Codewords") &&
+        line.text.find_first_of(",;|") == std::string_view::npos)
+      return true;
     if (!has(line.text, "IFACE") && !has(line.text, "Eth") && !has(line.text, "BIN") &&
         columns_.empty())
       return false;
