@@ -56,7 +56,7 @@ class Guard:
         self._scaler = scaler if scaler is not None and scaler.is_enabled() else None
         self._on_record, self._last_step = on_record, last_step
         self.alarms: collections.deque[Alarm] = collections.deque(maxlen=1000)
-        # The error that has ended an observer's checks.
+        # The error that has ended the checks. Only an observer trains on after it.
         self.failure: Exception | None = None
         self._monitor: Monitor | None = None
         self._checks: dict[str, CheckInfo] = {}
@@ -252,7 +252,7 @@ class Guard:
 
     def _exit_unclosed(self) -> None:
         """Checks the last step of a script that has ended without `close`."""
-        if self._monitor is not None and not hasattr(sys, "last_value"):
+        if self._monitor is not None and self.failure is None and not hasattr(sys, "last_value"):
             is_mid_step = self._in_step and self._monitor.probe.has_gradients()
             if is_mid_step or not self._peers.all_exit_after(self.steps_done):
                 self._note(
@@ -343,10 +343,10 @@ class Guard:
             self._detach()
             raise
         except Exception as error:
+            self.failure = error
             if not self._observes:
                 teardown.last_words.pop(self._close_at_the_end, None)
                 raise
-            self.failure = error
             say(f"warning: rank {self._peers.rank} checks nothing from here on: {error}")
             self._drop_monitor()
             with contextlib.suppress(Exception):

@@ -37,8 +37,11 @@ class Hindsight:
         self._earlier: dict[int, bytes] = {}
         self._last = self._agreed = 0
 
-    def load(self, start: int) -> int | None:
-        """For a job that goes on after step `start`. Returns the last step that it can compare."""
+    def load(self, start: int, rolled_back_to: int) -> int | None:
+        """For a job that goes on after step `start`. Returns the last step that it can compare.
+
+        Only the stopped run's steps through `rolled_back_to` are still part of the job.
+        """
         for entry in ledger.read(self._path):
             if entry["event"] != "gradients":
                 continue
@@ -48,7 +51,7 @@ class Hindsight:
                 raise InputError(f"{self._path}: step {entry['step']}: {error}") from error
             if entry["step"] > start:
                 self._earlier[entry["step"]] = row
-            else:
+            elif entry["step"] <= rolled_back_to:
                 self._recent.append((entry["step"], row))
         self._last = max(self._earlier, default=0)
         return self._last or None

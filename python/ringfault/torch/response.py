@@ -130,8 +130,8 @@ class Response:
             self.ledger.start(step, self.stops)
         if self.stops:
             with self.warning_of_errors():
-                last = self._hindsight.load(step) if self._leads else None
-                self._compares_through = last if self.ledger.unreviewed else None
+                if (stopped := self.ledger.unreviewed) is not None:
+                    self._compares_through = self._hindsight.load(step, stopped["resumed"])
             self._compares_through = self._peers.gather(self._compares_through)[0]
         if not known:
             # Nothing is known against the state that the user brought.

@@ -123,7 +123,7 @@ class Rollback:
 
     def _describe(self, choice: Choice) -> str:
         if choice.checkpoint is None and choice.risk is None:
-            return "no registered checkpoint is that old"
+            return "no kept checkpoint is that old, so none is known to be safe"
         if choice.checkpoint is None:
             return "the fault may be older than every checkpoint, so the job starts over"
         which = f"{choice.checkpoint.path} (step {choice.checkpoint.step})"

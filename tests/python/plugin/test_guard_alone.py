@@ -241,7 +241,7 @@ def test_the_gradients_of_a_large_job_outlive_a_restart(tmp_path):
     for step in range(1, 501):
         stopped.add(step, gradients(step) if step < 490 else [*gradients(step)[:-1], 7])
     stopped.save()
-    assert restarted.load(10) == 500
+    assert restarted.load(10, 10) == 500
     found = [each for step in range(11, 501) if (each := restarted.add(step, gradients(step)))]
     assert found == [Comparison(490, [4095 % 128], everywhere=False, agreed=479)]
 
@@ -251,7 +251,7 @@ def test_gradients_that_release_0_3_0_wrote_rank_by_rank_are_compared(tmp_path):
     entry = {"version": 1, "event": "gradients", "step": 3, "by_rank": by_rank}
     (tmp_path / "gradients.jsonl").write_text(json.dumps(entry) + "\n")
     restarted = Hindsight(tmp_path, 1000)
-    restarted.load(2)
+    restarted.load(2, 2)
     assert restarted.add(3, [*range(130), 0, *range(131, 200)]).groups == [2]
 
 
