@@ -2,36 +2,44 @@
 
 #include <algorithm>
 
+#include "ringfault/core/scenario/default_checks.hpp"
+
 namespace ringfault {
 namespace {
 
 struct CheckRow {
   std::string name;
-  Step every;
-  bool usual;
   ReadCheck read;
+  Step every = default_interval(name).value_or(1);
 };
 
 std::vector<CheckRow>& check_rows() {
   static std::vector<CheckRow> rows{
-      {"nonfinite", 1, true, read_nonfinite_check},
-      {"replay", 10, true, read_replay_check},
-      {"fingerprint", 10, true, read_fingerprint_check},
-      {"seal", 1, false, read_seal_check},
-      {"reduce", 1, false, read_reduce_check},
-      {"matmul", 1, false, read_matmul_check},
-      {"norm", 1, false, read_norm_check},
-      {"loss", 1, false, read_loss_check},
-      {"megatron", 1, false, read_megatron_check},
-      {"moments", 1, false, read_moments_check},
-      {"update", 1, false, read_update_check},
-      {"skips", 1, false, read_skips_check},
-      {"rows", 1, false, read_rows_check},
-      {"transfers", 1, false, read_transfers_check},
-      {"dispatch", 1, false, read_dispatch_check},
-      {kCheckpointCheck, 1, false, read_checkpoint_check},
+      {"nonfinite", read_nonfinite_check},
+      {"replay", read_replay_check},
+      {"fingerprint", read_fingerprint_check},
+      {"seal", read_seal_check},
+      {"reduce", read_reduce_check},
+      {"matmul", read_matmul_check},
+      {"norm", read_norm_check},
+      {"loss", read_loss_check},
+      {"megatron", read_megatron_check},
+      {"moments", read_moments_check},
+      {"update", read_update_check},
+      {"skips", read_skips_check},
+      {"rows", read_rows_check},
+      {"transfers", read_transfers_check},
+      {"dispatch", read_dispatch_check},
+      {kCheckpointCheck, read_checkpoint_check},
   };
   return rows;
+}
+
+// Where a healthy GPU does not repeat its bits, this sets the default of `tolerance`. Another order
+// of the sums moves a segment of the gradient by about 1e-7 of its magnitude.
+void allow_for_rounding(const Table& root, const Table& replay) {
+  if (root.has("noise") && root.table("noise").boolean("shuffle_sums", false))
+    replay.number("tolerance", 1e-5, {0, 1});
 }
 
 }  // namespace
@@ -41,9 +49,10 @@ std::vector<CheckPlan> read_checks(const Table& root) {
   const Table checks = root.table("checks");
   std::vector<CheckPlan> plans;
   for (const CheckRow& row : check_rows()) {
-    if (!(chosen ? checks.has(row.name) : row.usual)) continue;
+    if (!(chosen ? checks.has(row.name) : default_interval(row.name).has_value())) continue;
     const Table settings = checks.table(row.name);
     const Step every = settings.integer("every", row.every, {1});
+    if (row.name == "replay") allow_for_rounding(root, settings);
     const CheckRecipe recipe = row.read(settings);
     plans.push_back({row.name, every, recipe.make, recipe.limit});
   }
@@ -59,7 +68,7 @@ void add_check(const std::string& name, ReadCheck read, Step usual_every) {
       name == "any" || name == "teardown")
     throw InputError("the name \"" + name + "\" is taken, and cannot be another check's");
   if (usual_every < 1) throw InputError("the check " + name + " must run every 1 or more steps");
-  check_rows().push_back({name, usual_every, false, std::move(read)});
+  check_rows().push_back({name, std::move(read), usual_every});
 }
 
 std::vector<std::string> check_names() {

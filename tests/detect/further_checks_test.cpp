@@ -211,10 +211,11 @@ TEST(AllChecks, GiveTheSameAlarmsOnTheEmulatorAndAcrossProcesses) {
   EXPECT_EQ(portable_part(run_tiny_program(words)).at("alarms"), expected);
 }
 
-TEST(Noise, MakesAnExactReplayCryWolfAndNotATolerantOne) {
+TEST(Noise, GivesAnExactReplayFalseAlarmsAndNotTheDefaultOne) {
   const Changes noisy{"noise.shuffle_sums=true", "recovery.enabled=false"};
-  EXPECT_THAT(run_checked("replay={every=1}", "step=99", noisy).alarms, testing::Not(IsEmpty()));
-  expect_caught_at_once("replay={every=1, tolerance=1e-5}",
+  EXPECT_THAT(run_checked("replay={every=1, tolerance=0}", "step=99", noisy).alarms,
+              testing::Not(IsEmpty()));
+  expect_caught_at_once("replay={every=1}",
                         "kind='zero', stride=8, count='all', tensor='wpe.weight'", {noisy[0]});
 }
 
