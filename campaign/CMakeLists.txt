@@ -1,6 +1,7 @@
 # What a campaign on a PyTorch model shares.
 ringfault_layer(tally COLD
-  SOURCES damage.cpp trials/journal.cpp trials/judging.cpp trials/tally.cpp trials/trial_design.cpp
+  SOURCES damage.cpp rounding.cpp
+          trials/journal.cpp trials/judging.cpp trials/tally.cpp trials/trial_design.cpp
   USES inject store)
 target_compile_definitions(ringfault_tally PUBLIC RINGFAULT_VERSION="${PROJECT_VERSION}")
 

@@ -4,13 +4,15 @@
 #include <map>
 
 #include "ringfault/campaign/guarded_run.hpp"
+#include "ringfault/campaign/rounding.hpp"
 #include "ringfault/campaign/symptoms/watcher.hpp"
 
 namespace ringfault {
 namespace {
 
 FinalState run_fault_free(const TrainingPlan& plan, const Machine& machine,
-                          const RunOptions& options, const std::vector<Rollback>& recoveries) {
+                          const RunOptions& options, const std::vector<Rollback>& recoveries,
+                          Injector* other_rounding = nullptr) {
   // A node that was blamed may really be bad, so it has no part in the reference either.
   Placement placement(plan.cluster);
   std::vector<Node> left_out;
@@ -23,11 +25,29 @@ FinalState run_fault_free(const TrainingPlan& plan, const Machine& machine,
   }
   placement.double_up(left_out);
   Trainer trainer(plan, machine, placement);
+  if (other_rounding != nullptr) trainer.taps().attach(*other_rounding);
   for (Step step = 1; step <= plan.last_step; ++step) {
     trainer.run_step(step);
+    if (other_rounding != nullptr) other_rounding->collect(trainer);
     for (RunObserver* observer : options.observers) observer->on_fault_free_step(step);
   }
   return FinalState::of(trainer);
+}
+
+bool is_rounding_noise(const RunPlan& plan, const Machine& machine, const RunOptions& options,
+                       const RunResult& result, double fault_free_loss) {
+  const TrainingPlan& training = plan.training;
+  Step first = plan.faults.empty() ? 1 : training.last_step;
+  for (const Fault& fault : plan.faults) first = std::min(first, fault.trigger.start());
+  return RoundingNoise().explains(
+      result.final_state.held_out_loss, fault_free_loss, [&](int number) {
+        Document document = Document::parse(
+            "faults = [" + RoundingNoise::fault_of_rerun(number, first, training.cluster.ranks()) +
+            "]");
+        Injector injector(read_faults(document.root(), training), training);
+        return run_fault_free(training, machine, options, result.recoveries, &injector)
+            .held_out_loss;
+      });
 }
 
 // Otherwise this was the fault-free run. An alarm counts too, since the hardware may really be bad.
@@ -103,6 +123,9 @@ RunResult run(const RunPlan& plan, const Machine& machine, const RunOptions& opt
   } else if (was_disturbed(result)) {
     result.fault_free = run_fault_free(plan.training, machine, options, result.recoveries);
     result.damage = judge_damage(result.final_state, *result.fault_free, plan.damage_tolerance);
+    if (result.damage == Damage::harmful &&
+        is_rounding_noise(plan, machine, options, result, result.fault_free->held_out_loss))
+      result.damage = Damage::benign;
   }
   if (plan.control_keeps) {
     for (const Fault& fault : plan.faults)

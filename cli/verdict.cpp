@@ -67,7 +67,7 @@ std::string alarm_counts(const RunPlan& plan, const RunResult& result) {
   return parts.empty() ? "none" : listed(parts);
 }
 
-std::string explain_damage(const RunResult& result) {
+std::string explain_damage(const RunPlan& plan, const RunResult& result) {
   const FinalState& state = result.final_state;
   if (result.stop) return fmt::format("the run stopped at step {}", result.stop->step);
   if (!state.finite) return "the weights, or their held-out loss, are not finite";
@@ -80,11 +80,13 @@ std::string explain_damage(const RunResult& result) {
   const double reference = result.fault_free->held_out_loss;
   const double excess = 100 * (state.held_out_loss / reference - 1);
   const bool vast = state.held_out_loss >= 1e6;
-  return fmt::format("other bits than the fault-free run; held-out loss {} against {:.5f} ({}%)",
+  const bool is_noise = result.damage == Damage::benign && excess > 100 * plan.damage_tolerance;
+  return fmt::format("other bits than the fault-free run; held-out loss {} against {:.5f} ({}%){}",
                      vast ? fmt::format("{:.3g}", state.held_out_loss)
                           : fmt::format("{:.5f}", state.held_out_loss),
                      reference,
-                     vast ? fmt::format("{:+.3g}", excess) : fmt::format("{:+.3f}", excess));
+                     vast ? fmt::format("{:+.3g}", excess) : fmt::format("{:+.3f}", excess),
+                     is_noise ? ", which rounding alone can cause in this run" : "");
 }
 
 void print_training(const RunResult& result) {
@@ -194,7 +196,7 @@ void print_verdict(const RunPlan& plan, const RunResult& result) {
              fmt::format("fingerprint {}{}", hex(result.final_state.fingerprint),
                          result.final_state.replicas_agree ? "" : "; the replicas differ"));
   print_line("verdict",
-             fmt::format("damage {}: {}", name_of(result.damage), explain_damage(result)));
+             fmt::format("damage {}: {}", name_of(result.damage), explain_damage(plan, result)));
   if (!result.expectations.empty() && result.meets_expectations()) print_line("expect", "met");
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "ringfault/campaign/run.hpp"
 #include "ringfault/campaign/trials/judging.hpp"
@@ -111,7 +112,31 @@ CampaignRecord TrialRunner::run(std::int64_t number, FunctionRef<void()> between
     advance_to(trial.step - 1, between_steps);
     fork(trial, between_steps);
   }
+  if (trial.damage == name_of(Damage::harmful) && is_rounding_noise(trial, between_steps))
+    trial.damage = name_of(Damage::benign);
   return trial;
+}
+
+bool TrialRunner::is_rounding_noise(const CampaignRecord& trial,
+                                    FunctionRef<void()> between_steps) {
+  if (std::exchange(noise_step_, trial.step) != trial.step) noise_ = {};
+  const TrainingPlan& training = plan_.run.training;
+  const Step end = trial.step + plan_.horizon;
+  return noise_.explains(trial.loss_ratio, 1, [&](int number) {
+    advance_to(trial.step - 1, between_steps);
+    invariant(origin_.has_value(), "there is a run to fork from");
+    const CampaignRecord rerun{
+        .fault = RoundingNoise::fault_of_rerun(number, trial.step, training.cluster.ranks())};
+    Trainer trainer(Trainer::Fork(), origin_->trainer());
+    Injector injector({plan_.fault_of(rerun)}, training);
+    trainer.taps().attach(injector);
+    for (Step step = trial.step; step <= end; ++step) {
+      between_steps();
+      trainer.run_step(step);
+      injector.collect(trainer);
+    }
+    return FinalState::of(trainer).held_out_loss / baseline_.ends_at.at(end).held_out_loss;
+  });
 }
 
 void TrialRunner::advance_to(Step step, FunctionRef<void()> between_steps) {

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "ringfault/campaign/rounding.hpp"
 #include "ringfault/campaign/trials/baseline.hpp"
 
 namespace ringfault {
@@ -23,12 +24,16 @@ class TrialRunner {
   void advance_to(Step step, FunctionRef<void()> between_steps);
   void fork(CampaignRecord& trial, FunctionRef<void()> between_steps);
   void run_with_recovery(CampaignRecord& trial, FunctionRef<void()> between_steps);
+  bool is_rounding_noise(const CampaignRecord& trial, FunctionRef<void()> between_steps);
 
   const CampaignPlan& plan_;
   const Baseline& baseline_;
   Machine machine_;
   std::optional<FaultFreeRun> origin_;
   std::optional<Step> first_difference_;
+  // Trials that start in the same step share their reruns.
+  Step noise_step_ = 0;
+  RoundingNoise noise_;
 };
 
 }  // namespace ringfault

@@ -1,3 +1,7 @@
+#include <cmath>
+
+#include "ringfault/campaign/rounding.hpp"
+#include "ringfault/core/random.hpp"
 #include "support/runs.hpp"
 
 namespace ringfault::test {
@@ -11,6 +15,37 @@ TEST(Damage, FollowsItsDefinition) {
   EXPECT_EQ(judged({.fingerprint = 2, .held_out_loss = 2.0019}), Damage::benign);
   EXPECT_EQ(judged({.fingerprint = 2, .held_out_loss = 2.0021}), Damage::harmful);
   EXPECT_EQ(judged({.fingerprint = 1, .finite = false}), Damage::fatal);
+}
+
+TEST(Damage, NoiseSeldomPassesForHarm) {
+  // The fault-free run, the trial and the reruns all end on a loss from one normal distribution.
+  int harmful = 0;
+  for (int trial = 0; trial < 4000; ++trial) {
+    RandomSequence random(RandomStream(1, Purpose::sampling), trial, 0);
+    const auto loss = [&](int /*rerun*/) {
+      return 2 + 0.01 * std::sqrt(2 * random.exponential()) * std::cos(6.2832 * random.uniform());
+    };
+    const double fault_free = loss(0), own = loss(0);
+    harmful += own > fault_free && !RoundingNoise().explains(own, fault_free, loss) ? 1 : 0;
+    EXPECT_FALSE(RoundingNoise().explains(2.3, fault_free, loss));
+  }
+  EXPECT_LT(harmful, 60);
+}
+
+// With no tolerance, about half of these would count as harmful against the fault-free run alone.
+TEST(Damage, OneRoundingErrorIsNotHarmful) {
+  int raised = 0;
+  for (int seed = 1; seed <= 8; ++seed) {
+    const RunResult result =
+        run_tiny({"checks={}", "model.precision=bf16", "damage.tolerance=0",
+                  "seed=" + std::to_string(seed), faults({"site='activation', step=2, bit=0"})});
+    EXPECT_LE(result.damage, Damage::benign) << seed;
+    raised += result.final_state.held_out_loss >
+                      result.fault_free.value_or(result.final_state).held_out_loss
+                  ? 1
+                  : 0;
+  }
+  EXPECT_GT(raised, 0);
 }
 
 TEST(Damage, IsTrueWhereTheChecksSawNothing) {

@@ -1,3 +1,4 @@
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -127,6 +128,7 @@ void bind_model_campaign(nb::module_& module) {
       .def("draw", &ModelCampaign::draw)
       .def("alone", &ModelCampaign::alone)
       .def("set_checks", &ModelCampaign::set_checks)
+      .def("judge", &ModelCampaign::judge)
       .def("open_journal", &ModelCampaign::open_journal, nb::arg().none())
       .def("has", &ModelCampaign::has)
       .def("add_baseline", &ModelCampaign::add_baseline)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "ringfault/campaign/damage.hpp"
 #include "ringfault/core/fingerprint.hpp"
@@ -74,6 +75,30 @@ std::string ModelCampaign::alone(const std::string& check) const {
                          .inline_text({"every"}));
 }
 
+void ModelCampaign::judge(CampaignRecord& trial, const Ending& end, const Ending& fault_free,
+                          const std::function<Ending(const std::string&)>& rerun) {
+  const FinalState state = final_state_of(end), healthy = final_state_of(fault_free);
+  const Damage damage = judge_damage(state, healthy, tolerance_);
+  trial.fingerprint = hex(state.fingerprint);
+  trial.loss_ratio = state.finite ? state.held_out_loss / healthy.held_out_loss : HUGE_VAL;
+  if (std::exchange(noise_step_, trial.step) != trial.step) noise_ = {};
+  const auto ratio_of_rerun = [&](int number) {
+    const TrialGround& ground = outline_.design.ground;
+    // A compiled model's activations are out of reach.
+    const char* site = ground.places.contains("activation") ? "activation" : "gradient";
+    const std::vector<TrialGround::Place>& tensors = ground.places.at(site);
+    const std::string place =
+        fmt::format(R"(site = "{}", tensor = {:?})", site, tensors[number % tensors.size()].name);
+    return final_state_of(
+               rerun(RoundingNoise::fault_of_rerun(number, trial.step, ground.ranks, place)))
+               .held_out_loss /
+           healthy.held_out_loss;
+  };
+  const bool is_noise =
+      damage == Damage::harmful && noise_.explains(trial.loss_ratio, 1, ratio_of_rerun);
+  trial.damage = name_of(is_noise ? Damage::benign : damage);
+}
+
 void ModelCampaign::open_journal(const std::optional<std::string>& path) {
   journal_ = std::make_unique<Journal>(path, RINGFAULT_VERSION "\n" + outline_.scenario);
 }
@@ -123,17 +148,12 @@ void ModelCampaign::add_clean(std::int64_t number, const Stretch& run, const std
   journal_->add(Unit::clean_run, record);
 }
 
-void ModelCampaign::add_trial(Unit unit, CampaignRecord trial, Node faulty, const Stretch& run,
-                              const Ending& end, const Ending& fault_free) {
+void ModelCampaign::add_trial(Unit unit, CampaignRecord trial, Node faulty, const Stretch& run) {
   trial = record_of(run, trial);
   for (const auto& [step, check, nodes, cleared] : run.alarms) {
     count_alarm({step - trial.step, nodes, cleared, usual_alarms_.contains({step, check})},
                 {faulty}, trial.checks[index_of(check)]);
   }
-  const FinalState state = final_state_of(end), healthy = final_state_of(fault_free);
-  trial.damage = name_of(judge_damage(state, healthy, tolerance_));
-  trial.fingerprint = hex(state.fingerprint);
-  trial.loss_ratio = state.finite ? state.held_out_loss / healthy.held_out_loss : HUGE_VAL;
   journal_->add(unit, trial);
 }
 

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cmath>
+#include <functional>
 #include <memory>
 #include <set>
 
+#include "ringfault/campaign/rounding.hpp"
 #include "ringfault/campaign/trials/judging.hpp"
 #include "ringfault/python/native/faults/model_fault.hpp"
 
@@ -52,15 +54,19 @@ class ModelCampaign {
   // The same checks, with the limits that they have since measured.
   void set_checks(std::vector<CheckOutline> checks) { outline_.checks = std::move(checks); }
 
+  // Gives a trial its damage. `rerun` trains the trial's steps again with another fault, which is
+  // an inline table. Every rank calls this, and gets the same reruns.
+  void judge(CampaignRecord& trial, const Ending& end, const Ending& fault_free,
+             const std::function<Ending(const std::string&)>& rerun);
+
   // Without a path the journal is temporary. Only the rank that opens one may call what follows.
   void open_journal(const std::optional<std::string>& path);
   bool has(Unit unit, std::int64_t number) const { return journal_->has(unit, number); }
 
   void add_baseline(const Stretch& run, const std::string& fingerprint, const std::string& device);
   void add_clean(std::int64_t number, const Stretch& run, const std::string& device);
-  // Of a record from draw(), with `changed`, `loudness` and `device`.
-  void add_trial(Unit unit, CampaignRecord trial, Node faulty, const Stretch& run,
-                 const Ending& end, const Ending& fault_free);
+  // Of a record from draw() and judge(), with `changed`, `loudness` and `device`.
+  void add_trial(Unit unit, CampaignRecord trial, Node faulty, const Stretch& run);
   // Returns the summary as JSON.
   std::string finish(CampaignFacts facts, const std::vector<std::vector<double>>& cost_ratios,
                      const std::optional<std::string>& out, bool overwrite);
@@ -73,6 +79,9 @@ class ModelCampaign {
   ModelPlaces places_;
   CampaignOutline outline_;
   double tolerance_ = 0;
+  // Trials that start in the same step share their reruns.
+  Step noise_step_ = 0;
+  RoundingNoise noise_;
   std::unique_ptr<Journal> journal_;
   CampaignRecord baseline_;
   std::set<std::pair<Step, std::string>> usual_alarms_;

@@ -1,5 +1,5 @@
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from ringfault._native.kernels import Borrowed
 
@@ -93,9 +93,10 @@ class Campaign:
     def has(self, unit: Unit, number: int, /) -> bool: ...
     def add_baseline(self, run: Stretch, fingerprint: str, device: str, /) -> None: ...
     def add_clean(self, number: int, run: Stretch, device: str, /) -> None: ...
-    def add_trial(
-        self, unit: Unit, trial: Trial, node: int, run: Stretch, end: _Ending, healthy: _Ending, /
+    def judge(
+        self, trial: Trial, end: _Ending, healthy: _Ending, rerun: Callable[[str], _Ending], /
     ) -> None: ...
+    def add_trial(self, unit: Unit, trial: Trial, node: int, run: Stretch, /) -> None: ...
     def finish(
         self, facts: Facts, ratios: Sequence[Sequence[float]], out: str | None, overwrite: bool, /
     ) -> str: ...

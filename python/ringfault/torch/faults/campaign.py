@@ -26,8 +26,8 @@ from ringfault.torch.score_log import outlines_of
 # NumPy takes no seed past 32 bits, and a job may add to its own.
 _SEEDS = 2**31
 _NOT_REPEATED = (
-    "training does not repeat its bits, so damage is never `none` and includes the difference "
-    "between two healthy runs; see torch.use_deterministic_algorithms and the job's `state`"
+    "training does not repeat its bits, so damage is never `none`; "
+    "see torch.use_deterministic_algorithms and the job's `state`"
 )
 
 
@@ -151,7 +151,7 @@ class _Campaign:
                     go_back = training.bookmark()
                     for unit, number in by_step[step]:
                         self._say("trials", done, total)
-                        self._run_trial(unit, number)
+                        self._run_trial(unit, number, go_back)
                         done += 1
                         go_back()
                 training.advance()
@@ -196,12 +196,11 @@ class _Campaign:
         self.books.set_checks(outlines_of(training.guard.checks))
         ranks.on_first(partial(self.books.add_baseline, stretch, fingerprint, self._hardware))
 
-    def _run_trial(self, unit: Unit, number: int) -> None:
+    def _run_trial(self, unit: Unit, number: int, go_back: Callable[[], None]) -> None:
         training, trial = self._training, self.books.draw(number)
-        job, before = training.job, training.done
-        scenario = f"seed = {self._seed}\nfaults = [{trial.fault}]"
+        before = training.done
         try:
-            with Injector(job.model, job.optimizer, text=scenario, step=before) as injector:
+            with self._injector(trial.fault) as injector:
                 norms = training.advance_and_listen(self._design.horizon + 1)
                 stretch = training.take_stretch()
             end = training.ending()
@@ -212,7 +211,20 @@ class _Campaign:
         trial.loudness = loudness(norms, self._norms[before : training.done], trial.rank)
         trial.device = self._hardware
         node, healthy = trial.rank // self._gpus_per_node, self._ends[training.done]
-        ranks.on_first(partial(self.books.add_trial, unit, trial, node, stretch, end, healthy))
+        self.books.judge(trial, end, healthy, partial(self._rerun, go_back))
+        ranks.on_first(partial(self.books.add_trial, unit, trial, node, stretch))
+
+    def _rerun(self, go_back: Callable[[], None], fault: str) -> list[tuple[int, bool, float]]:
+        go_back()
+        with self._injector(fault):
+            for _ in range(self._design.horizon + 1):
+                self._training.advance()
+            self._training.take_stretch()
+        return self._training.ending()
+
+    def _injector(self, fault: str) -> Injector:
+        job, scenario = self._training.job, f"seed = {self._seed}\nfaults = [{fault}]"
+        return Injector(job.model, job.optimizer, text=scenario, step=self._training.done)
 
     def _missing(self, unit: Unit, numbers: range) -> list[int]:
         return ranks.on_first(lambda: [n for n in numbers if not self.books.has(unit, n)])
