@@ -9,22 +9,25 @@ namespace {
 
 using Summary = nlohmann::ordered_json;
 
+std::string missed_in(const Summary& row) {
+  return with_commas(row.at("trials").get<std::int64_t>() -
+                     row.at("confirmed").get<std::int64_t>());
+}
+
 void print_coverage(const Summary& summary) {
   std::vector<std::vector<std::string>> rows{{"check", "site", "detected (95% interval)",
-                                              "confirmed", "median latency", "blamed right",
-                                              "wrong"}};
+                                              "confirmed", "missed", "median latency",
+                                              "blamed right", "wrong"}};
   for (const Summary& row : summary.at("coverage")) {
-    if (row.at("detected") == 0 && row.at("blamed_wrong") == 0) continue;
     rows.push_back(
         {row.at("check"), row.at("site"), caught(row), with_commas(row.at("confirmed")),
+         missed_in(row),
          row.at("detected") == 0 ? "" : fmt::format("{:g}", row.at("median_latency").get<double>()),
          with_commas(row.at("blamed_right")), with_commas(row.at("blamed_wrong"))});
   }
-  if (rows.size() == 1) return;
+  if (rows.size() == 1 || summary.at("any_check").at("trials") == 0) return;
   fmt::print("\n");
   print_table(rows);
-  if (rows.size() <= summary.at("coverage").size())
-    fmt::print("A check detected nothing at the sites that it has no row for.\n");
 }
 
 void print_prices(const Summary& summary) {
@@ -77,10 +80,16 @@ void print_campaign(const Summary& summary) {
                          counted(summary.at("horizon"), "step"),
                          with_commas(summary.at("changed_nothing"))));
   print_line("damage", listed(damages));
+  print_line("changed", "a value, and detected: " + caught(summary.at("any_check")));
   print_line("harmful", "or fatal, and detected: " + caught(summary.at("harmful")));
-  print_line("", fmt::format("{} of them by an alarm that was not cleared",
-                             with_commas(summary.at("harmful").at("confirmed"))));
   print_line("quiet", "among those, and detected: " + caught(summary.at("quiet")));
+  print_line("missed",
+             fmt::format("{} of the {} that changed a value, and {} of the {} harmful or fatal: no "
+                         "alarm, or only cleared ones",
+                         missed_in(summary.at("any_check")),
+                         with_commas(summary.at("any_check").at("trials")),
+                         missed_in(summary.at("harmful")),
+                         with_commas(summary.at("harmful").at("trials"))));
   print_line("blame", fmt::format("right in {}, and wrong in {}",
                                   counted(summary.at("any_check").at("blamed_right"), "trial"),
                                   with_commas(summary.at("any_check").at("blamed_wrong"))));
@@ -102,6 +111,8 @@ void print_campaign(const Summary& summary) {
                     trial.at("lifetime").get<std::string>(), trial.at("kind").get<std::string>(),
                     trial.at("site").get<std::string>(), trial.at("tensor").get<std::string>()));
   }
+  if (summary.at("escapes").size() > 5)
+    print_line("", "and more; --json and `ringfault report` list up to 100");
   print_line("repeated", fmt::format("{}, {} of them on other hardware",
                                      counted(summary.at("repeats").at("trials"), "trial"),
                                      with_commas(summary.at("repeats").at("on_other_hardware"))));

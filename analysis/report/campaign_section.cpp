@@ -37,17 +37,35 @@ Count detected_in(const CampaignSummary& row) {
   return {row.at("detected"), row.at("trials")};
 }
 
+std::int64_t missed_in(const CampaignSummary& row) {
+  return row.at("trials").get<std::int64_t>() - row.at("confirmed").get<std::int64_t>();
+}
+
+std::string what_the_faults_did(const CampaignSummary& summary) {
+  const Count changed = detected_in(summary.at("any_check"));
+  std::string text = fmt::format("Of {}, {} changed nothing within {}, so they test no check.",
+                                 counted(summary.at("trials"), "injected fault"),
+                                 with_commas(summary.at("changed_nothing")),
+                                 counted(summary.at("horizon"), "step"));
+  if (changed.trials == 0) return text;
+  return text + fmt::format(" Of the others the checks detected {}, and missed {}.", changed.text(),
+                            with_commas(changed.trials - changed.hits));
+}
+
 std::vector<std::string> campaign_answer(const CampaignSummary& summary) {
   const Count harmful = detected_in(summary.at("harmful"));
   const Count quiet = detected_in(summary.at("quiet"));
-  std::string first =
-      fmt::format("Of {}, {} did harm within {}.", counted(summary.at("trials"), "injected fault"),
-                  with_commas(harmful.trials), counted(summary.at("horizon"), "step"));
-  if (harmful.trials > 0) first += " The checks detected " + harmful.text() + ".";
+  std::string first = "No fault did harm in that time.";
+  if (harmful.trials > 0) {
+    first = fmt::format(
+        "{} did harm, of which {} ended in NaN or Inf. The checks detected {}, and missed {}.",
+        counted(harmful.trials, "fault"), with_commas(summary.at("damage").at("fatal")),
+        harmful.text(), with_commas(harmful.trials - harmful.hits));
+  }
   if (const std::int64_t cleared =
           harmful.hits - summary.at("harmful").at("confirmed").get<std::int64_t>();
       cleared > 0)
-    first += fmt::format(" In {} of those, every alarm was cleared and training went on.",
+    first += fmt::format(" In {} of the detected, every alarm was cleared and training went on.",
                          with_commas(cleared));
   if (quiet.trials > 0)
     first += " Of those that were quiet, with no NaN and no spike in the gradient, they detected " +
@@ -60,9 +78,10 @@ std::vector<std::string> campaign_answer(const CampaignSummary& summary) {
     steps = row.at("clean_steps");
   }
   std::vector<std::string> answer{
-      first, fmt::format("They blamed a healthy node in {}, and raised {} in {}.",
-                         counted(summary.at("any_check").at("blamed_wrong"), "trial"),
-                         counted(alarms, "false alarm"), counted(steps, "fault-free step"))};
+      what_the_faults_did(summary), first,
+      fmt::format("They blamed a healthy node in {}, and raised {} in {}.",
+                  counted(summary.at("any_check").at("blamed_wrong"), "trial"),
+                  counted(alarms, "false alarm"), counted(steps, "fault-free step"))};
   if (blamed > 0)
     answer.back() += fmt::format(" Of those, {} blamed a healthy node.", with_commas(blamed));
   for (const CampaignSummary& note : summary.at("notes"))
@@ -74,14 +93,42 @@ std::vector<std::string> campaign_answer(const CampaignSummary& summary) {
   return answer;
 }
 
+std::string outcomes_table(const CampaignSummary& summary) {
+  std::vector<std::vector<Cell>> rows{
+      {{"faults"}, {"trials"}, {"confirmed"}, {"missed"}, {"blamed right"}, {"blamed wrong"}},
+      {{"changed nothing"}, {with_commas(summary.at("changed_nothing"))}, {}, {}, {}, {}}};
+  for (const auto& [label, key] : {std::pair{"changed a value", "any_check"},
+                                   {"harmful or fatal", "harmful"},
+                                   {"harmful and quiet", "quiet"}}) {
+    const CampaignSummary& row = summary.at(key);
+    const auto cell = [&](std::int64_t trials) {
+      const Count count{trials, row.at("trials")};
+      return count.trials == 0 ? Cell{"0"} : Cell{with_commas(trials), count.share(), count.text()};
+    };
+    rows.push_back({{label},
+                    {with_commas(row.at("trials"))},
+                    cell(row.at("confirmed")),
+                    cell(missed_in(row)),
+                    cell(row.at("blamed_right")),
+                    cell(row.at("blamed_wrong"))});
+  }
+  return figure("Hits and misses",
+                "Measured, for all checks together. A fault is missed if it raised no alarm, or "
+                "only cleared ones.",
+                table(rows));
+}
+
 std::string coverage_matrix(const CampaignSummary& summary) {
   std::vector<std::vector<Cell>> rows{{{""}}};
   for (const CampaignSummary& row : summary.at("coverage")) {
     if (rows.back().front().text != row.at("check")) rows.push_back({{row.at("check")}});
     if (rows.size() == 2) rows.front().push_back({row.at("site")});
     const Count count = detected_in(row);
-    rows.back().push_back(
-        count.trials == 0 ? Cell() : Cell{percent(count.share()), count.share(), count.text()});
+    rows.back().push_back(count.trials == 0
+                              ? Cell{"no trials"}
+                              : Cell{fmt::format("{}, {} missed", percent(count.share()),
+                                                 with_commas(count.trials - count.hits)),
+                                     count.share(), count.text()});
   }
   return figure("What each check detects",
                 "Measured, on all faults that changed a value, harmful or not. A cell's interval "
@@ -211,8 +258,8 @@ std::string escapes_table(const CampaignSummary& summary, const CampaignFile& re
 
 Section campaign_section(const Hdf5Reader& file, const CampaignSummary& summary) {
   const CampaignFile records(file.name());
-  Section section{campaign_answer(summary),
-                  coverage_matrix(summary) + bit_maps(ScoredCampaign(records, false))};
+  Section section{campaign_answer(summary), outcomes_table(summary) + coverage_matrix(summary) +
+                                                bit_maps(ScoredCampaign(records, false))};
   if (summary.at("harmful").at("trials") != 0) {
     const ScoredCampaign harmful(records, true);
     section.figures += latency_chart(harmful, summary.at("horizon")) + roc_chart(harmful) +
