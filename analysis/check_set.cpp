@@ -11,7 +11,7 @@
 namespace ringfault::analysis {
 
 CheckSet cheapest_set(std::span<const CheckSet> trials, std::span<const double> costs,
-                      double coverage) {
+                      double coverage, CheckSet kept) {
   invariant(costs.size() <= kMostChecksInSet, "all sets of checks can be tried");
   std::map<CheckSet, double> alike;
   for (const CheckSet detectors : trials) ++alike[detectors];
@@ -23,9 +23,9 @@ CheckSet cheapest_set(std::span<const CheckSet> trials, std::span<const double> 
     for (std::size_t i = 0; i < costs.size(); ++i) cost += (set >> i & 1U) != 0 ? costs[i] : 0;
     return std::tuple(std::max(0.0, wanted - detected), cost, std::popcount(set), set);
   };
-  auto best = rank_of(0);
+  auto best = rank_of(kept);
   for (CheckSet set = 1; set < CheckSet{1} << costs.size(); ++set)
-    best = std::min(best, rank_of(set));
+    best = std::min(best, rank_of(set | kept));
   return std::get<3>(best);
 }
 

@@ -4,7 +4,6 @@
 
 #include "ringfault/analysis/chosen_thresholds.hpp"
 #include "ringfault/core/error.hpp"
-#include "ringfault/core/json_number.hpp"
 #include "ringfault/core/text.hpp"
 
 namespace ringfault::analysis {
@@ -34,10 +33,10 @@ void note_suspects(const ObservedScores::Scored& scored, std::vector<std::string
         with_commas(scored.unbounded));
 }
 
-nlohmann::ordered_json json_of_observed(const StoredCheck& check, const ThresholdChoice& choice,
+nlohmann::ordered_json json_of_observed(const StoredCheck& check, double threshold,
                                         std::vector<std::string>& notes) {
   const std::vector<double>& scores = check.clean_scores[kReporting];
-  const std::int64_t alarms = scores.end() - std::ranges::upper_bound(scores, choice.threshold);
+  const std::int64_t alarms = scores.end() - std::ranges::upper_bound(scores, threshold);
   const std::int64_t steps = (std::ssize(scores) + check.unkept[kReporting]) * check.every;
   const bool may_be_more = alarms == std::ssize(scores) && check.unkept[kReporting] > 0;
   nlohmann::ordered_json interval = rate_of(alarms, steps);
@@ -45,15 +44,7 @@ nlohmann::ordered_json json_of_observed(const StoredCheck& check, const Threshol
     interval[1] = rate_of(alarms + check.unkept[kReporting], steps)[1];
     notes.push_back(check.name + " may have more false alarms than the scores that were kept");
   }
-  note_basis(check, choice, "job", notes);
-  return {{"check", check.name},
-          {"every", check.every},
-          {"basis", name_of(choice.basis)},
-          {"beyond_data", choice.beyond_data},
-          {"threshold", json_number(choice.threshold)},
-          {"false_alarms", alarms},
-          {"clean_steps", steps},
-          {"false_alarm_interval", interval}};
+  return {{"false_alarms", alarms}, {"clean_steps", steps}, {"false_alarm_interval", interval}};
 }
 
 }  // namespace
@@ -77,11 +68,16 @@ nlohmann::ordered_json analyse_thresholds(const ObservedScores& job, const std::
   const ChosenThresholds chosen(checks, job.ranks, budget);
   nlohmann::ordered_json json = chosen.json_of_budget();
   std::string table = "[checks]\n";
+  std::vector<std::size_t> all;
   for (std::size_t i = 0; i < checks.size(); ++i) {
-    json["checks"].push_back(json_of_observed(checks[i], chosen.choices[i], notes));
+    json["checks"].push_back(chosen.json_of_check(i));
+    json["checks"].back().update(json_of_observed(checks[i], chosen.threshold(i), notes));
+    chosen.note_basis(i, "job", notes);
     json["set"]["checks"].push_back(checks[i].name);
-    table += table_line(checks[i], chosen.choices[i]);
+    table += chosen.table_line(i);
+    all.push_back(i);
   }
+  json["set"].update(chosen.json_of_alarms(all));
   json["set"]["table"] = table;
   json.update({{"observed_steps", job.steps}, {"ranks", job.ranks}, {"notes", notes}});
   return json;

@@ -36,11 +36,15 @@ ScoredCampaign::ScoredCampaign(const CampaignFile& file, bool only_harmful) : na
   }
   Document scenario = Document::parse(file.scenario(), name);
   with_recovery = scenario.root().table("recovery").boolean("enabled", false);
+  if (scenario.root().table("cluster").integer("nodes", ranks, {}) < 3)
+    caveats.emplace_back("with fewer than three nodes most alarms blame nobody, and do not count");
   for (StoredCheck& check : checks) {
-    check.settings = scenario.root()
-                         .table("checks")
-                         .table(check.name)
-                         .inline_text({"every", check.threshold_key});
+    const Table settings = scenario.root().table("checks").table(check.name);
+    std::vector<std::string> left_out{"every", check.threshold_key};
+    // So that the default table is printed as the docs have it.
+    if (check.name == "replay" && settings.text("third_opinion", "none") == "none")
+      left_out.emplace_back("third_opinion");
+    check.settings = settings.inline_text(left_out);
   }
   file.for_each(kBaseline, [&](CampaignRecord&& record) { baseline = std::move(record); });
   file.for_each(kTrials, [&](CampaignRecord&& trial) {
@@ -57,6 +61,7 @@ ScoredCampaign::ScoredCampaign(const CampaignFile& file, bool only_harmful) : na
     const std::int64_t half = runs++ % 2;
     clean_steps.at(half) += run.steps;
     for (std::size_t i = 0; i < checks.size(); ++i) {
+      checks[i].blamed_a_healthy_node |= run.checks[i].blamed_wrong > 0;
       std::ranges::copy_if(run.checks[i].scores,
                            std::back_inserter(checks[i].clean_scores.at(half)),
                            [](double score) { return !std::isnan(score); });

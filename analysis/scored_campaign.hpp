@@ -30,6 +30,8 @@ struct StoredCheck {
   std::array<std::int64_t, 2> unkept{};
   // Of `cost`, and like it never below 0.
   Interval cost_interval{};
+  // In a fault-free run, where an alarm should have been cleared.
+  bool blamed_a_healthy_node = false;
 };
 
 // A campaign's scores, in memory.
@@ -45,6 +47,12 @@ struct ScoredCampaign {
   // Whether some such alarm is known not to be cleared. Only the first of those at the campaign's
   // own threshold is on record, so for a check that clears alarms this errs low.
   bool confirms(const CampaignRecord& trial, std::size_t check, double threshold) const;
+
+  // Whether it also blamed the faulty node, and no healthy one.
+  bool blames_right(const CampaignRecord& trial, std::size_t check, double threshold) const {
+    const CheckRecord& record = trial.checks[check];
+    return record.blamed_right > 0 && record.blamed_wrong == 0 && confirms(trial, check, threshold);
+  }
 
   std::string name;
   int ranks = 0;

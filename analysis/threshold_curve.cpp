@@ -5,13 +5,6 @@
 #include <set>
 
 namespace ringfault::analysis {
-namespace {
-
-constexpr std::size_t kFewestScores = 100;
-// Fewer alarms than this say little about their rate.
-constexpr double kFewestExceedances = 10;
-
-}  // namespace
 
 CurvePoint CurvePoint::of(const ScoredCampaign& campaign, std::size_t check, double threshold,
                           Half half) {
@@ -48,42 +41,6 @@ std::vector<CurvePoint> curve_of(const ScoredCampaign& campaign, std::size_t che
   for (const double threshold : thresholds)
     curve.push_back(CurvePoint::of(campaign, check, threshold, kReporting));
   return curve;
-}
-
-// Beyond the data the tail is taken to be a power law, which errs high for any lighter one. Its
-// index is Hill's estimate from the largest scores.
-ThresholdChoice threshold_for(std::span<const double> scores, double share, std::int64_t unkept) {
-  using enum ThresholdChoice::Basis;
-  const auto kept = static_cast<double>(scores.size());
-  const double count = kept + static_cast<double>(unkept);
-  const double allowed = std::min(share * count, kept - 1);
-  if (allowed >= kFewestExceedances)
-    return {scores[scores.size() - 1 - static_cast<std::size_t>(allowed)], measured};
-  const auto tail = scores.last(
-      static_cast<std::size_t>(std::min(kept - 1, std::max(kFewestExceedances, std::sqrt(count)))));
-  const double foot = scores[scores.size() - 1 - tail.size()];
-  double spread = 0;
-  for (const double score : tail)
-    spread += std::log(score / foot) / static_cast<double>(tail.size());
-  const double fitted =
-      foot > 0 ? foot * std::pow(static_cast<double>(tail.size()) / allowed, spread) : 0;
-  return {std::max(fitted, scores[scores.size() - 1 - static_cast<std::size_t>(allowed)]),
-          extrapolated, 1 / allowed};
-}
-
-ThresholdChoice choose_threshold(const StoredCheck& check, double alarms_per_step) {
-  using enum ThresholdChoice::Basis;
-  const std::vector<double>& scores = check.clean_scores[kChoosing];
-  if (check.kind == "exact") return {0, guaranteed};
-  // These blame without a second opinion, so nothing below the bound is safe.
-  if (check.kind == "bound") return {1, guaranteed};
-  // Scores that hardly vary say nothing of a tail.
-  if (scores.size() < kFewestScores ||
-      scores[scores.size() - kFewestScores / 10] == scores.back() ||
-      scores[scores.size() - kFewestScores / 10] == 0)
-    return {check.threshold, unchanged};
-  return threshold_for(scores, alarms_per_step * static_cast<double>(check.every),
-                       check.unkept[kChoosing]);
 }
 
 }  // namespace ringfault::analysis

@@ -3,19 +3,21 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
-#include <map>
 
-#include "ringfault/analysis/check_set.hpp"
-#include "ringfault/analysis/chosen_thresholds.hpp"
+#include "ringfault/analysis/set_coverage.hpp"
+#include "ringfault/analysis/threshold_curve.hpp"
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/json_number.hpp"
+#include "ringfault/core/scenario/default_checks.hpp"
 #include "ringfault/core/text.hpp"
 
 namespace ringfault::analysis {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+// Half of them are reported on. A set that catches all of 35 is known to catch 90% of such faults.
+constexpr std::int64_t kFewestTrials = 70;
 
 Json json_of_point(const CurvePoint& point) {
   return {{"threshold", json_number(point.threshold)},
@@ -36,23 +38,36 @@ class Analysis {
  public:
   Analysis(const ScoredCampaign& campaign, const Budget& budget)
       : campaign_(campaign),
+        checks_(campaign.checks),
         budget_(budget),
         chosen_(campaign.checks, campaign.ranks, budget),
+        coverage_(campaign, chosen_),
         notes_(campaign.caveats) {}
 
   Json to_json() {
     Json json = chosen_.json_of_budget();
-    for (std::size_t i = 0; i < chosen_.choices.size(); ++i)
-      json["checks"].push_back(json_of_check(i));
-    json["set"] = json_of_set(budget_.checks.empty() ? cheapest() : named());
-    note_shortfalls(json.at("set"));
+    for (std::size_t i = 0; i < checks_.size(); ++i) json["checks"].push_back(json_of_check(i));
+    const bool is_named = !budget_.checks.empty();
+    const bool is_enough = is_named || trial_count() >= kFewestTrials;
+    json["enough_evidence"] = is_enough;
+    if (is_named) {
+      json["set"] = json_of_set(named());
+    } else {
+      json["set"] = json_of_set(is_enough ? cheapest() : defaults());
+      add_missing_defaults(json["set"]);
+    }
+    if (is_enough) note_shortfalls(json.at("set"));
     json["notes"] = notes_;
     return json;
   }
 
  private:
+  std::int64_t trial_count() const {
+    return std::ssize(campaign_.trials[kChoosing]) + std::ssize(campaign_.trials[kReporting]);
+  }
+
   void note_shortfalls(const Json& set) {
-    if (set.at("confirmed") < budget_.coverage * set.at("trials").get<double>() - 1e-9) {
+    if (set.at("blamed_right") < budget_.coverage * set.at("trials").get<double>() - 1e-9) {
       notes_.push_back(fmt::format("the set falls short of {:g}% on the half that is reported",
                                    100 * budget_.coverage));
     }
@@ -63,123 +78,100 @@ class Analysis {
   }
 
   Json json_of_check(std::size_t index) {
-    const StoredCheck& check = campaign_.checks[index];
-    const ThresholdChoice& choice = chosen_.choices[index];
-    Json json{{"check", check.name},
-              {"every", check.every},
-              {"cost", json_number(check.cost)},
-              {"cost_interval", json_of_cost_interval(check, check.cost_interval)},
-              {"basis", name_of(choice.basis)},
-              {"beyond_data", choice.beyond_data}};
-    json.update(json_of_point(CurvePoint::of(campaign_, index, choice.threshold, kReporting)));
-    json["confirmed"] =
-        std::ranges::count_if(campaign_.trials[kReporting], [&](const CampaignRecord& trial) {
-          return campaign_.confirms(trial, index, choice.threshold);
-        });
+    const StoredCheck& check = checks_[index];
+    Json json = chosen_.json_of_check(index);
+    json.update({{"cost", json_number(check.cost)},
+                 {"cost_interval", json_of_cost_interval(check, check.cost_interval)}});
+    json.update(
+        json_of_point(CurvePoint::of(campaign_, index, chosen_.threshold(index), kReporting)));
+    const Json alone = coverage_.to_json(CheckSet{1} << index, {kReporting});
+    for (const char* key : {"confirmed", "blamed_right"}) json[key] = alone.at(key);
     for (const CurvePoint& point : curve_of(campaign_, index))
       json["curve"].push_back(json_of_point(point));
-    note_basis(check, choice, "campaign", notes_);
-    if (is_noisy(index))
+    chosen_.note_basis(index, "campaign", notes_);
+    if (is_noisy(index)) {
+      json["basis"] = "noisy";
       notes_.push_back(check.name +
-                       " raises alarms in fault-free runs at any threshold that it has, and is "
-                       "left out of the cheapest set");
+                       " raised alarms in fault-free runs, which its design rules out, so its "
+                       "trials do not count");
+    }
     return json;
   }
 
-  // As an exact check is under noise.
-  bool is_noisy(std::size_t index) const {
-    return chosen_.choices[index].basis == ThresholdChoice::Basis::guaranteed &&
-           CurvePoint::of(campaign_, index, chosen_.choices[index].threshold, kChoosing)
-                   .false_alarms > 0;
+  bool is_noisy(std::size_t index) const { return chosen_.false_alarms(index).noisy; }
+
+  // A check that stops the job must keep to the budget. One that clears its alarms pays for them.
+  bool has_bearable_alarms(std::size_t index) const {
+    const FalseAlarms& alarms = chosen_.false_alarms(index);
+    if (is_noisy(index) || !alarms.is_known()) return false;
+    return (alarms.cleared && !budget_.alarms_a_month) || chosen_.is_for_the_budget(index) ||
+           chosen_.json_of_alarms({index}).at("false_alarms_a_month") <=
+               budget_.alarms_a_month.value_or(1);
   }
 
-  CheckSet detectors_of(const CampaignRecord& trial) const {
+  // Those of the default checks that the campaign ran just as they are by default.
+  CheckSet defaults() {
+    notes_.push_back(fmt::format(
+        "there is too little evidence to choose checks, so the table is the default one: a choice "
+        "needs {} trials that count, and there are {}. Run more trials",
+        kFewestTrials, trial_count()));
     CheckSet set = 0;
-    for (std::size_t i = 0; i < chosen_.choices.size(); ++i)
-      set |= campaign_.latency(trial, i, chosen_.choices[i].threshold) ? CheckSet{1} << i : 0;
-    return set;
-  }
-
-  CheckSet confirmers_of(const CampaignRecord& trial) const {
-    CheckSet set = 0;
-    for (std::size_t i = 0; i < chosen_.choices.size(); ++i)
-      set |= campaign_.confirms(trial, i, chosen_.choices[i].threshold) ? CheckSet{1} << i : 0;
-    return set;
-  }
-
-  CheckSet cheapest() {
-    CheckSet usable = 0;
-    std::vector<double> costs;
-    for (std::size_t i = 0; i < chosen_.choices.size(); ++i) {
-      usable |= is_noisy(i) ? 0 : CheckSet{1} << i;
-      costs.push_back(campaign_.checks[i].cost.value_or(0));
+    for (std::size_t i = 0; i < checks_.size(); ++i) {
+      if (default_interval(checks_[i].name) == checks_[i].every && !is_noisy(i))
+        set |= CheckSet{1} << i;
     }
-    if (!campaign_.checks.front().cost)
+    return set;
+  }
+
+  // A campaign's faults are only a sample, so no count of them can show that an exact check is
+  // needless. Those stay, and the choice is of what to add.
+  CheckSet cheapest() {
+    CheckSet kept = 0, usable = 0;
+    std::vector<double> costs;
+    for (std::size_t i = 0; i < checks_.size(); ++i) {
+      const bool stays = checks_[i].kind == "exact" || default_interval(checks_[i].name);
+      kept |= stays && !is_noisy(i) ? CheckSet{1} << i : 0;
+      usable |= has_bearable_alarms(i) ? CheckSet{1} << i : 0;
+      costs.push_back(checks_[i].cost.value_or(0) +
+                      chosen_.json_of_alarms({i}).at("confirmation_cost").get<double>());
+    }
+    usable = kept | (usable & ~coverage_.wrong_blamers(kChoosing));
+    if (!checks_.front().cost)
       notes_.emplace_back("no costs were measured, so the set is the smallest");
-    std::vector<CheckSet> trials;
-    for (const CampaignRecord& trial : campaign_.trials[kChoosing])
-      trials.push_back(confirmers_of(trial) & usable);
+    std::vector<CheckSet> trials = coverage_.right_blamers(kChoosing);
+    for (CheckSet& blamers : trials) blamers &= usable;
     const auto found = std::ranges::count_if(trials, [](CheckSet set) { return set != 0; });
     if (static_cast<double>(found) < budget_.coverage * static_cast<double>(trials.size()) - 1e-9) {
       notes_.push_back(fmt::format(
           "all checks together fall short of {:g}%, so the set is the cheapest that does as well",
           100 * budget_.coverage));
     }
-    return cheapest_set(trials, costs, budget_.coverage);
+    return cheapest_set(trials, costs, budget_.coverage, kept);
   }
 
   CheckSet named() const {
     CheckSet set = 0;
     for (const std::string& name : budget_.checks) {
-      const auto check = std::ranges::find(campaign_.checks, name, &StoredCheck::name);
-      if (check == campaign_.checks.end())
+      const auto check = std::ranges::find(checks_, name, &StoredCheck::name);
+      if (check == checks_.end())
         throw InputError(fmt::format("{}: has no scores of a check '{}'", campaign_.name, name));
-      set |= CheckSet{1} << (check - campaign_.checks.begin());
+      set |= CheckSet{1} << (check - checks_.begin());
     }
     return set;
   }
 
-  Json coverage_of(CheckSet set, std::initializer_list<Half> halves) const {
-    const auto among = [&](bool (*wanted)(const CampaignRecord&)) {
-      std::int64_t trials = 0, detected = 0, confirmed = 0;
-      for (const Half half : halves) {
-        for (const CampaignRecord& trial : campaign_.trials[half]) {
-          if (!wanted(trial)) continue;
-          ++trials;
-          detected += (detectors_of(trial) & set) != 0 ? 1 : 0;
-          confirmed += (confirmers_of(trial) & set) != 0 ? 1 : 0;
-        }
-      }
-      return Json{{"trials", trials},
-                  {"detected", detected},
-                  {"interval", rate_of(detected, trials)},
-                  {"confirmed", confirmed},
-                  {"confirmed_interval", rate_of(confirmed, trials)}};
-    };
-    Json json = among([](const CampaignRecord& /*trial*/) { return true; });
-    json["quiet"] = among([](const CampaignRecord& trial) { return trial.quiet(); });
-    json["quiet_permanent"] = among(
-        [](const CampaignRecord& trial) { return trial.quiet() && trial.lifetime == "permanent"; });
-    return json;
-  }
-
-  Json escapes_from(CheckSet set) const {
-    constexpr std::size_t kMostListed = 100;
-    std::map<std::int64_t, const CampaignRecord*> by_number;
-    for (const std::vector<CampaignRecord>& half : campaign_.trials) {
-      for (const CampaignRecord& trial : half) {
-        if ((confirmers_of(trial) & set) == 0) by_number[trial.number] = &trial;
-      }
+  void add_missing_defaults(Json& set) {
+    std::vector<std::string> added;
+    for (const auto& [name, every] : kDefaultChecks) {
+      if (std::count(set["checks"].begin(), set["checks"].end(), name) > 0) continue;
+      added.emplace_back(name);
+      set["checks"].push_back(name);
+      set["table"].get_ref<std::string&>() += fmt::format("{} = {{ every = {} }}\n", name, every);
     }
-    Json list = Json::array();
-    for (const auto& [number, trial] : by_number) {
-      if (list.size() < kMostListed)
-        list.push_back({{"trial", number},
-                        {"fault", trial->fault},
-                        {"damage", trial->damage},
-                        {"loss_ratio", json_number(trial->loss_ratio)}});
-    }
-    return list;
+    if (added.empty()) return;
+    notes_.push_back(fmt::format(
+        "the set's figures leave out {}, which the campaign did not measure as the table has it",
+        listed(added)));
   }
 
   Json json_of_set(CheckSet set) const {
@@ -188,30 +180,34 @@ class Analysis {
     double cost = 0;
     Interval costs;
     std::int64_t false_alarms = 0;
-    for (std::size_t i = 0; i < chosen_.choices.size(); ++i) {
+    std::vector<std::size_t> members;
+    for (std::size_t i = 0; i < checks_.size(); ++i) {
       if ((set >> i & 1U) == 0) continue;
-      const StoredCheck& check = campaign_.checks[i];
+      const StoredCheck& check = checks_[i];
+      members.push_back(i);
       json["checks"].push_back(check.name);
       cost += check.cost.value_or(0);
       costs = {costs.low + check.cost_interval.low, costs.high + check.cost_interval.high};
-      false_alarms +=
-          CurvePoint::of(campaign_, i, chosen_.choices[i].threshold, kReporting).false_alarms;
-      table += table_line(check, chosen_.choices[i]);
+      false_alarms += CurvePoint::of(campaign_, i, chosen_.threshold(i), kReporting).false_alarms;
+      table += chosen_.table_line(i);
     }
-    json.update(coverage_of(set, {kReporting}));
-    json["all_trials"] = coverage_of(set, {kChoosing, kReporting});
-    json["all_trials"]["escapes"] = escapes_from(set);
+    json.update(coverage_.to_json(set, {kReporting}));
+    json["all_trials"] = coverage_.to_json(set, {kChoosing, kReporting});
+    json["all_trials"]["escapes"] = coverage_.escapes_from(set);
     json.update(
         {{"false_alarms", false_alarms}, {"clean_steps", campaign_.clean_steps[kReporting]}});
-    json.update({{"cost", campaign_.checks.front().cost ? Json(cost) : Json()},
-                 {"cost_interval", json_of_cost_interval(campaign_.checks.front(), costs)},
+    json.update(chosen_.json_of_alarms(members));
+    json.update({{"cost", checks_.front().cost ? Json(cost) : Json()},
+                 {"cost_interval", json_of_cost_interval(checks_.front(), costs)},
                  {"table", table}});
     return json;
   }
 
   const ScoredCampaign& campaign_;
+  const std::vector<StoredCheck>& checks_;
   const Budget& budget_;
   ChosenThresholds chosen_;
+  SetCoverage coverage_;
   std::vector<std::string> notes_;
 };
 
@@ -226,11 +222,6 @@ Json analyse_thresholds(const ScoredCampaign& campaign, const Budget& budget) {
     throw InputError(campaign.name +
                      ": was run with recovery on, where the first alarm hides a fault from the "
                      "other checks; run it with recovery off");
-  }
-  if (campaign.trials[kChoosing].empty() || campaign.trials[kReporting].empty()) {
-    throw InputError(campaign.name +
-                     ": has too few trials of that kind to choose on some and report on others; "
-                     "run more, or pass --all-trials");
   }
   return Analysis(campaign, budget).to_json();
 }

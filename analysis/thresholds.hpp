@@ -10,8 +10,9 @@ namespace ringfault::analysis {
 
 // What the user's own job can bear and wants.
 struct Budget {
-  // In 30 days, of all checks together.
-  double alarms_a_month = 1;
+  // In 30 days, of all checks together. Without it the job bears one that causes a rollback, and
+  // as many cleared ones as take 0.1% of its time.
+  std::optional<double> alarms_a_month;
   double gpus = 16'384;
   Duration step_time{1};
   double coverage = 0.99;
@@ -19,7 +20,7 @@ struct Budget {
   std::vector<std::string> checks;
 };
 
-// The JSON of `ringfault thresholds`. A campaign with too little to go by is an InputError.
+// The JSON of `ringfault thresholds`. With too few trials to choose by, the set is the defaults.
 nlohmann::ordered_json analyse_thresholds(const ScoredCampaign& campaign, const Budget& budget);
 
 // The same from the scores that a job recorded, which are taken to be healthy. Without faults there

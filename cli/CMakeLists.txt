@@ -4,10 +4,10 @@ ringfault_layer(cli COLD
           selftest_command.cpp selftest_flags.cpp selftest_report.cpp selftest_steps.cpp
           sim_command.cpp sim_report.cpp sweep.cpp thresholds_command.cpp
           timeline.cpp verdict.cpp examples/commands.cpp examples/library.cpp
-          plan_campaign.cpp plan_command.cpp plan_report.cpp
+          false_alarm_report.cpp plan_command.cpp plan_report.cpp
           node_arguments.cpp node_command.cpp node_report.cpp node_status_command.cpp
           fault_words.cpp run_operations.cpp suite/junit.cpp suite/run_case.cpp suite/suite.cpp
-  USES analysis campaign sim
+  USES campaign plan
   LIBRARIES nlohmann_json::nlohmann_json)
 target_link_libraries(ringfault_cli PUBLIC Boost::program_options)
 

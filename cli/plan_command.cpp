@@ -2,12 +2,12 @@
 
 #include "ringfault/cli/arguments.hpp"
 #include "ringfault/cli/commands.hpp"
-#include "ringfault/cli/plan_campaign.hpp"
 #include "ringfault/cli/plan_report.hpp"
 #include "ringfault/cli/progress.hpp"
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/host.hpp"
 #include "ringfault/core/text.hpp"
+#include "ringfault/sim/plan/campaign_evidence.hpp"
 #include "ringfault/sim/plan/forecast.hpp"
 
 namespace ringfault::cli {
@@ -91,7 +91,7 @@ ExitStatus plan_command(const std::vector<std::string>& words) {
       arguments.number("threads", {1, 1024}).value_or(std::min(usable_cores(), kMostDescents))));
   Document document = arguments.scenario();
   resize_job(arguments, document);
-  const planning::PlanScenario scenario = read_plan_with_campaign(document);
+  const planning::PlanScenario scenario = planning::read_plan_with_campaign(document);
   const planning::Intervals chosen =
       best_intervals(scenario.job, scenario.given, scenario.fixed, pool);
   refuse_a_job_that_never_ends(scenario, planning::Forecast::of(scenario.job, chosen));

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "ringfault/cli/false_alarm_report.hpp"
 #include "ringfault/cli/lines.hpp"
 #include "ringfault/core/units.hpp"
 
@@ -13,9 +14,7 @@ namespace {
 using PlanJson = planning::Json;
 
 std::string amount(const PlanJson& value) {
-  const double number = value;
-  return number >= 100 && number < 1e15 ? with_commas(std::llround(number))
-                                        : fmt::format("{:.3g}", number);
+  return rounded_amount(value);
 }
 
 std::string goodput_text(const PlanJson& value) {
@@ -51,25 +50,35 @@ void print_plan_risk(const PlanJson& json) {
                       percent(json.at("blind_share"))));
 }
 
+void print_plan_coverage(const PlanJson& json) {
+  const PlanJson& coverage = json.at("coverage");
+  const PlanJson& interval = coverage.at("interval");
+  print_line(
+      "catches",
+      fmt::format("{} of silent faults ({}) within the {} that the checkpoints span",
+                  percent(coverage.at("share")),
+                  interval.is_null() ? json.at("coverage_basis").get<std::string>()
+                                     : fmt::format("95% interval {} to {}", percent(interval[0]),
+                                                   percent(interval[1])),
+                  counted(coverage.at("within_steps"), "step")));
+  const PlanJson& latency = json.at("mean_latency_steps");
+  print_line("latency", latency.is_null()
+                            ? "none, since no check finds a lasting fault"
+                            : amount(latency) + " steps on average, for a fault that they can see");
+}
+
 void print_plan_answer(const PlanJson& json) {
   const Step every = json.at("checkpoint_every");
   print_line("plan", fmt::format("a checkpoint every {} ({}); {}", counted(every, "step"),
                                  time_text(static_cast<double>(every) *
                                            json.at("step_seconds").get<double>()),
                                  intervals_text(json)));
-  const auto is_bound = [](const PlanJson& check) {
-    return !check.at("every").is_null() && check.at("false_alarm_basis") == "upper bound";
-  };
-  const PlanJson& checks = json.at("checks");
-  const bool bounded = std::any_of(checks.begin(), checks.end(), is_bound);
   print_line("goodput",
              fmt::format("{}, simulated like all figures here: {} GPU-hours are lost in {}",
                          goodput_text(json.at("goodput")), amount(json.at("gpu_hours_lost")),
                          time_text(json.at("wall_seconds"))));
-  const std::string alarms = amount(json.at("false_alarms_a_month")) + " false ones a month";
-  print_line("alarms",
-             bounded ? "at most " + alarms + ", and charged in full: the campaign cannot show fewer"
-                     : alarms);
+  print_false_alarms(json);
+  print_plan_coverage(json);
   print_plan_risk(json);
 }
 
@@ -88,7 +97,7 @@ void print_plan_inputs(const PlanJson& json) {
   print_line("coverage", json.at("coverage_basis"));
   std::set<std::string> bases;
   for (const PlanJson& check : json.at("checks")) bases.insert(check.at("cost_basis"));
-  if (!bases.empty()) print_line("costs", listed({bases.begin(), bases.end()}));
+  print_line("costs", listed({bases.begin(), bases.end()}));
   print_line("escapes",
              fmt::format("each is charged {} of the run in choosing, and nothing in the goodput",
                          percent(json.at("escape_cost"))));
@@ -109,7 +118,8 @@ void print_plan_causes(const PlanJson& json) {
 
 void print_plan_checks(const PlanJson& json) {
   std::vector<std::vector<std::string>> rows{
-      {"check", "every", "a run", "of a step", "can see", "false alarms a run"}};
+      {"check", "every", "a run", "of a step",
+       json.at("coverage_trials") > 0 ? "can blame" : "is taken to see", "false alarms a run"}};
   for (const PlanJson& check : json.at("checks")) {
     const bool runs = !check.at("every").is_null();
     rows.push_back(
@@ -144,6 +154,7 @@ void print_plan_sensitivity(const PlanJson& json) {
     rows.back().push_back(goodput_text(anew.at("goodput")) + ", " +
                           chance_text(anew.at("unseen_corruption_chance")));
   }
+  rows.push_back(figures_row("the default checks", json.at("with_default_checks")));
   if (!json.at("as_given").is_null())
     rows.push_back(figures_row("the scenario's intervals", json.at("as_given")));
   print_table(rows);
@@ -169,9 +180,8 @@ void print_monte_carlo(const PlanJson& json) {
 }  // namespace
 
 void print_plan(const PlanJson& json) {
-  std::vector sections{print_plan_answer, print_plan_inputs, print_plan_causes};
-  if (!json.at("checks").empty()) sections.push_back(print_plan_checks);
-  sections.push_back(print_plan_sensitivity);
+  std::vector sections{print_plan_answer, print_plan_inputs, print_plan_causes, print_plan_checks,
+                       print_plan_sensitivity};
   if (!json.at("monte_carlo").is_null()) sections.push_back(print_monte_carlo);
   for (const auto print_section : sections) {
     print_section(json);

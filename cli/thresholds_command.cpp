@@ -4,6 +4,7 @@
 #include "ringfault/cli/arguments.hpp"
 #include "ringfault/cli/campaign_report.hpp"
 #include "ringfault/cli/commands.hpp"
+#include "ringfault/cli/false_alarm_report.hpp"
 #include "ringfault/cli/lines.hpp"
 #include "ringfault/core/json_number.hpp"
 
@@ -13,8 +14,8 @@ namespace {
 constexpr Arguments::Help kThresholdsHelp{
     "thresholds", "RESULTS ",
     "Sweeps a campaign's stored scores, without training. It chooses each check's threshold for a\n"
-    "budget of false alarms, and the cheapest set of checks for a wanted coverage. From the\n"
-    "scores that a PyTorch job recorded, it chooses only the thresholds.",
+    "budget of false alarms, and the cheapest checks to add to the defaults for a wanted\n"
+    "coverage. From the scores that a PyTorch job recorded, it chooses only the thresholds.",
     "  ringfault thresholds quick.h5\n"
     "  ringfault thresholds standard.h5 --alarms-a-month 1 --gpus 16384 --step-time 5s --coverage "
     "0.99\n"
@@ -22,8 +23,7 @@ constexpr Arguments::Help kThresholdsHelp{
 
 analysis::Budget budget_of(const Arguments& arguments) {
   analysis::Budget budget;
-  budget.alarms_a_month =
-      arguments.number("alarms-a-month", {1e-9, 1e15}).value_or(budget.alarms_a_month);
+  budget.alarms_a_month = arguments.number("alarms-a-month", {1e-9, 1e15});
   budget.gpus = arguments.number("gpus", {1, 1e9}).value_or(budget.gpus);
   budget.coverage = arguments.number("coverage", {0, 1}).value_or(budget.coverage);
   budget.step_time =
@@ -43,6 +43,16 @@ void print_budget(const nlohmann::ordered_json& json) {
              fmt::format("{:g} false alarm{} a month on {}, at {} a step", alarms,
                          alarms == 1 ? "" : "s", counted(json.at("gpus"), "GPU"),
                          format_duration(Duration(json.at("step_seconds").get<double>()))));
+  if (const auto& cleared = json.at("cleared_alarms_a_month"); !cleared.is_null())
+    print_line("", fmt::format("and {} more that a replay clears", rounded_amount(cleared)));
+}
+
+std::string threshold_text(const nlohmann::ordered_json& check) {
+  const auto& interval = check.at("threshold_interval");
+  return check.at("threshold").dump() +
+         (interval.is_null() ? ""
+                             : fmt::format(" ({:.3g} to {:.3g})", interval[0].get<double>(),
+                                           interval[1].get<double>()));
 }
 
 std::string false_alarms_of(const nlohmann::ordered_json& check) {
@@ -66,12 +76,14 @@ void print_observed(const nlohmann::ordered_json& json) {
   std::vector<std::vector<std::string>> rows{
       {"check", "threshold", "basis", "false alarms", "a step, at most"}};
   for (const auto& check : json.at("checks")) {
-    rows.push_back({check.at("check"), check.at("threshold").dump(), check.at("basis"),
+    rows.push_back({check.at("check"), threshold_text(check), check.at("basis"),
                     false_alarms_of(check),
                     fmt::format("{:.2g}", check.at("false_alarm_interval").at(1).get<double>())});
   }
   fmt::print("\n");
   print_table(rows);
+  fmt::print("\n");
+  print_false_alarms(json.at("set"));
   print_checks_table(json.at("set").at("table"));
 }
 
@@ -82,19 +94,25 @@ std::string cost_text(const nlohmann::ordered_json& row) {
                      share(row.at("cost_interval").at(0)), share(row.at("cost_interval").at(1)));
 }
 
+std::string blamed_right(const nlohmann::ordered_json& row) {
+  return caught({{"trials", row.at("trials")},
+                 {"detected", row.at("blamed_right")},
+                 {"interval", row.at("blamed_right_interval")}});
+}
+
 void print_thresholds(const nlohmann::ordered_json& json, const char* trials) {
   const auto& set = json.at("set");
   print_budget(json);
-  print_line("goal", fmt::format("to confirm {:g}% of the {}",
+  print_line("goal", fmt::format("to blame the right node in {:g}% of the {}",
                                  100 * set.at("wanted_coverage").get<double>(), trials));
   print_line("reported",
              "on the half of those, and of the fault-free runs, that was not chosen on");
   std::vector<std::vector<std::string>> rows{{"check", "threshold", "basis", "false alarms",
-                                              "detected (95% interval)", "confirmed", "latency",
+                                              "detected (95% interval)", "blamed right", "latency",
                                               "cost"}};
   for (const auto& check : json.at("checks")) {
-    rows.push_back({check.at("check"), check.at("threshold").dump(), check.at("basis"),
-                    false_alarms_of(check), caught(check), with_commas(check.at("confirmed")),
+    rows.push_back({check.at("check"), threshold_text(check), check.at("basis"),
+                    false_alarms_of(check), caught(check), with_commas(check.at("blamed_right")),
                     check.at("median_latency").is_null()
                         ? ""
                         : fmt::format("{:g}", check.at("median_latency").get<double>()),
@@ -103,13 +121,17 @@ void print_thresholds(const nlohmann::ordered_json& json, const char* trials) {
   fmt::print("\n");
   print_table(rows);
   fmt::print("\n");
-  print_line("set", set.at("checks").empty() ? "no check" : listed(set.at("checks")));
-  print_line("detects", caught(set));
+  print_line("set", listed(set.at("checks")) +
+                        (json.at("enough_evidence") ? "" : ": the defaults, for want of trials"));
   print_line("confirms", confirmed(set));
+  print_line("blames", "the right node in " + blamed_right(set));
   if (set.at("quiet").at("trials") > 0)
     print_line("quiet", "confirms " + confirmed(set.at("quiet")));
-  print_line("alarms", fmt::format("{} in {}", counted(set.at("false_alarms"), "false one"),
-                                   counted(set.at("clean_steps"), "fault-free step")));
+  print_line("misses", fmt::format("{} with no confirmed alarm",
+                                   counted(set.at("trials").get<std::int64_t>() -
+                                               set.at("confirmed").get<std::int64_t>(),
+                                           "trial")));
+  print_false_alarms(set);
   const auto& escapes = set.at("all_trials").at("escapes");
   std::vector<int> numbers;
   for (const auto& trial : escapes) numbers.push_back(trial.at("trial"));
@@ -123,7 +145,9 @@ void print_thresholds(const nlohmann::ordered_json& json, const char* trials) {
 
 ExitStatus thresholds_command(const std::vector<std::string>& words) {
   Arguments arguments(kThresholdsHelp);
-  arguments.add_option("alarms-a-month", "N", "false alarms that the job can bear (default: 1)");
+  arguments.add_option("alarms-a-month", "N",
+                       "false alarms that the job can bear (default: 1, and cleared ones for 0.1% "
+                       "of its time)");
   arguments.add_option("gpus", "N", "of that job (default: 16384)");
   arguments.add_option("step-time", "TIME", "of that job (default: 1s)");
   arguments.add_option("coverage", "SHARE", "that the set of checks should reach (default: 0.99)");

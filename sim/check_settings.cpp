@@ -15,7 +15,6 @@ CheckSettings read_spike_settings(std::string_view check, const Table& table) {
   const SpikeSettings spike = SpikeSettings::read(check, table);
   return {.threshold = spike.threshold,
           .statistical = true,
-          .clears = true,
           .scoring = fmt::format("{}, window = {}, tolerance = {}{}",
                                  kUsuals.at(static_cast<std::size_t>(spike.against)), spike.window,
                                  spike.audit.tolerance, spike.reduced ? ", reduced = true" : "")};
@@ -41,11 +40,11 @@ CheckSettings CheckSettings::read(std::string_view check, const Table& table) {
   } else if (check == "update") {
     const UpdateSettings update = UpdateSettings::read(table);
     settings.threshold = update.threshold;
-    settings.statistical = settings.clears = true;
+    settings.statistical = true;
     settings.scoring = fmt::format("window = {}", update.window);
   } else if (check == "reduce" || check == "matmul" || check == "moments") {
     settings.threshold = read_bound(table).threshold;
-    // 1 is the bound on rounding, and below it nothing is guaranteed.
+    // 1 is the bound on rounding, and below it a healthy run can raise an alarm.
     settings.statistical = settings.threshold < 1;
     if (check == "matmul") settings.sample = table.number("sample", 1, {1e-6, 1});
   }

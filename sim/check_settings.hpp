@@ -13,8 +13,8 @@ struct CheckSettings {
 
   // The score above which it raises an alarm; `replay` calls it `tolerance`.
   double threshold = 0;
-  // Whether a healthy run can pass the threshold, and whether the check then clears its own alarm.
-  bool statistical = false, clears = false;
+  // Whether a healthy run can pass the threshold.
+  bool statistical = false;
   // Of `matmul`.
   double sample = 1;
   // Of `seal`.

@@ -6,7 +6,7 @@ add_library(ringfault_test_support STATIC
   support/launch.cpp support/program.cpp support/restarts.cpp support/runs.cpp support/scratch.cpp)
 target_include_directories(ringfault_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(ringfault_test_support
-  PUBLIC ringfault::analysis ringfault::sim ringfault::testing GTest::gmock_main nlohmann_json::nlohmann_json)
+  PUBLIC ringfault::plan ringfault::testing GTest::gmock_main nlohmann_json::nlohmann_json)
 target_compile_definitions(ringfault_test_support PUBLIC
   RINGFAULT_SOURCE_DIR="${PROJECT_SOURCE_DIR}" RINGFAULT_BREAK_AT="$<TARGET_FILE:break_at>")
 add_library(break_at MODULE support/break_at.cpp)

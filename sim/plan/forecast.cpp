@@ -86,7 +86,7 @@ void add_kind(const Job& job, Step checkpoint, const Latency& kind, double share
   // A fail-stop before both the alarm and the next checkpoint erases the corruption, unless the
   // fault fires again when that interval is repeated.
   const double erasable = (1 - kept) * std::pow(1 - probability, interval);
-  Rollback rollback(job, checkpoint, probability);
+  Rollback rollback(job, checkpoint, kind.probability(), probability);
   FaultMeans sums;
   double never = 1;
   double standing = 0;

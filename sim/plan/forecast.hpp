@@ -32,7 +32,7 @@ struct Forecast {
   double wall_seconds = 0, goodput = 0;
   // Expected numbers. An escape is a fault that leaves corruption in the job's result.
   double fail_stops = 0, silent_faults = 0, recoveries = 0, escapes = 0, false_alarms = 0;
-  // Of the faults that are found, in steps.
+  // Of the faults that are found before the job ends, in steps from the first that they corrupt.
   double mean_latency = 0;
   // How many other faults begin while one is unseen, or in the steps that its rollback undoes.
   double overlap = 0;

@@ -11,10 +11,6 @@
 // docs/planning.md has its rules. All times are in seconds.
 namespace ringfault::planning {
 
-// The ledger's walk ends after this many whole intervals in a row that replay clean.
-inline constexpr int kCleanInARow = 3;
-inline constexpr double kMonth = 30 * 86400;
-
 struct Guard {
   std::string name;
   // Of one run.
@@ -27,6 +23,10 @@ struct Guard {
   bool lasting = false;
   // The bad GPU can also give itself away in its audit of another's work.
   bool audits = false;
+  // The interval of a default check, which a plan may not drop; 0 for any other check.
+  Step usual_every = 0;
+  // Nothing is known of its false alarms, so a plan may not choose it.
+  bool barred = false;
 };
 
 // A silent fault begins with the first step that it corrupts.
@@ -54,6 +54,8 @@ struct Job {
   std::vector<FaultKind> kinds;
   Window window = Window::ledger;
   Step keep_checkpoints = 25;
+  // The ledger's walk ends once the risk of an earlier firing is under this.
+  double risk_limit = 0.01;
   // What a fault that leaves corruption in the result costs, as a share of useful_seconds().
   double escape_cost = 0.5;
 

@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "ringfault/recover/risk/rollback_risk.hpp"
+
 namespace ringfault::planning {
 namespace {
 
@@ -130,7 +132,9 @@ bool JobRun::run_steps(Step last) {
     const Step runs = last / intervals_.checks[i] - first / intervals_.checks[i];
     seconds += static_cast<double>(runs) * job_.checks[i].seconds;
   }
-  if (!survive(seconds) || !passes_false_alarms(first)) return false;
+  if (!survive(seconds)) return false;
+  result_.steps += static_cast<double>(last - first);
+  if (!passes_false_alarms(first)) return false;
   for (Fault& fault : faults_) fault.quiet -= last - first;
   until_fault_ -= last - first;
   if (until_fault_ == 0) {
@@ -147,27 +151,30 @@ bool JobRun::run_steps(Step last) {
   return true;
 }
 
-Step JobRun::walk_back(Step last_clean) {
+Step JobRun::walk_back(Step last_clean, double clean_steps) {
   Step resume = checkpoints_.back();
   Step end = step_;
-  int clean = 0;
-  for (auto start = checkpoints_.rbegin();
-       start != checkpoints_.rend() && (clean < kCleanInARow || end > last_clean); end = *start++) {
+  Step clean = 0;
+  for (auto start = checkpoints_.rbegin(); start != checkpoints_.rend(); end = *start++) {
     auto firing = std::ranges::upper_bound(ledger_, *start, {}, &Firing::step);
     while (firing != ledger_.end() && !firing->shows) ++firing;
     const bool corrupted = firing != ledger_.end() && firing->step <= end;
     const Step steps = (corrupted ? firing->step : end) - *start;
     while (!survive(job_.load + static_cast<double>(steps) * job_.step)) continue;
     if (corrupted) resume = *start;
-    clean = corrupted || end == step_ ? 0 : clean + 1;
+    clean = corrupted ? steps - 1 : clean + steps;
+    if (!corrupted && end != step_ && *start <= last_clean &&
+        static_cast<double>(clean) >= clean_steps)
+      break;
   }
   return resume;
 }
 
-void JobRun::recover(Step every) {
+void JobRun::recover(Step every, double rate) {
   ++result_.recoveries;
   restart();
-  if (job_.window == Window::ledger) return resume_from(walk_back(step_ - every));
+  if (job_.window == Window::ledger)
+    return resume_from(walk_back(step_ - every, clean_steps_needed(rate, every, job_.risk_limit)));
   const auto later = std::ranges::upper_bound(checkpoints_, step_ - every);
   resume_from(later == checkpoints_.begin() ? *later : *std::prev(later));
 }
@@ -185,8 +192,9 @@ JobRun::Result JobRun::run() {
       if (alarm) break;
     }
     if (alarm) {
+      const double rate = fault->kind->probability;
       faults_.erase(fault);
-      recover(*alarm);
+      recover(*alarm, rate);
       continue;
     }
     // A fault that fires once is out of reach of all checks but the lasting ones.

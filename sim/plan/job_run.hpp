@@ -16,6 +16,8 @@ class JobRun {
   struct Result {
     double seconds = 0;
     double recoveries = 0, escapes = 0, false_alarms = 0;
+    // With those that were run again.
+    double steps = 0;
   };
 
   // Both must outlive it.
@@ -55,8 +57,9 @@ class JobRun {
   void begin_fault();
   // The interval of the most frequent check that sees it in this step.
   std::optional<Step> alarm_on(const Fault& fault);
-  void recover(Step every);
-  Step walk_back(Step last_clean);
+  // `rate` is the share of the steps in which the fault fires.
+  void recover(Step every, double rate);
+  Step walk_back(Step last_clean, double clean_steps);
 
   const Job& job_;
   const Intervals& intervals_;

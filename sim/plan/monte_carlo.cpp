@@ -31,6 +31,7 @@ MonteCarlo MonteCarlo::of(const Job& job, const Intervals& intervals, std::int64
           estimate(&JobRun::Result::recoveries),
           estimate(&JobRun::Result::escapes),
           estimate(&JobRun::Result::false_alarms),
+          estimate(&JobRun::Result::steps),
           {corrupted / count, wilson_interval(corrupted, count)}};
 }
 

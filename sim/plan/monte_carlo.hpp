@@ -18,7 +18,7 @@ struct MonteCarlo {
                        std::uint64_t seed, FunctionRef<void(std::int64_t)> done);
 
   std::int64_t runs = 0;
-  Estimate lost_seconds, recoveries, escapes, false_alarms;
+  Estimate lost_seconds, recoveries, escapes, false_alarms, steps_run;
   // The share of the runs with an escape.
   Estimate unseen_chance;
 };

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "ringfault/core/text.hpp"
+#include "ringfault/sim/plan/coverage.hpp"
 #include "ringfault/sim/plan/forecast.hpp"
 
 namespace ringfault::planning {
@@ -17,46 +19,64 @@ double gpu_hours(const Job& job, double seconds) {
   return seconds * job.gpus / 3600;
 }
 
+// A fault must be found while a checkpoint from before it is still kept.
+Json json_of_coverage(const PlanScenario& scenario, const Intervals& intervals) {
+  const Job& job = scenario.job;
+  const Step within = std::min(job.steps, (job.keep_checkpoints - 1) * intervals.checkpoint);
+  const double share = share_caught(job, intervals, within);
+  const auto trials = static_cast<double>(scenario.trials);
+  const Interval interval = wilson_interval(share * trials, trials);
+  return {{"share", share},
+          {"interval", trials > 0 ? Json{interval.low, interval.high} : Json()},
+          {"within_steps", within}};
+}
+
 // Null for a job that never ends.
-Json json_of_figures(const Job& job, const Intervals& intervals) {
+Json json_of_figures(const PlanScenario& scenario, const Intervals& intervals) {
+  const Job& job = scenario.job;
   const Forecast forecast = Forecast::of(job, intervals);
   if (forecast.cost == Forecast::kEndlessCost) return nullptr;
   const auto hours = [&](double seconds) { return gpu_hours(job, seconds); };
   Json every = Json::object();
+  analysis::MonthlyAlarms alarms(job.step);
   for (std::size_t i = 0; i < job.checks.size(); ++i) {
-    if (intervals.checks[i] != Intervals::kNever) every[job.checks[i].name] = intervals.checks[i];
+    if (intervals.checks[i] == Intervals::kNever) continue;
+    every[job.checks[i].name] = intervals.checks[i];
+    alarms.add(scenario.checks[i].false_alarms, intervals.checks[i]);
   }
-  return {{"checkpoint_every", intervals.checkpoint},
-          {"check_every", every},
-          {"goodput", forecast.goodput},
-          {"wall_seconds", forecast.wall_seconds},
-          {"gpu_hours_lost", hours(forecast.lost.total())},
-          {"gpu_hours_lost_to",
-           {{"checks", hours(forecast.lost.checks)},
-            {"checkpoints", hours(forecast.lost.checkpoints)},
-            {"false_alarms", hours(forecast.lost.false_alarms)},
-            {"fail_stops", hours(forecast.lost.fail_stops)},
-            {"silent_rework", hours(forecast.lost.rework)},
-            {"silent_replays", hours(forecast.lost.replays)},
-            {"silent_restarts", hours(forecast.lost.restarts)}}},
-          {"false_alarms_a_month", forecast.false_alarms / forecast.wall_seconds * kMonth},
-          {"unseen_corruption_chance", forecast.unseen_chance()},
-          {"fail_stops", forecast.fail_stops},
-          {"silent_faults", forecast.silent_faults},
-          {"recoveries", forecast.recoveries},
-          {"escapes", forecast.escapes},
-          {"overlap", forecast.overlap},
-          {"mean_latency_steps", forecast.mean_latency},
-          {"gpu_hours_charged_for_escapes", hours(forecast.cost - forecast.lost.total())}};
+  Json json{{"checkpoint_every", intervals.checkpoint},
+            {"check_every", every},
+            {"goodput", forecast.goodput},
+            {"wall_seconds", forecast.wall_seconds},
+            {"gpu_hours_lost", hours(forecast.lost.total())},
+            {"gpu_hours_lost_to",
+             {{"checks", hours(forecast.lost.checks)},
+              {"checkpoints", hours(forecast.lost.checkpoints)},
+              {"false_alarms", hours(forecast.lost.false_alarms)},
+              {"fail_stops", hours(forecast.lost.fail_stops)},
+              {"silent_rework", hours(forecast.lost.rework)},
+              {"silent_replays", hours(forecast.lost.replays)},
+              {"silent_restarts", hours(forecast.lost.restarts)}}},
+            {"coverage", json_of_coverage(scenario, intervals)},
+            {"unseen_corruption_chance", forecast.unseen_chance()},
+            {"fail_stops", forecast.fail_stops},
+            {"silent_faults", forecast.silent_faults},
+            {"recoveries", forecast.recoveries},
+            {"escapes", forecast.escapes},
+            {"overlap", forecast.overlap},
+            {"mean_latency_steps", json_number(mean_latency(scenario, intervals))},
+            {"gpu_hours_charged_for_escapes", hours(forecast.cost - forecast.lost.total())}};
+  json.update(alarms.to_json());
+  return json;
 }
 
 Json json_of_sensitivity(const PlanScenario& scenario, const Intervals& chosen, ThreadPool& pool) {
   std::vector<Json> rows;
-  std::vector<Job> jobs;
+  std::vector<PlanScenario> others;
   const auto add = [&](const char* what, double factor, const auto& change) {
-    change(jobs.emplace_back(scenario.job), factor);
+    change(others.emplace_back(scenario).job, factor);
     rows.push_back(
-        {{"of", what}, {"factor", factor}, {"figures", json_of_figures(jobs.back(), chosen)}});
+        {{"of", what}, {"factor", factor}, {"figures", json_of_figures(others.back(), chosen)}});
   };
   for (const double factor : {0.5, 2.0, 10.0})
     add("silent_faults", factor, [](Job& job, double by) { job.silent_rate *= by; });
@@ -69,17 +89,21 @@ Json json_of_sensitivity(const PlanScenario& scenario, const Intervals& chosen, 
     add("keep_checkpoints", 4,
         [](Job& job, double by) { job.keep_checkpoints *= std::llround(by); });
   }
-  pool.for_each(static_cast<int>(jobs.size()), [&](int i) {
+  pool.for_each(static_cast<int>(others.size()), [&](int i) {
     rows[i]["replanned"] =
-        json_of_figures(jobs[i], improved_intervals(jobs[i], chosen, scenario.fixed));
+        json_of_figures(others[i], improved_intervals(others[i].job, chosen, scenario.fixed));
   });
   return rows;
 }
 
 Json json_of_guards(const PlanScenario& scenario, const Intervals& chosen) {
   const Job& job = scenario.job;
+  // The scenario's own checks come first.
+  std::vector<std::size_t> order(job.checks.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::size_t i) { return scenario.checks[i].added; });
   Json list = Json::array();
-  for (std::size_t i = 0; i < job.checks.size(); ++i) {
+  for (const std::size_t i : order) {
     double coverage = 0;
     for (const FaultKind& kind : job.kinds) coverage += kind.sight[i] > 0 ? kind.share : 0;
     const bool runs = chosen.checks[i] != Intervals::kNever;
@@ -89,23 +113,12 @@ Json json_of_guards(const PlanScenario& scenario, const Intervals& chosen) {
                     {"fixed", scenario.fixed.checks[i]},
                     {"seconds", job.checks[i].seconds},
                     {"step_time_penalty", job.checks[i].seconds * rate},
-                    {"cost_basis", scenario.checks[i].cost_basis},
+                    {"cost_basis", scenario.checks[i].cost.basis},
                     {"coverage", std::min(coverage, 1.0)},
                     {"false_alarm_chance", job.checks[i].false_alarm},
-                    {"false_alarm_basis", scenario.checks[i].false_alarm_basis}});
+                    {"false_alarm_basis", scenario.checks[i].false_alarms.basis}});
   }
   return list;
-}
-
-double blind_share(const Job& job, const Intervals& chosen) {
-  double share = 0;
-  for (const FaultKind& kind : job.kinds) {
-    bool seen = false;
-    for (std::size_t i = 0; i < job.checks.size(); ++i)
-      seen = seen || (kind.sight[i] > 0 && chosen.checks[i] != Intervals::kNever);
-    share += seen ? 0 : kind.share;
-  }
-  return std::min(share, 1.0);
 }
 
 // A campaign in which nothing got through has not shown that nothing can.
@@ -119,10 +132,11 @@ Json unseen_at_most(const PlanScenario& scenario, const Forecast& forecast, doub
 std::string pasteable_tables(const PlanScenario& scenario, const Intervals& chosen) {
   const Job& job = scenario.job;
   std::string text = fmt::format(
-      "[train]\ncheckpoint_every = {}\nkeep_checkpoints = {}\n\n[recovery]\nwindow = \"{}\"\n\n"
+      "[train]\ncheckpoint_every = {}\nkeep_checkpoints = {}\n\n[recovery]\nwindow = \"{}\"\n{}\n"
       "[checks]\n",
       chosen.checkpoint, job.keep_checkpoints,
-      job.window == Window::ledger ? "ledger" : "last_clean");
+      job.window == Window::ledger ? "ledger" : "last_clean",
+      scenario.gives_risk ? fmt::format("risk = {}\n", job.risk_limit) : "");
   for (std::size_t i = 0; i < job.checks.size(); ++i) {
     if (chosen.checks[i] == Intervals::kNever) continue;
     text += fmt::format("{} = {{ every = {}{} }}\n", job.checks[i].name, chosen.checks[i],
@@ -169,12 +183,14 @@ Json to_json(const PlanScenario& scenario, const Intervals& chosen, ThreadPool& 
             {"escape_cost", job.escape_cost},
             {"coverage_basis", scenario.coverage_basis},
             {"coverage_trials", scenario.trials}};
-  json.update(json_of_figures(job, chosen));
+  json.update(json_of_figures(scenario, chosen));
   json.update(
       {{"blind_share", blind},
        {"unseen_corruption_chance_at_most", unseen_at_most(scenario, forecast, blind)},
        {"checks", json_of_guards(scenario, chosen)},
-       {"as_given", scenario.gives_checkpoint ? json_of_figures(job, scenario.given) : Json()},
+       {"as_given", scenario.gives_checkpoint ? json_of_figures(scenario, scenario.given) : Json()},
+       {"with_default_checks",
+        json_of_figures(scenario, default_intervals(job, chosen.checkpoint))},
        {"sensitivity", json_of_sensitivity(scenario, chosen, pool)},
        {"monte_carlo", nullptr},
        {"tables", pasteable_tables(scenario, chosen)},
@@ -193,8 +209,9 @@ Json to_json(const Job& job, const Intervals& chosen, const MonteCarlo& drawn) {
   const double useful = job.useful_seconds();
   add("goodput", drawn.lost_seconds, [&](double lost) { return useful / (useful + lost); });
   add("gpu_hours_lost", drawn.lost_seconds, [&](double lost) { return gpu_hours(job, lost); });
-  add("false_alarms_a_month", drawn.false_alarms,
-      [&](double count) { return count / (useful + drawn.lost_seconds.mean) * kMonth; });
+  add("false_alarms_a_month", drawn.false_alarms, [&](double count) {
+    return count / (drawn.steps_run.mean * job.step) * analysis::kMonthSeconds;
+  });
   add("unseen_corruption_chance", drawn.unseen_chance, std::identity());
   add("recoveries", drawn.recoveries, std::identity());
   add("escapes", drawn.escapes, std::identity());

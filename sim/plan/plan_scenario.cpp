@@ -7,7 +7,9 @@
 #include <map>
 #include <set>
 
+#include "ringfault/core/scenario/default_checks.hpp"
 #include "ringfault/core/text.hpp"
+#include "ringfault/recover/risk/rollback_risk.hpp"
 #include "ringfault/sim/simulation.hpp"
 
 namespace ringfault::planning {
@@ -27,6 +29,7 @@ double assumed_coverage(const std::string& check) {
 void read_recovery_rules(const Table& root, Job& job) {
   const Table recovery = root.table("recovery");
   job.window = static_cast<Window>(recovery.choice("window", "ledger", {"ledger", "last_clean"}));
+  job.risk_limit = read_risk_limit(recovery);
   if (!recovery.boolean("enabled", true))
     recovery.fail("enabled", "a plan is for a job that recovers from its alarms");
   job.keep_checkpoints = root.table("train").integer("keep_checkpoints", 25, {1, Job::kMostKept});
@@ -92,22 +95,45 @@ void add_check(const Table& root, const sim::CheckCost& cost, Duration time,
   Job& job = scenario.job;
   const Table alarms = root.table("plan").table("false_alarms");
   const bool statistical = cost.settings.statistical;
-  const char* unless_given = statistical ? "assumed" : "guaranteed";
   PlanScenario::CheckFacts& facts = scenario.checks.emplace_back();
-  facts.settings = cost.settings;
+  facts.cost = cost;
   facts.origin = root.table("checks").where(cost.name);
-  facts.cost_basis = cost.basis;
-  facts.false_alarm_basis = alarms.has(cost.name) ? "given" : unless_given;
-  const double a_month = alarms.number(cost.name, statistical ? 1 : 0, {0, kMonth / job.step});
   // A NaN does last, but after its own step nobody can be blamed for it.
-  job.checks.push_back({cost.name, time.count(), a_month * job.step / kMonth, cost.settings.clears,
-                        cost.chances == 0 && cost.name != "nonfinite", cost.chances == 2});
+  job.checks.push_back({.name = cost.name,
+                        .seconds = time.count(),
+                        .lasting = cost.chances == 0 && cost.name != "nonfinite",
+                        .audits = cost.chances == 2,
+                        .usual_every = default_interval(cost.name).value_or(0)});
+  const char* unless_given = statistical ? "assumed" : "none by design";
+  const char* basis = alarms.has(cost.name) ? "given" : unless_given;
+  const double steps_a_month = analysis::kMonthSeconds / job.step;
+  const double chance =
+      alarms.number(cost.name, statistical ? 1 : 0, {0, steps_a_month}) / steps_a_month;
+  scenario.set_false_alarms(job.checks.size() - 1,
+                            {{chance, {chance, chance}}, clears_its_alarms(cost.name), basis});
   scenario.given.checks.push_back(cost.every > job.steps ? Intervals::kNever : cost.every);
+}
+
+// Returns those that a [checks] table lacked.
+std::set<std::string> add_default_checks(Document& document,
+                                         const std::map<std::string, std::string>& measured) {
+  const bool has_table = document.root().has("checks");
+  std::set<std::string> added;
+  for (const auto& [name, every] : kDefaultChecks) {
+    if (document.root().has("checks") && document.root().table("checks").has(name)) continue;
+    document.set(
+        fmt::format("checks.{}={}", name, measured.contains(name) ? measured.at(name) : "{}"),
+        "by default,");
+    if (has_table) added.insert(name);
+  }
+  return added;
 }
 
 void read_fixed(const Table& plan, PlanScenario& scenario) {
   std::vector<std::string> names{"checkpoint"};
-  for (const Guard& check : scenario.job.checks) names.push_back(check.name);
+  for (const PlanScenario::CheckFacts& check : scenario.checks) {
+    if (!check.added) names.push_back(check.cost.name);
+  }
   const std::vector<std::string> fixed = plan.choices("fixed", {}, names);
   scenario.fixed.checkpoint = std::ranges::count(fixed, "checkpoint") > 0;
   for (const Guard& check : scenario.job.checks)
@@ -156,34 +182,41 @@ void read_keys_by_check(const Table& root) {
 void PlanScenario::set_coverage(std::vector<FaultKind> kinds) {
   job.kinds.clear();
   for (FaultKind& kind : kinds) {
-    for (std::size_t i = 0; i < checks.size(); ++i) kind.sight[i] *= checks[i].settings.sample;
+    for (std::size_t i = 0; i < checks.size(); ++i) kind.sight[i] *= checks[i].cost.settings.sample;
     job.kinds.push_back({kind.share * (1 - transient_share), fault_probability, kind.sight});
     job.kinds.push_back({kind.share * transient_share, 0, kind.sight});
   }
   std::erase_if(job.kinds, [](const FaultKind& kind) { return kind.share == 0; });
 }
 
-PlanScenario PlanScenario::read(Document& document) {
+void PlanScenario::set_false_alarms(std::size_t check, const analysis::FalseAlarms& alarms) {
+  checks[check].false_alarms = alarms;
+  job.checks[check].false_alarm = alarms.chance.value;
+  job.checks[check].clears = alarms.cleared;
+  job.checks[check].barred = !alarms.is_known() || alarms.noisy;
+}
+
+PlanScenario PlanScenario::read(Document& document,
+                                const std::map<std::string, std::string>& measured) {
   const Table root = document.root();
   const Table plan = root.table("plan");
   PlanScenario scenario{.origin = root.where("plan")};
   Job& job = scenario.job;
-  if (!root.has("checks")) {
-    document.set("checks={nonfinite={}, replay={}, fingerprint={}}", "by default,");
-  }
+  const std::set<std::string> added = add_default_checks(document, measured);
   std::map<std::string, std::string> keys;
   for (const std::string& check : sim::costed_checks()) {
     if (root.table("checks").has(check))
       keys[check] = root.table("checks").table(check).inline_text({"every"});
   }
   scenario.gives_checkpoint = root.table("train").has("checkpoint_every");
+  scenario.gives_risk = root.table("recovery").has("risk");
   read_recovery_rules(root, job);
   read_times_and_rates(root, scenario);
   read_keys_by_check(root);
   const Duration duration = plan.duration("duration", "54d");
   const std::optional<Duration> step = read_step_time(document, scenario);
 
-  if (!keys.empty() && !root.table("sim").has("gradient_size"))
+  if (!root.table("sim").has("gradient_size"))
     scenario.notes.emplace_back("sim.gradient_size is not given, so the checks scan 1 GiB a GPU");
 
   const sim::SimPlan simulated = sim::SimPlan::read(document, false);
@@ -209,6 +242,8 @@ PlanScenario PlanScenario::read(Document& document) {
   for (std::size_t i = 0; i < simulated.checks.size(); ++i) {
     add_check(root, simulated.checks[i], result.checks[i].time_per_run, scenario);
     scenario.checks.back().keys = keys.at(simulated.checks[i].name);
+    scenario.checks.back().added = added.contains(simulated.checks[i].name);
+    if (scenario.checks.back().added) scenario.given.checks.back() = Intervals::kNever;
   }
   read_fixed(plan, scenario);
   if (!plan.has("campaign")) read_coverage(plan, scenario);

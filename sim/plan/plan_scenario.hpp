@@ -1,11 +1,13 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "ringfault/analysis/false_alarms.hpp"
 #include "ringfault/core/scenario/document.hpp"
-#include "ringfault/sim/check_settings.hpp"
+#include "ringfault/sim/check_costs.hpp"
 #include "ringfault/sim/plan/search.hpp"
 
 namespace ringfault::planning {
@@ -14,18 +16,23 @@ namespace ringfault::planning {
 struct PlanScenario {
   // What the job does not need to know of a check.
   struct CheckFacts {
-    sim::CheckSettings settings;
+    sim::CheckCost cost;
     // Its keys in the scenario but `every`, each after a comma.
     std::string keys;
     std::string origin;
-    std::string cost_basis;
-    // "guaranteed", "assumed", "given" or "upper bound".
-    std::string false_alarm_basis;
+    // Its basis can also be "assumed" or "given".
+    analysis::FalseAlarms false_alarms;
+    // A default check that the scenario's [checks] lacks.
+    bool added = false;
   };
 
   // It runs the simulator for the step time and the checks' costs. With `plan.campaign`, the caller
   // then sets the coverage and the false alarms. Throws InputError.
-  static PlanScenario read(Document& document);
+  // `measured` has the settings, as inline tables, for default checks that [checks] lacks.
+  static PlanScenario read(Document& document,
+                           const std::map<std::string, std::string>& measured = {});
+
+  void set_false_alarms(std::size_t check, const analysis::FalseAlarms& alarms);
 
   // `kinds` have the sight of checks that sample nothing. How often they fire is the scenario's.
   void set_coverage(std::vector<FaultKind> kinds);
@@ -33,7 +40,7 @@ struct PlanScenario {
   Job job;
   // The scenario's own intervals.
   Intervals given;
-  bool gives_checkpoint = false;
+  bool gives_checkpoint = false, gives_risk = false;
   Fixed fixed;
   std::vector<CheckFacts> checks;
   std::uint64_t seed = 1;

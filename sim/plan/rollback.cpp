@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "ringfault/recover/risk/rollback_risk.hpp"
+
 namespace ringfault::planning {
 
 void Rollback::Outcome::add(const Outcome& other, double weight) {
@@ -14,9 +16,10 @@ void Rollback::Outcome::add(const Outcome& other, double weight) {
   left += weight * other.left;
 }
 
-Rollback::Rollback(const Job& job, Step checkpoint, double probability)
+Rollback::Rollback(const Job& job, Step checkpoint, double rate, double probability)
     : job_(job),
       checkpoint_(static_cast<double>(checkpoint)),
+      rate_(rate),
       probability_(probability),
       log_quiet_(std::log1p(-probability)),
       restart_factor_(std::exp(job.fail_stop_rate * job.restart)),
@@ -33,46 +36,68 @@ double Rollback::steps_to_firing(double steps) const {
   return probability_ > 0 ? -std::expm1(steps * log_quiet_) / probability_ : steps;
 }
 
-const Rollback::Walk& Rollback::walk(Step intervals, Step unchecked) {
-  std::vector<Walk>& walks = walks_[std::max<Step>(unchecked, kCleanInARow)];
+Rollback::Proof Rollback::proof_for(Step every) const {
+  const double steps = std::min(clean_steps_needed(rate_, every, job_.risk_limit),
+                                static_cast<double>(job_.keep_checkpoints + 1) * checkpoint_);
+  const double intervals = std::ceil(steps / checkpoint_);
+  // One whole interval must always be clean.
+  if (intervals <= 1) return {1, checkpoint_};
+  return {static_cast<Step>(intervals), steps - (intervals - 1) * checkpoint_};
+}
+
+const Rollback::Walk& Rollback::walk(Step intervals, Step unchecked, Step every) {
+  const Proof proof = proof_for(every);
+  const Step first_stop = std::max({unchecked, proof.intervals - 1, Step{1}});
+  std::vector<Walk>& walks = walks_[{every, first_stop}];
   if (walks.empty()) walks.emplace_back();
   if (std::ssize(walks) > intervals) return walks[intervals];
   const double clean = std::exp(checkpoint_ * log_quiet_);
+  const double early = clean < 1 ? (std::exp(proof.spare * log_quiet_) - clean) / (1 - clean) : 0;
   const double seconds = replay_of(steps_to_firing(checkpoint_));
   for (Step number = std::ssize(walks); number <= intervals; ++number) {
-    const Walk& last = walks.back();
-    Walk next{.going = {}, .stopped_oldest = last.stopped_oldest, .seconds = last.seconds};
-    for (int run = 0; run <= kCleanInARow; ++run) {
-      const int longer = std::min(run + 1, kCleanInARow);
-      next.seconds += last.going[run] * seconds;
-      next.going[0] += last.going[run] * (1 - clean);
-      next.going[longer] += last.going[run] * clean;
-      next.oldest[longer] += last.oldest[run] * clean;
-    }
-    next.oldest[0] = next.going[0] * static_cast<double>(number);
-    if (number >= unchecked) {
-      next.stopped_oldest += next.oldest.back();
-      next.going.back() = next.oldest.back() = 0;
-    }
+    Walk next = walks.back();
+    next.seconds += next.going * seconds;
+    next.fired = next.going * (1 - clean);
+    next.oldest = next.oldest * clean + next.fired * static_cast<double>(number);
+    // This share stops, of the walks whose last firing lies `run` clean intervals back.
+    const auto stop = [&](Step run, double share) {
+      if (run < 1 || run > number) return;
+      const double chance = share * walks[number - run].fired * std::pow(clean, run);
+      next.going -= chance;
+      next.oldest -= chance * static_cast<double>(number - run);
+      next.stopped_oldest += chance * static_cast<double>(number - run);
+    };
+    if (number >= first_stop) stop(proof.intervals - 1, early);
+    if (number > first_stop) stop(proof.intervals, 1 - early);
+    for (Step run = proof.intervals; number == first_stop && run <= number; ++run) stop(run, 1);
+    // Rounding must not leave a chance below 0.
+    if (next.going <= 0) next.going = next.oldest = 0;
     walks.push_back(next);
   }
   return walks[intervals];
 }
 
-Rollback::Outcome Rollback::by_ledger(Place place, double latency) {
+Rollback::Outcome Rollback::by_ledger(Place place, double latency, Step every) {
   const Step reach = job_.keep_checkpoints - 1;
-  const Walk& between = walk(std::clamp<Step>(place.corrupted - 1, 0, reach), place.unchecked);
+  const Walk& between =
+      walk(std::clamp<Step>(place.corrupted - 1, 0, reach), place.unchecked, every);
   Outcome outcome{between.stopped_oldest, place.steps, between.seconds, 0, 1};
   if (place.corrupted > 0) outcome.search_seconds += replay_of(steps_to_firing(place.steps));
   if (place.corrupted > reach) {
-    outcome.intervals += std::accumulate(between.oldest.begin(), between.oldest.end(), 0.0);
+    outcome.intervals += between.oldest;
     return outcome;
   }
-  const double found = std::accumulate(between.going.begin(), between.going.end(), 0.0);
+  const double found = between.going;
   const auto number = static_cast<double>(place.corrupted);
-  const Step last = std::min(reach, std::max(place.corrupted + kCleanInARow, place.unchecked));
+  const auto replayed_for = [&](Step intervals) {
+    const Step last = std::min(reach, std::max(place.corrupted + intervals, place.unchecked));
+    return static_cast<double>(last - place.corrupted);
+  };
+  const Proof proof = proof_for(every);
   outcome.search_seconds += found * replay_of(number * checkpoint_ + place.steps - latency);
-  outcome.proof_seconds = found * static_cast<double>(last - place.corrupted) * whole_replay_;
+  outcome.proof_seconds = found * whole_replay_ *
+                          std::lerp(replayed_for(proof.intervals - 1),
+                                    replayed_for(proof.intervals), proof.spare / checkpoint_);
   outcome.intervals += found * number;
   outcome.left = std::max(0.0, 1 - found);
   return outcome;
@@ -94,7 +119,7 @@ Rollback::Outcome Rollback::after_alarm(Step every, double latency) {
                       static_cast<Step>(latency / checkpoint_) + (high <= turns[0] ? 1 : 0),
                       static_cast<Step>(since_clean / checkpoint_) + (high <= turns[1] ? 1 : 0)};
     const Step plain = std::min(place.unchecked, job_.keep_checkpoints - 1);
-    mean.add(job_.window == Window::ledger ? by_ledger(place, latency)
+    mean.add(job_.window == Window::ledger ? by_ledger(place, latency, every)
                                            : Outcome{static_cast<double>(plain), place.steps, 0, 0,
                                                      place.corrupted > plain ? 1.0 : 0.0},
              (high - low) / places);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <map>
 #include <vector>
 
@@ -22,21 +21,28 @@ class Rollback {
     void add(const Outcome& other, double weight);
   };
 
-  // `probability` is that the fault fired in a step between its first and the alarm. `job` must
-  // outlive it.
-  Rollback(const Job& job, Step checkpoint, double probability);
+  // The fault fires in the share `rate` of all steps, and `probability` is that it fired in a step
+  // between its first and the alarm. `job` must outlive it.
+  Rollback(const Job& job, Step checkpoint, double rate, double probability);
 
   // Of a check with this interval.
   Outcome after_alarm(Step every, double latency);
 
  private:
+  // The clean steps that end a walk fill this many whole intervals. One fewer will do, if the
+  // corrupted interval after them begins with `spare` clean steps.
+  struct Proof {
+    Step intervals;
+    double spare;
+  };
+
   // The ledger's walk after some whole intervals, in each of which the fault may have fired.
   struct Walk {
-    // That it still goes on, by how many intervals in a row were clean; and that chance times the
-    // number of the oldest interval that was not.
-    std::array<double, kCleanInARow + 1> going{1}, oldest{};
-    // The latter, for walks that have stopped.
-    double stopped_oldest = 0;
+    // That it still goes on, and that it has just found a firing.
+    double going = 1, fired = 1;
+    // The number of the oldest interval with a firing, times its chance: for walks that go on, and
+    // for those that have stopped.
+    double oldest = 0, stopped_oldest = 0;
     double seconds = 0;
   };
 
@@ -47,17 +53,18 @@ class Rollback {
     Step corrupted, unchecked;
   };
 
-  Outcome by_ledger(Place place, double latency);
-  const Walk& walk(Step intervals, Step unchecked);
+  Outcome by_ledger(Place place, double latency, Step every);
+  Proof proof_for(Step every) const;
+  const Walk& walk(Step intervals, Step unchecked, Step every);
   double replay_of(double steps) const;
   // The mean length of a replay that ends at the first firing.
   double steps_to_firing(double steps) const;
 
   const Job& job_;
-  double checkpoint_, probability_;
+  double checkpoint_, rate_, probability_;
   double log_quiet_, restart_factor_, whole_replay_;
-  // By Place::unchecked, and then by the intervals walked.
-  std::map<Step, std::vector<Walk>> walks_;
+  // By the check's interval and Place::unchecked, and then by the intervals walked.
+  std::map<std::pair<Step, Step>, std::vector<Walk>> walks_;
 };
 
 }  // namespace ringfault::planning

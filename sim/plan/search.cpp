@@ -13,6 +13,23 @@ namespace {
 constexpr double kWorthwhile = 1e-7;
 constexpr int kMostSweeps = 12;
 
+// The coverage that a job is planned with is never the whole truth. So a default check runs less
+// often than by default only until it costs this share of the time.
+constexpr double kCheapShare = 0.01;
+
+// A check of every step stays so, since no later step can blame anyone for a NaN.
+Step longest_interval(const Job& job, const Guard& check) {
+  const auto usual = static_cast<double>(check.usual_every);
+  const double times = usual == 1 ? 1 : std::floor(check.seconds / job.step / kCheapShare / usual);
+  return static_cast<Step>(std::min(usual * std::max(1.0, times), static_cast<double>(job.steps)));
+}
+
+bool allows(const Job& job, std::size_t check, Step every) {
+  const Guard& guard = job.checks[check];
+  if (guard.usual_every == 0) return !guard.barred || every == Intervals::kNever;
+  return every != Intervals::kNever && every <= longest_interval(job, guard);
+}
+
 // Changes one interval at a time, and keeps what is better.
 class Descent {
  public:
@@ -33,6 +50,7 @@ class Descent {
       for (std::size_t i = 0; i < best_.checks.size(); ++i) {
         move_check(i, Intervals::kNever);
         for (Step every = 1; every <= job_.steps; every *= 4) move_check(i, every);
+        if (job_.checks[i].usual_every > 0) move_check(i, longest_interval(job_, job_.checks[i]));
         nudge_check(i, 2);
       }
     });
@@ -65,6 +83,9 @@ class Descent {
 
   // `slack` lets a change in that is no worse.
   bool offer(const Intervals& intervals, double slack = -kWorthwhile) {
+    for (std::size_t i = 0; i < intervals.checks.size(); ++i) {
+      if (!fixed_.checks[i] && !allows(job_, i, intervals.checks[i])) return false;
+    }
     const auto too_long = [this](Step every) { return every > job_.steps; };
     if (too_long(intervals.checkpoint) || std::ranges::any_of(intervals.checks, too_long) ||
         !tried_.insert(intervals).second)
@@ -167,6 +188,13 @@ class Descent {
 
 }  // namespace
 
+Intervals default_intervals(const Job& job, Step checkpoint) {
+  Intervals intervals{checkpoint, {}};
+  for (const Guard& check : job.checks)
+    intervals.checks.push_back(std::min(check.usual_every, job.steps));
+  return intervals;
+}
+
 Intervals improved_intervals(const Job& job, const Intervals& start, const Fixed& fixed) {
   Descent descent(job, start, fixed);
   descent.coarse();
@@ -183,21 +211,30 @@ Intervals best_intervals(const Job& job, const Intervals& given, const Fixed& fi
     });
     return std::ranges::min_element(descents, {}, &Descent::cost)->best();
   };
-  Intervals dense = given;
+  Intervals dense = given, own = given, usual = default_intervals(job, given.checkpoint);
   for (std::size_t i = 0; i < dense.checks.size(); ++i) {
+    const Guard& check = job.checks[i];
     // With rollbacks for false alarms in every step, the job might not end at all.
-    const bool noisy = job.checks[i].false_alarm > 0 && !job.checks[i].clears;
-    if (!fixed.checks[i]) dense.checks[i] = noisy ? Intervals::kNever : 1;
+    const bool noisy = check.false_alarm > 0 && !check.clears;
+    if (fixed.checks[i]) {
+      usual.checks[i] = given.checks[i];
+      continue;
+    }
+    dense.checks[i] = noisy || check.barred ? usual.checks[i] : 1;
+    if (!allows(job, i, own.checks[i])) own.checks[i] = dense.checks[i];
   }
   std::vector<Descent> descents{{job, dense, fixed}};
-  if (all_nested(given)) descents.emplace_back(job, given, fixed);
+  for (const Intervals& start : std::set{own, usual}) {
+    if (all_nested(start)) descents.emplace_back(job, start, fixed);
+  }
   const Intervals first = best_of(descents);
 
   // One check can stand in the way of another that would do its job for less.
   descents.clear();
   descents.emplace_back(job, first, fixed);
   for (std::size_t i = 0; i < first.checks.size(); ++i) {
-    if (fixed.checks[i] || first.checks[i] == Intervals::kNever) continue;
+    if (fixed.checks[i] || first.checks[i] == Intervals::kNever || job.checks[i].usual_every > 0)
+      continue;
     Intervals without = first;
     Fixed barred = fixed;
     without.checks[i] = Intervals::kNever;

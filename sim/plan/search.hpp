@@ -14,9 +14,12 @@ struct Fixed {
   std::vector<bool> checks;
 };
 
-// The intervals of the least Forecast::cost that it finds. A check may be dropped, and those that
-// run are nested. It descends from `given`, from all checks in every step, and from the best so far
-// without each of its checks in turn, so it is never worse than a `given` that is nested.
+// The default checks at their default intervals, and no other check.
+Intervals default_intervals(const Job& job, Step checkpoint);
+
+// The intervals of the least Forecast::cost that it finds. Those that run are nested, and any but a
+// default check may be dropped. It descends from `given`, from the defaults, from all checks in
+// every step, and from the best so far without each of its checks in turn.
 Intervals best_intervals(const Job& job, const Intervals& given, const Fixed& fixed,
                          ThreadPool& pool);
 

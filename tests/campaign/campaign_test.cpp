@@ -168,7 +168,7 @@ TEST_F(Campaign, ItsCoverageIsWhatTheSchedulesOfTheChecksImply) {
 
 TEST_F(Campaign, AnAlarmThatTheFaultFreeRunHasTooDetectsNothing) {
   const nlohmann::json summary = json_of(words(
-      {"--set=checks={replay={every=1}}", "--set=noise.shuffle_sums=true",
+      {"--set=checks={replay={every=1, tolerance=0}}", "--set=noise.shuffle_sums=true",
        "--set=train.micro_batch=3", "--set=campaign.trials=7", "--set=campaign.clean_steps=10"}));
   EXPECT_EQ(summary.at("any_check").at("detected"), 0);
   EXPECT_EQ(summary.at("false_alarms").at(0).at("alarms"), 10);
@@ -181,17 +181,17 @@ TEST_F(Campaign, ChoosesNoCheckForAlarmsThatItThenClears) {
   const nlohmann::json summary = json_of(
       words({"--out", out, "--set=checks={update={threshold=3}}", "--set=train.optimizer=sgd",
              "--set=train.clip_norm=0",
-             "--set=campaign={trials=20, horizon=3, clean_steps=0, cost_steps=0, bits=[26]}",
+             "--set=campaign={trials=90, horizon=3, clean_steps=0, cost_steps=0, bits=[26]}",
              "--set=campaign.sites=['gradient']", "--set=campaign.strides=[1]",
              "--set=campaign.tensors=['wte.weight']"}));
   EXPECT_GT(summary.at("any_check").at("detected"), 0);
   EXPECT_EQ(summary.at("any_check").at("confirmed"), 0);
   EXPECT_THAT(json_of({"thresholds", out, "--all-trials"}).at("set").at("checks"),
-              testing::IsEmpty());
+              testing::ElementsAre("nonfinite", "replay", "fingerprint"));
   const nlohmann::json named =
       json_of({"thresholds", out, "--all-trials", "--checks=update"}).at("set").at("all_trials");
   EXPECT_EQ(named.at("detected"), summary.at("any_check").at("detected"));
-  EXPECT_EQ(named.at("escapes").size(), 20);
+  EXPECT_EQ(named.at("escapes").size(), 90);
 }
 
 TEST_F(Campaign, OneRankIsAsLoudAsItIsAgainstTheFaultFreeRun) {
@@ -314,7 +314,7 @@ TEST_F(Campaign, ThresholdsFromItsScoresHoldWhenTheyArePasted) {
   first.insert(first.end(), {"--set=checks={norm={against='peers'}}", "--out", out});
   json_of(first);
   EXPECT_EQ(json_of({"thresholds", out, "--all-trials"}).at("checks").at(0).at("basis"),
-            "extrapolated");
+            "unchanged");
   // One step in ten may raise an alarm.
   const nlohmann::json chosen =
       json_of({"thresholds", out, "--all-trials", "--gpus=4", "--step-time=30d",

@@ -82,6 +82,18 @@ TEST(PlanCommand, TakesTheJobsSizeAsThresholdsDoes) {
   EXPECT_THAT(run_program(words).err, HasSubstr("a multiple of cluster.gpus_per_node, 4"));
 }
 
+TEST(PlanCommand, GivesTheSimulatorsLatencyHoweverShortTheJobIs) {
+  for (const double probability : {1e-4, 1e-5, 1e-6}) {
+    const auto json = json_of(small_plan({"checks={replay={every=20}}", "plan.fixed=['replay']",
+                                          "plan.coverage.nonfinite=0",
+                                          fmt::format("plan.fault_probability={}", probability)}));
+    // Each audit has two chances.
+    EXPECT_NEAR(json["mean_latency_steps"].get<double>() * 2 * probability / 20, 1, 1e-3);
+  }
+  EXPECT_TRUE(json_of(small_plan({"plan.coverage={replay=0, nonfinite=0}"}))["mean_latency_steps"]
+                  .is_null());
+}
+
 TEST(PlanCommand, LeavesFixedIntervalsAlone) {
   const auto json =
       json_of(small_plan({"checks={nonfinite={every=3}, replay={}}", "train.checkpoint_every=77",
@@ -111,8 +123,9 @@ TEST(PlanCommand, CarriesACampaignOverToOtherIntervalsAndSizes) {
   EXPECT_NEAR(json["checks"][0]["coverage"], 1, 1e-12);
   EXPECT_EQ(json["checks"][1]["coverage"], 0);
   EXPECT_EQ(json["checks"][0]["false_alarm_chance"], 0);
-  // Wilson's bound for none in n is z^2 / (n + z^2). The job has twice the campaign's ranks.
-  EXPECT_NEAR(json["checks"][2]["false_alarm_chance"], 1 - std::pow(60 / (60 + 3.8415), 2), 1e-5);
+  // 60 scores cannot tell the false alarms of `norm`.
+  EXPECT_EQ(json["checks"][2]["false_alarm_basis"], "unknown");
+  EXPECT_TRUE(json["checks"][2]["every"].is_null());
   EXPECT_NEAR(json["unseen_corruption_chance_at_most"],
               1 - std::exp(-json["escapes"].get<double>() -
                            json["silent_faults"].get<double>() * 3.8415 / (8 + 3.8415)),

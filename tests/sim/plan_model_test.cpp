@@ -77,8 +77,23 @@ TEST(Planner, ARareFaultCostsItsReworkItsReplaysAndARestart) {
   EXPECT_NEAR(forecast.recoveries, 0.1, 1e-6);
   EXPECT_NEAR(forecast.mean_latency, 49.5, 1e-3);
   EXPECT_NEAR(forecast.lost.rework, 0.1 * 100, 1e-3);
-  EXPECT_NEAR(forecast.lost.replays, 0.1 * (50.5 + 3 * 100 + 4 * 7), 1e-3);
+  EXPECT_NEAR(forecast.lost.replays, 0.1 * (50.5 + 100 + 2 * 7), 1e-3)
+      << "one clean interval is proof";
   EXPECT_NEAR(forecast.lost.restarts, 0.1 * 300, 1e-3);
+}
+
+TEST(Planner, WalksBackAsFarAsRecoveryDoes) {
+  Job job{.steps = 100'000'000,
+          .silent_rate = 1e-9,
+          .checks = {kFree},
+          .kinds = {{1, 0.01, {1}}},
+          .keep_checkpoints = 500};
+  // A check of every step sees the first firing. The odds of an earlier one are 0.99^L after L
+  // clean steps, which is 1 to 99 at 457 and 1 to 9 at 219. The walk ends within an interval of
+  // those.
+  EXPECT_NEAR(Forecast::of(job, {10, {1}}).lost.replays / 0.1, 457 + 5, 5);
+  job.risk_limit = 0.1;
+  EXPECT_NEAR(Forecast::of(job, {10, {1}}).lost.replays / 0.1, 219 + 5, 5);
 }
 
 TEST(Planner, CountsEachWayToEscape) {

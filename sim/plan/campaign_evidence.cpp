@@ -1,4 +1,4 @@
-#include "ringfault/cli/plan_campaign.hpp"
+#include "ringfault/sim/plan/campaign_evidence.hpp"
 
 #include <fmt/core.h>
 
@@ -7,15 +7,11 @@
 #include <cmath>
 #include <map>
 
-#include "ringfault/analysis/scored_campaign.hpp"
 #include "ringfault/core/error.hpp"
-#include "ringfault/core/statistics.hpp"
 #include "ringfault/core/text.hpp"
 
-namespace ringfault::cli {
+namespace ringfault::planning {
 namespace {
-
-using planning::PlanScenario;
 
 // Carries what a campaign measured at its own intervals, horizon and size over to a plan's.
 class CampaignEvidence {
@@ -25,24 +21,27 @@ class CampaignEvidence {
         scenario_(Document::parse(file.scenario(), file.name())),
         only_harmful_(only_harmful) {}
 
-  void name_checks_in(Document& document) const {
+  const std::string& name() const { return scores_.name; }
+
+  // By check, as inline tables.
+  std::map<std::string, std::string> settings() const {
+    std::map<std::string, std::string> tables;
     for (const analysis::StoredCheck& check : scores_.checks) {
-      const bool has_threshold = check.kind != "exact";
-      document.set(
-          fmt::format(
-              "checks.{}={{every = {}{}{}}}", check.name, check.every,
-              has_threshold ? fmt::format(", {} = {}", check.threshold_key, check.threshold) : "",
-              check.settings),
-          scores_.name + ", as");
+      const std::string threshold =
+          check.kind == "exact" ? ""
+                                : fmt::format(", {} = {}", check.threshold_key, check.threshold);
+      tables[check.name] =
+          fmt::format("{{every = {}{}{}}}", check.every, threshold, check.settings);
     }
+    return tables;
   }
 
   void apply_to(PlanScenario& plan) {
     for (const std::string& caveat : scores_.caveats)
       plan.notes.push_back(scores_.name + ": " + caveat);
     for (std::size_t i = 0; i < plan.checks.size(); ++i) {
-      columns_.push_back(match(plan, i));
-      if (plan.checks[i].false_alarm_basis != "given") bound_false_alarms(plan, i);
+      const std::optional<Column> column = match(plan, i);
+      columns_.push_back(column && take_false_alarms(plan, i, *column) ? column : std::nullopt);
     }
     set_coverage(plan);
   }
@@ -54,64 +53,63 @@ class CampaignEvidence {
   };
 
   // A threshold can be judged again from the scores, but another way to score cannot.
-  Column match(PlanScenario& plan, std::size_t check) {
+  std::optional<Column> match(PlanScenario& plan, std::size_t check) {
     const std::string& name = plan.job.checks[check].name;
     const PlanScenario::CheckFacts& facts = plan.checks[check];
     const auto stored = std::ranges::find(scores_.checks, name, &analysis::StoredCheck::name);
+    if (stored == scores_.checks.end() && plan.job.checks[check].usual_every > 0) {
+      plan.notes.push_back(fmt::format(
+          "{} did not run the default check {}, so the plan keeps it and counts nothing for it",
+          scores_.name, name));
+      return std::nullopt;
+    }
     if (stored == scores_.checks.end())
       throw InputError(fmt::format("{}: {} did not run this check", facts.origin, scores_.name));
     const auto then = sim::CheckSettings::read(name, scenario_.root().table("checks").table(name));
-    if (then.scoring != facts.settings.scoring) {
+    if (then.scoring != facts.cost.settings.scoring) {
       throw InputError(fmt::format("{}: has {}, but {} measured it with {}", facts.origin,
-                                   facts.settings.scoring, scores_.name, then.scoring));
+                                   facts.cost.settings.scoring, scores_.name, then.scoring));
     }
-    if (then.sample != 1 && then.sample != facts.settings.sample) {
+    if (then.sample != 1 && then.sample != facts.cost.settings.sample) {
       throw InputError(
           fmt::format("{}: {} measured it with sample = {}; only 1 carries over to another",
                       facts.origin, scores_.name, then.sample));
     }
-    if (stored->every > 1 && !plan.job.checks[check].lasting) {
-      plan.notes.push_back(
-          fmt::format("{} ran {} only every {} steps, when a fault may have left nothing but NaN "
-                      "to compare; its coverage may be understated",
-                      scores_.name, name, stored->every));
-    }
-    return {static_cast<std::size_t>(stored - scores_.checks.begin()), then.sample};
+    return Column{static_cast<std::size_t>(stored - scores_.checks.begin()), then.sample};
   }
 
-  // Each GPU is taken to add its own, at the upper end of the 95% interval.
-  void bound_false_alarms(PlanScenario& plan, std::size_t check) const {
-    PlanScenario::CheckFacts& facts = plan.checks[check];
-    planning::Guard& guard = plan.job.checks[check];
-    std::int64_t runs = 0;
-    std::int64_t alarms = 0;
-    for (const auto& sorted : scores_.checks[columns_[check].index].clean_scores) {
-      runs += std::ssize(sorted);
-      alarms += sorted.end() - std::ranges::upper_bound(sorted, facts.settings.threshold);
+  // False if they show that the check's trials say nothing.
+  bool take_false_alarms(PlanScenario& plan, std::size_t check, Column column) const {
+    const PlanScenario::CheckFacts& facts = plan.checks[check];
+    const Guard& guard = plan.job.checks[check];
+    const auto alarms =
+        analysis::FalseAlarms::of(scores_.checks[column.index], facts.cost.settings.threshold,
+                                  static_cast<double>(plan.job.gpus) / scores_.ranks);
+    if (alarms.noisy) {
+      plan.notes.push_back(
+          fmt::format("{}: {} raised alarms in fault-free runs, which its design rules out, so its "
+                      "trials do not count",
+                      scores_.name, guard.name));
+      if (guard.usual_every > 0) return false;
     }
-    if (alarms == 0 && !facts.settings.statistical) return;
-    const double bound =
-        wilson_interval(static_cast<double>(alarms), static_cast<double>(runs)).high;
-    guard.false_alarm =
-        -std::expm1(std::log1p(-std::min(bound, 1.0)) * plan.job.gpus / scores_.ranks);
-    facts.false_alarm_basis = "upper bound";
-    if (guard.false_alarm < 0.01) return;
-    plan.notes.push_back(fmt::format(
-        "{}: {} in {} on {} allow one in {} of its runs on {}, and it is charged for those; if you "
-        "know better, or trust the budget that `thresholds` chose it for, set "
-        "plan.false_alarms.{} to its false alarms a month",
-        guard.name, counted(alarms, "false alarm"), counted(runs, "run"),
-        counted(scores_.ranks, "rank"), percent(std::min(guard.false_alarm, 0.999)),
-        counted(plan.job.gpus, "GPU"), guard.name));
+    if (std::string_view(facts.false_alarms.basis) != "given") plan.set_false_alarms(check, alarms);
+    if (!facts.false_alarms.is_known() && guard.usual_every == 0) {
+      plan.notes.push_back(fmt::format(
+          "{} has too few fault-free scores of {} to tell its false alarms, so the plan "
+          "does not choose it; raise campaign.clean_steps",
+          scores_.name, guard.name));
+    }
+    return !alarms.noisy;
   }
 
   // A check whose nth run was the first to raise an alarm sees the fault in one run of n. Rounding
-  // n up to a power of two keeps the kinds few. A cleared alarm starts no recovery, and does not
-  // count.
+  // n up to a power of two keeps the kinds few. Only right blame gets the job rid of the fault.
   double sight_in(const CampaignRecord& trial, Column column, double threshold) const {
     const CheckRecord& check = trial.checks[column.index];
     const std::optional<Step> latency = scores_.latency(trial, column.index, threshold);
-    if (!latency || check.confirmed_latency < 0) return 0;
+    if (!latency || !scores_.blames_right(trial, column.index, threshold)) return 0;
+    // At another interval than the campaign's, any other check may come when all is NaN.
+    if (trial.damage == "fatal" && scores_.checks[column.index].name != "nonfinite") return 0;
     const Step last = std::min(std::max(*latency, check.confirmed_latency), trial.steps - 1);
     const auto runs = std::count_if(check.scores.begin(), check.scores.begin() + last + 1,
                                     [](double score) { return !std::isnan(score); });
@@ -128,10 +126,12 @@ class CampaignEvidence {
       for (const CampaignRecord& trial : half) {
         if (trial.lifetime != "permanent" && !(always && trial.lifetime == "intermittent"))
           continue;
-        std::vector<double> sight;
+        std::vector<double> sight(columns_.size());
         for (std::size_t i = 0; i < columns_.size(); ++i) {
-          require_a_run(plan, i, trial);
-          sight.push_back(sight_in(trial, columns_[i], plan.checks[i].settings.threshold));
+          const std::optional<Column>& column = columns_[i];
+          if (!column) continue;
+          require_a_run(plan.checks[i].origin, *column, trial);
+          sight[i] = sight_in(trial, *column, plan.checks[i].cost.settings.threshold);
         }
         ++counts[sight];
         ++plan.trials;
@@ -144,7 +144,7 @@ class CampaignEvidence {
           "its interval; add \"permanent\" to its campaign.lifetimes{}",
           scores_.name, harm, only_harmful_ ? ", or set plan.trials = \"all\"" : ""));
     }
-    std::vector<planning::FaultKind> kinds;
+    std::vector<FaultKind> kinds;
     kinds.reserve(counts.size());
     for (const auto& [sight, count] : counts)
       kinds.push_back({count / static_cast<double>(plan.trials), 0, sight});
@@ -154,21 +154,20 @@ class CampaignEvidence {
                     counted(scores_.ranks, "rank"), scores_.name);
   }
 
-  void require_a_run(const PlanScenario& plan, std::size_t check,
-                     const CampaignRecord& trial) const {
-    const analysis::StoredCheck& stored = scores_.checks[columns_[check].index];
+  void require_a_run(const std::string& origin, Column column, const CampaignRecord& trial) const {
+    const analysis::StoredCheck& stored = scores_.checks[column.index];
     if (stored.every <= trial.steps) return;
     throw InputError(
         fmt::format("{}: {} ran it every {} steps and followed a fault for {}, so it missed some "
                     "by not running",
-                    plan.checks[check].origin, scores_.name, stored.every, trial.steps));
+                    origin, scores_.name, stored.every, trial.steps));
   }
 
   analysis::ScoredCampaign scores_;
   Document scenario_;
   bool only_harmful_;
-  // By check of the plan.
-  std::vector<Column> columns_;
+  // By check of the plan; empty for one that the campaign says nothing of.
+  std::vector<std::optional<Column>> columns_;
 };
 
 }  // namespace
@@ -184,10 +183,14 @@ PlanScenario read_plan_with_campaign(Document& document) {
   } catch (const InputError& error) {
     table.fail("campaign", error.what());
   }
-  if (!document.root().has("checks")) evidence->name_checks_in(document);
-  PlanScenario plan = PlanScenario::read(document);
+  const std::map<std::string, std::string> settings = evidence->settings();
+  if (!document.root().has("checks")) {
+    for (const auto& [check, keys] : settings)
+      document.set(fmt::format("checks.{}={}", check, keys), evidence->name() + ", as");
+  }
+  PlanScenario plan = PlanScenario::read(document, settings);
   evidence->apply_to(plan);
   return plan;
 }
 
-}  // namespace ringfault::cli
+}  // namespace ringfault::planning

@@ -2,10 +2,10 @@
 
 #include "ringfault/sim/plan/plan_scenario.hpp"
 
-namespace ringfault::cli {
+namespace ringfault::planning {
 
 // Reads the scenario, with the coverage and false alarms of the results file in `plan.campaign` if
 // it names one. Without a [checks] table, the checks are then the campaign's.
-planning::PlanScenario read_plan_with_campaign(Document& document);
+PlanScenario read_plan_with_campaign(Document& document);
 
-}  // namespace ringfault::cli
+}  // namespace ringfault::planning
