@@ -44,8 +44,10 @@ void print_prices(const Summary& summary) {
                          added(row.at("interval")[0]), added(row.at("interval")[1]));
     }
     rows.push_back({alarms.at("check"), summary.at("checks")[i].at("every").dump(),
-                    fmt::format("{} in {}", with_commas(alarms.at("alarms")),
-                                counted(alarms.at("clean_steps"), "step")),
+                    alarms.at("clean_steps") == 0
+                        ? "not measured"
+                        : fmt::format("{} in {}", with_commas(alarms.at("alarms")),
+                                      counted(alarms.at("clean_steps"), "step")),
                     with_commas(alarms.at("blamed")),
                     fmt::format("{:.2g}", alarms.at("interval")[1].get<double>()), cost});
   }

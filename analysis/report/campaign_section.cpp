@@ -43,13 +43,18 @@ std::int64_t missed_in(const CampaignSummary& row) {
 
 std::string what_the_faults_did(const CampaignSummary& summary) {
   const Count changed = detected_in(summary.at("any_check"));
-  std::string text = fmt::format("Of {}, {} changed nothing within {}, so they test no check.",
+  std::string text = fmt::format("The campaign followed {} for {}.",
                                  counted(summary.at("trials"), "injected fault"),
-                                 with_commas(summary.at("changed_nothing")),
                                  counted(summary.at("horizon"), "step"));
+  if (summary.at("changed_nothing") > 0) {
+    text += fmt::format(" Of those, {} changed nothing, and so tested no check.",
+                        with_commas(summary.at("changed_nothing")));
+  }
   if (changed.trials == 0) return text;
-  return text + fmt::format(" Of the others the checks detected {}, and missed {}.", changed.text(),
-                            with_commas(changed.trials - changed.hits));
+  return text + fmt::format(
+                    " Of the faults that changed a value, the checks detected {}, and "
+                    "missed {}.",
+                    changed.text(), with_commas(missed_in(summary.at("any_check"))));
 }
 
 std::vector<std::string> campaign_answer(const CampaignSummary& summary) {
@@ -58,14 +63,15 @@ std::vector<std::string> campaign_answer(const CampaignSummary& summary) {
   std::string first = "No fault did harm in that time.";
   if (harmful.trials > 0) {
     first = fmt::format(
-        "{} did harm, of which {} ended in NaN or Inf. The checks detected {}, and missed {}.",
+        "{} did harm, of which {} ended in NaN or stopped the run. The checks detected {}, and "
+        "missed {}.",
         counted(harmful.trials, "fault"), with_commas(summary.at("damage").at("fatal")),
-        harmful.text(), with_commas(harmful.trials - harmful.hits));
+        harmful.text(), with_commas(missed_in(summary.at("harmful"))));
   }
   if (const std::int64_t cleared =
           harmful.hits - summary.at("harmful").at("confirmed").get<std::int64_t>();
       cleared > 0)
-    first += fmt::format(" In {} of the detected, every alarm was cleared and training went on.",
+    first += fmt::format(" The misses include {} in which every alarm was cleared.",
                          with_commas(cleared));
   if (quiet.trials > 0)
     first += " Of those that were quiet, with no NaN and no spike in the gradient, they detected " +
@@ -77,11 +83,14 @@ std::vector<std::string> campaign_answer(const CampaignSummary& summary) {
     blamed += row.at("blamed").get<std::int64_t>();
     steps = row.at("clean_steps");
   }
+  const std::string false_alarms =
+      steps == 0 ? "Their false alarms were not measured."
+                 : fmt::format("They raised {} in {}.", counted(alarms, "false alarm"),
+                               counted(steps, "fault-free step"));
   std::vector<std::string> answer{
       what_the_faults_did(summary), first,
-      fmt::format("They blamed a healthy node in {}, and raised {} in {}.",
-                  counted(summary.at("any_check").at("blamed_wrong"), "trial"),
-                  counted(alarms, "false alarm"), counted(steps, "fault-free step"))};
+      fmt::format("The checks blamed a healthy node in {}. {}",
+                  counted(summary.at("any_check").at("blamed_wrong"), "trial"), false_alarms)};
   if (blamed > 0)
     answer.back() += fmt::format(" Of those, {} blamed a healthy node.", with_commas(blamed));
   for (const CampaignSummary& note : summary.at("notes"))
@@ -127,7 +136,7 @@ std::string coverage_matrix(const CampaignSummary& summary) {
     rows.back().push_back(count.trials == 0
                               ? Cell{"no trials"}
                               : Cell{fmt::format("{}, {} missed", percent(count.share()),
-                                                 with_commas(count.trials - count.hits)),
+                                                 with_commas(missed_in(row))),
                                      count.share(), count.text()});
   }
   return figure("What each check detects",

@@ -145,9 +145,9 @@ TEST_F(Advice, ASummaryShowsTheSitesAtWhichNothingWasDetected) {
   const std::string text = run_program({"campaign", "--merge", file}).out;
   EXPECT_THAT(text, testing::ContainsRegex("fingerprint +gradient +0 of 4"));
   EXPECT_THAT(text, testing::HasSubstr("missed    4 of the 4 that changed a value"));
-  EXPECT_THAT(
-      run_program({"report", file, "-o", scratch_.path("page.html")}).out,
-      testing::AllOf(testing::HasSubstr("0 changed nothing"), testing::HasSubstr("and missed 4")));
+  EXPECT_THAT(run_program({"report", file, "-o", scratch_.path("page.html")}).out,
+              testing::AllOf(testing::HasSubstr("and missed 4"),
+                             testing::HasSubstr("false alarms were not measured")));
 }
 
 }  // namespace
