@@ -6,6 +6,7 @@
 #include "ringfault/cli/commands.hpp"
 #include "ringfault/cli/interrupt.hpp"
 #include "ringfault/cli/progress.hpp"
+#include "ringfault/cli/stored_scenario.hpp"
 #include "ringfault/core/host.hpp"
 #include "ringfault/core/json_input.hpp"
 #include "ringfault/core/json_number.hpp"
@@ -95,7 +96,10 @@ bool print_if_finished(const Arguments& arguments, const CampaignPlan& plan, Sha
     return false;
   const CampaignFile file(out);
   const auto summary = parse_json<nlohmann::ordered_json>(file.summary());
-  if (file.scenario() != plan.run.resolved_scenario ||
+  const auto resolve = [](Document& stored) {
+    return CampaignPlan::read(stored).run.resolved_scenario;
+  };
+  if (!resolves_to(file.scenario(), out, plan.run.resolved_scenario, resolve) ||
       summary.at("shard") != nlohmann::ordered_json{shard.index, shard.count}) {
     throw InputError(
         out + ": holds the results of another scenario or shard; pass --force to overwrite it");

@@ -15,6 +15,7 @@
 #include "ringfault/cli/link/link_case.hpp"
 #include "ringfault/cli/node_report.hpp"
 #include "ringfault/cli/run_operations.hpp"
+#include "ringfault/cli/stored_scenario.hpp"
 #include "ringfault/cli/suite/suite.hpp"
 #include "ringfault/cli/timeline.hpp"
 #include "ringfault/cli/verdict.hpp"
@@ -43,7 +44,9 @@ bool is_finished(const Arguments& arguments, const RunPlan& plan) {
   const Hdf5Reader file(out);
   const auto summary = try_parse_json(file.text("summary"));
   const auto goes_on = "/stopped/prepared/step"_json_pointer;
-  return file.text("scenario") == plan.resolved_scenario && !summary.contains(goes_on);
+  return !summary.contains(goes_on) &&
+         resolves_to(file.text("scenario"), out, plan.resolved_scenario,
+                     [](Document& stored) { return RunPlan::read(stored).resolved_scenario; });
 }
 
 bool has_checkpoints(const CheckpointPlan& plan) {

@@ -21,7 +21,8 @@ def run_stages(stages: Sequence[Stage], machine: Machine, out: Path, time_factor
         report = Report([stage.name for stage in stages], machine, out, logs)
         deadline = time.monotonic()
         for stage in stages:
-            deadline += stage.budget * time_factor
+            turns = max(1, machine.found_gpus) if stage.for_each_gpu else 1
+            deadline += stage.budget * turns * time_factor
             context = Context(machine, logs / stage.name, scratch / stage.name, deadline)
             context.logs.mkdir(parents=True)
             context.scratch.mkdir(parents=True)

@@ -49,3 +49,5 @@ class Stage:
     budget: float
     action: Action
     purpose: str
+    # Whether it tests one GPU after the other, and so gets its budget for each.
+    for_each_gpu: bool = False

@@ -25,7 +25,7 @@ VERSIONS = Stage("versions", 30, versions, "the driver, the GPUs, NCCL, cuBLAS a
 
 PARTS = {
     "main": [
-        Stage("selftest", 40, selftest, "every operation on every GPU, a soak, and NCCL"),
+        Stage("selftest", 40, selftest, "every operation, a soak, and NCCL", for_each_gpu=True),
         Stage("cuda", 30, gtests("*/{device}"), "the C++ tests of the kernels"),
         Stage("bad-gpu", 20, bad_gpu, "a fault and its recovery end on the CPU's bits"),
         Stage("nccl", 115, _NCCL, "four ranks over NCCL, with faults"),

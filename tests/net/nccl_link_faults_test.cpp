@@ -10,7 +10,7 @@ using testing::HasSubstr;
 
 // Shell text for each process. `after` continues the list in NCCL_NET_PLUGIN.
 std::string with_faults(const Scratch& scratch, const std::string& text,
-                        const std::string& after = "") {
+                        const std::string& after = ",none") {
   return fmt::format("export NCCL_NET_PLUGIN=ringfault{} RINGFAULT_FAULTS='{}'\n", after,
                      scratch.write("faults.toml", text));
 }

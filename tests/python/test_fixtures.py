@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 
+import h5py
 import pytest
 
 import ringfault
@@ -55,6 +56,15 @@ def test_a_checkpoint_goes_on_to_the_same_bits(stored, said):
     run = said("run", "scenario.toml", "--resume", "--set=train.checkpoint_dir=kept")
     assert (run["resumed_at"], run["fingerprint"]) == (5, "f2b9396c5e3aaa4f")
     assert run["first_loss"] == pytest.approx(4.821512699)
+
+
+def test_finished_results_are_recognised_although_scenarios_have_new_keys(stored, said):
+    for command, name in (("run", "run.h5"), ("campaign", "campaign.h5")):
+        before = (stored / name).read_bytes()
+        with h5py.File(stored / name) as file:
+            (stored / "same.toml").write_text(file.attrs["scenario"])
+        said(command, "same.toml", "--resume", "--out", name)
+        assert (stored / name).read_bytes() == before
 
 
 def test_link_recordings_and_a_baseline(said):

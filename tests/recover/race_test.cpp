@@ -118,6 +118,48 @@ TEST(Race, ABadGpuBehindItStillStandsOut) {
   EXPECT_THAT(result.lost_nodes(), ElementsAre(3));
 }
 
+TEST(Race, InACollectiveOrOnTwoNodesItLetsTheJobFinish) {
+  const std::vector<Changes> jobs{
+      {"checks={reduce={}}", faults({"scope='race', site='bucket', bit=28, probability=0.02, "
+                                     "lifetime='intermittent'"})},
+      {"cluster.nodes=2", "cluster.gpus_per_node=2", "checks={replay={every=1}}",
+       faults({"scope='race', tensor='ln_f.bias', bit=22, probability=0.02, "
+               "lifetime='intermittent'"})}};
+  for (Changes job : jobs) {
+    job.push_back("train.steps=150");
+    const RunResult result = run_tiny(job);
+    EXPECT_GT(result.alarms.size(), 4) << "more than max_retries";
+    EXPECT_EQ(result.steps, 150);
+    EXPECT_THAT(result, matchers::LosesNoNode());
+  }
+}
+
+std::string in_one_tensor(const std::string& keys) {
+  return "tensor='ln_f.bias', bit=22, lifetime='intermittent', " + keys;
+}
+
+TEST(Blame, TwoBadGpusWithOneSymptomAreNoRace) {
+  for (int seed = 1; seed <= 4; ++seed) {
+    const RunResult result =
+        run_tiny({fmt::format("seed={}", seed), "train.steps=90", "cluster.spares=2",
+                  "checks={replay={every=2}}",
+                  faults({in_one_tensor("rank=0, step=5, probability=0.3"),
+                          in_one_tensor("rank=2, step=45, probability=0.3")})});
+    EXPECT_THAT(result.lost_nodes(), ElementsAre(0, 2)) << seed;
+    EXPECT_EQ(result.damage, Damage::none) << seed;
+  }
+}
+
+TEST(Blame, ARaceInTheAuditThatFindsABadGpuCostsNoSecondNode) {
+  const RunResult result =
+      run_tiny({"cluster.nodes=6", "cluster.spares=2", "checks={replay={every=10}}",
+                faults({"rank=0, step=10, bit=22, lifetime='permanent'",
+                        "scope='race', rank=3, step=10, bit=22",
+                        "scope='race', rank=3, step=20, bit=22"})});
+  EXPECT_THAT(result.lost_nodes(), ElementsAre(0));
+  EXPECT_EQ(result.damage, Damage::none);
+}
+
 TEST(Blame, OneAlarmNeverTakesMostNodes) {
   const RunResult result = run_tiny(
       {"checks={seal={}}", faults({"site='optimizer', kind='zero', ranks=[0, 1, 3], step=11"})});
@@ -137,6 +179,16 @@ TEST(Blame, ALinkThatCorruptsDataCostsItsSender) {
       EXPECT_THAT(result.lost_nodes(), ElementsAre(1)) << phase << nodes;
       EXPECT_EQ(result.damage, Damage::none);
     }
+  }
+}
+
+TEST(Blame, ALinkThatCorruptsDataNowAndThenCostsItsSender) {
+  for (int seed = 1; seed <= 3; ++seed) {
+    const RunResult result =
+        run_tiny({fmt::format("seed={}", seed), "train.steps=100", "checks={fingerprint={every=1}}",
+                  faults({"site='link', layer='switch', rank=1, tensor='wte.weight', kind='set', "
+                          "value=9, lifetime='intermittent', probability=0.1, phase='gather'"})});
+    EXPECT_THAT(result.lost_nodes(), ElementsAre(1)) << seed;
   }
 }
 

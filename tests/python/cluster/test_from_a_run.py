@@ -104,6 +104,20 @@ def test_each_alarm_names_the_machine_that_held_the_rank_then(site, kube, mpirun
     assert kube.cordoned() == ["b"]
 
 
+def test_a_node_that_left_at_a_restart_is_given_back_when_the_race_shows_again(site, kube, mpirun):
+    for number, name in enumerate("abcd"):
+        kube.add_node(name, f"i-{number:017x}")
+    races = [f'{{scope="race", rank=1, step={step}, kind="inf"}}' for step in (6, 10)]
+    changes = [f"faults=[{','.join(races)}]", "cluster.spare_nodes=0", "recovery.no_spare=restart"]
+    words = ["s.toml", "--json", "--drill", "--resume", "--set=nodes.action=cordon"]
+    words += [f"--set={each}" for each in changes]
+    mpirun("abc", *words, status=3)
+    assert kube.cordoned() == ["b"]
+    [action] = actions_of(mpirun("adc", *words))
+    assert (action["action"], action["node"], action["result"]) == ("uncordon", "b", "done")
+    assert kube.cordoned() == []
+
+
 def test_a_node_on_two_machines_and_a_pod_without_a_name_are_refused(site, mpirun):
     site.script("kubectl", "touch ran")
     pairs = "--set=cluster={nodes=3, gpus_per_node=2, spare_nodes=1, device='cpu'}"
