@@ -15,7 +15,7 @@ std::string rounded_amount(double number) {
 
 void print_false_alarms(const nlohmann::ordered_json& json) {
   // A fitted tail can give 1e-150, which says no more than this.
-  constexpr double kNegligible = 0.001;
+  static constexpr double kNegligible = 0.001;
   const auto amount = [](double count) {
     return count > 0 && count < kNegligible ? fmt::format("under {}", kNegligible)
                                             : rounded_amount(count);

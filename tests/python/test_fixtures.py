@@ -62,7 +62,7 @@ def test_finished_results_are_recognised_although_scenarios_have_new_keys(stored
     for command, name in (("run", "run.h5"), ("campaign", "campaign.h5")):
         before = (stored / name).read_bytes()
         with h5py.File(stored / name) as file:
-            (stored / "same.toml").write_text(file.attrs["scenario"])
+            (stored / "same.toml").write_text(file["scenario"].asstr()[()])
         said(command, "same.toml", "--resume", "--out", name)
         assert (stored / name).read_bytes() == before
 
