@@ -52,12 +52,12 @@ void Diagnoser::diagnose_without_blame() {
     for (const Node node : alarm_.cleared_nodes) {
       if (!result.culprit) result = tests_.find_culprit({node}, placement.ranks_on(node), kQuick);
     }
-  } else if (settings_.retests > 0 && placement.nodes() > 1) {
+  } else if (settings_.retests > 0) {
     // A link in the reduce phase gives every rank the same wrong sum.
     result = tests_.find_culprit(all_nodes(placement), {},
                                  diagnosis_.in_software ? kQuick : usual_patience());
   }
-  // As in a vote, one of two nodes is not blamed.
+  // One of two nodes is not blamed, since leaving either out also takes the other's link away.
   if (result.culprit && placement.nodes() >= 3) {
     diagnosis_ = {.retest = result.retest};
     evidence_ = {.seen = 2 * result.retest.runs, .fired = result.retest.failures};
@@ -69,6 +69,9 @@ void Diagnoser::diagnose_without_blame() {
   if (result.comes_without_each && result.retest.failures < result.retest.runs)
     return clear("the alarm comes again without each of the nodes, which points to the software");
   record(FaultHistory::kNobody, {});
+  if (result.culprit) return walk_back_without({*result.culprit});
+  // Nodes that err in most tries would find every replayed step corrupted.
+  if (2 * result.retest.failures >= result.retest.runs) return;
   walk_back_without({});
   // The bad GPU may be among these nodes, so a replay that finds nothing shows nothing.
   if (diagnosis_.walk && !diagnosis_.walk->first_corrupted) diagnosis_.walk.reset();

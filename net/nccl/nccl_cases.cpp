@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <atomic>
 #include <cmath>
 #include <thread>
 
@@ -84,16 +85,22 @@ void run_data_case(std::span<Device* const> devices, bool native) {
   });
 }
 
-// CUDA lets go of what a graph held a little later, on a thread of its own.
-void destroy_graph(Stream::Graph& graph, const Communicator& communicator) {
-  graph.reset();
-  for (const Stopwatch watch; communicator.captured_operations() > 0; std::this_thread::yield()) {
-    if (watch.elapsed() > kCaseDeadline) throw RunError("a destroyed graph is still counted");
+void wait_until(FunctionRef<bool()> done, const char* failure) {
+  for (const Stopwatch watch; !done(); std::this_thread::yield()) {
+    if (watch.elapsed() > kCaseDeadline) throw RunError(failure);
   }
 }
 
+// CUDA lets go of what a graph held a little later, on a thread of its own.
+void destroy_graph(Stream::Graph& graph, const Communicator& communicator) {
+  graph.reset();
+  wait_until([&] { return communicator.captured_operations() == 0; },
+             "a destroyed graph is still counted");
+}
+
 TeardownRecord tear_down(std::span<Device* const> devices, const UniqueId& id, Rank rank,
-                         const TeardownCase& teardown, WatchdogOptions watchdog) {
+                         const TeardownCase& teardown, WatchdogOptions watchdog,
+                         std::atomic<int>& connected) {
   TeardownRecord record;
   Duration now{0};
   std::function<void()> end_graph;
@@ -110,6 +117,9 @@ TeardownRecord tear_down(std::span<Device* const> devices, const UniqueId& id, R
   // NCCL connects peers on first use, which is better not captured.
   member.pass_on();
   member.communicator.finish(member.device);
+  // A rank that times out aborts, and would drop a message that its peer is still waiting for.
+  ++connected;
+  wait_until([&] { return connected == member.ranks; }, "another rank did not connect");
   Stream::Graph graph = member.device.stream()->capture([&] {
     for (int i = 0; i < teardown.captured_operations; ++i) member.pass_on();
   });
@@ -155,8 +165,9 @@ std::vector<TeardownRecord> run_teardown(std::span<Device* const> devices,
                                          const TeardownCase& teardown,
                                          const WatchdogOptions& watchdog) {
   std::vector<TeardownRecord> records(devices.size());
+  std::atomic<int> connected = 0;
   on_every_rank(devices, [&](const UniqueId& id, Rank rank) {
-    records[rank] = tear_down(devices, id, rank, teardown, watchdog);
+    records[rank] = tear_down(devices, id, rank, teardown, watchdog, connected);
   });
   return records;
 }

@@ -22,7 +22,7 @@ TEST(Lifetime, OnceDoesNotFireWhenItsStepIsRunAgain) {
 TEST(Lifetime, ABadGpuIsStillBadAfterARollback) {
   const RunResult result =
       run_tiny({"cluster.nodes=2", "checks={nonfinite={}}", "recovery.max_retries=1",
-                faults({"step=15, kind='nan', lifetime='permanent'"})});
+                "recovery.retests=0", faults({"step=15, kind='nan', lifetime='permanent'"})});
   EXPECT_THAT(steps_hit(result), ElementsAre(15, 11));
 }
 

@@ -141,7 +141,7 @@ std::string in_one_tensor(const std::string& keys) {
 TEST(Blame, TwoBadGpusWithOneSymptomAreNoRace) {
   for (int seed = 1; seed <= 4; ++seed) {
     const RunResult result =
-        run_tiny({fmt::format("seed={}", seed), "train.steps=90", "cluster.spares=2",
+        run_tiny({fmt::format("seed={}", seed), "train.steps=90", "cluster.spare_nodes=2",
                   "checks={replay={every=2}}",
                   faults({in_one_tensor("rank=0, step=5, probability=0.3"),
                           in_one_tensor("rank=2, step=45, probability=0.3")})});
@@ -151,11 +151,10 @@ TEST(Blame, TwoBadGpusWithOneSymptomAreNoRace) {
 }
 
 TEST(Blame, ARaceInTheAuditThatFindsABadGpuCostsNoSecondNode) {
-  const RunResult result =
-      run_tiny({"cluster.nodes=6", "cluster.spares=2", "checks={replay={every=10}}",
-                faults({"rank=0, step=10, bit=22, lifetime='permanent'",
-                        "scope='race', rank=3, step=10, bit=22",
-                        "scope='race', rank=3, step=20, bit=22"})});
+  const RunResult result = run_tiny(
+      {"cluster.nodes=6", "cluster.spare_nodes=2", "checks={replay={every=10}}",
+       faults({"rank=0, step=10, bit=22, lifetime='permanent'",
+               "scope='race', rank=3, step=10, bit=22", "scope='race', rank=3, step=20, bit=22"})});
   EXPECT_THAT(result.lost_nodes(), ElementsAre(0));
   EXPECT_EQ(result.damage, Damage::none);
 }
@@ -200,6 +199,16 @@ TEST(Recovery, AnAlarmWithoutBlameAlsoGoesBackBeforeTheFirstCorruptedStep) {
   EXPECT_THAT(result.alarms.at(0).nodes, IsEmpty());
   EXPECT_EQ(result.recoveries.at(0).suspect_from, 4);
   EXPECT_EQ(result.damage, Damage::none);
+}
+
+TEST(Recovery, ABadGpuThatCannotBeBlamedCostsNoSoundCheckpoint) {
+  for (const char* nodes : {"cluster.nodes=1", "cluster.nodes=2"}) {
+    const RunResult result =
+        run_tiny({nodes, "checks={nonfinite={}}",
+                  faults({"rank=0, step=25, kind='nan', lifetime='permanent'"})});
+    EXPECT_THAT(result.recoveries, testing::Each(Field(&Rollback::resumed_from, 20))) << nodes;
+    EXPECT_EQ(result.recoveries.size(), 3) << nodes;
+  }
 }
 
 TEST(Recovery, EveryCheckRunsInTheLastStep) {
