@@ -14,7 +14,7 @@ target_compile_options(break_at PRIVATE -fno-sanitize=all)
 
 add_executable(ringfault_tests
   campaign/campaign_test.cpp campaign/damage_test.cpp campaign/determinism_test.cpp
-  campaign/resume_test.cpp
+  campaign/resume_test.cpp campaign/run_state_test.cpp
   cli/bad_input_test.cpp cli/run_command_test.cpp cli/selftest_command_test.cpp
   campaign/operations_test.cpp
   core/document_test.cpp core/prometheus_test.cpp core/support_test.cpp

@@ -58,7 +58,7 @@ void GuardedRun::save_alarm(const StepRecord& record) {
   const Alarm& alarm = record.alarms.back();
   RunState state = state_at(result_.steps);
   state.pending = alarm;
-  state.accused = Machines(plan_.training.cluster, options_).of(alarm.nodes, alarm.step);
+  state.pending_suspects = Machines(plan_.training.cluster, options_).of(alarm.nodes, alarm.step);
   if (has_final_state_) state.at_alarm = {result_.final_state, losses_, options_.save_weights};
   try_saving([&] {
     announce_checkpoint(record);

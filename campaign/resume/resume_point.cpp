@@ -81,9 +81,10 @@ class Search {
     Placement placement = placement_after(state.recoveries);
     settle_awaited(placement, point, state);
     const Machines machines(plan_.training.cluster, options_);
-    if (state.pending && machines.have_left(state.accused)) {
+    if (state.pending && machines.have_left(state.pending_suspects)) {
       point.new_nodes = state.pending->nodes;
-      state.suspects.insert(state.suspects.end(), state.accused.begin(), state.accused.end());
+      state.suspects.insert(state.suspects.end(), state.pending_suspects.begin(),
+                            state.pending_suspects.end());
     }
     // A spare on the same machine as the node that it replaced is no return of that node.
     std::erase_if(state.suspects, [&](const SuspectMachine& suspect) {

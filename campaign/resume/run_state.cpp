@@ -14,8 +14,9 @@ struct nlohmann::adl_serializer<std::optional<Value>> {
   }
 };
 
-// The names below are a stored format. A field that is missing gets its default.
-#define RINGFAULT_STORED NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT
+// The member names below are the stored keys, and a missing key is an error. So whoever adds or
+// renames a member must also extend migrate().
+#define RINGFAULT_STORED NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE
 
 // NOLINTBEGIN(readability-identifier-naming)
 namespace ringfault::link {
@@ -62,7 +63,7 @@ void to_json(nlohmann::json& tree, const Injection& hit) {
 void from_json(const nlohmann::json& tree, Injection& hit) {
   hit = {tree.at(0), tree.at(1), {tree.at(2), tree.at(3)},
          tree.at(4), tree.at(5), {tree.at(6), float_of(tree.at(7)), float_of(tree.at(8))}};
-  if (tree.size() > 9) hit.target = tree.at(9);
+  hit.target = tree.at(9);
 }
 
 RINGFAULT_STORED(Injector::State, triggers, tallies, injections, ports)
@@ -81,8 +82,37 @@ RINGFAULT_STORED(RunState::AtAlarm, state, losses, has_weights)
 RINGFAULT_STORED(RunState, identity, initial_state, step, learning_rate, replicas_agree,
                  past_unknown, steps_run, skipped_steps, rank_steps, counters, alarms, recoveries,
                  damaged, losses, faults, recovery, checks, histories, suspects, awaited, pending,
-                 accused, at_alarm)
+                 pending_suspects, at_alarm)
 // NOLINTEND(readability-identifier-naming)
+
+namespace {
+
+void migrate_rollback(nlohmann::json& rollback) {
+  rollback["given_back"] = nlohmann::json::array();
+  if (nlohmann::json& walk = rollback.at("walk"); !walk.is_null()) walk["confirmed"] = true;
+  if (nlohmann::json& retest = rollback.at("retest"); !retest.is_null()) {
+    retest["runs"] = retest.at("tries");
+    retest["failures"] = retest.at("repeats").get<bool>() ? 1 : 0;
+    retest["control_runs"] = retest["control_failures"] = 0;
+  }
+}
+
+// Brings the state that release 0.3.0 stored up to date.
+nlohmann::json migrate(nlohmann::json state) {
+  if (!state.contains("accused")) return state;
+  state["pending_suspects"] = state.at("accused");
+  state["at_alarm"] = nullptr;
+  state.at("recovery")["software_retries"] = SoftwareRetries();
+  state.at("recovery")["history"] = FaultHistory::State();
+  for (const char* list : {"suspects", "pending_suspects"}) {
+    for (nlohmann::json& suspect : state.at(list)) suspect["node_name"] = "";
+  }
+  for (nlohmann::json& rollback : state.at("recoveries")) migrate_rollback(rollback);
+  if (!state.at("awaited").is_null()) migrate_rollback(state.at("awaited"));
+  return state;
+}
+
+}  // namespace
 
 // CBOR, unlike JSON's text, keeps numbers that are not finite.
 std::string RunState::encode() const {
@@ -93,7 +123,7 @@ std::string RunState::encode() const {
 
 RunState RunState::decode(const std::string& bytes, const std::string& name) {
   try {
-    return parse_cbor(bytes).get<RunState>();
+    return migrate(parse_cbor(bytes)).get<RunState>();
   } catch (const nlohmann::json::exception& error) {
     throw InputError(name + ": has a run state that this version cannot read: " + error.what());
   }

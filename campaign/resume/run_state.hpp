@@ -52,7 +52,7 @@ struct RunState {
   std::optional<Rollback> awaited;
   // An alarm that has not been answered, and the machines of its nodes.
   std::optional<Alarm> pending;
-  std::vector<SuspectMachine> accused;
+  std::vector<SuspectMachine> pending_suspects;
   std::optional<AtAlarm> at_alarm;
 };
 
