@@ -22,15 +22,16 @@ include(cmake/flags.cmake)
 include(cmake/layer.cmake)
 include(cmake/plugin.cmake)
 
-foreach(folder core kernels net train inject detect recover campaign)
+# The Python module needs only these.
+foreach(folder core results kernels link/model net train inject detect recover cluster run/damage
+               campaign/scoring python)
   add_subdirectory(${folder})
 endforeach()
-add_subdirectory(python)
 if(RINGFAULT_WHEEL)
   return()
 endif()
 
-foreach(folder sim analysis cli testing)
+foreach(folder link/readers link/doctor link/watch run campaign sim analysis plan testing cli)
   add_subdirectory(${folder})
 endforeach()
 

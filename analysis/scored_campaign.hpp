@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ringfault/core/statistics.hpp"
-#include "ringfault/core/store/campaign_file.hpp"
+#include "ringfault/results/campaign_file.hpp"
 
 namespace ringfault::analysis {
 

@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "ringfault/analysis/scored_campaign.hpp"
-#include "ringfault/core/store/observed_scores.hpp"
 #include "ringfault/core/units.hpp"
+#include "ringfault/results/observed_scores.hpp"
 
 namespace ringfault::analysis {
 

@@ -6,7 +6,7 @@
 #include <map>
 #include <sstream>
 
-#include "ringfault/cli/examples/library.hpp"
+#include "ringfault/cli/scenario_library.hpp"
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/host.hpp"
 #include "ringfault/core/text.hpp"

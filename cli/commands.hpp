@@ -1,12 +1,11 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <vector>
 
-namespace ringfault::cli {
+#include "ringfault/core/exit_status.hpp"
 
-enum class ExitStatus : std::uint8_t { ran = 0, failed = 1, bad_input = 2, could_not_run = 3 };
+namespace ringfault::cli {
 
 // Each takes the words after its own name.
 ExitStatus scenarios_command(const std::vector<std::string>& words);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ringfault/campaign/run_result.hpp"
+#include "ringfault/run/run_result.hpp"
 
 namespace ringfault::cli {
 

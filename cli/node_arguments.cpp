@@ -4,16 +4,16 @@
 
 #include <cmath>
 
+#include "ringfault/cluster/dcgm.hpp"
 #include "ringfault/core/text.hpp"
-#include "ringfault/recover/nodes/dcgm.hpp"
 
 namespace ringfault::cli {
 namespace {
 
 // What the alarms say of a node or a GPU: the newest about it, and where that GPU was.
-void add_alarms(nodes::Target& target, const std::string& uuid, const std::string& path) {
-  nodes::JsonLines::read(path, [&](const nodes::Json& alarm) {
-    for (const nodes::Json& gpu : alarm.at("gpus")) {
+void add_alarms(cluster::Target& target, const std::string& uuid, const std::string& path) {
+  cluster::JsonLines::read(path, [&](const cluster::Json& alarm) {
+    for (const cluster::Json& gpu : alarm.at("gpus")) {
       if (uuid.empty() ? gpu.at("node") != target.label : gpu.at("gpu_uuid") != uuid) continue;
       if (!gpu.at("node").is_null()) target.names.push_back(gpu["node"]);
       target.evidence["alarm"] = alarm;
@@ -23,9 +23,9 @@ void add_alarms(nodes::Target& target, const std::string& uuid, const std::strin
 
 }  // namespace
 
-void add_node_flags(Arguments& arguments, nodes::Action action) {
-  arguments.add_option("scheduler", "NAME", listed(nodes::scheduler_names(), "or").c_str());
-  if (action != nodes::Action::status) {
+void add_node_flags(Arguments& arguments, cluster::Action action) {
+  arguments.add_option("scheduler", "NAME", listed(cluster::scheduler_names(), "or").c_str());
+  if (action != cluster::Action::status) {
     arguments.add_switch("execute", "do it; without this, only print what would be done");
     arguments.add_option("reason", "TEXT", "why, for the scheduler to show and for the log");
   }
@@ -48,43 +48,45 @@ Duration duration_of(const Arguments& arguments, const char* option, Duration fa
   return *time;
 }
 
-nodes::Fleet fleet_of(const Arguments& arguments, nodes::Action action) {
-  nodes::Settings settings{.scheduler = lowercase(arguments.text("scheduler").value_or("")),
-                           .cluster = arguments.text("cluster").value_or(""),
-                           .log = arguments.text("log")};
+cluster::Fleet fleet_of(const Arguments& arguments, cluster::Action action) {
+  cluster::Settings settings{.scheduler = lowercase(arguments.text("scheduler").value_or("")),
+                             .cluster = arguments.text("cluster").value_or(""),
+                             .log = arguments.text("log")};
   if (const auto cap = arguments.number("max-per-day", {0, 1e6})) {
     if (*cap != std::floor(*cap)) arguments.fail("--max-per-day must be a whole number");
     settings.max_per_day = std::llround(*cap);
   }
   settings.timeout = duration_of(arguments, "timeout", settings.timeout);
-  settings.check(action == nodes::Action::replace, [&](const char* key, const std::string& cause) {
-    arguments.fail(fmt::format("--{} {}", key, cause));
-  });
-  return {settings, arguments.has("execute") ? nodes::Mode::execute : nodes::Mode::dry_run};
+  settings.check(action == cluster::Action::replace,
+                 [&](const char* key, const std::string& cause) {
+                   arguments.fail(fmt::format("--{} {}", key, cause));
+                 });
+  return {settings, arguments.has("execute") ? cluster::Mode::execute : cluster::Mode::dry_run};
 }
 
-std::vector<nodes::Target> targets_of(const Arguments& arguments, const nodes::Settings& settings) {
+std::vector<cluster::Target> targets_of(const Arguments& arguments,
+                                        const cluster::Settings& settings) {
   constexpr std::size_t kLongestReason = 500;
   const std::string reason = arguments.text("reason").value_or("at an operator's request");
   if (reason.size() > kLongestReason) {
     arguments.fail(fmt::format("--reason may have at most {} bytes", kLongestReason));
   }
-  nodes::DcgmMetrics metrics;
+  cluster::DcgmMetrics metrics;
   for (const std::string& source : arguments.texts("dcgm")) metrics.add(source, settings.timeout);
 
-  std::vector<nodes::Target> targets;
+  std::vector<cluster::Target> targets;
   for (const std::string& word : arguments.operands()) {
-    if (!nodes::is_node_name(word)) {
+    if (!cluster::is_node_name(word)) {
       arguments.fail(fmt::format(
           "'{}' is neither one node's name nor a GPU's UUID; name each node by itself", word));
     }
-    const std::string found = nodes::gpu_uuid_in(word);
+    const std::string found = cluster::gpu_uuid_in(word);
     const std::string uuid = found.size() == word.size() ? found : "";
-    nodes::Target& target = targets.emplace_back(
-        nodes::Target{.label = word,
-                      .names = uuid.empty() ? std::vector{word} : metrics.hosts_of(uuid),
-                      .doubt = "no --dcgm or --alarms says which node has this GPU",
-                      .reason = reason});
+    cluster::Target& target = targets.emplace_back(
+        cluster::Target{.label = word,
+                        .names = uuid.empty() ? std::vector{word} : metrics.hosts_of(uuid),
+                        .doubt = "no --dcgm or --alarms says which node has this GPU",
+                        .reason = reason});
     if (!uuid.empty()) target.evidence = {{"gpu_uuid", uuid}, {"dcgm", metrics.readings_of(uuid)}};
     for (const std::string& path : arguments.texts("alarms")) add_alarms(target, uuid, path);
   }

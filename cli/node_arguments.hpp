@@ -1,17 +1,18 @@
 #pragma once
 
 #include "ringfault/cli/arguments.hpp"
-#include "ringfault/recover/nodes/fleet.hpp"
+#include "ringfault/cluster/fleet.hpp"
 
 // The flags that the `node` commands share.
 namespace ringfault::cli {
 
-void add_node_flags(Arguments& arguments, nodes::Action action);
+void add_node_flags(Arguments& arguments, cluster::Action action);
 
-nodes::Fleet fleet_of(const Arguments& arguments, nodes::Action action);
+cluster::Fleet fleet_of(const Arguments& arguments, cluster::Action action);
 
 // One for each operand, which is a node's name or a GPU's UUID.
-std::vector<nodes::Target> targets_of(const Arguments& arguments, const nodes::Settings& settings);
+std::vector<cluster::Target> targets_of(const Arguments& arguments,
+                                        const cluster::Settings& settings);
 
 Duration duration_of(const Arguments& arguments, const char* option, Duration fallback);
 

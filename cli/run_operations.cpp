@@ -6,8 +6,8 @@
 namespace ringfault::cli {
 namespace {
 
-nodes::Mode mode_of(const Arguments& arguments, const RunPlan& plan, bool injected) {
-  if (!arguments.has("execute") && !arguments.has("drill")) return nodes::Mode::dry_run;
+cluster::Mode mode_of(const Arguments& arguments, const RunPlan& plan, bool injected) {
+  if (!arguments.has("execute") && !arguments.has("drill")) return cluster::Mode::dry_run;
   if (!plan.operations.nodes) {
     arguments.fail("to act on nodes, the scenario needs a [nodes] table with their scheduler");
   }
@@ -17,7 +17,7 @@ nodes::Mode mode_of(const Arguments& arguments, const RunPlan& plan, bool inject
         " injects faults, so --execute would take out a healthy node; pass --drill if that is the "
         "idea");
   }
-  return nodes::Mode::execute;
+  return cluster::Mode::execute;
 }
 
 }  // namespace
@@ -39,8 +39,9 @@ Operations operations_of(const Arguments& arguments, const RunPlan& plan, Job& j
           [](const std::string& text) { print_notes({text}); }};
 }
 
-std::vector<nodes::Outcome> finish_operations(const Arguments& arguments, Operations& operations) {
-  std::vector<nodes::Needed> results;
+std::vector<cluster::Outcome> finish_operations(const Arguments& arguments,
+                                                Operations& operations) {
+  std::vector<cluster::Needed> results;
   for (const char* option : {"out", "save-weights"}) {
     if (const auto path = arguments.text(option)) results.push_back({"the result", *path});
   }
@@ -48,10 +49,11 @@ std::vector<nodes::Outcome> finish_operations(const Arguments& arguments, Operat
 }
 
 std::string with_node_actions(const std::string& json,
-                              const std::vector<nodes::Outcome>& outcomes) {
-  nodes::Json whole = nodes::Json::parse(json);
-  whole["node_actions"] = nodes::Json::array();
-  for (const nodes::Outcome& outcome : outcomes) whole["node_actions"].push_back(outcome.to_json());
+                              const std::vector<cluster::Outcome>& outcomes) {
+  cluster::Json whole = cluster::Json::parse(json);
+  whole["node_actions"] = cluster::Json::array();
+  for (const cluster::Outcome& outcome : outcomes)
+    whole["node_actions"].push_back(outcome.to_json());
   return dumped(whole);
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "ringfault/campaign/job.hpp"
-#include "ringfault/campaign/operations/operations.hpp"
 #include "ringfault/cli/arguments.hpp"
+#include "ringfault/run/job.hpp"
+#include "ringfault/run/operations/operations.hpp"
 
 // What `run` has to do with the cluster around it.
 namespace ringfault::cli {
@@ -12,9 +12,10 @@ void add_operations_flags(Arguments& arguments);
 // Throws InputError if the flags do not fit the job.
 Operations operations_of(const Arguments& arguments, const RunPlan& plan, Job& job);
 
-std::vector<nodes::Outcome> finish_operations(const Arguments& arguments, Operations& operations);
+std::vector<cluster::Outcome> finish_operations(const Arguments& arguments, Operations& operations);
 
 // The run's JSON with `node_actions`.
-std::string with_node_actions(const std::string& json, const std::vector<nodes::Outcome>& outcomes);
+std::string with_node_actions(const std::string& json,
+                              const std::vector<cluster::Outcome>& outcomes);
 
 }  // namespace ringfault::cli

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "ringfault/cli/selftest_report.hpp"
+#include "ringfault/cli/print/selftest_report.hpp"
 #include "ringfault/core/units.hpp"
 #include "ringfault/kernels/selftest/selftest.hpp"
 

@@ -1,4 +1,4 @@
-# ringfault_layer(<name> SOURCES ... [USES <layer>...] [LIBRARIES ...] [COLD | WARM])
+# ringfault_layer(<name> SOURCES <file or pattern>... [USES <layer>...] [LIBRARIES ...] [COLD | WARM])
 #
 # Makes the current folder the library ringfault::<name>. The source root is on no include path:
 # each layer has an include directory of its own that holds one link, to its folder. A header of a
@@ -14,7 +14,8 @@ function(ringfault_layer name)
   file(MAKE_DIRECTORY ${include_root}/ringfault/${parent})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${include_root}/ringfault/${folder} SYMBOLIC)
 
-  add_library(ringfault_${name} STATIC ${LAYER_SOURCES})
+  file(GLOB sources CONFIGURE_DEPENDS ${LAYER_SOURCES})
+  add_library(ringfault_${name} STATIC ${sources})
   add_library(ringfault::${name} ALIAS ringfault_${name})
   target_include_directories(ringfault_${name} PUBLIC $<BUILD_INTERFACE:${include_root}>)
   list(TRANSFORM LAYER_USES PREPEND ringfault::)

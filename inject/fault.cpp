@@ -7,7 +7,7 @@
 
 #include "ringfault/core/text.hpp"
 #include "ringfault/inject/target_set.hpp"
-#include "ringfault/net/link/link_ends.hpp"
+#include "ringfault/link/model/link_ends.hpp"
 #include "ringfault/net/ring.hpp"
 
 namespace ringfault {

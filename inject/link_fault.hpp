@@ -3,8 +3,8 @@
 #include <memory>
 #include <optional>
 
-#include "ringfault/net/link/error_model.hpp"
-#include "ringfault/net/link/network.hpp"
+#include "ringfault/link/model/error_model.hpp"
+#include "ringfault/link/model/network.hpp"
 #include "ringfault/net/transport.hpp"
 
 namespace ringfault {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ringfault/inject/fault.hpp"
-#include "ringfault/net/link/wire.hpp"
+#include "ringfault/link/model/wire.hpp"
 #include "ringfault/train/trainer.hpp"
 
 namespace ringfault {

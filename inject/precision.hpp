@@ -4,8 +4,8 @@
 #include <cmath>
 #include <string>
 
+#include "ringfault/core/number_formats.hpp"
 #include "ringfault/core/scenario/table.hpp"
-#include "ringfault/kernels/number_formats.hpp"
 
 namespace ringfault {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ringfault/kernels/number_formats.hpp"
+#include "ringfault/core/number_formats.hpp"
 
 namespace ringfault {
 

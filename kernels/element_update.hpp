@@ -1,7 +1,7 @@
 #pragma once
 
+#include "ringfault/core/summary.hpp"
 #include "ringfault/kernels/operations.hpp"
-#include "ringfault/kernels/summary.hpp"
 
 namespace ringfault {
 

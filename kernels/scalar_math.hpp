@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "ringfault/kernels/number_formats.hpp"
+#include "ringfault/core/number_formats.hpp"
 
 // The arithmetic that specifies a run's bits, on one float. Nothing here calls a library function
 // that IEEE 754 leaves open.
@@ -45,16 +45,6 @@ RINGFAULT_PORTABLE float logarithm(float x) {
   series = fmaf(series, square, 2.0F / 3);
   series = fmaf(series, square, 2.0F);
   return fmaf(static_cast<float>(exponent), 0.693147180560F, series * s);
-}
-
-// By squaring, because pow's last bit differs between C libraries.
-inline double integer_power(double base, std::int64_t exponent) {
-  double power = 1;
-  for (; exponent > 0; exponent /= 2) {
-    if (exponent % 2 == 1) power *= base;
-    base *= base;
-  }
-  return power;
 }
 
 }  // namespace ringfault::scalar

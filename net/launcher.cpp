@@ -8,10 +8,10 @@
 #include <fstream>
 
 #include "ringfault/core/error.hpp"
+#include "ringfault/core/fingerprint.hpp"
 #include "ringfault/core/host.hpp"
 #include "ringfault/core/plugin.hpp"
 #include "ringfault/core/text.hpp"
-#include "ringfault/kernels/fingerprint.hpp"
 
 namespace ringfault {
 namespace {

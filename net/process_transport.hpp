@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ringfault/net/placement.hpp"
+#include "ringfault/core/placement.hpp"
 #include "ringfault/net/process_group.hpp"
 #include "ringfault/net/transport.hpp"
 

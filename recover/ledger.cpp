@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ringfault/kernels/fingerprint.hpp"
+#include "ringfault/core/fingerprint.hpp"
 
 namespace ringfault {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "ringfault/core/fingerprint.hpp"
 #include "ringfault/core/text.hpp"
-#include "ringfault/kernels/fingerprint.hpp"
 
 namespace ringfault {
 namespace {

@@ -6,7 +6,7 @@
 #include <map>
 
 #include "ringfault/core/text.hpp"
-#include "ringfault/net/link/link_ends.hpp"
+#include "ringfault/link/model/link_ends.hpp"
 
 namespace ringfault::sim {
 namespace {

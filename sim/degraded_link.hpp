@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "ringfault/net/link/degradation.hpp"
+#include "ringfault/link/model/degradation.hpp"
 #include "ringfault/sim/busy_spells.hpp"
 #include "ringfault/sim/topology.hpp"
 

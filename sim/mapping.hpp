@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "ringfault/net/placement.hpp"
+#include "ringfault/core/placement.hpp"
 
 namespace ringfault::sim {
 

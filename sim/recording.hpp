@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "ringfault/core/store/hdf5.hpp"
+#include "ringfault/results/hdf5.hpp"
 #include "ringfault/sim/simulation.hpp"
 
 namespace ringfault::sim {

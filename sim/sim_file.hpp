@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "ringfault/core/store/hdf5.hpp"
+#include "ringfault/results/hdf5.hpp"
 #include "ringfault/sim/sim_json.hpp"
 
 namespace ringfault::sim {

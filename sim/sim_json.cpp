@@ -1,6 +1,6 @@
 #include "ringfault/sim/sim_json.hpp"
 
-#include "ringfault/net/link/port_json.hpp"
+#include "ringfault/link/model/port_json.hpp"
 
 namespace ringfault::sim {
 namespace {

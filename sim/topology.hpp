@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ringfault/net/link/network.hpp"
+#include "ringfault/link/model/network.hpp"
 #include "ringfault/sim/flows.hpp"
 #include "ringfault/sim/mapping.hpp"
 

@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
-#include "ringfault/campaign/job.hpp"
-#include "ringfault/campaign/run.hpp"
-#include "ringfault/campaign/trials/summary.hpp"
+#include "ringfault/campaign/summary.hpp"
 #include "ringfault/core/host.hpp"
 #include "ringfault/core/json_number.hpp"
 #include "ringfault/core/text.hpp"
+#include "ringfault/run/job.hpp"
+#include "ringfault/run/run.hpp"
 
 namespace ringfault {
 namespace {

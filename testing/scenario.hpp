@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "ringfault/campaign/run_result.hpp"
 #include "ringfault/core/plugin.hpp"
 #include "ringfault/detect/check_table.hpp"
+#include "ringfault/run/run_result.hpp"
 
 // Scenarios from C++. With add_check(), a scenario can name a check of the caller's own.
 namespace ringfault {

@@ -12,26 +12,17 @@ target_compile_definitions(ringfault_test_support PUBLIC
 add_library(break_at MODULE support/break_at.cpp)
 target_compile_options(break_at PRIVATE -fno-sanitize=all)
 
-add_executable(ringfault_tests
-  campaign/campaign_test.cpp campaign/damage_test.cpp campaign/determinism_test.cpp
-  campaign/resume_test.cpp campaign/run_state_test.cpp
-  cli/bad_input_test.cpp cli/run_command_test.cpp cli/selftest_command_test.cpp
-  campaign/operations_test.cpp
-  core/document_test.cpp core/prometheus_test.cpp core/support_test.cpp
-  detect/checks_test.cpp detect/further_checks_test.cpp detect/vote_test.cpp
-  inject/fault_test.cpp inject/lifetime_test.cpp inject/link_fault_test.cpp
-  kernels/arithmetic_test.cpp kernels/emulator_test.cpp
-  kernels/fingerprint_test.cpp kernels/simd_test.cpp
-  recover/inquest_test.cpp recover/race_test.cpp recover/recovery_test.cpp recover/rollback_risk_test.cpp
-  sim/calibration_test.cpp sim/check_costs_test.cpp sim/engines_test.cpp sim/other_causes_test.cpp
-  sim/plan_command_test.cpp sim/plan_model_test.cpp sim/simulation_test.cpp
-  cli/examples_test.cpp cli/suite_test.cpp detect/counter_checks_test.cpp inject/defect_test.cpp
-  fuzz/parsers.cpp fuzz/parsers_test.cpp recover/cross_examination_test.cpp testing/matchers_test.cpp
-  train/data_test.cpp train/trainer_test.cpp train/weights_test.cpp)
-target_link_libraries(ringfault_tests PRIVATE ringfault_test_support ringfault_cuda_emulator rapidcheck)
-add_subdirectory(analysis)
+# These folders hold nothing but tests of ringfault_tests. The others list theirs.
+set(folders analysis campaign cli core detect inject link plan recover run sim testing train)
+list(TRANSFORM folders APPEND /*_test.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folders})
+list(FILTER sources EXCLUDE REGEX allocation_test)
+add_executable(ringfault_tests ${sources} fuzz/parsers.cpp fuzz/parsers_test.cpp
+  kernels/arithmetic_test.cpp kernels/emulator_test.cpp kernels/fingerprint_test.cpp kernels/simd_test.cpp)
+target_link_libraries(ringfault_tests
+  PRIVATE ringfault_test_support ringfault::nccl_faults ringfault_cuda_emulator rapidcheck)
+add_subdirectory(kernels/selftest)
 add_subdirectory(net)
-add_subdirectory(selftest)
 add_dependencies(ringfault_tests ringfault break_at)
 
 # Tests that have a case for a GPU go here. The GPU kit carries them as the program gpu_tests.
@@ -57,7 +48,7 @@ set_source_files_properties(kernels/cuda_stream_test.cpp kernels/emulator_test.c
 
 file(GLOB_RECURSE scenarios CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
   ${PROJECT_SOURCE_DIR}/scenarios/*.toml)
-# The rest have their tests in campaign/, cli/ and sim/.
+# The rest have their tests in campaign/, plan/, sim/ and testing/.
 list(FILTER scenarios EXCLUDE REGEX "^scenarios/(campaigns|plan|reported|sim)/")
 foreach(scenario ${scenarios})
   add_test(NAME ${scenario} COMMAND ringfault run ${scenario} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
@@ -69,7 +60,7 @@ if(RINGFAULT_FUZZ)
   add_executable(ringfault_fuzzer fuzz/fuzzer.cpp fuzz/parsers.cpp)
   target_include_directories(ringfault_fuzzer PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(ringfault_fuzzer
-    PRIVATE ringfault::evidence ringfault::campaign ringfault::nccl_faults ringfault::sim nlohmann_json::nlohmann_json)
+    PRIVATE ringfault::link_readers ringfault::campaign ringfault::nccl_faults ringfault::sim nlohmann_json::nlohmann_json)
   target_link_options(ringfault_fuzzer PRIVATE -fsanitize=fuzzer)
 endif()
 

@@ -1,6 +1,6 @@
 #include "ringfault/train/replica.hpp"
 
-#include "ringfault/kernels/fingerprint.hpp"
+#include "ringfault/core/fingerprint.hpp"
 #include "ringfault/net/ring.hpp"
 
 namespace ringfault {

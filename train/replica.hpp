@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "ringfault/kernels/summary.hpp"
+#include "ringfault/core/summary.hpp"
 #include "ringfault/train/model/activations.hpp"
 #include "ringfault/train/training_plan.hpp"
 

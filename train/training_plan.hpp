@@ -4,8 +4,8 @@
 #include <memory>
 #include <optional>
 
+#include "ringfault/core/placement.hpp"
 #include "ringfault/kernels/backend.hpp"
-#include "ringfault/net/placement.hpp"
 #include "ringfault/net/ring_options.hpp"
 #include "ringfault/train/data/dataset.hpp"
 #include "ringfault/train/data/noise.hpp"

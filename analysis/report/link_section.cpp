@@ -3,17 +3,17 @@
 
 #include <cmath>
 
-#include "ringfault/analysis/doctor/measures.hpp"
-#include "ringfault/analysis/doctor/timeline.hpp"
 #include "ringfault/analysis/report/chart.hpp"
 #include "ringfault/analysis/report/html.hpp"
 #include "ringfault/analysis/report/report.hpp"
 #include "ringfault/core/text.hpp"
+#include "ringfault/link/doctor/measures.hpp"
+#include "ringfault/link/doctor/timeline.hpp"
 
 namespace ringfault::analysis {
 namespace {
 
-using Increments = std::vector<evidence::Increment>;
+using Increments = std::vector<readers::Increment>;
 
 constexpr std::size_t kPortsDrawn = 4, kPortsListed = 50;
 constexpr double kPointsDrawn = 600;
@@ -26,20 +26,20 @@ class TimeAxis {
   TimeAxis(const doctor::Diagnosis& diagnosis,
            const std::vector<const doctor::PortDiagnosis*>& ports) {
     for (const doctor::PortDiagnosis* port : ports) {
-      for (const evidence::Count* count :
+      for (const readers::Count* count :
            {doctor::corrected_count(*port->port), doctor::loss_count(*port->port)}) {
         if (count != nullptr) offer(count->clock(), count->increments());
       }
       offer(port->port->pre_fec_ber.clock(), doctor::held_levels(port->port->pre_fec_ber));
     }
-    if (clock == evidence::Clock::none && !diagnosis.runs.empty())
+    if (clock == readers::Clock::none && !diagnosis.runs.empty())
       clock = diagnosis.runs.front().run->clock;
     for (const doctor::RunSummary& run : diagnosis.runs) include(steps_of(*run.run));
   }
 
-  Increments steps_of(const evidence::Run& run) const {
+  Increments steps_of(const readers::Run& run) const {
     Increments steps;
-    for (const evidence::StepRecord& record : run.steps) {
+    for (const readers::StepRecord& record : run.steps) {
       if (run.clock != clock || !record.end_time || !(record.seconds > 0)) continue;
       const auto count = static_cast<double>(record.steps);
       steps.push_back(
@@ -54,7 +54,7 @@ class TimeAxis {
     std::vector<Chart::Point> points;
     double increase = 0, seconds = 0;
     for (std::size_t i = 0; i < increments.size(); ++i) {
-      const evidence::Increment& one = increments[i];
+      const readers::Increment& one = increments[i];
       increase += one.increase;
       seconds += one.end - one.begin;
       const bool ends =
@@ -72,7 +72,7 @@ class TimeAxis {
   Chart::Axis axis() const {
     const char* name = unit() == 1 ? "seconds" : (unit() == 60 ? "minutes" : "hours");
     const std::string origin =
-        clock == evidence::Clock::utc && first_ > 0 && first_ < 1e11
+        clock == readers::Clock::utc && first_ > 0 && first_ < 1e11
             ? fmt::format("{:%Y-%m-%d %H:%M:%S} UTC", fmt::gmtime(static_cast<std::time_t>(first_)))
             : "the start";
     return {fmt::format("{} since {}", name, origin), false, {0, (last_ - first_) / unit()}};
@@ -80,14 +80,14 @@ class TimeAxis {
 
   bool empty() const { return !(first_ < last_); }
 
-  evidence::Clock clock = evidence::Clock::none;
+  readers::Clock clock = readers::Clock::none;
 
  private:
-  explicit TimeAxis(evidence::Clock of) : clock(of) {}
+  explicit TimeAxis(readers::Clock of) : clock(of) {}
 
   double unit() const { return last_ - first_ < 600 ? 1 : (last_ - first_ < 6 * 3600 ? 60 : 3600); }
-  void offer(evidence::Clock of, const Increments& increments) {
-    if (increments.empty() || of < std::max(clock, evidence::Clock::relative)) return;
+  void offer(readers::Clock of, const Increments& increments) {
+    if (increments.empty() || of < std::max(clock, readers::Clock::relative)) return;
     if (of > clock) *this = TimeAxis(of);
     include(increments);
   }
@@ -106,7 +106,7 @@ std::vector<const doctor::PortDiagnosis*> ports_by_interest(const doctor::Diagno
   for (const doctor::PortDiagnosis& port : diagnosis.ports) ports.push_back(&port);
   std::ranges::stable_sort(ports, std::greater(), [&](const doctor::PortDiagnosis* port) {
     const auto place = std::ranges::find(diagnosis.suspects, port - diagnosis.ports.data());
-    const evidence::Count* corrected = doctor::corrected_count(*port->port);
+    const readers::Count* corrected = doctor::corrected_count(*port->port);
     return std::tuple(diagnosis.suspects.end() - place, port->verdict, port->pre_fec_ber,
                       corrected != nullptr ? doctor::rate_of(*corrected) : std::nullopt);
   });
@@ -132,7 +132,7 @@ std::string time_figure(const doctor::Diagnosis& diagnosis,
           {steps.series.empty() ? "step time" : "", points, SeriesStyle::line, 7, true});
   }
   for (int i = 0; i < std::ssize(ports); ++i) {
-    const evidence::Port& port = *ports[i]->port;
+    const readers::Port& port = *ports[i]->port;
     for (const auto& [chart, count] : {std::pair(&losses, doctor::loss_count(port)),
                                        std::pair(&corrected, doctor::corrected_count(port))}) {
       if (count == nullptr || count->clock() != time.clock ||

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "ringfault/analysis/doctor/diagnosis.hpp"
-#include "ringfault/core/store/hdf5_reader.hpp"
+#include "ringfault/link/doctor/diagnosis.hpp"
+#include "ringfault/results/hdf5_reader.hpp"
 
 namespace ringfault::analysis {
 

@@ -4,15 +4,15 @@
 
 #include <algorithm>
 
-#include "ringfault/campaign/job.hpp"
-#include "ringfault/campaign/run.hpp"
-#include "ringfault/campaign/run_json.hpp"
-#include "ringfault/cli/examples/library.hpp"
 #include "ringfault/cli/interrupt.hpp"
-#include "ringfault/cli/link/link_case.hpp"
+#include "ringfault/cli/print/verdict.hpp"
 #include "ringfault/cli/run_operations.hpp"
-#include "ringfault/cli/verdict.hpp"
+#include "ringfault/cli/scenario_library.hpp"
+#include "ringfault/cli/suite/link_case.hpp"
 #include "ringfault/core/text.hpp"
+#include "ringfault/run/job.hpp"
+#include "ringfault/run/run.hpp"
+#include "ringfault/run/run_json.hpp"
 
 namespace ringfault::cli {
 namespace {
@@ -50,7 +50,7 @@ void train_case(Document& scenario, const Arguments& arguments, CaseResult& outc
   const RunResult result =
       run(plan, job.machine(),
           {.observers = {&job, &operations, &interrupts}, .overwrite = arguments.overwrite()});
-  const std::vector<nodes::Outcome> actions = finish_operations(arguments, operations);
+  const std::vector<cluster::Outcome> actions = finish_operations(arguments, operations);
   for (const auto* notes : {&plan.training.notes, &job.whereabouts().notes, &result.notes}) {
     for (const std::string& note : *notes) print_notes({outcome.path + ": " + note});
   }

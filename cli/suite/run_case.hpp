@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ringfault/cli/arguments.hpp"
-#include "ringfault/cli/suite/case_result.hpp"
+#include "ringfault/testing/suite/case_result.hpp"
 
 namespace ringfault::cli {
 

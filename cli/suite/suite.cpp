@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "ringfault/cli/examples/library.hpp"
-#include "ringfault/cli/suite/junit.hpp"
+#include "ringfault/cli/scenario_library.hpp"
 #include "ringfault/cli/suite/run_case.hpp"
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/json_number.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/net/launcher.hpp"
+#include "ringfault/testing/suite/junit.hpp"
 
 namespace ringfault::cli {
 namespace {

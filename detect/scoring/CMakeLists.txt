@@ -2,4 +2,4 @@
 ringfault_layer(scoring WARM
   SOURCES audit.cpp copies.cpp history.cpp jury.cpp moments.cpp nonfinite.cpp reduce.cpp
           reduced_norm.cpp seal.cpp sketch.cpp spikes.cpp update.cpp vote.cpp
-  USES net)
+  USES core)

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "ringfault/core/function_ref.hpp"
+#include "ringfault/core/placement.hpp"
 #include "ringfault/detect/scoring/vote.hpp"
-#include "ringfault/net/placement.hpp"
 
 namespace ringfault {
 

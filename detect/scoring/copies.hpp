@@ -1,8 +1,8 @@
 #pragma once
 
 #include "ringfault/core/function_ref.hpp"
+#include "ringfault/core/placement.hpp"
 #include "ringfault/detect/scoring/finding.hpp"
-#include "ringfault/net/placement.hpp"
 
 // Votes on something that every rank should have alike.
 namespace ringfault {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ringfault/core/integer_power.hpp"
 #include "ringfault/detect/scoring/history.hpp"
-#include "ringfault/kernels/rules/update_rule.hpp"
 
 namespace ringfault {
 
@@ -31,9 +31,9 @@ double score_moments(const AdamLimits& limits, std::int64_t updates, double mean
                                                                      (1 - beta1 * beta1 / beta2))));
   }
   if (largest_norm == 0) return score;
-  const rules::UpdateClock clock{0, updates};
-  return std::max({score, share(mean_norm, largest_norm * clock.bias_correction(beta1)),
-                   share(std::sqrt(sum), largest_norm * std::sqrt(clock.bias_correction(beta2)))});
+  const auto bias_correction = [&](double beta) { return 1 - integer_power(beta, updates); };
+  return std::max({score, share(mean_norm, largest_norm * bias_correction(beta1)),
+                   share(std::sqrt(sum), largest_norm * std::sqrt(bias_correction(beta2)))});
 }
 
 Inspection judge_moments(const std::vector<double>& scores, double threshold,

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "ringfault/core/summary.hpp"
 #include "ringfault/detect/scoring/audit.hpp"
 #include "ringfault/detect/scoring/finding.hpp"
-#include "ringfault/kernels/summary.hpp"
 
 namespace ringfault {
 

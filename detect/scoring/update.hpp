@@ -1,10 +1,10 @@
 #pragma once
 
+#include "ringfault/core/summary.hpp"
 #include "ringfault/detect/scoring/copies.hpp"
 #include "ringfault/detect/scoring/finding.hpp"
 #include "ringfault/detect/scoring/history.hpp"
 #include "ringfault/detect/scoring/sketch.hpp"
-#include "ringfault/kernels/summary.hpp"
 
 namespace ringfault {
 

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "ringfault/core/text.hpp"
-#include "ringfault/net/link/degradation.hpp"
+#include "ringfault/link/model/degradation.hpp"
 
 namespace ringfault::nccl {
 namespace {

@@ -7,7 +7,7 @@
 #include "ringfault/core/text.hpp"
 #include "ringfault/inject/nccl/payload.hpp"
 #include "ringfault/kernels/cpu/cpu_device.hpp"
-#include "ringfault/net/link/wire.hpp"
+#include "ringfault/link/model/wire.hpp"
 
 namespace ringfault::nccl {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "ringfault/inject/nccl/link_state.hpp"
 #include "ringfault/inject/nccl/message_fault.hpp"
-#include "ringfault/net/link/link_ends.hpp"
+#include "ringfault/link/model/link_ends.hpp"
 
 namespace ringfault::nccl {
 namespace {

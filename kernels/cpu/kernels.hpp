@@ -2,8 +2,8 @@
 
 #include <array>
 
+#include "ringfault/core/number_formats.hpp"
 #include "ringfault/kernels/backend.hpp"
-#include "ringfault/kernels/number_formats.hpp"
 #include "ringfault/kernels/operations.hpp"
 
 namespace ringfault::cpu {

@@ -2,9 +2,9 @@
 #define HWY_TARGET_INCLUDE "ringfault/kernels/cpu/summarize.cpp"
 #include <hwy/foreach_target.h>
 
+#include "ringfault/core/fingerprint.hpp"
+#include "ringfault/core/summary.hpp"
 #include "ringfault/kernels/cpu/lanes.inl.hpp"
-#include "ringfault/kernels/fingerprint.hpp"
-#include "ringfault/kernels/summary.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace ringfault::cpu::HWY_NAMESPACE {

@@ -1,6 +1,6 @@
+#include "ringfault/core/fingerprint.hpp"
 #include "ringfault/kernels/cuda/kernels.cuh"
 #include "ringfault/kernels/cuda/warp.cuh"
-#include "ringfault/kernels/fingerprint.hpp"
 
 namespace ringfault::cuda {
 namespace {

@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <string>
 
-#include "ringfault/kernels/number_formats.hpp"
+#include "ringfault/core/number_formats.hpp"
 #include "ringfault/kernels/operations.hpp"
 
 namespace ringfault::cuda {

@@ -1,7 +1,7 @@
+#include "ringfault/core/fingerprint.hpp"
+#include "ringfault/core/summary.hpp"
 #include "ringfault/kernels/cuda/kernels.cuh"
 #include "ringfault/kernels/cuda/warp.cuh"
-#include "ringfault/kernels/fingerprint.hpp"
-#include "ringfault/kernels/summary.hpp"
 
 namespace ringfault::cuda {
 namespace {

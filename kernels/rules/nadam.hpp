@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "ringfault/core/integer_power.hpp"
 #include "ringfault/kernels/rules/adam_moments.hpp"
 
 namespace ringfault::rules {
@@ -44,7 +45,7 @@ struct Nadam {
   double momentum(std::int64_t update) const {
     // 0.96 to the power of 0.004, PyTorch's default `momentum_decay`.
     constexpr double kDecayPerUpdate = 0.9998367253526753;
-    return moments.beta1 * (1 - scalar::integer_power(kDecayPerUpdate, update) / 2);
+    return moments.beta1 * (1 - integer_power(kDecayPerUpdate, update) / 2);
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "ringfault/core/integer_power.hpp"
 #include "ringfault/core/scenario/table.hpp"
 #include "ringfault/kernels/scalar_math.hpp"
 
@@ -17,7 +18,7 @@ struct UpdateClock {
   std::int64_t update = 1;
 
   float step_size() const { return static_cast<float>(learning_rate); }
-  double bias_correction(double beta) const { return 1 - scalar::integer_power(beta, update); }
+  double bias_correction(double beta) const { return 1 - integer_power(beta, update); }
 };
 
 // `weight_decay` as most of PyTorch's optimizers have it: an L2 penalty, added to the gradient.

@@ -4,10 +4,10 @@
 #include <array>
 #include <bit>
 
+#include "ringfault/core/fingerprint.hpp"
 #include "ringfault/core/statistics.hpp"
+#include "ringfault/core/summary.hpp"
 #include "ringfault/core/units.hpp"
-#include "ringfault/kernels/fingerprint.hpp"
-#include "ringfault/kernels/summary.hpp"
 
 namespace ringfault::selftest {
 namespace {

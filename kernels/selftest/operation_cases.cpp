@@ -5,7 +5,7 @@
 #include <array>
 
 #include "ringfault/core/scenario/document.hpp"
-#include "ringfault/kernels/summary.hpp"
+#include "ringfault/core/summary.hpp"
 
 namespace ringfault::selftest {
 namespace {

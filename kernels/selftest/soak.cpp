@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "ringfault/core/fingerprint.hpp"
 #include "ringfault/kernels/cpu/cpu_device.hpp"
-#include "ringfault/kernels/fingerprint.hpp"
 #include "ringfault/kernels/selftest/tolerance.hpp"
 #include "ringfault/kernels/selftest/workbench.hpp"
 

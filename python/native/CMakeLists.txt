@@ -25,9 +25,7 @@ set_target_properties(ringfault_borrowed PROPERTIES EXCLUDE_FROM_ALL ON CXX_VISI
 
 # The checks and the faults are targets apart, so that here too a check cannot see a fault.
 foreach(part guard faults)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
-    add_subdirectory(${part} EXCLUDE_FROM_ALL)
-    set_target_properties(ringfault_${part}_bindings PROPERTIES CXX_VISIBILITY_PRESET hidden)
-    target_link_libraries(_native PRIVATE ringfault::${part}_bindings)
-  endif()
+  add_subdirectory(${part} EXCLUDE_FROM_ALL)
+  set_target_properties(ringfault_${part}_bindings PROPERTIES CXX_VISIBILITY_PRESET hidden)
+  target_link_libraries(_native PRIVATE ringfault::${part}_bindings)
 endforeach()

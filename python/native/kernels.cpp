@@ -1,6 +1,6 @@
 #include <nanobind/stl/string.h>
 
-#include "ringfault/kernels/summary.hpp"
+#include "ringfault/core/summary.hpp"
 #include "ringfault/python/native/borrowed.hpp"
 
 namespace ringfault::python {

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "ringfault/campaign/trials/summary.hpp"
+#include "ringfault/campaign/summary.hpp"
 #include "ringfault/core/text.hpp"
 #include "support/launch.hpp"
 #include "support/runs.hpp"

@@ -2,16 +2,16 @@
 
 #include <array>
 
-#include "ringfault/analysis/evidence/evidence.hpp"
-#include "ringfault/campaign/resume/run_state.hpp"
-#include "ringfault/campaign/trials/campaign_plan.hpp"
+#include "ringfault/campaign/campaign_plan.hpp"
+#include "ringfault/cluster/dcgm.hpp"
 #include "ringfault/core/prometheus.hpp"
-#include "ringfault/core/store/text_heaps.hpp"
 #include "ringfault/core/words.hpp"
 #include "ringfault/inject/nccl/rank_faults.hpp"
+#include "ringfault/link/model/histogram.hpp"
+#include "ringfault/link/readers/evidence.hpp"
 #include "ringfault/net/launcher.hpp"
-#include "ringfault/net/link/histogram.hpp"
-#include "ringfault/recover/nodes/dcgm.hpp"
+#include "ringfault/results/text_heaps.hpp"
+#include "ringfault/run/resume/run_state.hpp"
 #include "ringfault/sim/nccl_tests.hpp"
 #include "ringfault/sim/sim_plan.hpp"
 #include "ringfault/train/data/corpus.hpp"
@@ -43,7 +43,7 @@ void read_words(Text /*path*/, Text bytes) {
     parse_size(word);
     parse_duration(word);
     parse_rate(word);
-    nodes::gpu_uuid_in(printable(word));
+    cluster::gpu_uuid_in(printable(word));
   }
   first_host_in(text);
 }
@@ -75,12 +75,12 @@ void read_trial(Text /*path*/, Text bytes) {
 }
 
 void read_json_lines(Text path, Text /*bytes*/) {
-  nodes::JsonLines::read(path, [](const nodes::Json& line) { nodes::one_line(line); });
+  cluster::JsonLines::read(path, [](const cluster::Json& line) { cluster::one_line(line); });
 }
 
 // It tells the format by the content.
 void read_evidence(Text path, Text /*bytes*/) {
-  const evidence::Evidence found = evidence::read({path});
+  const readers::Evidence found = readers::read({path});
   if (!found.unread.empty()) throw InputError(found.unread.front().cause);
 }
 
@@ -98,10 +98,10 @@ constexpr std::array kParsers{
     Parser{"histogram", [](Text path, Text) { link::TailFit::of(link::read_histogram(path, "")); }},
     Parser{"nccl-tests", [](Text path, Text) { sim::AllReduceTable::read(path, std::nullopt); }},
     Parser{"prometheus", [](Text path, Text bytes) { prometheus::parse(bytes, path); }},
-    Parser{"dcgm", [](Text path, Text) { nodes::DcgmMetrics().add(path, Duration(1)); }},
+    Parser{"dcgm", [](Text path, Text) { cluster::DcgmMetrics().add(path, Duration(1)); }},
     Parser{"json-lines", read_json_lines},
     Parser{"link-doctor", read_evidence},
-    Parser{"time", [](Text, Text bytes) { evidence::parse_time(bytes, "+02:00"); }},
+    Parser{"time", [](Text, Text bytes) { readers::parse_time(bytes, "+02:00"); }},
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "ringfault/kernels/fingerprint.hpp"
+#include "ringfault/core/fingerprint.hpp"
 
 #include <set>
 

@@ -1,7 +1,4 @@
-target_sources(ringfault_tests PRIVATE
-  fec_test.cpp mpi_test.cpp nccl_library_test.cpp retransmission_test.cpp ring_test.cpp sockets_test.cpp
-  ../inject/nccl_faults_test.cpp ../inject/nccl_plugin_test.cpp ../inject/nccl_send_queue_test.cpp)
-target_link_libraries(ringfault_tests PRIVATE ringfault::nccl_faults)
+target_sources(ringfault_tests PRIVATE mpi_test.cpp nccl_library_test.cpp ring_test.cpp sockets_test.cpp)
 
 # The tests on the real libnccl. They are a library of their own, because the GPU kit links them too.
 add_library(ringfault_nccl_tests OBJECT

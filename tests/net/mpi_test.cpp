@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "ringfault/core/store/campaign_file.hpp"
+#include "ringfault/results/campaign_file.hpp"
 #include "support/restarts.hpp"
 #include "support/runs.hpp"
 

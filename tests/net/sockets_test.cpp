@@ -1,9 +1,9 @@
 #include <nlohmann/json.hpp>
 
-#include "ringfault/campaign/whereabouts.hpp"
 #include "ringfault/core/deadline.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/net/launcher.hpp"
+#include "ringfault/run/whereabouts.hpp"
 #include "support/launch.hpp"
 #include "support/runs.hpp"
 

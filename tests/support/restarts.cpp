@@ -5,7 +5,7 @@
 
 #include <set>
 
-#include "ringfault/core/store/hdf5_reader.hpp"
+#include "ringfault/results/hdf5_reader.hpp"
 #include "support/runs.hpp"
 
 namespace ringfault::test {

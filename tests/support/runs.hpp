@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "ringfault/campaign/run.hpp"
 #include "ringfault/net/thread_transport.hpp"
+#include "ringfault/run/run.hpp"
 
 namespace ringfault::test {
 

@@ -3,8 +3,8 @@
 // losses.f32, and gradients.f32, in the order of parameters.txt.
 #include <fstream>
 
-#include "ringfault/campaign/run_plan.hpp"
 #include "ringfault/net/thread_transport.hpp"
+#include "ringfault/run/run_plan.hpp"
 #include "ringfault/train/state/state_file.hpp"
 
 namespace ringfault::test {

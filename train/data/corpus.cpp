@@ -8,8 +8,8 @@
 #include <cstring>
 
 #include "ringfault/core/error.hpp"
+#include "ringfault/core/fingerprint.hpp"
 #include "ringfault/core/text.hpp"
-#include "ringfault/kernels/fingerprint.hpp"
 #include "ringfault/train/data/builtin_text.hpp"
 
 namespace ringfault {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "ringfault/core/fingerprint.hpp"
 #include "ringfault/core/text.hpp"
-#include "ringfault/kernels/fingerprint.hpp"
 
 namespace ringfault {
 namespace {

@@ -10,8 +10,8 @@
 
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/json_input.hpp"
+#include "ringfault/core/number_formats.hpp"
 #include "ringfault/core/text.hpp"
-#include "ringfault/kernels/number_formats.hpp"
 
 namespace ringfault::safetensors {
 namespace {

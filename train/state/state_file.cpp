@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "ringfault/core/fingerprint.hpp"
 #include "ringfault/core/text.hpp"
-#include "ringfault/kernels/fingerprint.hpp"
 #include "ringfault/train/state/checkpoint_file.hpp"
 
 namespace ringfault {

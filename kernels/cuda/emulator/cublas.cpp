@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "ringfault/core/number_formats.hpp"
 #include "ringfault/kernels/cuda/emulator/counters.hpp"
-#include "ringfault/kernels/number_formats.hpp"
 
 // What cuBLAS's manual says of the one product that the fast path calls, with its rules for the
 // arguments.

@@ -8,9 +8,9 @@
 #include <array>
 #include <cmath>
 
-#include "ringfault/core/store/observed_scores.hpp"
 #include "ringfault/python/native/borrowed.hpp"
 #include "ringfault/python/native/faults/model_campaign.hpp"
+#include "ringfault/results/observed_scores.hpp"
 
 namespace ringfault::python {
 namespace {

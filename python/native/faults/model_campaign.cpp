@@ -6,10 +6,10 @@
 #include <cmath>
 #include <utility>
 
-#include "ringfault/campaign/damage.hpp"
 #include "ringfault/core/fingerprint.hpp"
 #include "ringfault/core/json_number.hpp"
 #include "ringfault/core/text.hpp"
+#include "ringfault/run/damage/damage.hpp"
 
 namespace ringfault::python {
 namespace {

@@ -5,9 +5,9 @@
 #include <memory>
 #include <set>
 
-#include "ringfault/campaign/rounding.hpp"
-#include "ringfault/campaign/trials/judging.hpp"
+#include "ringfault/campaign/scoring/judging.hpp"
 #include "ringfault/python/native/faults/model_fault.hpp"
+#include "ringfault/run/damage/rounding.hpp"
 
 namespace ringfault::python {
 

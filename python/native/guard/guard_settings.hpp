@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "ringfault/cluster/operations_plan.hpp"
 #include "ringfault/core/scenario/check_keys.hpp"
-#include "ringfault/recover/nodes/operations_plan.hpp"
 
 namespace ringfault::python {
 

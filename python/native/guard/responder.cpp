@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
+#include "ringfault/cluster/alarm_files.hpp"
+#include "ringfault/cluster/fleet.hpp"
 #include "ringfault/core/host.hpp"
 #include "ringfault/python/native/guard/bindings.hpp"
 #include "ringfault/python/native/guard/guard_settings.hpp"
-#include "ringfault/recover/nodes/alarm_files.hpp"
-#include "ringfault/recover/nodes/fleet.hpp"
 
 namespace ringfault::python {
 namespace {
@@ -20,14 +20,14 @@ class Responder {
   Responder(const GuardSettings& settings, bool execute, bool injected)
       : plan_(settings.operations), injected_(injected), files_(plan_.alarms) {
     if (!plan_.nodes) return;
-    fleet_.emplace(*plan_.nodes, execute ? nodes::Mode::execute : nodes::Mode::dry_run);
+    fleet_.emplace(*plan_.nodes, execute ? cluster::Mode::execute : cluster::Mode::dry_run);
     if (execute) fleet_->check_log();
   }
 
   // Returns what could not be written.
   Lines publish(const nb::object& alarm, const std::vector<Suspect>& suspects) {
     const auto text = [&](const char* field) { return nb::cast<std::string>(alarm.attr(field)); };
-    last_ = {.unix_time = nodes::unix_time(),
+    last_ = {.unix_time = cluster::unix_time(),
              .step = nb::cast<std::int64_t>(alarm.attr("step")),
              .check = text("check"),
              .kind = text("kind"),
@@ -36,7 +36,7 @@ class Responder {
              .cleared = nb::cast<bool>(alarm.attr("cleared")),
              .injected = injected_};
     for (const auto& [rank, index, node, device] : suspects)
-      last_.gpus.push_back({rank, index, node, nodes::gpu_uuid_in(device)});
+      last_.gpus.push_back({rank, index, node, cluster::gpu_uuid_in(device)});
     std::set<std::string> problems;
     incident_ = files_.publish(last_, problems);
     return {problems.begin(), problems.end()};
@@ -46,14 +46,14 @@ class Responder {
   // one for each of its commands.
   Lines take_out(const std::vector<std::filesystem::path>& needed) {
     if (!fleet_ || last_.gpus.empty()) return {};
-    nodes::Request request{nodes::Action::cordon, targets()};
+    cluster::Request request{cluster::Action::cordon, targets()};
     Lines lines;
-    for (const nodes::Outcome& outcome : act(request, lines)) {
-      if (outcome.result == nodes::Result::done || outcome.may_yet_happen)
+    for (const cluster::Outcome& outcome : act(request, lines)) {
+      if (outcome.result == cluster::Result::done || outcome.may_yet_happen)
         cordoned_.push_back(outcome.node.name);
     }
     if (!plan_.replace) return lines;
-    request.action = nodes::Action::replace;
+    request.action = cluster::Action::replace;
     for (const auto& path : needed) request.needed.push_back({"what the restart needs", path});
     act(request, lines);
     return lines;
@@ -65,7 +65,7 @@ class Responder {
   // Uncordons nodes whose blame is withdrawn. Returns lines as take_out does.
   Lines give_back(const Lines& names, const std::string& reason) const {
     if (!fleet_ || names.empty()) return {};
-    nodes::Request request{nodes::Action::uncordon};
+    cluster::Request request{cluster::Action::uncordon};
     for (const std::string& name : names) {
       request.targets.push_back(
           {.label = name, .names = {name}, .reason = (injected_ ? "drill: " : "") + reason});
@@ -76,34 +76,34 @@ class Responder {
   }
 
  private:
-  std::vector<nodes::Target> targets() const {
-    std::map<std::string, nodes::Target> by_node;
+  std::vector<cluster::Target> targets() const {
+    std::map<std::string, cluster::Target> by_node;
     for (std::size_t i = 0; i < last_.gpus.size(); ++i) {
-      const nodes::BlamedGpu& gpu = last_.gpus[i];
+      const cluster::BlamedGpu& gpu = last_.gpus[i];
       const std::string label =
           gpu.node.empty() ? fmt::format("node {}", gpu.node_index) : gpu.node;
-      nodes::Target target{
+      cluster::Target target{
           .label = label,
           .doubt = "it has no RINGFAULT_NODE_NAME of its own, and no alarms.dcgm lists its GPU",
           .reason = fmt::format("{}blamed by {} in step {}", injected_ ? "drill: " : "",
                                 last_.check, last_.step)};
       if (!gpu.node.empty()) target.names.push_back(gpu.node);
       // The exporter is a second witness to where the GPU is.
-      for (const nodes::Json& host : incident_.at("gpus").at(i).at("dcgm_hosts"))
+      for (const cluster::Json& host : incident_.at("gpus").at(i).at("dcgm_hosts"))
         target.names.push_back(host);
       target.evidence["node_index"] = gpu.node_index;
       target.evidence["alarm"] = incident_;
       by_node.emplace(label, target);
     }
-    std::vector<nodes::Target> targets;
+    std::vector<cluster::Target> targets;
     targets.reserve(by_node.size());
     for (const auto& [label, target] : by_node) targets.push_back(target);
     return targets;
   }
 
-  std::vector<nodes::Outcome> act(const nodes::Request& request, Lines& lines) const {
-    std::vector<nodes::Outcome> outcomes = fleet_->act(request);
-    for (const nodes::Outcome& outcome : outcomes) {
+  std::vector<cluster::Outcome> act(const cluster::Request& request, Lines& lines) const {
+    std::vector<cluster::Outcome> outcomes = fleet_->act(request);
+    for (const cluster::Outcome& outcome : outcomes) {
       lines.push_back(outcome.summary());
       for (const CommandLine& command : outcome.commands)
         lines.push_back("  " + shell_quoted(command));
@@ -113,24 +113,24 @@ class Responder {
 
   OperationsPlan plan_;
   bool injected_;
-  nodes::AlarmFiles files_;
-  std::optional<nodes::Fleet> fleet_;
-  nodes::AlarmReport last_;
-  nodes::Json incident_;
+  cluster::AlarmFiles files_;
+  std::optional<cluster::Fleet> fleet_;
+  cluster::AlarmReport last_;
+  cluster::Json incident_;
   Lines cordoned_;
 };
 
 void append_json_line(const std::filesystem::path& path, const std::string& object) {
   constexpr Duration kPatience{10};
-  nodes::Json entry{{"time", nodes::utc_text(nodes::unix_time())}};
-  entry.update(nodes::Json::parse(object));
-  nodes::JsonLines(path, nodes::JsonLines::Locking::where_possible, kPatience).append(entry);
+  cluster::Json entry{{"time", cluster::utc_text(cluster::unix_time())}};
+  entry.update(cluster::Json::parse(object));
+  cluster::JsonLines(path, cluster::JsonLines::Locking::where_possible, kPatience).append(entry);
 }
 
 Lines read_json_lines(const std::filesystem::path& path) {
   Lines lines;
-  nodes::JsonLines::read(
-      path, [&](const nodes::Json& entry) { lines.push_back(nodes::one_line(entry)); });
+  cluster::JsonLines::read(
+      path, [&](const cluster::Json& entry) { lines.push_back(cluster::one_line(entry)); });
   return lines;
 }
 
@@ -146,7 +146,7 @@ void bind_responder(nb::module_& module) {
   module.def("append_json_line", append_json_line);
   module.def("read_json_lines", read_json_lines);
   module.def("node_name", node_name);
-  module.def("is_on_shared_storage", nodes::is_on_shared_storage);
+  module.def("is_on_shared_storage", cluster::is_on_shared_storage);
 }
 
 }  // namespace ringfault::python

@@ -2,8 +2,8 @@
 #include <cstring>
 #include <numeric>
 
-#include "ringfault/kernels/fingerprint.hpp"
-#include "ringfault/kernels/summary.hpp"
+#include "ringfault/core/fingerprint.hpp"
+#include "ringfault/core/summary.hpp"
 #include "ringfault/python/native/guard/bindings.hpp"
 
 namespace ringfault::python {

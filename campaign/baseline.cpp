@@ -1,0 +1,91 @@
+#include "ringfault/campaign/baseline.hpp"
+
+#include <limits>
+
+#include "ringfault/core/fingerprint.hpp"
+#include "ringfault/core/text.hpp"
+
+namespace ringfault {
+namespace {
+
+void add_step(const Monitor& monitor, const std::vector<CheckPlan>& checks,
+              CampaignRecord& record) {
+  record.checks.resize(checks.size());
+  for (std::size_t i = 0; i < checks.size(); ++i) {
+    CheckRecord& check = record.checks[i];
+    check.scores.push_back(score_of(monitor, i));
+    for (const Alarm& alarm : monitor.alarms()) {
+      if (alarm.check != checks[i].name) continue;
+      ++check.alarms;
+      check.blamed_wrong += alarm.nodes.empty() ? 0 : 1;
+    }
+  }
+  ++record.steps;
+}
+
+}  // namespace
+
+FaultFreeRun::FaultFreeRun(const RunPlan& plan, const Machine& machine)
+    : trainer_(plan.training, machine),
+      monitor_(plan.checks, trainer_, Flow::go_on),
+      passes_(plan.training.cluster.ranks()) {
+  trainer_.taps().attach(monitor_);
+  trainer_.taps().attach(*this);
+}
+
+void FaultFreeRun::advance() {
+  trainer_.run_step(++step_);
+}
+
+void FaultFreeRun::pass(const Work& work, Tensor /*gradient*/, Next next) {
+  if (work.gpu == trainer_.placement().gpus()[work.holder]) ++passes_[work.holder];
+  next();
+}
+
+std::uint64_t state_fingerprint(Trainer& trainer) {
+  std::vector<std::uint64_t> by_rank;
+  trainer.gather(by_rank, [](Replica& replica, Rank /*rank*/) {
+    return replica.state_fingerprint() + replica.updates;
+  });
+  return fingerprint::of(std::as_bytes(std::span(by_rank)));
+}
+
+double score_of(const Monitor& monitor, std::size_t check) {
+  return monitor.scores()[check].value_or(std::numeric_limits<double>::quiet_NaN());
+}
+
+CampaignRecord run_clean(const CampaignPlan& plan, std::int64_t number, const Machine& machine,
+                         FunctionRef<void()> between_steps) {
+  const RunPlan clean = plan.clean_plan(number);
+  FaultFreeRun run(clean, machine);
+  CampaignRecord record{.number = number};
+  while (run.step() < clean.training.last_step) {
+    between_steps();
+    run.advance();
+    add_step(run.monitor(), clean.checks, record);
+  }
+  record.fingerprint = hex(state_fingerprint(run.trainer()));
+  return record;
+}
+
+Baseline::Baseline(const CampaignPlan& plan, const Machine& machine, const std::set<Step>& ends,
+                   FunctionRef<void()> between_steps) {
+  FaultFreeRun run(plan.run, machine);
+  states.push_back(state_fingerprint(run.trainer()));
+  while (run.step() < plan.run.training.steps) {
+    between_steps();
+    run.advance();
+    add_step(run.monitor(), plan.run.checks, record);
+    states.push_back(state_fingerprint(run.trainer()));
+    gradients.push_back(run.trainer().readings().front().gradient);
+    for (const Alarm& alarm : run.monitor().alarms()) alarms.emplace(run.step(), alarm.check);
+    if (!ends.contains(run.step())) continue;
+    if (!ends_at.emplace(run.step(), FinalState::of(run.trainer())).first->second.finite) {
+      throw RunError("the fault-free run is not finite at step " + std::to_string(run.step()) +
+                     ", so no trial can be judged");
+    }
+  }
+  record.fingerprint = hex(fingerprint::of(std::as_bytes(std::span(states))));
+}
+
+}  // namespace ringfault

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "ringfault/campaign/campaign_plan.hpp"
+#include "ringfault/run/damage/damage.hpp"
+
+namespace ringfault {
+
+// Training with its checks, and without faults or recovery.
+class FaultFreeRun final : private Tap {
+ public:
+  FaultFreeRun(const RunPlan& plan, const Machine& machine);
+
+  void advance();
+
+  Step step() const { return step_; }
+  Trainer& trainer() { return trainer_; }
+  const Monitor& monitor() const { return monitor_; }
+  // So far on the GPU of this rank, audits included.
+  std::int64_t passes_on(Rank rank) const { return passes_[rank]; }
+
+ private:
+  void pass(const Work& work, Tensor gradient, Next next) override;
+
+  Trainer trainer_;
+  Monitor monitor_;
+  std::vector<std::int64_t> passes_;
+  Step step_ = 0;
+};
+
+// Of the weights and the optimizer's state of all ranks.
+std::uint64_t state_fingerprint(Trainer& trainer);
+
+// A check's score in the step that the monitor has just seen, or NaN.
+double score_of(const Monitor& monitor, std::size_t check);
+
+CampaignRecord run_clean(const CampaignPlan& plan, std::int64_t number, const Machine& machine,
+                         FunctionRef<void()> between_steps);
+
+// What trials are judged against.
+struct Baseline {
+  // `ends` are the steps at which some trial is judged.
+  Baseline(const CampaignPlan& plan, const Machine& machine, const std::set<Step>& ends,
+           FunctionRef<void()> between_steps);
+
+  // Its `fingerprint` is of the state after every step.
+  CampaignRecord record;
+  // By step, from 0.
+  std::vector<std::uint64_t> states;
+  // Of the reduced gradient, from step 1.
+  std::vector<Summary> gradients;
+
+  std::set<std::pair<Step, std::string>> alarms;
+  std::map<Step, FinalState> ends_at;
+};
+
+}  // namespace ringfault

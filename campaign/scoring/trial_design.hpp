@@ -1,0 +1,67 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ringfault/core/function_ref.hpp"
+#include "ringfault/core/scenario/table.hpp"
+#include "ringfault/results/campaign_records.hpp"
+
+namespace ringfault {
+
+// What a campaign needs to know of the training that it strikes, be that ours or PyTorch's.
+struct TrialGround {
+  struct Place {
+    std::string name;
+    // Of its stored type.
+    std::int64_t bits = 32;
+  };
+
+  std::uint64_t seed = 1;
+  int ranks = 1;
+  Step steps = 1;
+  // By the name of each site that can be struck.
+  std::map<std::string, std::vector<Place>> places;
+  Step usual_cost_steps = 10;
+};
+
+// The [campaign] table, and the trials that follow from it.
+class TrialDesign {
+ public:
+  static TrialDesign read(const Table& root, TrialGround ground);
+
+  // Trial `number` before it has run. `try_fault` throws an InputError if its fault cannot be had.
+  CampaignRecord draw(std::int64_t number,
+                      FunctionRef<void(const CampaignRecord&)> try_fault) const;
+  Step step_of(std::int64_t number) const;
+
+  // Fault-free runs of `train.steps` steps, each on a seed of its own; the last may be shorter.
+  std::int64_t clean_runs() const { return (clean_steps + ground.steps - 1) / ground.steps; }
+  std::uint64_t clean_seed(std::int64_t number) const;
+  Step clean_length(std::int64_t number) const;
+
+  TrialGround ground;
+  std::int64_t trials = 0;
+  Step horizon = 0, clean_steps = 0;
+  // Pairs of steps that time each check.
+  Step cost_steps = 0;
+  // One trial in this many is run again on another device.
+  std::int64_t repeat_every = 0;
+
+  // A value that is listed twice is drawn twice as often.
+  std::vector<std::string> sites, kinds, lifetimes, tensors, layers;
+  std::vector<std::int64_t> bits, strides;
+  // Of a strided fault; 0 for all that there are.
+  std::int64_t count = 0;
+  double probability = 0;
+
+ private:
+  void read_lists(const Table& table);
+  std::vector<TrialGround::Place> named_at(const std::string& site) const;
+  // Those that have one of the bits.
+  std::vector<TrialGround::Place> tensors_at(const std::string& site) const;
+  std::vector<std::int64_t> bits_of(const TrialGround::Place& place) const;
+};
+
+}  // namespace ringfault

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+
+#include "ringfault/campaign/baseline.hpp"
+#include "ringfault/run/damage/rounding.hpp"
+
+namespace ringfault {
+
+// Runs trials on one machine. It keeps a fault-free run of its own, takes that forward to each
+// trial's step, and forks from it. So trials are cheapest in the order of their steps, memory does
+// not grow with the run, and every machine repeats the baseline.
+class TrialRunner {
+ public:
+  TrialRunner(const CampaignPlan& plan, const Baseline& baseline, const Machine& machine)
+      : plan_(plan), baseline_(baseline), machine_(machine) {}
+
+  CampaignRecord run(std::int64_t number, FunctionRef<void()> between_steps);
+
+  // The first step after which its own fault-free run differed from the baseline.
+  std::optional<Step> first_difference() const { return first_difference_; }
+
+ private:
+  void advance_to(Step step, FunctionRef<void()> between_steps);
+  void fork(CampaignRecord& trial, FunctionRef<void()> between_steps);
+  void run_with_recovery(CampaignRecord& trial, FunctionRef<void()> between_steps);
+  bool is_rounding_noise(const CampaignRecord& trial, FunctionRef<void()> between_steps);
+
+  const CampaignPlan& plan_;
+  const Baseline& baseline_;
+  Machine machine_;
+  std::optional<FaultFreeRun> origin_;
+  std::optional<Step> first_difference_;
+  // Trials that start in the same step share their reruns.
+  Step noise_step_ = 0;
+  RoundingNoise noise_;
+};
+
+}  // namespace ringfault

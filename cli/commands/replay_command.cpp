@@ -1,0 +1,76 @@
+#include <fmt/core.h>
+
+#include "ringfault/campaign/summary.hpp"
+#include "ringfault/cli/arguments.hpp"
+#include "ringfault/cli/commands.hpp"
+#include "ringfault/cli/print/campaign_report.hpp"
+#include "ringfault/core/json_number.hpp"
+
+namespace ringfault::cli {
+namespace {
+
+constexpr Arguments::Help kReplayHelp{
+    "replay", "RESULTS ",
+    "Runs one trial of a campaign again, and compares it with the record bit for bit.",
+    "  ringfault replay quick.h5 --trial 17\n"
+    "  ringfault replay quick.h5 --trial 17 --set cluster.device=cpu --set data.path=corpus.txt\n"
+    "  ringfault replay quick.h5 --trial 17 --scenario > trial.toml\n"};
+
+}  // namespace
+
+ExitStatus replay_command(const std::vector<std::string>& words) {
+  Arguments arguments(kReplayHelp);
+  arguments.add_option("trial", "N", "which one, from 0");
+  arguments.add_switch("scenario", "print it as a scenario for `ringfault run`, and run nothing");
+  arguments.add_repeated("set", "KEY=VALUE",
+                         "change a key, as for a file that lies elsewhere here");
+  if (!arguments.parse(words)) return ExitStatus::ran;
+  const auto number = arguments.number("trial", {0, 1e15});
+  if (arguments.operands().size() != 1 || !number)
+    arguments.fail("expected one results file, and --trial");
+  const CampaignFile file(arguments.operands().front());
+  std::optional<CampaignRecord> recorded;
+  file.for_each(kTrials, [&](CampaignRecord&& trial) {
+    if (static_cast<double>(trial.number) == *number) recorded = std::move(trial);
+  });
+  if (!recorded) throw InputError(fmt::format("{}: has no trial {:g}", file.name(), *number));
+  Document scenario = Document::parse(file.scenario(), file.name());
+  for (const std::string& change : arguments.texts("set")) scenario.set(change);
+  const CampaignPlan plan = CampaignPlan::read(scenario);
+  if (arguments.has("scenario")) {
+    const std::string text = plan.scenario_of(*recorded);
+    fmt::print("{}\n", arguments.has("json") ? dumped({{"scenario", text}}) : text);
+    return ExitStatus::ran;
+  }
+
+  std::vector<std::string> notes;
+  Worker worker(plan.run.training, 0, 1, notes);
+  print_notes(notes);
+  const Baseline baseline(plan, worker.machine(), {plan.step_of(recorded->number) + plan.horizon},
+                          [] {});
+  CampaignRecord again = TrialRunner(plan, baseline, worker.machine()).run(recorded->number, [] {});
+  again.device = worker.name;
+  file.for_each(kBaseline, [&](CampaignRecord&& then) {
+    if (then.fingerprint != baseline.record.fingerprint)
+      print_notes(
+          {"even the fault-free run differs from the record: see whether the data and weights "
+           "files are the same"});
+  });
+  bool same = outcome_fingerprint(again) == outcome_fingerprint(*recorded);
+  if (!same && file.version() != RINGFAULT_VERSION) {
+    print_notes(
+        {fmt::format("the checks of ringfault {} may score otherwise, so only training is compared",
+                     file.version())});
+    same = again.fingerprint == recorded->fingerprint && again.changed == recorded->changed;
+  }
+  nlohmann::ordered_json json = to_json(plan, again);
+  json.update({{"same", same}, {"recorded_on", recorded->device}});
+  if (arguments.has("json")) {
+    fmt::print("{}\n", dumped(json));
+  } else {
+    print_trial(json);
+  }
+  return same ? ExitStatus::ran : ExitStatus::failed;
+}
+
+}  // namespace ringfault::cli

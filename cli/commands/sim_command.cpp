@@ -1,0 +1,219 @@
+#include <fmt/core.h>
+
+#include "ringfault/cli/arguments.hpp"
+#include "ringfault/cli/commands.hpp"
+#include "ringfault/cli/interrupt.hpp"
+#include "ringfault/cli/print/progress.hpp"
+#include "ringfault/cli/print/sim_report.hpp"
+#include "ringfault/cli/sweep.hpp"
+#include "ringfault/core/text.hpp"
+#include "ringfault/core/words.hpp"
+#include "ringfault/sim/recording.hpp"
+#include "ringfault/sim/sim_file.hpp"
+
+namespace ringfault::cli {
+namespace {
+
+constexpr Arguments::Help kSimHelp{
+    "sim", "SCENARIO ",
+    "Simulates the time of a training step at scale, with degraded links, slow GPUs and checks.",
+    "  ringfault sim bursts\n"
+    "  ringfault sim checks-at-scale --sweep cluster.nodes=8,64,512 --csv "
+    "sweep.csv\n"
+    "  ringfault sim --calibrate all_reduce_perf.txt\n"};
+
+class SimProgress final : public sim::SimObserver {
+ public:
+  void start(std::string task, Step steps) {
+    task_ = std::move(task);
+    steps_ = steps;
+  }
+  void on_step(Step step, Duration /*time*/, sim::PortLedger& /*ports*/) override {
+    InterruptWatch::check();
+    progress_.advance(task_, step, steps_);
+  }
+  void clear() { progress_.clear(); }
+
+ private:
+  Progress progress_;
+  std::string task_;
+  Step steps_ = 0;
+};
+
+class SimCommand {
+ public:
+  explicit SimCommand(const Arguments& arguments)
+      : arguments_(arguments), points_(sweep_points(arguments.texts("sweep"))) {
+    const auto ranks = arguments.number("ranks", {2, 1e6});
+    if (const auto path = arguments.text("calibrate")) {
+      calibration_.emplace(sim::AllReduceTable::read(
+          *path, ranks ? std::optional(static_cast<int>(*ranks)) : std::nullopt));
+    } else if (ranks || arguments.has("against")) {
+      arguments.fail("--against and --ranks go with --calibrate");
+    }
+    if (const auto path = arguments.text("against"))
+      against_ = sim::AllReduceTable::read(*path, std::nullopt);
+    if (arguments.has("sweep") && arguments.has("record"))
+      arguments.fail("--record takes one run, not a sweep");
+    arguments.require_distinct({"out", "csv", "record"});
+  }
+
+  ExitStatus run() {
+    const bool corrupted = tell_of_corruption();
+    print_results();
+    return corrupted ? ExitStatus::failed : ExitStatus::ran;
+  }
+
+ private:
+  bool tell_of_corruption() const {
+    bool found = false;
+    for (const sim::AllReduceTable* table :
+         {calibration_ ? &calibration_->table : nullptr, against_ ? &*against_ : nullptr}) {
+      if (table == nullptr || table->corruption.empty()) continue;
+      fmt::print(arguments_.has("json") ? stderr : stdout,
+                 "{}.\nThat is silent data corruption: find its cause before you train on these "
+                 "nodes.\n\n",
+                 printable(table->corruption));
+      found = true;
+    }
+    return found;
+  }
+
+  void print_results() {
+    if (!calibration_ || !arguments_.operands().empty()) return simulate();
+    for (const char* flag : {"set", "sweep", "out", "csv", "record"}) {
+      if (arguments_.has(flag)) arguments_.fail(fmt::format("--{} needs a scenario", flag));
+    }
+    if (arguments_.has("json")) return fmt::print("{}\n", dumped(calibration_json()));
+    print_calibration(calibration_json());
+  }
+
+  sim::Json calibration_json() const {
+    return calibration_ ? sim::to_json(*calibration_, against_ ? &*against_ : nullptr)
+                        : sim::Json();
+  }
+
+  sim::SimPlan plan_at(const SweepPoint& point) const {
+    Document document = arguments_.scenario();
+    for (const auto& [key, value] : point)
+      document.set(fmt::format("{}={}", key, value), "--sweep");
+    const Table network = document.root().table("network");
+    const bool overridden = calibration_ && (network.has("latency") || network.has("bandwidth"));
+    if (calibration_) {
+      document.set(fmt::format("network.latency={}s", calibration_->fit.latency.count()),
+                   "--calibrate");
+      document.set(fmt::format("network.bandwidth={}B/s", calibration_->fit.bytes_per_second),
+                   "--calibrate");
+    }
+    sim::SimPlan plan = sim::SimPlan::read(document);
+    if (overridden)
+      plan.notes.emplace_back("--calibrate replaces the scenario's latency and bandwidth");
+    if (calibration_ && (plan.topology.collective() != sim::Collective::ring ||
+                         plan.topology.network().framing || plan.topology.gpus_per_nic() > 1)) {
+      arguments_.fail(
+          "--calibrate gives a flat ring's payload rate, which already holds the rails, NICs and "
+          "framing of the "
+          "measured cluster; leave out sim.collective, network.nics_per_node and network.framing");
+    }
+    return plan;
+  }
+
+  // Every point is read and estimated before the first runs.
+  void refuse_what_cannot_finish() const {
+    Duration effort{0};
+    for (const SweepPoint& point : points_) {
+      const sim::SimPlan plan = plan_at(point);
+      effort += sim::Simulation(plan, false).effort();
+      if (effort <= plan.time_limit) continue;
+      arguments_.fail(fmt::format(
+          "the first {} of this sweep would take about {}; sweep fewer, or raise sim.time_limit",
+          counted(&point - points_.data() + 1, "point"), format_duration(effort)));
+    }
+  }
+
+  sim::Json simulate_point(const SweepPoint& point, sim::SimFile* file) {
+    const sim::SimPlan plan = plan_at(point);
+    sim::Simulation simulation(plan, arguments_.has("record"));
+    std::vector<sim::SimObserver*> observers{&progress_};
+    std::optional<sim::Recording> recording;
+    if (const auto path = arguments_.text("record"))
+      observers.push_back(&recording.emplace(*path, arguments_.overwrite(), plan));
+    if (file != nullptr && point.empty()) observers.push_back(file);
+    std::string label;
+    for (const auto& [key, value] : point) label += fmt::format("{}={}: ", key, value);
+    progress_.start(point.empty()
+                        ? "simulating"
+                        : fmt::format("point {} of {}", scenarios_.size() + 1, points_.size()),
+                    plan.steps);
+    const sim::SimResult result = simulation.run(observers);
+    progress_.clear();
+    if (recording) recording->commit();
+    scenarios_.push_back(plan.resolved_scenario);
+
+    sim::Json json = sim::to_json(plan, result, calibration_ ? &*calibration_ : nullptr);
+    for (const auto& [key, value] : point) {
+      const auto number = parse_number(value);
+      json["sweep"][key] = !number ? sim::Json(value) : sim::Json(*number);
+      if (number && value.find_first_of(".eE") == std::string::npos && value.size() < 16)
+        json["sweep"][key] = std::llround(*number);
+    }
+    if (point.empty() && !arguments_.has("json")) print_simulation(plan, result, json);
+    std::fflush(stdout);
+    for (const std::string& note : result.notes) print_notes({label + note});
+    return json;
+  }
+
+  void simulate() {
+    const bool sweeping = arguments_.has("sweep");
+    if (sweeping) refuse_what_cannot_finish();
+    const InterruptWatch interrupts;
+    std::optional<sim::SimFile> file;
+    std::optional<OutputFile> csv;
+    if (const auto path = arguments_.text("out")) file.emplace(*path, arguments_.overwrite());
+    if (const auto path = arguments_.text("csv")) csv.emplace(*path, arguments_.overwrite());
+    std::vector<sim::Json> results;
+    results.reserve(points_.size());
+    for (const SweepPoint& point : points_)
+      results.push_back(simulate_point(point, file ? &*file : nullptr));
+    sim::Json summary = sweeping ? sim::Json{{"points", results}} : results.front();
+    summary["calibration"] = calibration_json();
+    const sim::PointTable table(results);
+    if (csv) {
+      const std::string text = table.csv();
+      csv->file().write(0, std::as_bytes(std::span(text)));
+      csv->commit();
+    }
+    if (file) file->commit(scenarios_, table, summary);
+    if (arguments_.has("json")) return fmt::print("{}\n", dumped(summary));
+    if (sweeping) print_sweep(results);
+    if (!calibration_) return;
+    fmt::print("\n");
+    print_calibration(calibration_json());
+  }
+
+  const Arguments& arguments_;
+  std::vector<SweepPoint> points_;
+  std::optional<sim::Calibration> calibration_;
+  std::optional<sim::AllReduceTable> against_;
+  SimProgress progress_;
+  std::vector<std::string> scenarios_;
+};
+
+}  // namespace
+
+ExitStatus sim_command(const std::vector<std::string>& words) {
+  Arguments arguments(kSimHelp);
+  arguments.add_scenario_flags();
+  arguments.add_repeated("sweep", "KEY=A,B,C",
+                         "run once for each value; several give every combination");
+  arguments.add_option("csv", "FILE", "write a row for each run");
+  arguments.add_option("record", "FILE.h5", "write step times and port counters as a recording");
+  arguments.add_option("calibrate", "FILE",
+                       "fit latency and bandwidth to all_reduce_perf's output");
+  arguments.add_option("against", "FILE", "report that fit's error on another such table");
+  arguments.add_option("ranks", "N", "the ranks of --calibrate's table, if it does not list them");
+  if (!arguments.parse(words)) return ExitStatus::ran;
+  return SimCommand(arguments).run();
+}
+
+}  // namespace ringfault::cli

@@ -1,0 +1,101 @@
+#include "ringfault/cli/print/fault_words.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "ringfault/core/text.hpp"
+
+namespace ringfault::cli {
+namespace {
+
+std::string tensors_of(const Fault& fault) {
+  const std::span<const Target> targets = fault.targets();
+  if (targets.size() == 1) return targets.front().name;
+  return counted(std::ssize(targets),
+                 fault.target.name.starts_with("bucket.") ? "bucket" : "tensor");
+}
+
+std::string place_of(const Fault& fault) {
+  std::string tensors = tensors_of(fault);
+  const bool whole = fault.targets().empty();
+  switch (fault.target.site) {
+    case Site::activation:
+      return "the output of " + tensors;
+    case Site::backward:
+      return "the input gradient of " + tensors;
+    case Site::gradient:
+      return whole ? "its pass" : "the gradient of " + tensors;
+    case Site::bucket:
+      return "what the all-reduce reads of " + tensors;
+    case Site::reduced:
+      return whole ? "the all-reduce" : "the reduced gradient of " + tensors;
+    case Site::clip:
+      return "the clipping";
+    case Site::rows:
+      return "the choice of the token table's rows";
+    case Site::update:
+      return whole ? "the update" : "the new weights of " + tensors;
+    case Site::optimizer:
+      return fmt::format("the optimizer's {} of {}", fault.target.state_name, tensors);
+    case Site::checkpoint:
+      return "the saved copy of " + tensors;
+    case Site::teardown:
+      return "the teardown";
+    case Site::link:
+    case Site::weight:
+      break;
+  }
+  if (!fault.link) return tensors;
+  return fmt::format("the gradient of {} {} in the {} phase", tensors,
+                     fault.link->layer == LinkFault::Layer::wire ? "on the wire" : "in a switch",
+                     fault.link->phase == RingPhase::gather ? "gather" : "reduce");
+}
+
+std::string culprit_of(std::span<const Fault> entry, const Injection& first) {
+  const Fault& fault = entry.front();
+  if (fault.target.site == Site::checkpoint) return fault.defect ? "the writer" : "the disk";
+  if (fault.defect && fault.defect->is_collective()) return "the ring";
+  if (entry.size() == 1) return fmt::format("rank {} on node {}", fault.rank, first.gpu.node);
+  std::vector<Rank> ranks;
+  for (const Fault& other : entry) ranks.push_back(other.rank);
+  return "each of " + numbered("rank", ranks);
+}
+
+}  // namespace
+
+std::span<const Fault> entry_of(const std::vector<Fault>& faults, int fault) {
+  const auto [first, last] = std::equal_range(
+      faults.begin(), faults.end(), faults[fault],
+      [](const Fault& left, const Fault& right) { return left.entry < right.entry; });
+  return {first, last};
+}
+
+std::string describe_fault(std::span<const Fault> entry, const Injection& first) {
+  const Fault& fault = entry.front();
+  return fmt::format(
+      "{} {} {} ({}{})", culprit_of(entry, first),
+      fault.defect ? fault.defect->action() : fault.corruption->action(), place_of(fault),
+      fault.trigger.description(),
+      std::array{"", ", software", ", a race"}.at(static_cast<std::size_t>(fault.scope)));
+}
+
+std::string describe_change(const Fault& fault, const Injection& first) {
+  const ElementChange& change = first.element;
+  if (change.index == Visit::kNoElement) {
+    const char* quantity = fault.defect->quantity();
+    return *quantity == '\0' ? ""
+                             : fmt::format("{}: {} -> {}", quantity, change.before, change.after);
+  }
+  std::int64_t others = -1;
+  for (const Target& target : fault.targets()) others += target.elements.count;
+  return fmt::format("element {}{}: {} -> {}{}{}", change.index,
+                     fault.targets().size() > 1 ? " of " + fault.target_at(first.target).name : "",
+                     change.before, change.after,
+                     others == 0 ? ""
+                                 : fmt::format(", and {} more at stride {}", with_commas(others),
+                                               fault.target.elements.stride),
+                     first.audit ? fmt::format(", in the audit of rank {}", first.work_of) : "");
+}
+
+}  // namespace ringfault::cli

@@ -1,0 +1,186 @@
+#include "ringfault/cli/print/sim_report.hpp"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "ringfault/cli/print/lines.hpp"
+
+namespace ringfault::cli {
+namespace {
+
+using sim::Json;
+
+constexpr std::size_t kMostLinksShown = 8;
+
+// Step times need more digits than other durations.
+std::string step_time(double seconds) {
+  return seconds < 1 ? fmt::format("{:.4g} ms", 1e3 * seconds) : fmt::format("{:.4g} s", seconds);
+}
+
+std::string interval_of(const Json& point) {
+  const Json& interval = point.at("slowdown_interval");
+  if (interval.is_null() || interval[0] == interval[1]) return "";
+  return percent(interval[0]) + " to " + percent(interval[1]);
+}
+
+std::string basis_of(const Json& point) {
+  const Json& beyond = point.at("extrapolation");
+  if (beyond.is_null()) return "the scenario's latency and bandwidth, not fitted to a measurement";
+  const double chunks = beyond.at("chunk_size");
+  return fmt::format("fitted to {}; this is {:.3g} times its ranks, with chunks {}",
+                     beyond.at("from").get<std::string>(), beyond.at("ranks").get<double>(),
+                     chunks == 1 ? "of a size that it measured"
+                                 : fmt::format("{:.3g} times outside its sizes", chunks));
+}
+
+void print_limits(const Json& json) {
+  print_line("left out", listed(json.at("not_modelled")));
+}
+
+void print_links(const sim::SimPlan& plan) {
+  std::size_t shown = 0;
+  for (auto first = plan.links.begin(); first != plan.links.end() && shown++ < kMostLinksShown;) {
+    const auto end = std::find_if(first, plan.links.end(), [&](const auto& link) {
+      return link.degradation != first->degradation;
+    });
+    const std::string which = end - first == 1
+                                  ? fmt::format("rank {} to {}", first->from, first->to)
+                                  : counted(end - first, "link");
+    print_line("link", which + ": " + first->degradation->description());
+    first = end;
+  }
+  if (shown > kMostLinksShown) print_line("", "and more");
+}
+
+void print_checks(const Json& json) {
+  if (json.at("checks").empty()) return;
+  std::vector<std::vector<std::string>> rows{
+      {"check", "every", "a run", "of a step", "alarm after", "GPU-hours lost", "if the fault is"}};
+  std::set<std::string> bases;
+  for (const Json& check : json.at("checks")) {
+    rows.push_back({check.at("check"), check.at("every").dump(),
+                    step_time(check.at("compute_seconds").get<double>() +
+                              check.at("message_seconds").get<double>()),
+                    percent(check.at("step_time_penalty")),
+                    fmt::format("{:.4g} steps", check.at("latency_steps").get<double>()),
+                    fmt::format("{:.4g}", check.at("gpu_hours_lost").get<double>()),
+                    check.at("sees")});
+    bases.insert(check.at("basis"));
+  }
+  fmt::print("\n");
+  print_table(rows);
+  fmt::print("Means, for a fault that fires in {} of steps; {}.\n",
+             percent(json.at("fault_probability")),
+             printable(listed({bases.begin(), bases.end()})));
+}
+
+std::string error_text(const Json& error) {
+  return fmt::format("{} on average and {} at most, over {}", percent(error.at("mean")),
+                     percent(error.at("largest")), counted(error.at("rows"), "row"));
+}
+
+std::string table_text(const Json& table) {
+  std::string text = fmt::format("{}: {}", table.at("file").get<std::string>(),
+                                 counted(table.at("ranks"), "rank"));
+  if (!table.at("nodes").is_null()) text += " on " + counted(table.at("nodes"), "node");
+  return table.at("gpu").is_null() ? text : text + ", " + table.at("gpu").get<std::string>();
+}
+
+}  // namespace
+
+void print_simulation(const sim::SimPlan& plan, const sim::SimResult& result, const Json& json) {
+  const sim::Topology& topology = plan.topology;
+  const link::Network& network = topology.network();
+  print_line("cluster",
+             fmt::format("{} x {} on {}; {:.4g} Gb/s and {} a ring step",
+                         counted(topology.cluster().nodes, "node"),
+                         counted(topology.cluster().gpus_per_node, "GPU"), topology.fabric_name(),
+                         network.bytes_per_second * 8e-9, format_duration(network.latency)));
+  print_line("work", fmt::format("{} of compute, and {} in {}; {} all-reduce of {}",
+                                 format_duration(plan.workload.compute_time()),
+                                 format_size(plan.workload.gradient_bytes()),
+                                 counted(json.at("buckets"), "bucket"), topology.collective_name(),
+                                 counted(result.ring_steps, "ring step")));
+  print_links(plan);
+  print_line("basis", basis_of(json));
+  print_limits(json);
+  fmt::print("\n");
+  print_line("simulated",
+             fmt::format("{}{} on {}",
+                         result.sampled ? fmt::format("a sample of {} of ",
+                                                      with_commas(result.simulated_steps))
+                                        : "",
+                         counted(plan.steps, "step"),
+                         result.engine == sim::Engine::simgrid ? "SimGrid" : "the fast engine"));
+  print_line(
+      "step",
+      fmt::format("clean {}, mean {}, 99th percentile {}", step_time(result.clean_step.count()),
+                  step_time(result.mean_step.count()), step_time(result.p99_step.count())));
+  const std::string interval = interval_of(json);
+  print_line("slowdown", percent(json.at("slowdown")) +
+                             (interval.empty() ? "" : ", with a 95% interval of " + interval));
+  if (!plan.links.empty()) {
+    print_line("links", fmt::format("alone make steps {} slower than the same run with sound links",
+                                    percent(result.link_slowdown)));
+    print_line("lost", fmt::format("{}{}, with {}", result.sampled ? "about " : "",
+                                   large_count(result.lost_frames, "frame"),
+                                   large_count(result.timeouts, "timeout")));
+  }
+  if (plan.links.size() <= kMostLinksShown) {
+    for (const auto& [rank, counters] : result.ports) print_port(rank, counters);
+  }
+  print_checks(json);
+}
+
+void print_sweep(const std::vector<Json>& points) {
+  std::vector<std::vector<std::string>> rows(1);
+  for (const auto& [key, value] : points.front().at("sweep").items()) rows[0].push_back(key);
+  rows[0].insert(rows[0].end(), {"engine", "clean step", "mean step", "slowdown", "95% interval",
+                                 "by links", "lost frames"});
+  std::set<std::string> settings;
+  for (const Json& point : points) {
+    std::vector<std::string>& row = rows.emplace_back();
+    for (const Json& value : point.at("sweep"))
+      row.push_back(value.is_string() ? value.get<std::string>()
+                                      : fmt::format("{}", value.get<double>()));
+    row.insert(row.end(),
+               {point.at("engine").get<std::string>() + (point.at("sampled") ? ", sampled" : ""),
+                step_time(point.at("clean_step_seconds")), step_time(point.at("mean_step_seconds")),
+                percent(point.at("slowdown")), interval_of(point),
+                percent(point.at("link_slowdown")), point.at("lost_frames").dump()});
+    settings.insert(point.at("collective").get<std::string>() + " on " +
+                    point.at("fabric").get<std::string>());
+  }
+  print_table(rows);
+  fmt::print("\n");
+  print_line("simulated", listed({settings.begin(), settings.end()}));
+  const auto furthest = std::ranges::max_element(
+      points, {}, [](const Json& point) { return point.at("ranks").get<int>(); });
+  print_line("basis", basis_of(*furthest));
+  print_limits(*furthest);
+}
+
+void print_calibration(const Json& calibration) {
+  print_line("measured", table_text(calibration));
+  print_line("fit", fmt::format("a flat ring, on the sizes from {} to {}",
+                                format_size(calibration.at("smallest_bytes")),
+                                format_size(calibration.at("largest_bytes"))));
+  print_line("", fmt::format("latency = \"{:.4g}us\", bandwidth = \"{:.4g}GB/s\"",
+                             calibration.at("latency_seconds").get<double>() * 1e6,
+                             calibration.at("bytes_per_second").get<double>() / 1e9));
+  print_line("error", error_text(calibration.at("error")));
+  if (!calibration.at("held_out_error").is_null()) {
+    print_line("held out",
+               "fitted on alternate rows: " + error_text(calibration.at("held_out_error")));
+  }
+  if (const Json& other = calibration.at("against"); !other.is_null()) {
+    print_line("against", table_text(other));
+    print_line("", "where bandwidth is the limit: " + error_text(other.at("error")));
+    print_line("", "at all sizes: " + error_text(other.at("error_at_all_sizes")));
+  }
+  print_line("fabric", calibration.at("fabric"));
+  print_limits(calibration);
+}
+
+}  // namespace ringfault::cli

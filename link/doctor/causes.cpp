@@ -1,0 +1,177 @@
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "ringfault/core/text.hpp"
+#include "ringfault/link/doctor/association.hpp"
+#include "ringfault/link/doctor/measures.hpp"
+#include "ringfault/link/doctor/rules.hpp"
+
+namespace ringfault::doctor {
+namespace {
+
+struct Sign {
+  Counter counter;
+  Cause cause;
+  const char* meaning;
+  // And no mere delay.
+  bool is_drop;
+  // A bad link causes it too.
+  bool follows_any_loss = false;
+};
+
+constexpr const char* kHostDrops = "the host drops packets that arrived intact";
+constexpr const char* kQueuesFill = "queues in the fabric are full";
+constexpr const char* kUnseenDrops = "packets are lost where no port shows a line error";
+
+// The most telling first.
+constexpr std::array kSigns{
+    Sign{Counter::rx_missed, Cause::host, kHostDrops, true},
+    Sign{Counter::out_of_buffer, Cause::host, kHostDrops, true},
+    Sign{Counter::rx_discards, Cause::host, kHostDrops, true},
+    Sign{Counter::tx_discards, Cause::congestion, kQueuesFill, true},
+    Sign{Counter::rx_pause, Cause::congestion, kQueuesFill, false},
+    Sign{Counter::ecn_marked, Cause::congestion, kQueuesFill, false},
+    Sign{Counter::cnp_handled, Cause::congestion, kQueuesFill, false},
+    Sign{Counter::cnp_sent, Cause::congestion, kQueuesFill, false},
+    Sign{Counter::transmit_wait, Cause::congestion, kQueuesFill, false},
+    Sign{Counter::tx_pause, Cause::congestion, "the port asks its switch to pause", false},
+    Sign{Counter::out_of_sequence, Cause::congestion, kUnseenDrops, true, true},
+    Sign{Counter::packet_seq_err, Cause::congestion, kUnseenDrops, true, true},
+    Sign{Counter::timeouts, Cause::congestion, kUnseenDrops, true, true},
+    Sign{Counter::retransmissions, Cause::congestion, kUnseenDrops, true, true}};
+
+// Every busy port drops and pauses a little.
+bool is_notable(const Settings& settings, const readers::Port& port, const Sign& sign) {
+  const Count& count = port[sign.counter];
+  const double amount = amount_of(count).value_or(0);
+  if (amount == 0) return false;
+  if (const auto rate = rate_of(count)) return *rate >= settings.causes.least_per_second;
+  const double packets = amount_of(port[Counter::rx_packets]).value_or(0);
+  return amount >= settings.causes.least_drop_share * packets &&
+         (sign.is_drop || amount >= settings.causes.least_count);
+}
+
+// Many drops or pauses can slow every step alike, and then nothing follows them.
+bool may_slow_all_steps(const Settings& settings, const readers::Port& port, const Sign& sign) {
+  // IEEE 802.3 lets one frame ask for 65,535 quanta of 512 bit times.
+  constexpr double kLongestPauseInBits = 65535.0 * 512;
+  const double rate = rate_of(port[sign.counter]).value_or(0);
+  if (sign.counter != Counter::rx_pause && sign.counter != Counter::tx_pause)
+    return sign.is_drop && rate >= settings.causes.steady_drops_per_second;
+  const double speed = speed_of(port, settings).value_or(settings.fastest_bits_per_second);
+  return rate * kLongestPauseInBits / speed >= settings.causes.least_slowdown;
+}
+
+bool follows_steps(const Settings& settings, const Timeline& timeline, const Track& track) {
+  if (timeline.rises_at_shift(track, settings.steps.lag)) return true;
+  const auto found = associate(track, timeline.lost_share(), timeline.bins_in(settings.steps.lag));
+  return found && found->correlation >= settings.steps.least_correlation &&
+         found->p_value * kSigns.size() <= settings.steps.false_alarms;
+}
+
+// The mean of the ports that are known in each bin.
+Track mean_rate(const Timeline& timeline, const std::vector<const Count*>& counts) {
+  Track sums(timeline.lost_share().size()), known(sums.size());
+  for (const Count* count : counts) {
+    const Track rate = timeline.rate(*count);
+    for (std::size_t i = 0; i < rate.size(); ++i) {
+      if (std::isnan(rate[i])) continue;
+      sums[i] += rate[i];
+      ++known[i];
+    }
+  }
+  for (std::size_t i = 0; i < sums.size(); ++i) sums[i] /= known[i];
+  return sums;
+}
+
+// One of each cause.
+void keep_likelier(const OtherCause& cause, std::vector<OtherCause>& causes) {
+  const auto earlier = std::ranges::find(causes, cause.cause, &OtherCause::cause);
+  if (earlier == causes.end()) {
+    causes.push_back(cause);
+  } else if (cause.weight() > earlier->weight()) {
+    *earlier = cause;
+  }
+}
+
+void look_for(const Sign& sign, const Settings& settings, const Timeline* timeline,
+              Diagnosis& diagnosis) {
+  std::vector<PortDiagnosis*> ports;
+  std::vector<const Count*> counts;
+  for (PortDiagnosis& port : diagnosis.ports) {
+    const Count& count = (*port.port)[sign.counter];
+    if (amount_of(count) > 0) counts.push_back(&count);
+    if (is_notable(settings, *port.port, sign)) ports.push_back(&port);
+  }
+  const Track rate =
+      timeline != nullptr && !counts.empty() ? mean_rate(*timeline, counts) : Track();
+  const bool compared = timeline != nullptr && known_in(rate) > 0;
+  const bool follows = compared && follows_steps(settings, *timeline, rate);
+  const auto amount = [&](const PortDiagnosis* port) {
+    return amount_of((*port->port)[sign.counter]);
+  };
+  if (ports.empty() && follows) {
+    for (PortDiagnosis& port : diagnosis.ports) {
+      if (amount(&port) > 0) ports.push_back(&port);
+    }
+  }
+  if (ports.empty()) return;
+  const readers::Port& worst = *(*std::ranges::max_element(ports, {}, amount))->port;
+  const bool aside = compared && !follows && !may_slow_all_steps(settings, worst, sign);
+  const std::string opening = aside ? "" : fmt::format("{}: ", sign.meaning);
+  const auto reading = [&](const readers::Port& port) {
+    const Count& count = port[sign.counter];
+    return fmt::format("{} counted {}", count.origin, amount_text(count, "time"));
+  };
+  for (PortDiagnosis* port : ports) {
+    if (!port->has(name_of(sign.cause)))
+      port->add({Verdict::unknown, name_of(sign.cause), opening + reading(*port->port)});
+  }
+  std::string text = fmt::format("{}on {}, {}", opening, worst.name, reading(worst));
+  if (ports.size() > 1)
+    text += ", and it counts on " + counted(std::ssize(ports) - 1, "other port");
+  if (follows) text += "; steps slow down with it";
+  if (compared && !follows) text += "; the step time does not follow it";
+  keep_likelier({sign.cause, text, follows, !worst[sign.counter].growth, aside},
+                diagnosis.other_causes);
+}
+
+void look_at_traffic(const Settings& settings, const Timeline& timeline, Diagnosis& diagnosis) {
+  std::vector<const Count*> counts;
+  for (const PortDiagnosis& port : diagnosis.ports) {
+    if (const Count* traffic = traffic_count(*port.port)) counts.push_back(traffic);
+  }
+  if (!follows_steps(settings, timeline, mean_rate(timeline, counts))) return;
+  diagnosis.other_causes.push_back(
+      {Cause::traffic, "steps are slower when the ports carry more traffic", true});
+}
+
+}  // namespace
+
+void find_other_causes(const Settings& settings, const Timeline* timeline, Diagnosis& diagnosis) {
+  std::vector<OtherCause>& causes = diagnosis.other_causes;
+  const bool line_loses = std::ranges::any_of(diagnosis.ports, [&](const PortDiagnosis& port) {
+    const Count* losses = loss_count(*port.port);
+    return port.verdict == Verdict::bad &&
+           (losses == nullptr || amount_of(*losses) > 0 || port.has("path")) &&
+           (!port.cost || port.cost->slowdown >= settings.steps.least_cost);
+  });
+  double line_losses = 0;
+  for (const PortDiagnosis& port : diagnosis.ports) {
+    if (const Count* losses = loss_count(*port.port)) line_losses += amount_of(*losses).value_or(0);
+  }
+  for (const Sign& sign : kSigns) {
+    double total = 0;
+    for (const PortDiagnosis& port : diagnosis.ports)
+      total += amount_of((*port.port)[sign.counter]).value_or(0);
+    const bool host_drops = std::ranges::any_of(causes, [](const OtherCause& other) {
+      return other.cause == Cause::host && !other.is_aside;
+    });
+    if (!sign.follows_any_loss || !(line_loses || host_drops || 2 * line_losses >= total))
+      look_for(sign, settings, timeline, diagnosis);
+  }
+  if (timeline != nullptr) look_at_traffic(settings, *timeline, diagnosis);
+}
+
+}  // namespace ringfault::doctor

@@ -1,0 +1,111 @@
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "ringfault/core/text.hpp"
+#include "ringfault/link/doctor/measures.hpp"
+#include "ringfault/link/doctor/rules.hpp"
+
+namespace ringfault::doctor {
+namespace {
+
+struct MustBeZero {
+  Counter counter;
+  std::string_view rule, noun;
+  double allowed;
+  // With one reading, so that it may be of long ago.
+  Verdict as_total, when_rising;
+};
+
+void judge_counter(const MustBeZero& rule, PortDiagnosis& port) {
+  const Count& count = (*port.port)[rule.counter];
+  if (!count.known()) return;
+  // That a link stayed up does not make it clean.
+  if (rule.as_total == Verdict::bad) port.examined();
+  const double total = count.total.value_or(0);
+  // Linux counts one at boot, before the link first comes up.
+  if (count.origin.starts_with("carrier_down") && !(count.growth && count.growth->increase > 0))
+    return;
+  if (amount_of(count) > rule.allowed) {
+    port.add({count.growth ? rule.when_rising : rule.as_total, rule.rule,
+              amount_text(count, rule.noun)});
+  } else if (count.saturated) {
+    port.add({Verdict::watch, rule.rule,
+              fmt::format("{} is stuck at its ceiling of {}; clear it", count.origin,
+                          count_text(total))});
+  } else if (total > rule.allowed) {
+    port.add(
+        {Verdict::watch, rule.rule,
+         fmt::format("{}, but {} from before", amount_text(count, rule.noun), count_text(total))});
+  }
+}
+
+// A ratio tells of losses that no counter has. It may cover the time since they were cleared.
+void judge_loss_ratio(const readers::Series& series, std::string_view name, PortDiagnosis& port) {
+  const Count* losses = loss_count(*port.port);
+  if (series.empty() || (losses != nullptr && amount_of(*losses) > 0)) return;
+  port.examined();
+  const double highest = highest_of(series), last = series.last().value_or(0);
+  if (highest == 0) return;
+  const bool rose =
+      !std::ranges::is_sorted(series.readings(), std::greater(), &readers::Reading::value);
+  const bool is_old = !rose && (last == 0 || (losses != nullptr && losses->total > 0));
+  port.add({is_old ? Verdict::watch : Verdict::bad, "uncorrectable",
+            fmt::format("{} {}{}{}", name, highest > last ? "has reached " : "",
+                        ratio_text(highest), is_old ? ", from before" : "")});
+}
+
+void judge_losses(const Settings& settings, PortDiagnosis& port) {
+  using enum Verdict;
+  const auto& allowed = settings.allowed;
+  for (const MustBeZero& rule : std::initializer_list<MustBeZero>{
+           {Counter::uncorrectable_codewords, "uncorrectable", "uncorrectable codeword",
+            allowed.uncorrectable, bad, bad},
+           {Counter::crc_errors, "crc", "CRC error", allowed.crc_errors, bad, bad},
+           {Counter::symbol_errors, "symbol", "uncorrected symbol error", allowed.uncorrectable,
+            bad, bad},
+           // Every reboot of the other end is one.
+           {Counter::link_downs, "link_down", "link-down event", allowed.link_downs, watch, bad},
+           {Counter::link_recoveries, "link_down", "link retraining", allowed.link_downs, watch,
+            watch}}) {
+    judge_counter(rule, port);
+  }
+  judge_loss_ratio(port.port->post_fec_ber, "post-FEC BER", port);
+  judge_loss_ratio(port.port->frame_loss_ratio, "frame loss ratio", port);
+}
+
+void judge_warnings(const Settings& settings, PortDiagnosis& port) {
+  // A link that is down has no speed or width, and one at the speed asked for is fast enough.
+  const bool may_be_slow =
+      port.port->up == false ||
+      (settings.bits_per_second && port.port->bits_per_second >= settings.bits_per_second);
+  for (const auto& [key, text] : port.port->warnings) {
+    const std::string_view rule = key.first;
+    if (rule == readers::kAboveLink) {
+      port.notes.push_back(text);
+    } else if (!may_be_slow || (rule != "speed" && rule != "width")) {
+      port.add({Verdict::watch, rule, text});
+    }
+  }
+}
+
+}  // namespace
+
+void judge_line(const Settings& settings, PortDiagnosis& port) {
+  judge_losses(settings, port);
+  judge_ber(settings, port);
+  const Count* corrected = corrected_count(*port.port);
+  if (corrected != nullptr && amount_of(*corrected) == 0) port.examined();
+  if (corrected != nullptr && amount_of(*corrected) > 0 && !port.pre_fec_ber) {
+    port.notes.emplace_back(
+        rate_of(*corrected)
+            ? "its speed is unknown, so its BER has only a lower bound; set ports.speed"
+            : "the corrected count has no time span, so it gives no BER");
+  }
+  judge_warnings(settings, port);
+  if (port.port->up != false) return;
+  port.notes.emplace_back("the link is down");
+  if (port.verdict == Verdict::clean) port.verdict = Verdict::unknown;
+}
+
+}  // namespace ringfault::doctor

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cmath>
+
+#include "ringfault/core/units.hpp"
+#include "ringfault/link/doctor/diagnosis.hpp"
+#include "ringfault/link/doctor/track.hpp"
+
+namespace ringfault::doctor {
+
+// Equal bins of time, on the clock that the steps and the counters share.
+class Timeline {
+ public:
+  // Nothing if they share no clock, or too little time.
+  static std::optional<Timeline> of(const readers::Evidence& evidence,
+                                    const std::vector<RunSummary>& runs);
+
+  readers::Clock clock() const { return clock_; }
+  double start() const { return start_; }
+  double width() const { return width_; }
+
+  int bins_in(Duration time) const {
+    return static_cast<int>(std::min(1e4, std::ceil(time.count() / width_)));
+  }
+
+  // The mean step time.
+  const Track& step_seconds() const { return step_seconds_; }
+  // The share of each bin that steps of the run's median length would not have needed. Unlike a
+  // step time it is bounded, and it adds up over bins.
+  const Track& lost_share() const { return lost_share_; }
+
+  // A second. Empty on another clock.
+  Track rate(const readers::Count& count) const;
+  Track level(const readers::Series& gauge) const;
+
+  bool spans_shift() const { return shift_bin_.has_value(); }
+  // Less its mean on each side of the shift, if there is one.
+  Track level_across_shift(const Track& track) const;
+  // Whether it was low before the steps slowed for good, and high ever after. One change in each
+  // of two tracks is too little for a test of correlation.
+  bool rises_at_shift(const Track& track, Duration lag) const;
+
+ private:
+  void find_shift(const std::vector<RunSummary>& runs);
+  Track spread(const std::vector<readers::Increment>& increments) const;
+
+  readers::Clock clock_ = readers::Clock::none;
+  double start_ = 0, width_ = 0;
+  std::size_t bins_ = 0;
+  std::optional<std::size_t> shift_bin_;
+  Track step_seconds_, lost_share_;
+};
+
+}  // namespace ringfault::doctor

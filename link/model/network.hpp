@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+
+#include "ringfault/core/scenario/table.hpp"
+#include "ringfault/link/model/line.hpp"
+
+namespace ringfault::link {
+
+// How RoCE mends a drop.
+struct Retransmission {
+  bool selective = false;
+  // From a frame's loss to its being sent again, when a later frame shows the gap.
+  Duration nak_delay{20e-6};
+  // The same when nothing does.
+  Duration timeout{4.294967296};
+  // In a row without progress. After them the connection fails.
+  std::int64_t retries = 7;
+  // Congestion control's answers to a NAK.
+  Duration pfc_pause{0};
+  Duration ecn_time{0};
+  double ecn_rate = 0.5;
+};
+
+// The rest of [network], which says how links are joined.
+inline constexpr std::array kFabricKeys{"fabric",        "nodes_per_leaf",   "oversubscription",
+                                        "nics_per_node", "nvlink_bandwidth", "nvlink_latency"};
+
+// The part of [network] that describes one link.
+struct Network {
+  static Network read(const Table& network);
+
+  // The bytes that a payload counts as against the bandwidth.
+  double charged_bytes(double payload) const;
+  Duration frame_time() const;
+
+  double bytes_per_second = 50e9;
+  // Of a ring step.
+  Duration latency{5e-6};
+  // Whether headers and gaps take their share of the bandwidth.
+  bool framing = false;
+  Line line;
+  Retransmission retransmission;
+};
+
+}  // namespace ringfault::link

@@ -1,0 +1,5 @@
+ringfault_layer(link_readers WARM
+  SOURCES *.cpp input/*.cpp formats/*.cpp formats/table/*.cpp
+  USES results
+  LIBRARIES ZLIB::ZLIB)
+target_include_directories(ringfault_link_readers SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})

@@ -1,0 +1,71 @@
+#include "ringfault/link/readers/formats/format.hpp"
+
+// `ethtool -S`, with or without `--all-groups`.
+namespace ringfault::readers {
+namespace {
+
+class EthtoolStatistics final : public Format {
+ public:
+  explicit EthtoolStatistics(Scan& scan) : Format(scan, "ethtool -S") {}
+
+  bool has_layout_of(const Line& line) const override {
+    return !has(line.label, " ") && number_of(line.value);
+  }
+
+  bool take(const Line& line) override {
+    if (line.key == "nic_statistics") {
+      scan_.end_snapshot();
+    } else if (!take_counter(line)) {
+      return false;
+    }
+    return is_current_ = true;
+  }
+
+  void leave() override { is_current_ = false; }
+
+  bool take_json(const Json& json) override {
+    if (!json["eth-mac"].is_object() && !json["eth-phy"].is_object()) return false;
+    scan_.set_line_device(json["ifname"].text);
+    for (const Json& group : json.items) {
+      for (const Json& counter : group.items)
+        put_any_counter(key_of(group.key + "-" + counter.key), counter.text);
+    }
+    scan_.end_snapshot();
+    return true;
+  }
+
+ private:
+  // A driver's name for a counter is one word, where other tools print "CRC Errors".
+  bool take_counter(const Line& line) {
+    if (line.key.empty() || has(line.label, " ")) return false;
+    if (const auto front = front_of_queue(line.prefix)) {
+      scan_.set_line(*front, line.stamp);
+    } else if (put_counter(line.key, line.value)) {
+      return true;
+    } else if (!is_current_ || !has(line.label, "_") || !number_of(line.value)) {
+      return false;
+    }
+    scan_.put_unknown(line.label, line.value);
+    return true;
+  }
+
+  // For Broadcom's "[3]: rx_discards: 0" and Emulex's "rxq3: rx_bytes: 0", the text before the
+  // queue.
+  static std::optional<std::string_view> front_of_queue(std::string_view prefix) {
+    for (const std::string_view start : {"[", "rxq", "txq"}) {
+      const std::size_t at = prefix.rfind(start);
+      if (at == std::string_view::npos) continue;
+      const std::string_view number = prefix.substr(at + start.size());
+      if (index_of(number.substr(0, number.find_first_of("]:")), 4096)) return prefix.substr(0, at);
+    }
+    return std::nullopt;
+  }
+
+  bool is_current_ = false;
+};
+
+}  // namespace
+
+MakeFormat kEthtoolStatistics = make_format<EthtoolStatistics>;
+
+}  // namespace ringfault::readers

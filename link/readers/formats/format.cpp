@@ -1,0 +1,57 @@
+#include "ringfault/link/readers/formats/format.hpp"
+
+#include <fmt/core.h>
+
+#include "ringfault/core/text.hpp"
+#include "ringfault/link/readers/reading.hpp"
+
+namespace ringfault::readers {
+
+void Format::put(const Meaning& meaning, std::string_view text) {
+  const auto value = reading_of(meaning, text);
+  if (value) scan_.put(meaning, *value);
+  if (!meaning.is_telling()) return;
+  if (value) used();
+  if (!value && !says_unknown(trimmed(text)) && meaning.subject.quantity != Quantity::up)
+    scan_.pass_over(fmt::format("'{}' is no value of {}", text.substr(0, 40), meaning.name));
+}
+
+void Format::put_lanes(const Meaning& meaning, const Words& texts) {
+  for (int lane = 0; lane < std::ssize(texts) && lane < kMostLanes; ++lane)
+    put(meaning.of_lane(lane), texts[lane]);
+}
+
+bool Format::put_counter(std::string_view key, std::string_view text) {
+  const auto meaning = has(key, "_") && !text.empty() ? meaning_of(key) : std::nullopt;
+  if (!meaning || !meaning->counts()) return false;
+  put(*meaning, text);
+  return true;
+}
+
+void Format::put_any_counter(std::string_view key, std::string_view text) {
+  if (!put_counter(key, text)) scan_.put_unknown(key, text);
+}
+
+void Format::warn_of_one_lane() {
+  scan_.put_warning("width", "the InfiniBand link has trained down to one lane");
+  used();
+}
+
+void Format::add_step(const StepLog::Entry& entry) {
+  scan_.steps.add(entry);
+  used();
+}
+
+StepLog::Entry Format::entry_behind(std::string_view front) {
+  StepLog::Entry entry;
+  std::string writer(front.substr(0, 200));
+  if (const auto found = scan_.calendar.find(writer); found && found->has_time_of_day) {
+    entry.clock = Clock::utc;
+    entry.record.end_time = found->time;
+    writer.erase(found->begin, found->end - found->begin);
+  }
+  entry.writer = std::hash<std::string>()(writer);
+  return entry;
+}
+
+}  // namespace ringfault::readers

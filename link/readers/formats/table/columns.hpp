@@ -1,0 +1,66 @@
+#pragma once
+
+#include "ringfault/link/readers/input/tokens.hpp"
+#include "ringfault/link/readers/names.hpp"
+
+namespace ringfault::readers {
+
+enum class Role : std::uint8_t {
+  value,
+  metric,
+  bin,
+  bin_count,
+  time,
+  date,
+  host,
+  port,
+  device,
+  lane,
+  channel,
+  step,
+  seconds,
+  milliseconds,
+  compute_seconds,
+  compute_milliseconds,
+  loss,
+  grad_norm,
+  rank,
+  run,
+  peer_host,
+  peer_port,
+  peer_rank,
+  cable,
+  alias,
+  fec,
+  form,
+  vendor,
+  part,
+  serial,
+  warning,
+};
+inline constexpr int kRoles = static_cast<int>(Role::warning) + 1;
+
+// What a table's header says.
+struct Columns {
+  // Nothing unless the line is the header of ports' readings, of steps or of a map.
+  static std::optional<Columns> of(std::string_view line);
+
+  // -1 if there is none.
+  int operator[](Role role) const { return places[static_cast<int>(role)]; }
+  bool has(Role role) const { return (*this)[role] >= 0; }
+
+  // A space stands for any number of them.
+  char separator = ',';
+  std::vector<std::string> keys;
+  std::array<int, kRoles> places{};
+  std::vector<std::pair<int, Meaning>> readings;
+  std::vector<std::string> unknown;
+  // The places of the unknown ones that seem to count errors.
+  std::vector<int> unread_errors;
+  bool of_ports = false, of_steps = false, of_map = false;
+};
+
+// Without their quotes and padding, or an apostrophe that keeps a spreadsheet from running them.
+void split_cells(std::string_view line, char separator, Words& cells);
+
+}  // namespace ringfault::readers

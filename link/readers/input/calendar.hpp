@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <string_view>
+
+#include "ringfault/link/readers/series.hpp"
+
+namespace ringfault::readers {
+
+struct Stamp {
+  bool operator==(const Stamp&) const = default;
+
+  Clock clock = Clock::none;
+  double time = 0;
+};
+
+// Reads the times of one file.
+class Calendar {
+ public:
+  struct Found {
+    double time = 0;
+    std::size_t begin = 0, end = 0;
+    bool has_time_of_day = false;
+  };
+
+  // An unknown zone is an InputError.
+  explicit Calendar(std::string zone);
+
+  // A date at the very start of the text, as ISO 8601, `date` or a file's name has it.
+  std::optional<Found> at_start(std::string_view text);
+  // The first one anywhere.
+  std::optional<Found> find(std::string_view text);
+  // A cell that is a date, or seconds to nanoseconds since 1970, or a small number of seconds.
+  // A date that could be either of two days is an InputError.
+  std::optional<Stamp> of_cell(std::string_view text);
+  static std::optional<Stamp> of_number(double number);
+
+  // Whether some time named no zone, and none was given.
+  bool assumed_utc() const { return assumed_utc_; }
+
+ private:
+  double from_local(double local);
+  double offset_at(double time);
+
+  std::string zone_;
+  std::optional<double> fixed_offset_;
+  // By the quarter of an hour.
+  std::map<std::int64_t, double> offsets_;
+  double last_ = 0;
+  bool assumed_utc_ = false;
+};
+
+// Takes "Z", "+02:00", "UTC+2" or "CET" off the front. In seconds east of UTC.
+std::optional<double> take_zone(std::string_view& text);
+
+}  // namespace ringfault::readers

@@ -1,0 +1,147 @@
+#include "ringfault/link/readers/port_set.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "ringfault/core/error.hpp"
+#include "ringfault/core/text.hpp"
+#include "ringfault/link/readers/scan.hpp"
+
+namespace ringfault::readers {
+namespace {
+
+// Empty unless the port is known by nothing else, and its readings have times to tell them apart.
+std::string module_of(const PortDraft& port) {
+  const auto part = port.texts.find("part"), serial = port.texts.find("serial");
+  const bool timed = !port.tracks.empty() && port.tracks.begin()->first.clock != Clock::none;
+  if (port.named || !timed || part == port.texts.end() || serial == port.texts.end()) return "";
+  return part->second + " " + serial->second;
+}
+
+void put_on_clock(PortDraft& port, const Run* run) {
+  auto tracks = std::exchange(port.tracks, {});
+  port.times = std::make_shared<Series::Times>();
+  for (auto& [key, track] : tracks) {
+    if (key.clock != Clock::relative) {
+      port.tracks.emplace(key, std::move(track));
+      continue;
+    }
+    Track& timed = port.track(track.meaning, run != nullptr ? run->clock : Clock::none);
+    timed.tabled = true;
+    std::size_t next = 0;
+    for (const auto& [step, value] : track.series.readings()) {
+      std::optional<double> time = 0;
+      if (run != nullptr) {
+        const auto number = static_cast<std::int64_t>(step);
+        while (next + 1 < run->steps.size() && run->steps[next].step < number) ++next;
+        time = run->steps[next].step == number ? run->steps[next].end_time : std::nullopt;
+      }
+      if (time) timed.series.add(*time, value);
+    }
+  }
+}
+
+const Run* run_with_clock(std::vector<Run>& runs) {
+  for (Run& run : runs) {
+    lay_end_to_end(run, {Clock::relative, 0});
+    if (run.clock != Clock::none) return &run;
+  }
+  return nullptr;
+}
+
+void tell_resets(Evidence& evidence) {
+  std::vector<std::string> timed, untimed;
+  for (const Port& port : evidence.ports) {
+    for (const Count& count : port.counts) {
+      std::vector<std::string>& names = count.clock() == Clock::none ? untimed : timed;
+      if (count.resets > 0 && (names.empty() || names.back() != port.name))
+        names.push_back(port.name);
+    }
+  }
+  if (!timed.empty())
+    evidence.notes.push_back("counters of " + listed(timed) +
+                             " were reset between the readings, so their rise is a lower bound");
+  if (!untimed.empty())
+    evidence.notes.push_back("counts of " + listed(untimed) +
+                             " fall between readings without a time: they were reset, or the files "
+                             "are out of order. The highest is judged, as a lifetime total");
+}
+
+}  // namespace
+
+PortDraft* PortSet::same_as(const PortDraft& port) {
+  const std::vector<PortDraft*>& namesakes = by_name_[port.name];
+  for (PortDraft* other : namesakes) {
+    if (!port.name.host.empty() || (other->folder == port.folder && other->machine == port.machine))
+      return other;
+  }
+  // Every host has an eth0, and every switch an Ethernet0.
+  if (namesakes.size() == 1) {
+    PortDraft& other = *namesakes[0];
+    const std::string& machine = other.machine.empty() ? other.guessed_machine : other.machine;
+    if ((machine.empty() || port.machine.empty() || machine == port.machine) &&
+        !other.clashes_with(port)) {
+      other.guessed = true;
+      if (machine.empty()) other.guessed_machine = port.machine;
+      return &other;
+    }
+  }
+  const auto found = by_module_.find(module_of(port));
+  return found != by_module_.end() && !found->second->clashes_with(port) ? found->second : nullptr;
+}
+
+void PortSet::add(PortDraft&& port) {
+  if (PortDraft* same = same_as(port)) return same->absorb(std::move(port));
+  if (ports_.size() == kMostPorts)
+    throw InputError("brings the ports above the limit of " + with_commas(kMostPorts));
+  PortDraft& kept = ports_.emplace_back(std::move(port));
+  by_name_[kept.name].push_back(&kept);
+  if (const std::string module = module_of(kept); !module.empty())
+    by_module_.emplace(module, &kept);
+}
+
+void PortSet::tell_apart(std::vector<std::string>& notes) {
+  std::vector<std::string> shared;
+  for (auto& [name, namesakes] : by_name_) {
+    // Beside an RDMA device's second port, its first has a number too.
+    const auto second = by_name_.find({name.host, name.device + "/2"});
+    for (PortDraft* port : namesakes) {
+      if (second != by_name_.end() && !second->second.empty()) port->name.device += "/1";
+      if (namesakes.size() == 1) continue;
+      const bool by_folder = port->machine.empty() ||
+                             std::ranges::count(namesakes, port->machine, &PortDraft::machine) > 1;
+      port->name.host =
+          by_folder ? std::filesystem::path(port->folder).filename().string() : port->machine;
+    }
+    if (namesakes.size() > 1) shared.push_back(name.device);
+  }
+  if (!shared.empty()) {
+    notes.push_back(fmt::format(
+        "several files have {} and name no host, so each counts as another machine; for snapshots "
+        "of one, give the files one name and their times, as in leaf1-2026-03-01T1400.txt",
+        listed(shared)));
+  }
+  std::map<std::string, int> uses;
+  for (PortDraft& port : ports_) {
+    if (const int use = ++uses[port.name.whole()]; use > 1)
+      port.name.device += fmt::format(" ({})", use);
+  }
+}
+
+void PortSet::finish(Evidence& evidence) && {
+  tell_apart(evidence.notes);
+  evidence.ports.reserve(ports_.size());
+  for (; !ports_.empty(); ports_.pop_front()) {
+    PortDraft& port = ports_.front();
+    if (port.by_step) put_on_clock(port, run_with_clock(evidence.runs));
+    if (port.guessed)
+      evidence.notes.push_back(listed(port.files) +
+                               " name no host, and are taken to be of one machine");
+    evidence.ports.push_back(std::move(port).finish(evidence.notes));
+  }
+  tell_resets(evidence);
+}
+
+}  // namespace ringfault::readers

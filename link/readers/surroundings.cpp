@@ -1,0 +1,170 @@
+#include <algorithm>
+
+#include "ringfault/core/text.hpp"
+#include "ringfault/link/readers/scan.hpp"
+
+namespace ringfault::readers {
+namespace {
+
+std::string_view unquoted(std::string_view text) {
+  text = trimmed(text);
+  if (text.ends_with(',')) text.remove_suffix(1);
+  return text.size() > 1 && text.starts_with('"') && text.ends_with('"')
+             ? trimmed(text.substr(1, text.size() - 2))
+             : text;
+}
+
+// The last one outside brackets and quotes.
+std::size_t last_colon(std::string_view text) {
+  std::size_t colon = std::string_view::npos;
+  bool bracketed = false, quoted = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '[' || text[i] == ']') bracketed = text[i] == '[';
+    if (text[i] == '"') quoted = !quoted;
+    if (text[i] == ':' && !bracketed && !quoted) colon = i;
+  }
+  return colon;
+}
+
+// "user@host:~$" or "[user@host dir]#".
+std::string_view host_in_prompt(std::string_view prompt) {
+  const std::size_t at = prompt.find('@');
+  if (at == std::string_view::npos) return {};
+  return prompt.substr(at + 1, prompt.find_first_of(": ]$#%>", at) - at - 1);
+}
+
+std::string device_in_command(std::string_view tool, const Words& words) {
+  const auto after = [&](std::string_view flags) {
+    const auto flag =
+        std::ranges::find_if(words, [&](auto word) { return is_one_of(word, flags); });
+    return flag != words.end() && flag + 1 != words.end() ? flag[1] : std::string_view();
+  };
+  std::string device;
+  if (tool == "mlxlink") device = device_with_port(after("-d --device"), after("-p --port"));
+  for (const std::string_view word : words) {
+    const bool is_operand = is_device(word) || (tool == "ethtool" && is_letter(word[0]) &&
+                                                words.front().starts_with('-'));
+    if (device.empty() && is_operand) device = word;
+  }
+  return device.find_first_of("${") == std::string::npos ? device : "";
+}
+
+}  // namespace
+
+Line Line::of(std::string_view whole, Calendar& calendar) {
+  Line line{.whole = whole, .text = trimmed(whole)};
+  while (take_prefix(line.text, ">")) line.text = trimmed(line.text);
+  const std::size_t bracket = line.text.starts_with('[') ? 1 : 0;
+  if (const auto found = calendar.at_start(line.text.substr(bracket));
+      found &&
+      (found->has_time_of_day || (found->end == line.text.size() && !index_of(line.text)))) {
+    line.stamp = {Clock::utc, found->time};
+    line.text.remove_prefix(
+        std::min(line.text.size(), line.text.find_first_not_of("]:, \t", bracket + found->end)));
+  }
+  const std::size_t colon = last_colon(line.text);
+  if (colon == std::string_view::npos) return line;
+  line.value = unquoted(line.text.substr(colon + 1));
+  std::string_view label = line.text.substr(0, colon);
+  std::size_t start = last_colon(label) + 1;
+  label = trimmed(label.substr(start));
+  // A device in front, or the number that grep gives a line of context.
+  const std::string_view first = label.substr(0, label.find_first_of(" \t-"));
+  if (first.size() < label.size() && (is_device(first) || index_of(first))) {
+    start = first.data() + first.size() - line.text.data();
+    label.remove_prefix(first.size());
+  }
+  line.prefix = line.text.substr(0, start);
+  line.label = trimmed(label);
+  line.key = key_of(label);
+  return line;
+}
+
+bool Scan::take_command(const Line& line) {
+  std::size_t at = std::string_view::npos;
+  std::string_view tool;
+  for (const std::string_view name :
+       {"ethtool ", "mlxlink ", "rdma ", "portstat", "show int", "curl "}) {
+    if (const std::size_t found = line.text.find(name); found < at) {
+      at = found;
+      tool = trimmed(name);
+    }
+  }
+  const std::string_view front = line.text.substr(0, at);
+  const std::size_t mark = front.find_first_of("$#%>");
+  const std::string_view host = mark < 100 ? host_in_prompt(front.substr(0, mark + 1)) : "";
+  const Words before = parts_of(front.substr(0, 200));
+  const bool bare = before.empty() || is_one_of(before.front(), "sudo + ssh watch");
+  if (host.empty() && (tool.empty() || (mark > 100 && !bare) || line.text.starts_with("# HELP") ||
+                       line.text.starts_with("# TYPE")))
+    return false;
+  end_snapshot();
+  if (!host.empty()) context_.host = host;
+  if (const auto ssh = std::ranges::find(before, "ssh");
+      before.end() - ssh > 1 && is_letter(ssh[1][0])) {
+    context_.host = ssh[1].substr(ssh[1].find('@') + 1);
+  }
+  if (line.stamp) context_stamp_ = line.stamp;
+  if (tool.empty()) return true;
+  const std::string_view arguments = line.text.substr(at + tool.size());
+  for (const std::string_view word : tool == "curl" ? parts_of(arguments, " \"'") : Words()) {
+    if (const std::string scraped = host_in_address(word);
+        has(word, "/metrics") && !scraped.empty())
+      context_.host = scraped;
+  }
+  context_.device =
+      PortName::of(
+          device_in_command(
+              tool, parts_of(arguments.substr(0, arguments.find_first_of("|;&>")), " \t\"'=")))
+          .device;
+  heading_.clear();
+  return true;
+}
+
+bool Scan::take_heading(const Line& line) {
+  if (line.text.size() > 160 || has(line.text, "Last cached time") || has(line.text, "Last login"))
+    return false;
+  const Words words = parts_of(line.text, " \t=#*[]<>(),'\"");
+  if (words.size() == 1 && line.text.starts_with("==>")) {
+    const FileHints hints = FileHints::of(words[0], calendar);
+    context_ = hints.port;
+    heading_ = hints.stem;
+    if (hints.time) context_stamp_ = {Clock::utc, hints.time->time};
+    return true;
+  }
+  bool taken = false;
+  if (is_one_of(line.key, "host hostname node") && parts_of(line.value).size() == 1) {
+    context_.host = line.value;
+    taken = true;
+  }
+  // A module's date of manufacture is no time of reading.
+  if (line.stamp || (!has(line.key, "date_code") && !has(line.key, "manufactur"))) {
+    const auto found = line.stamp ? std::nullopt : calendar.find(line.text);
+    const bool is_alone = words.size() == 1 || is_one_of(line.key, "time timestamp date");
+    const double seconds = is_alone && !words.empty() ? number_of(words.back()).value_or(0) : 0;
+    std::optional<Stamp> stamp = line.stamp;
+    if (found && found->has_time_of_day) stamp = {Clock::utc, found->time};
+    if (seconds > 1.4e9 && seconds < 2.2e9 &&
+        (line.text.data() == line.whole.data() || !line.key.empty()))
+      stamp = {Clock::utc, seconds};
+    if (stamp) context_stamp_ = stamp;
+    taken = taken || stamp;
+  }
+  for (std::size_t i = 0; i < words.size() && words.size() <= 12; ++i) {
+    const std::string_view word = words[i].substr(0, words[i].find_last_not_of(":-") + 1);
+    const PortName name =
+        PortName::of(word.substr(std::min(word.size(), word.find_first_not_of('-'))));
+    if (!is_device(name.device)) continue;
+    context_.device = name.device;
+    if (!name.host.empty()) context_.host = name.host;
+    // "=== node3 mlx5_0 ===".
+    const std::string_view last = i > 0 ? words[i - 1] : "";
+    if (name.host.empty() && last.size() > 1 && is_letter(last[0]) && is_digit(last.back()) &&
+        !has(last, ":"))
+      context_.host = last;
+    return true;
+  }
+  return taken;
+}
+
+}  // namespace ringfault::readers

@@ -1,0 +1,3 @@
+ringfault_layer(plan
+  SOURCES *.cpp
+  USES analysis risk sim)

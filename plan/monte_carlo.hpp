@@ -1,0 +1,26 @@
+#pragma once
+
+#include "ringfault/core/function_ref.hpp"
+#include "ringfault/core/statistics.hpp"
+#include "ringfault/plan/job.hpp"
+
+namespace ringfault::plan {
+
+// Many drawn runs of the whole job.
+struct MonteCarlo {
+  struct Estimate {
+    double mean = 0;
+    Interval interval;
+  };
+
+  // It needs two runs. `done` is told of each.
+  static MonteCarlo of(const Job& job, const Intervals& intervals, std::int64_t runs,
+                       std::uint64_t seed, FunctionRef<void(std::int64_t)> done);
+
+  std::int64_t runs = 0;
+  Estimate lost_seconds, recoveries, escapes, false_alarms, steps_run;
+  // The share of the runs with an escape.
+  Estimate unseen_chance;
+};
+
+}  // namespace ringfault::plan

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "ringfault/core/thread_pool.hpp"
+#include "ringfault/plan/job.hpp"
+
+namespace ringfault::plan {
+
+// The intervals that a search must leave as they are.
+struct Fixed {
+  bool checkpoint = false;
+  // By check.
+  std::vector<bool> checks;
+};
+
+// The default checks at their default intervals, and no other check.
+Intervals default_intervals(const Job& job, Step checkpoint);
+
+// The intervals of the least Forecast::cost that it finds. Those that run are nested, and any but a
+// default check may be dropped. It descends from `given`, from the defaults, from all checks in
+// every step, and from the best so far without each of its checks in turn.
+Intervals best_intervals(const Job& job, const Intervals& given, const Fixed& fixed,
+                         ThreadPool& pool);
+
+// One descent, for a job that is close to the one that `start` is best for.
+Intervals improved_intervals(const Job& job, const Intervals& start, const Fixed& fixed);
+
+}  // namespace ringfault::plan

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <set>
+
+#include "ringfault/run/run_result.hpp"
+
+namespace ringfault {
+
+// Measures what a fault does to gradients, weights and checkpoints, by bringing all of them to
+// every host in every step. So it runs only for a scenario that asks, and uses no check's code.
+class Watcher final : public Tap {
+ public:
+  static constexpr std::int64_t kMostBytes = std::int64_t{1} << 30;
+
+  Flow inspect(Stage stage, Step step, Trainer& trainer) override;
+  void stored(Step step, const File& file) override;
+
+  // Every process calls it.
+  Watched result(Transport& transport);
+
+ private:
+  using Copies = std::vector<std::vector<float>>;
+
+  void see_reduced(const Copies& reduced);
+  void see_update(const Copies& weights, const TrainingPlan& plan, Step step);
+  void see_replicas(const Copies& weights);
+
+  Watched watched_;
+  Copies own_;
+  std::vector<float> before_;
+  // By parameter, once there was an update.
+  std::vector<bool> moved_;
+  std::int64_t updates_ = 0, rows_ = 0;
+  std::set<std::size_t> checkpoints_;
+};
+
+}  // namespace ringfault
