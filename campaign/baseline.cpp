@@ -8,7 +8,7 @@
 namespace ringfault {
 namespace {
 
-void add_step(const Monitor& monitor, const std::vector<CheckPlan>& checks,
+void add_step(const Monitor& monitor, const std::vector<CheckConfig>& checks,
               CampaignRecord& record) {
   record.checks.resize(checks.size());
   for (std::size_t i = 0; i < checks.size(); ++i) {
@@ -25,10 +25,10 @@ void add_step(const Monitor& monitor, const std::vector<CheckPlan>& checks,
 
 }  // namespace
 
-FaultFreeRun::FaultFreeRun(const RunPlan& plan, const Machine& machine)
-    : trainer_(plan.training, machine),
-      monitor_(plan.checks, trainer_, Flow::go_on),
-      passes_(plan.training.cluster.ranks()) {
+FaultFreeRun::FaultFreeRun(const RunConfig& config, const Machine& machine)
+    : trainer_(config.training, machine),
+      monitor_(config.checks, trainer_, Flow::go_on),
+      passes_(config.training.cluster.ranks()) {
   trainer_.taps().attach(monitor_);
   trainer_.taps().attach(*this);
 }
@@ -54,9 +54,9 @@ double score_of(const Monitor& monitor, std::size_t check) {
   return monitor.scores()[check].value_or(std::numeric_limits<double>::quiet_NaN());
 }
 
-CampaignRecord run_clean(const CampaignPlan& plan, std::int64_t number, const Machine& machine,
+CampaignRecord run_clean(const CampaignConfig& config, std::int64_t number, const Machine& machine,
                          FunctionRef<void()> between_steps) {
-  const RunPlan clean = plan.clean_plan(number);
+  const RunConfig clean = config.clean_config(number);
   FaultFreeRun run(clean, machine);
   CampaignRecord record{.number = number};
   while (run.step() < clean.training.last_step) {
@@ -68,14 +68,14 @@ CampaignRecord run_clean(const CampaignPlan& plan, std::int64_t number, const Ma
   return record;
 }
 
-Baseline::Baseline(const CampaignPlan& plan, const Machine& machine, const std::set<Step>& ends,
+Baseline::Baseline(const CampaignConfig& config, const Machine& machine, const std::set<Step>& ends,
                    FunctionRef<void()> between_steps) {
-  FaultFreeRun run(plan.run, machine);
+  FaultFreeRun run(config.run, machine);
   states.push_back(state_fingerprint(run.trainer()));
-  while (run.step() < plan.run.training.steps) {
+  while (run.step() < config.run.training.steps) {
     between_steps();
     run.advance();
-    add_step(run.monitor(), plan.run.checks, record);
+    add_step(run.monitor(), config.run.checks, record);
     states.push_back(state_fingerprint(run.trainer()));
     gradients.push_back(run.trainer().readings().front().gradient);
     for (const Alarm& alarm : run.monitor().alarms()) alarms.emplace(run.step(), alarm.check);

@@ -4,7 +4,7 @@
 #include <set>
 #include <vector>
 
-#include "ringfault/campaign/campaign_plan.hpp"
+#include "ringfault/campaign/campaign_config.hpp"
 #include "ringfault/run/damage/damage.hpp"
 
 namespace ringfault {
@@ -12,7 +12,7 @@ namespace ringfault {
 // Training with its checks, and without faults or recovery.
 class FaultFreeRun final : private Tap {
  public:
-  FaultFreeRun(const RunPlan& plan, const Machine& machine);
+  FaultFreeRun(const RunConfig& config, const Machine& machine);
 
   void advance();
 
@@ -37,13 +37,13 @@ std::uint64_t state_fingerprint(Trainer& trainer);
 // A check's score in the step that the monitor has just seen, or NaN.
 double score_of(const Monitor& monitor, std::size_t check);
 
-CampaignRecord run_clean(const CampaignPlan& plan, std::int64_t number, const Machine& machine,
+CampaignRecord run_clean(const CampaignConfig& config, std::int64_t number, const Machine& machine,
                          FunctionRef<void()> between_steps);
 
 // What trials are judged against.
 struct Baseline {
   // `ends` are the steps at which some trial is judged.
-  Baseline(const CampaignPlan& plan, const Machine& machine, const std::set<Step>& ends,
+  Baseline(const CampaignConfig& config, const Machine& machine, const std::set<Step>& ends,
            FunctionRef<void()> between_steps);
 
   // Its `fingerprint` is of the state after every step.

@@ -11,59 +11,60 @@ namespace {
 
 class CampaignRun {
  public:
-  CampaignRun(const CampaignPlan& plan, Shard shard, Crew& crew, Journal* journal,
+  CampaignRun(const CampaignConfig& config, Shard shard, TrialWorkers& workers, Journal* journal,
               const CampaignHooks& hooks)
-      : plan_(plan),
-        crew_(crew),
+      : config_(config),
+        workers_(workers),
         journal_(journal),
         hooks_(hooks),
-        first_(crew.local_workers().front()),
+        first_(workers.local_workers().front()),
         facts_{shard, first_.backend->name(), first_.backend->exact()} {}
 
   CampaignFacts run() {
     // While the machine is otherwise idle.
-    for (const CheckPlan& check : plan_.run.checks) {
-      if (!crew_.leads() || plan_.cost_steps == 0) break;
-      hooks_.progress("timing the checks", std::ssize(facts_.costs), std::ssize(plan_.run.checks));
-      facts_.costs.push_back(measure_cost(plan_.run.training, check, plan_.cost_steps,
+    for (const CheckConfig& check : config_.run.checks) {
+      if (!workers_.leads() || config_.cost_steps == 0) break;
+      hooks_.progress("timing the checks", std::ssize(facts_.costs),
+                      std::ssize(config_.run.checks));
+      facts_.costs.push_back(measure_cost(config_.run.training, check, config_.cost_steps,
                                           first_.machine(), hooks_.between_steps));
     }
     const Stopwatch watch;
     const Baseline baseline = find_baseline();
     if (journal_ != nullptr) hold_against_journal(baseline.record);
-    for (Worker& worker : crew_.local_workers())
-      worker.runner.emplace(plan_, baseline, worker.machine());
-    const std::vector<std::int64_t> trials = by_step(missing(Unit::trial, plan_.trials, 1));
+    for (Worker& worker : workers_.local_workers())
+      worker.runner.emplace(config_, baseline, worker.machine());
+    const std::vector<std::int64_t> trials = by_step(missing(Unit::trial, config_.trials, 1));
     share_out("trials", Unit::trial, trials, {});
     if (!trials.empty())
       facts_.trials_per_second = static_cast<double>(trials.size()) / watch.elapsed().count();
     repeat_a_sample();
     compare_fault_free_runs(baseline);
-    for (Worker& worker : crew_.local_workers()) worker.runner.reset();
-    share_out("fault-free runs", Unit::clean_run, missing(Unit::clean_run, plan_.clean_runs(), 1),
+    for (Worker& worker : workers_.local_workers()) worker.runner.reset();
+    share_out("fault-free runs", Unit::clean_run, missing(Unit::clean_run, config_.clean_runs(), 1),
               {});
     facts_.baseline = baseline.record;
-    facts_.notes = plan_.run.training.notes;
+    facts_.notes = config_.run.training.notes;
     add_caveats(baseline.record);
-    facts_.notes.insert(facts_.notes.end(), crew_.notes().begin(), crew_.notes().end());
+    facts_.notes.insert(facts_.notes.end(), workers_.notes().begin(), workers_.notes().end());
     return std::move(facts_);
   }
 
  private:
   Baseline find_baseline() {
     std::set<Step> ends;
-    for (std::int64_t number = facts_.shard.index; number < plan_.trials;
+    for (std::int64_t number = facts_.shard.index; number < config_.trials;
          number += facts_.shard.count) {
-      ends.insert(plan_.step_of(number) + plan_.horizon);
+      ends.insert(config_.step_of(number) + config_.horizon);
     }
     // The other workers have nothing to do yet, so their cores take the ranks.
-    ThreadPool pool(static_cast<int>(
-        std::min<std::size_t>(crew_.local_workers().size(), plan_.run.training.cluster.ranks())));
+    ThreadPool pool(static_cast<int>(std::min<std::size_t>(workers_.local_workers().size(),
+                                                           config_.run.training.cluster.ranks())));
     ThreadTransport transport(pool);
     Step step = 0;
-    Baseline baseline(plan_, {*first_.backend, transport, pool}, ends, [&] {
+    Baseline baseline(config_, {*first_.backend, transport, pool}, ends, [&] {
       hooks_.between_steps();
-      hooks_.progress("fault-free run", step++, plan_.run.training.steps);
+      hooks_.progress("fault-free run", step++, config_.run.training.steps);
     });
     baseline.record.device = first_.name;
     return baseline;
@@ -83,12 +84,12 @@ class CampaignRun {
 
   void add_caveats(const CampaignRecord& baseline) {
     if (facts_.shard.count > 1) facts_.notes.emplace_back(kOneShard);
-    if (plan_.run.recovery.enabled) {
+    if (config_.run.recovery.enabled) {
       facts_.notes.emplace_back(
           "with recovery on, the first alarm hides the fault from the other checks, and damage is "
           "what recovery left");
     }
-    note_blind_starts(plan_.outline().checks, baseline, facts_.notes);
+    note_blind_starts(config_.outline().checks, baseline, facts_.notes);
   }
 
   // Every nth of this shard's, unless the journal has it.
@@ -105,7 +106,7 @@ class CampaignRun {
 
   std::vector<std::int64_t> by_step(std::vector<std::int64_t> numbers) const {
     std::ranges::stable_sort(numbers, {},
-                             [&](std::int64_t number) { return plan_.step_of(number); });
+                             [&](std::int64_t number) { return config_.step_of(number); });
     return numbers;
   }
 
@@ -113,13 +114,14 @@ class CampaignRun {
                  const std::vector<std::string>& avoid) {
     std::int64_t done = 0;
     const auto work = [&](Worker& worker, std::int64_t number) {
-      CampaignRecord record = unit == Unit::clean_run
-                                  ? run_clean(plan_, number, worker.machine(), hooks_.between_steps)
-                                  : worker.runner->run(number, hooks_.between_steps);
+      CampaignRecord record =
+          unit == Unit::clean_run
+              ? run_clean(config_, number, worker.machine(), hooks_.between_steps)
+              : worker.runner->run(number, hooks_.between_steps);
       record.device = worker.name;
       return record;
     };
-    crew_.share_out(numbers, avoid, work, [&](const CampaignRecord& record) {
+    workers_.share_out(numbers, avoid, work, [&](const CampaignRecord& record) {
       journal_->add(unit, record);
       hooks_.progress(task, ++done, std::ssize(numbers));
     });
@@ -127,7 +129,7 @@ class CampaignRun {
 
   void repeat_a_sample() {
     const std::vector<std::int64_t> numbers =
-        by_step(missing(Unit::repeat, plan_.trials, plan_.repeat_every));
+        by_step(missing(Unit::repeat, config_.trials, config_.repeat_every));
     std::vector<std::string> first_ran_on;
     first_ran_on.reserve(numbers.size());
     for (const std::int64_t number : numbers)
@@ -148,15 +150,15 @@ class CampaignRun {
 
   void compare_fault_free_runs(const Baseline& baseline) {
     std::vector<std::string> found;
-    for (const Worker& worker : crew_.local_workers()) {
+    for (const Worker& worker : workers_.local_workers()) {
       const auto step = worker.runner->first_difference();
       if (step)
         found.push_back(fmt::format("a repeat of the fault-free run differs from step {} on {}",
                                     *step, worker.name));
     }
-    const std::vector<std::string> elsewhere = crew_.gather(found.empty() ? "" : found.front());
-    const std::vector<std::string> fingerprints = crew_.gather(baseline.record.fingerprint);
-    const std::vector<std::string> names = crew_.gather(first_.name);
+    const std::vector<std::string> elsewhere = workers_.gather(found.empty() ? "" : found.front());
+    const std::vector<std::string> fingerprints = workers_.gather(baseline.record.fingerprint);
+    const std::vector<std::string> names = workers_.gather(first_.name);
     facts_.processes = static_cast<int>(names.size());
     for (std::size_t process = 1; process < names.size(); ++process) {
       if (!elsewhere[process].empty()) found.push_back(elsewhere[process]);
@@ -169,8 +171,8 @@ class CampaignRun {
                                        found.end());
   }
 
-  const CampaignPlan& plan_;
-  Crew& crew_;
+  const CampaignConfig& config_;
+  TrialWorkers& workers_;
   Journal* journal_;
   const CampaignHooks& hooks_;
   Worker& first_;
@@ -179,9 +181,9 @@ class CampaignRun {
 
 }  // namespace
 
-CampaignFacts run_campaign(const CampaignPlan& plan, Shard shard, Crew& crew, Journal* journal,
-                           const CampaignHooks& hooks) {
-  return CampaignRun(plan, shard, crew, journal, hooks).run();
+CampaignFacts run_campaign(const CampaignConfig& config, Shard shard, TrialWorkers& workers,
+                           Journal* journal, const CampaignHooks& hooks) {
+  return CampaignRun(config, shard, workers, journal, hooks).run();
 }
 
 }  // namespace ringfault

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "ringfault/campaign/check_cost.hpp"
-#include "ringfault/campaign/crew.hpp"
+#include "ringfault/campaign/trial_workers.hpp"
 
 namespace ringfault {
 
@@ -16,7 +16,7 @@ struct CampaignHooks {
 };
 
 // Runs all that the journal lacks. Only the leading process has one, and only its result is whole.
-CampaignFacts run_campaign(const CampaignPlan& plan, Shard shard, Crew& crew, Journal* journal,
-                           const CampaignHooks& hooks);
+CampaignFacts run_campaign(const CampaignConfig& config, Shard shard, TrialWorkers& workers,
+                           Journal* journal, const CampaignHooks& hooks);
 
 }  // namespace ringfault

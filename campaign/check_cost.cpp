@@ -4,9 +4,9 @@
 
 namespace ringfault {
 
-StepTimeRatio measure_cost(const TrainingPlan& training, const CheckPlan& check, Step pairs,
+StepTimeRatio measure_cost(const TrainingConfig& training, const CheckConfig& check, Step pairs,
                            const Machine& machine, FunctionRef<void()> between_steps) {
-  std::vector<CheckPlan> alone{check};
+  std::vector<CheckConfig> alone{check};
   alone.front().every = 1;
   const auto seconds_of = [](Trainer& trainer, Step step) {
     const Stopwatch watch;

@@ -7,18 +7,19 @@
 
 namespace ringfault {
 
-inline nlohmann::ordered_json summarize(const CampaignPlan& plan, const CampaignFacts& facts,
+inline nlohmann::ordered_json summarize(const CampaignConfig& config, const CampaignFacts& facts,
                                         const Journal& journal) {
-  return summarize(plan.outline(), facts, journal);
+  return summarize(config.outline(), facts, journal);
 }
 
-inline nlohmann::ordered_json to_json(const CampaignPlan& plan, const CampaignRecord& trial) {
-  return to_json(plan.outline(), trial);
+inline nlohmann::ordered_json to_json(const CampaignConfig& config, const CampaignRecord& trial) {
+  return to_json(config.outline(), trial);
 }
 
-inline void write_results(Hdf5Writer& file, const CampaignPlan& plan, const CampaignFacts& facts,
-                          const Journal& journal, const nlohmann::ordered_json& summary) {
-  write_results(file, plan.outline(), facts, journal, summary);
+inline void write_results(Hdf5Writer& file, const CampaignConfig& config,
+                          const CampaignFacts& facts, const Journal& journal,
+                          const nlohmann::ordered_json& summary) {
+  write_results(file, config.outline(), facts, journal, summary);
 }
 
 // Puts the records of all shards of one campaign into the journal. One that is missing, there twice

@@ -15,17 +15,17 @@ namespace {
 // Holds a trial's scores and alarms against the truth.
 class Scorer final : public RunObserver, public Tap {
  public:
-  Scorer(const CampaignPlan& plan, const Baseline& baseline, const Fault& fault,
+  Scorer(const CampaignConfig& config, const Baseline& baseline, const Fault& fault,
          CampaignRecord& trial, FunctionRef<void()> between_steps)
-      : plan_(plan),
+      : config_(config),
         baseline_(baseline),
         trial_(trial),
         between_steps_(between_steps),
         faulty_{fault.gpu.node} {
-    const ClusterShape cluster = plan.run.training.cluster;
+    const ClusterShape cluster = config.run.training.cluster;
     if (fault.link)
       faulty_.push_back(cluster.first_gpu_of((fault.rank + 1) % cluster.ranks()).node);
-    trial.checks.assign(plan.run.checks.size(),
+    trial.checks.assign(config.run.checks.size(),
                         {std::vector(trial.steps, std::numeric_limits<double>::quiet_NaN())});
   }
 
@@ -37,7 +37,7 @@ class Scorer final : public RunObserver, public Tap {
       if (since >= 0 && record.attempt == 0)
         check.scores[since] = record.scores[i].value_or(check.scores[since]);
       for (const Alarm& alarm : record.alarms) {
-        if (alarm.check == plan_.run.checks[i].name) count(alarm, check);
+        if (alarm.check == config_.run.checks[i].name) count(alarm, check);
       }
     }
     // The receiver's spare is an end of the same link.
@@ -57,9 +57,9 @@ class Scorer final : public RunObserver, public Tap {
   }
 
   void judge(const FinalState& end, bool stopped) {
-    const FinalState& fault_free = baseline_.ends_at.at(trial_.step + plan_.horizon);
+    const FinalState& fault_free = baseline_.ends_at.at(trial_.step + config_.horizon);
     trial_.damage = name_of(stopped ? Damage::fatal
-                                    : judge_damage(end, fault_free, plan_.run.damage_tolerance));
+                                    : judge_damage(end, fault_free, config_.run.damage_tolerance));
     trial_.fingerprint = hex(end.fingerprint);
     trial_.loss_ratio = end.finite ? end.held_out_loss / fault_free.held_out_loss : HUGE_VAL;
   }
@@ -93,7 +93,7 @@ class Scorer final : public RunObserver, public Tap {
                 faulty_, check);
   }
 
-  const CampaignPlan& plan_;
+  const CampaignConfig& config_;
   const Baseline& baseline_;
   CampaignRecord& trial_;
   FunctionRef<void()> between_steps_;
@@ -105,8 +105,8 @@ class Scorer final : public RunObserver, public Tap {
 }  // namespace
 
 CampaignRecord TrialRunner::run(std::int64_t number, FunctionRef<void()> between_steps) {
-  CampaignRecord trial = plan_.draw(number);
-  if (plan_.run.recovery.enabled) {
+  CampaignRecord trial = config_.draw(number);
+  if (config_.run.recovery.enabled) {
     run_with_recovery(trial, between_steps);
   } else {
     advance_to(trial.step - 1, between_steps);
@@ -120,15 +120,15 @@ CampaignRecord TrialRunner::run(std::int64_t number, FunctionRef<void()> between
 bool TrialRunner::is_rounding_noise(const CampaignRecord& trial,
                                     FunctionRef<void()> between_steps) {
   if (std::exchange(noise_step_, trial.step) != trial.step) noise_ = {};
-  const TrainingPlan& training = plan_.run.training;
-  const Step end = trial.step + plan_.horizon;
+  const TrainingConfig& training = config_.run.training;
+  const Step end = trial.step + config_.horizon;
   return noise_.explains(trial.loss_ratio, 1, [&](int number) {
     advance_to(trial.step - 1, between_steps);
     invariant(origin_.has_value(), "there is a run to fork from");
     const CampaignRecord rerun{
         .fault = RoundingNoise::fault_of_rerun(number, trial.step, training.cluster.ranks())};
     Trainer trainer(Trainer::Fork(), origin_->trainer());
-    Injector injector({plan_.fault_of(rerun)}, training);
+    Injector injector({config_.fault_of(rerun)}, training);
     trainer.taps().attach(injector);
     for (Step step = trial.step; step <= end; ++step) {
       between_steps();
@@ -140,7 +140,7 @@ bool TrialRunner::is_rounding_noise(const CampaignRecord& trial,
 }
 
 void TrialRunner::advance_to(Step step, FunctionRef<void()> between_steps) {
-  if (!origin_ || origin_->step() > step) origin_.emplace(plan_.run, machine_);
+  if (!origin_ || origin_->step() > step) origin_.emplace(config_.run, machine_);
   while (origin_->step() < step) {
     between_steps();
     origin_->advance();
@@ -153,20 +153,20 @@ void TrialRunner::advance_to(Step step, FunctionRef<void()> between_steps) {
 
 void TrialRunner::fork(CampaignRecord& trial, FunctionRef<void()> between_steps) {
   invariant(origin_.has_value(), "there is a run to fork from");
-  Fault fault = plan_.fault_of(trial);
+  Fault fault = config_.fault_of(trial);
   // As many as the same fault would have counted in a run from step 1.
   const bool in_passes = fault.target.site <= Site::gradient;
   fault.trigger.skip(in_passes ? origin_->passes_on(fault.rank) : origin_->step());
   Trainer trainer(Trainer::Fork(), origin_->trainer());
-  Injector injector({fault}, plan_.run.training);
-  Scorer scorer(plan_, baseline_, fault, trial, between_steps);
+  Injector injector({fault}, config_.run.training);
+  Scorer scorer(config_, baseline_, fault, trial, between_steps);
   trainer.taps().attach(injector);
   trainer.taps().attach(scorer);
-  Monitor monitor(plan_.run.checks, trainer, Flow::go_on);
+  Monitor monitor(config_.run.checks, trainer, Flow::go_on);
   monitor.copy_histories(origin_->monitor());
   trainer.taps().attach(monitor);
 
-  const Step end = trial.step + plan_.horizon;
+  const Step end = trial.step + config_.horizon;
   for (Step step = trial.step; step <= end; ++step) {
     trainer.run_step(step);
     injector.collect(trainer);
@@ -188,13 +188,13 @@ void TrialRunner::fork(CampaignRecord& trial, FunctionRef<void()> between_steps)
 
 // A rollback needs the checkpoints from before the fault, so this runs from step 1.
 void TrialRunner::run_with_recovery(CampaignRecord& trial, FunctionRef<void()> between_steps) {
-  RunPlan plan = plan_.run;
-  plan.faults = {plan_.fault_of(trial)};
-  plan.training.last_step = trial.step + plan_.horizon;
-  plan.is_cut_short = true;
-  Scorer scorer(plan_, baseline_, plan.faults.front(), trial, between_steps);
+  RunConfig config = config_.run;
+  config.faults = {config_.fault_of(trial)};
+  config.training.last_step = trial.step + config_.horizon;
+  config.is_cut_short = true;
+  Scorer scorer(config_, baseline_, config.faults.front(), trial, between_steps);
   const RunResult result =
-      run_unjudged(plan, machine_, {.observers = {&scorer}, .taps = {&scorer}});
+      run_unjudged(config, machine_, {.observers = {&scorer}, .taps = {&scorer}});
   trial.changed = result.tallies.front().changed;
   scorer.judge(result.final_state, result.stop.has_value());
 }

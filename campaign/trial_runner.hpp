@@ -12,8 +12,8 @@ namespace ringfault {
 // not grow with the run, and every machine repeats the baseline.
 class TrialRunner {
  public:
-  TrialRunner(const CampaignPlan& plan, const Baseline& baseline, const Machine& machine)
-      : plan_(plan), baseline_(baseline), machine_(machine) {}
+  TrialRunner(const CampaignConfig& config, const Baseline& baseline, const Machine& machine)
+      : config_(config), baseline_(baseline), machine_(machine) {}
 
   CampaignRecord run(std::int64_t number, FunctionRef<void()> between_steps);
 
@@ -26,7 +26,7 @@ class TrialRunner {
   void run_with_recovery(CampaignRecord& trial, FunctionRef<void()> between_steps);
   bool is_rounding_noise(const CampaignRecord& trial, FunctionRef<void()> between_steps);
 
-  const CampaignPlan& plan_;
+  const CampaignConfig& config_;
   const Baseline& baseline_;
   Machine machine_;
   std::optional<FaultFreeRun> origin_;

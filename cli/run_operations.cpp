@@ -6,14 +6,14 @@
 namespace ringfault::cli {
 namespace {
 
-cluster::Mode mode_of(const Arguments& arguments, const RunPlan& plan, bool injected) {
+cluster::Mode mode_of(const Arguments& arguments, const RunConfig& config, bool injected) {
   if (!arguments.has("execute") && !arguments.has("drill")) return cluster::Mode::dry_run;
-  if (!plan.operations.nodes) {
+  if (!config.operations.nodes) {
     arguments.fail("to act on nodes, the scenario needs a [nodes] table with their scheduler");
   }
   if (injected && !arguments.has("drill")) {
     arguments.fail(
-        std::string(plan.faults.empty() ? "RINGFAULT_FAULTS" : "the scenario") +
+        std::string(config.faults.empty() ? "RINGFAULT_FAULTS" : "the scenario") +
         " injects faults, so --execute would take out a healthy node; pass --drill if that is the "
         "idea");
   }
@@ -27,15 +27,15 @@ void add_operations_flags(Arguments& arguments) {
   arguments.add_switch("drill", "the same, though the job's faults are injected");
 }
 
-Operations operations_of(const Arguments& arguments, const RunPlan& plan, Job& job) {
-  std::vector<ProcessPlace> places = job.whereabouts().processes;
+Operations operations_of(const Arguments& arguments, const RunConfig& config, JobProcess& job) {
+  std::vector<PeerInfo> places = job.info().processes;
   if (places.empty()) {
     // With several GPUs in one process, a rank is not tied to one of them.
     const std::vector<std::string> pieces = job.machine().backend.hardware();
     places.push_back({{}, host_name(), pieces.size() == 1 ? pieces.front() : "", node_name()});
   }
-  const bool injected = !plan.faults.empty() || job.has_nccl_faults();
-  return {plan, places, mode_of(arguments, plan, injected), injected,
+  const bool injected = !config.faults.empty() || job.has_nccl_faults();
+  return {config, places, mode_of(arguments, config, injected), injected,
           [](const std::string& text) { print_notes({text}); }};
 }
 

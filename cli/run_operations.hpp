@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ringfault/cli/arguments.hpp"
-#include "ringfault/run/job.hpp"
+#include "ringfault/run/job_process.hpp"
 #include "ringfault/run/operations/operations.hpp"
 
 // What `run` has to do with the cluster around it.
@@ -10,7 +10,7 @@ namespace ringfault::cli {
 void add_operations_flags(Arguments& arguments);
 
 // Throws InputError if the flags do not fit the job.
-Operations operations_of(const Arguments& arguments, const RunPlan& plan, Job& job);
+Operations operations_of(const Arguments& arguments, const RunConfig& config, JobProcess& job);
 
 std::vector<cluster::Outcome> finish_operations(const Arguments& arguments, Operations& operations);
 

@@ -38,15 +38,15 @@ Json AlarmReport::to_json() const {
           {"gpus", blamed}};
 }
 
-AlarmFiles::AlarmFiles(AlarmPlan plan) : plan_(std::move(plan)), dcgm_(plan_.dcgm) {
+AlarmFiles::AlarmFiles(AlarmConfig config) : config_(std::move(config)), dcgm_(config_.dcgm) {
   try {
-    if (plan_.log) open_alarm_lines(*plan_.log);
-    if (plan_.incidents) open_alarm_lines(*plan_.incidents);
-    if (!plan_.metrics) return;
-    if (std::filesystem::exists(*plan_.metrics)) read_metrics(*plan_.metrics);
+    if (config_.log) open_alarm_lines(*config_.log);
+    if (config_.incidents) open_alarm_lines(*config_.incidents);
+    if (!config_.metrics) return;
+    if (std::filesystem::exists(*config_.metrics)) read_metrics(*config_.metrics);
     std::error_code shows_in_writing;
-    std::filesystem::create_directories(plan_.metrics->parent_path(), shows_in_writing);
-    write_metrics(*plan_.metrics);
+    std::filesystem::create_directories(config_.metrics->parent_path(), shows_in_writing);
+    write_metrics(*config_.metrics);
   } catch (const RunError& error) {
     throw InputError(error.what());
   }
@@ -60,7 +60,7 @@ Json AlarmFiles::publish(const AlarmReport& alarm, std::set<std::string>& proble
       problems.emplace(error.what());
     }
   };
-  if (plan_.log) attempt([&] { open_alarm_lines(*plan_.log).append(alarm.to_json()); });
+  if (config_.log) attempt([&] { open_alarm_lines(*config_.log).append(alarm.to_json()); });
   for (const BlamedGpu& gpu : alarm.gpus.empty() ? std::vector<BlamedGpu>(1) : alarm.gpus) {
     Series& series = series_[{{"check", alarm.check},
                               {"node", gpu.node},
@@ -70,11 +70,11 @@ Json AlarmFiles::publish(const AlarmReport& alarm, std::set<std::string>& proble
                               {"injected", alarm.injected ? "true" : "false"}}];
     series = {series.count + 1, alarm.unix_time};
   }
-  if (plan_.metrics) attempt([&] { write_metrics(*plan_.metrics); });
+  if (config_.metrics) attempt([&] { write_metrics(*config_.metrics); });
   // Last, since the exporter may be slow to answer.
   Json incident = dcgm_.join(alarm.to_json());
   problems.insert(dcgm_.errors().begin(), dcgm_.errors().end());
-  if (plan_.incidents) attempt([&] { open_alarm_lines(*plan_.incidents).append(incident); });
+  if (config_.incidents) attempt([&] { open_alarm_lines(*config_.incidents).append(incident); });
   return incident;
 }
 

@@ -33,7 +33,7 @@ struct AlarmReport {
 class AlarmFiles {
  public:
   // Throws InputError for a file that cannot be used, or that is not ours.
-  explicit AlarmFiles(AlarmPlan plan);
+  explicit AlarmFiles(AlarmConfig config);
 
   // Returns the incident. A file that cannot be written adds to `problems`, and stops no other.
   Json publish(const AlarmReport& alarm, std::set<std::string>& problems);
@@ -46,7 +46,7 @@ class AlarmFiles {
   void read_metrics(const std::filesystem::path& path);
   void write_metrics(const std::filesystem::path& path) const;
 
-  AlarmPlan plan_;
+  AlarmConfig config_;
   DcgmSource dcgm_;
   std::map<prometheus::Labels, Series> series_;
 };

@@ -63,15 +63,16 @@ std::optional<std::filesystem::path> Settings::log_path() const {
   return std::nullopt;
 }
 
-AlarmPlan AlarmPlan::read(const Table& table) {
-  AlarmPlan plan{table.path("log"), table.path("metrics"), table.path("incidents")};
-  if (table.has("dcgm")) plan.dcgm = table.text("dcgm", "");
-  if (!is_url(plan.dcgm)) plan.dcgm = table.path("dcgm").value_or("");
-  if (plan.metrics && (plan.metrics == plan.log || plan.metrics == plan.incidents)) {
+AlarmConfig AlarmConfig::read(const Table& table) {
+  AlarmConfig config{table.path("log"), table.path("metrics"), table.path("incidents")};
+  if (table.has("dcgm")) config.dcgm = table.text("dcgm", "");
+  if (!is_url(config.dcgm)) config.dcgm = table.path("dcgm").value_or("");
+  if (config.metrics && (config.metrics == config.log || config.metrics == config.incidents)) {
     table.fail("metrics", "needs a file of its own");
   }
-  if (plan.log && plan.log == plan.incidents) table.fail("incidents", "needs a file of its own");
-  return plan;
+  if (config.log && config.log == config.incidents)
+    table.fail("incidents", "needs a file of its own");
+  return config;
 }
 
 }  // namespace ringfault::cluster

@@ -32,12 +32,12 @@ struct Settings {
 };
 
 // An [alarms] table.
-struct AlarmPlan {
+struct AlarmConfig {
   std::optional<std::filesystem::path> log, metrics, incidents;
   // For a DcgmSource.
   std::string dcgm;
 
-  static AlarmPlan read(const Table& table);
+  static AlarmConfig read(const Table& table);
 };
 
 }  // namespace ringfault::cluster

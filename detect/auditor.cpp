@@ -14,24 +14,24 @@ std::optional<Blame> blame_if_replicas_differ(Trainer& trainer) {
   return blame_if_weights_differ(trainer.placement(), fingerprints);
 }
 
-void ReplicaWitnesses::hear_owners(std::vector<Opinion>& opinions) {
+void ReplicaRecomputer::read_own_digests(std::vector<GradientDigest>& digests) {
   if (!sketched_) {
     const std::vector<Summary>& gradients = trainer_.own_gradients();
-    for (std::size_t rank = 0; rank < opinions.size(); ++rank)
-      opinions[rank].fingerprint = gradients[rank].fingerprint;
+    for (std::size_t rank = 0; rank < digests.size(); ++rank)
+      digests[rank].fingerprint = gradients[rank].fingerprint;
     return;
   }
-  trainer_.gather(opinions, [&](Replica& replica, Rank rank) {
-    return Opinion{0, sketchers_.of(replica, rank)(replica.device(), replica.gradient)};
+  trainer_.gather(digests, [&](Replica& replica, Rank rank) {
+    return GradientDigest{0, sketchers_.of(replica, rank)(replica.device(), replica.gradient)};
   });
 }
 
-void ReplicaWitnesses::hear_auditors(Step step, int distance, const std::vector<Rank>& owners,
-                                     std::vector<Opinion>& opinions) {
+void ReplicaRecomputer::recompute(Step step, int distance, const std::vector<Rank>& owners,
+                                  std::vector<GradientDigest>& digests) {
   const auto is_owner = [&](Rank rank) { return std::ranges::binary_search(owners, rank); };
   if (!sketched_) {
     trainer_.recompute(step, distance, is_owner, summaries_);
-    for (const Rank owner : owners) opinions[owner].fingerprint = summaries_[owner].fingerprint;
+    for (const Rank owner : owners) digests[owner].fingerprint = summaries_[owner].fingerprint;
     return;
   }
   trainer_.gather(sketches_, [&](Replica& replica, Rank auditor) {
@@ -41,16 +41,16 @@ void ReplicaWitnesses::hear_auditors(Step step, int distance, const std::vector<
     return sketchers_.of(replica, auditor)(replica.device(), replica.audit_gradient);
   });
   for (const Rank owner : owners)
-    opinions[owner].sketch = sketches_[trainer_.placement().along_ring(owner, distance)];
+    digests[owner].sketch = sketches_[trainer_.placement().along_ring(owner, distance)];
 }
 
-std::vector<std::string> ReplicaWitnesses::tensors_that_differ(const std::vector<Rank>& owners) {
+std::vector<std::string> ReplicaRecomputer::tensors_that_differ(const std::vector<Rank>& owners) {
   struct Fingerprints {
     std::uint64_t own, audit;
   };
   std::vector<std::string> names;
   std::vector<Fingerprints> by_rank;
-  for (const Parameter& parameter : trainer_.plan().layout.parameters) {
+  for (const Parameter& parameter : trainer_.config().layout.parameters) {
     trainer_.gather(by_rank, [&](Replica& replica, Rank /*rank*/) {
       return Fingerprints{replica.fingerprint(parameter.in(replica.gradient)),
                           replica.fingerprint(parameter.in(replica.audit_gradient))};
@@ -63,15 +63,15 @@ std::vector<std::string> ReplicaWitnesses::tensors_that_differ(const std::vector
   return names;
 }
 
-Opinion ReplicaWitnesses::ask_cpu(Step step, Rank owner) {
-  Opinion opinion;
+GradientDigest ReplicaRecomputer::ask_cpu(Step step, Rank owner) {
+  GradientDigest digest;
   trainer_.audit_on_cpu(step, owner, [&](Replica& cpu) {
-    opinion.fingerprint = cpu.fingerprint(cpu.audit_gradient);
-    opinion.sketch = Sketcher(cpu, trainer_.plan())(cpu.device(), cpu.audit_gradient);
+    digest.fingerprint = cpu.fingerprint(cpu.audit_gradient);
+    digest.sketch = Sketcher(cpu, trainer_.config())(cpu.device(), cpu.audit_gradient);
   });
-  trainer_.transport().broadcast(std::as_writable_bytes(std::span(&opinion, 1)),
+  trainer_.transport().broadcast(std::as_writable_bytes(std::span(&digest, 1)),
                                  trainer_.placement().gpus()[owner]);
-  return opinion;
+  return digest;
 }
 
 }  // namespace ringfault

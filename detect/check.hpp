@@ -39,7 +39,7 @@ struct CheckRecipe {
 };
 
 // One entry of [checks].
-struct CheckPlan {
+struct CheckConfig {
   std::string name;
   Step every = 1;
   MakeCheck make;

@@ -44,19 +44,19 @@ void allow_for_rounding(const Table& root, const Table& replay) {
 
 }  // namespace
 
-std::vector<CheckPlan> read_checks(const Table& root) {
+std::vector<CheckConfig> read_checks(const Table& root) {
   const bool chosen = root.has("checks");
   const Table checks = root.table("checks");
-  std::vector<CheckPlan> plans;
+  std::vector<CheckConfig> configs;
   for (const CheckRow& row : check_rows()) {
     if (!(chosen ? checks.has(row.name) : default_interval(row.name).has_value())) continue;
     const Table settings = checks.table(row.name);
     const Step every = settings.integer("every", row.every, {1});
     if (row.name == "replay") allow_for_rounding(root, settings);
     const CheckRecipe recipe = row.read(settings);
-    plans.push_back({row.name, every, recipe.make, recipe.limit});
+    configs.push_back({row.name, every, recipe.make, recipe.limit});
   }
-  return plans;
+  return configs;
 }
 
 void add_check(const std::string& name, ReadCheck read, Step usual_every) {

@@ -6,7 +6,7 @@ namespace ringfault {
 
 // The checks that [checks] names, in the order in which they run; without the table, the usual
 // ones.
-std::vector<CheckPlan> read_checks(const Table& root);
+std::vector<CheckConfig> read_checks(const Table& root);
 
 std::vector<std::string> check_names();
 

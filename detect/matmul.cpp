@@ -20,14 +20,14 @@ struct ProductSums {
     std::int64_t slot;
   };
 
-  ProductSums(Replica& replica, const TrainingPlan& plan) {
-    const ModelShape& shape = plan.layout.shape;
+  ProductSums(Replica& replica, const TrainingConfig& config) {
+    const ModelShape& shape = config.layout.shape;
     const std::int64_t longest = std::max({shape.tokens(), shape.vocabulary, 4 * shape.width});
     for (Tensor* pairs : {&weights, &expected, &measured})
       *pairs = replica.allocate(DType::f32, 2 * longest);
     bias = replica.allocate(DType::f32, 2);
     kept = replica.allocate(DType::f32, 2 * (shape.vocabulary + 7 * shape.width * shape.layers));
-    residuals = replica.allocate(DType::f32, 3 * std::ssize(plan.layout.products));
+    residuals = replica.allocate(DType::f32, 3 * std::ssize(config.layout.products));
   }
 
   Tensor weights, expected, measured, bias, kept, residuals;
@@ -63,7 +63,8 @@ class MatMulCheck final : public Check, private Tap {
     for (Rank rank = 0; rank < std::ssize(worst_); ++rank) {
       if (worst_[rank].residual > threshold_) finding.blame.ranks.push_back(rank);
     }
-    if (worst.product >= 0) finding.tensors = {trainer_.plan().layout.products[worst.product].name};
+    if (worst.product >= 0)
+      finding.tensors = {trainer_.config().layout.products[worst.product].name};
     finding.evidence =
         fmt::format("{} on {} is off its checksum by {:.3g} times the rounding bound",
                     worst.product >= 0 ? finding.tensors.front() : "a weight's gradient",

@@ -11,20 +11,20 @@
 namespace ringfault {
 namespace {
 
-AdamLimits limits_of(const TrainingPlan& plan, const std::string& origin) {
+AdamLimits limits_of(const TrainingConfig& config, const std::string& origin) {
   const auto read = [&](const auto& rule) -> AdamLimits {
     if constexpr (requires { rule.moments; }) {
       // A penalty is added after clipping, and rows that sit out an update do not decay.
-      bool clipped = plan.layout.shape.tied;
+      bool clipped = config.layout.shape.tied;
       if constexpr (requires { rule.penalty; }) clipped = clipped && rule.penalty.strength == 0;
-      if (plan.optimizer.state_names().at(1) == "exp_avg_sq") {
-        return {rule.moments.beta1, rule.moments.beta2, clipped ? plan.optimizer.clip_norm : 0};
+      if (config.optimizer.state_names().at(1) == "exp_avg_sq") {
+        return {rule.moments.beta1, rule.moments.beta2, clipped ? config.optimizer.clip_norm : 0};
       }
     }
     throw InputError(fmt::format("{}: needs adam, adamw, amsgrad or nadam, and the optimizer is {}",
-                                 origin, plan.optimizer.name()));
+                                 origin, config.optimizer.name()));
   };
-  return std::visit(read, plan.optimizer.rule);
+  return std::visit(read, config.optimizer.rule);
 }
 
 // Holds Adam's state to what its rule allows.
@@ -33,7 +33,7 @@ class MomentsCheck final : public Check {
   MomentsCheck(Trainer& trainer, double threshold, const std::string& origin)
       : trainer_(trainer),
         threshold_(threshold),
-        limits_(limits_of(trainer.plan(), origin)),
+        limits_(limits_of(trainer.config(), origin)),
         sketchers_(trainer) {}
 
   std::optional<Inspection> inspect(Stage stage, Step /*step*/) override {

@@ -23,11 +23,11 @@ void clear_hardware(Alarm& alarm, std::string reason) {
   alarm.cleared_nodes = std::exchange(alarm.nodes, {});
 }
 
-Monitor::Monitor(const std::vector<CheckPlan>& plans, Trainer& trainer, Flow on_alarm,
+Monitor::Monitor(const std::vector<CheckConfig>& configs, Trainer& trainer, Flow on_alarm,
                  Step last_step)
-    : plans_(plans), on_alarm_(on_alarm), last_step_(last_step), scores_(plans.size()) {
-  for (const CheckPlan& plan : plans) {
-    if (Tap* tap = checks_.emplace_back(plan.make(trainer))->tap()) trainer.taps().attach(*tap);
+    : configs_(configs), on_alarm_(on_alarm), last_step_(last_step), scores_(configs.size()) {
+  for (const CheckConfig& config : configs) {
+    if (Tap* tap = checks_.emplace_back(config.make(trainer))->tap()) trainer.taps().attach(*tap);
   }
 }
 
@@ -66,8 +66,8 @@ Flow Monitor::inspect(Stage stage, Step step, Trainer& trainer) {
     const std::optional<Inspection> inspection = checks_[i]->inspect(stage, step);
     if (!inspection) continue;
     scores_[i] = std::max(scores_[i].value_or(inspection->score), inspection->score);
-    if (!inspection->finding || has_alarmed(plans_[i].name)) continue;
-    alarms_.push_back({step, plans_[i].name, *inspection->finding,
+    if (!inspection->finding || has_alarmed(configs_[i].name)) continue;
+    alarms_.push_back({step, configs_[i].name, *inspection->finding,
                        trainer.placement().nodes_of(inspection->finding->blame.ranks)});
     clear_if_most_nodes(alarms_.back(), trainer.placement().nodes());
     if (on_alarm_ == Flow::end_step && !inspection->finding->cleared) return Flow::end_step;

@@ -23,9 +23,10 @@ void clear_hardware(Alarm& alarm, std::string reason);
 // Runs the checks that are due, and holds the current step's scores and alarms.
 class Monitor final : public Tap {
  public:
-  // `on_alarm` is what the step does after an alarm. `plans` must outlive the monitor. Every
+  // `on_alarm` is what the step does after an alarm. `configs` must outlive the monitor. Every
   // check is also due in the job's `last_step`, so that no result leaves the job unchecked.
-  Monitor(const std::vector<CheckPlan>& plans, Trainer& trainer, Flow on_alarm, Step last_step = 0);
+  Monitor(const std::vector<CheckConfig>& configs, Trainer& trainer, Flow on_alarm,
+          Step last_step = 0);
 
   // Of a monitor with the same plans.
   void copy_histories(const Monitor& origin);
@@ -45,11 +46,11 @@ class Monitor final : public Tap {
 
  private:
   bool is_due(std::size_t check, Step step) const {
-    return step % plans_[check].every == 0 || step == last_step_;
+    return step % configs_[check].every == 0 || step == last_step_;
   }
   bool has_alarmed(const std::string& check) const;
 
-  const std::vector<CheckPlan>& plans_;
+  const std::vector<CheckConfig>& configs_;
   Flow on_alarm_;
   Step last_step_;
   bool saw_update_ = false;

@@ -18,7 +18,7 @@ class PerReplica {
   State& of(Replica& replica, Rank holder) {
     auto& slot = slots_[holder];
     if (!slot || slot->first != replica.serial)
-      slot.emplace(replica.serial, State(replica, trainer_.plan()));
+      slot.emplace(replica.serial, State(replica, trainer_.config()));
     return slot->second;
   }
 

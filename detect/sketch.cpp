@@ -2,8 +2,8 @@
 
 namespace ringfault {
 
-Sketcher::Sketcher(DeviceMemory& memory, const TrainingPlan& plan)
-    : shape_(plan.layout.parameter_count),
+Sketcher::Sketcher(DeviceMemory& memory, const TrainingConfig& config)
+    : shape_(config.layout.parameter_count),
       rows_(memory.allocate(DType::f32, 2 * Sketch::kSegments * shape_.rows_per_segment)),
       segments_(memory.allocate(DType::f32, 4 * Sketch::kSegments)) {}
 

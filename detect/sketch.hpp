@@ -8,7 +8,7 @@ namespace ringfault {
 // For tensors with an element for each parameter.
 class Sketcher {
  public:
-  Sketcher(DeviceMemory& memory, const TrainingPlan& plan);
+  Sketcher(DeviceMemory& memory, const TrainingConfig& config);
 
   Sketch operator()(Device& device, Tensor tensor) const;
 

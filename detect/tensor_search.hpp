@@ -15,7 +15,7 @@ std::vector<std::string> find_tensors(Trainer& trainer, const Measure& measure,
                                       const Concerned& concerned) {
   std::vector<std::string> names;
   std::vector<std::uint64_t> by_rank;
-  for (const Parameter& parameter : trainer.plan().layout.parameters) {
+  for (const Parameter& parameter : trainer.config().layout.parameters) {
     trainer.gather(by_rank,
                    [&](Replica& replica, Rank /*rank*/) { return measure(replica, parameter); });
     if (concerned(by_rank)) names.push_back(parameter.name);

@@ -8,9 +8,9 @@ namespace ringfault {
 namespace {
 
 struct Movement {
-  Movement(Replica& replica, const TrainingPlan& plan)
-      : change(replica.allocate(DType::f32, plan.layout.parameter_count)),
-        summaries(replica.allocate(DType::byte, std::ssize(plan.layout.parameters) *
+  Movement(Replica& replica, const TrainingConfig& config)
+      : change(replica.allocate(DType::f32, config.layout.parameter_count)),
+        summaries(replica.allocate(DType::byte, std::ssize(config.layout.parameters) *
                                                     static_cast<std::int64_t>(sizeof(Summary)))) {}
 
   // Minus the weights before the step, and then plus those after it.
@@ -23,7 +23,7 @@ class UpdateCheck final : public Check {
  public:
   UpdateCheck(Trainer& trainer, UpdateSettings settings)
       : trainer_(trainer),
-        parameters_(trainer.plan().layout.parameters),
+        parameters_(trainer.config().layout.parameters),
         settings_(settings),
         movements_(trainer) {
     for (const Parameter& parameter : parameters_) names_.push_back(parameter.name);
@@ -41,7 +41,7 @@ class UpdateCheck final : public Check {
   }
 
   std::optional<Inspection> inspect(Stage stage, Step step) override {
-    const double rate = trainer_.plan().optimizer.schedule.learning_rate(step);
+    const double rate = trainer_.config().optimizer.schedule.learning_rate(step);
     if (stage != Stage::updated_weights || rate == 0 || trainer_.skipped_update())
       return std::nullopt;
     const std::size_t ranks = trainer_.placement().ranks();
@@ -50,8 +50,8 @@ class UpdateCheck final : public Check {
       measure(replica, rank, rate,
               std::span(distances).subspan(rank * parameters_.size(), parameters_.size()));
     });
-    trainer_.transport().share(std::as_writable_bytes(std::span(distances)),
-                               trainer_.placement().gpus());
+    trainer_.transport().all_gather(std::as_writable_bytes(std::span(distances)),
+                                    trainer_.placement().gpus());
     return judge_update(settings_, history_, step, names_, distances,
                         [&] { return vote_on_state(trainer_); });
   }
@@ -75,7 +75,7 @@ class UpdateCheck final : public Check {
 
   bool was_pushed(Replica& replica, Rank rank, const Parameter& parameter, double rate) const {
     const ClipFactors clip = clip_factors(trainer_.readings()[rank].gradient.sum_of_squares,
-                                          trainer_.plan().optimizer.clip_norm);
+                                          trainer_.config().optimizer.clip_norm);
     const double push = rate * clip.coarse * clip.fine *
                         replica.summarize(parameter.in(replica.gradient)).largest_magnitude;
     return had_to_move(push, replica.summarize(parameter.in(replica.weights())).largest_magnitude);

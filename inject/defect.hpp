@@ -12,18 +12,18 @@ namespace ringfault {
 // for that long into the teardown.
 using HoldGraph = std::function<void(Replica&, Rank, std::int64_t operations, Duration)>;
 
-// What one GPU keeps for one defect, between the calls of a visit and from one visit to the next.
-struct Keepsake {
+// What one GPU keeps for one defect, from one call of it to the next.
+struct DefectState {
   std::vector<std::vector<float>> values;
   Stopwatch watch;
 };
 
 // One time that training comes to a defect's site.
-struct Visit {
+struct DefectCall {
   // The index of a change that is to an operation, and not to an element.
   static constexpr std::int64_t kNoElement = -1;
 
-  const TrainingPlan& plan;
+  const TrainingConfig& config;
   Device& device;
   // Null at the site `checkpoint`.
   Replica* replica;
@@ -33,7 +33,7 @@ struct Visit {
   FunctionRef<Tensor(const Target&)> locate;
   // If not, the defect may only look.
   bool fires;
-  Keepsake& kept;
+  DefectState& kept;
   // Takes the place in `targets`.
   FunctionRef<void(int, const ElementChange&)> log;
   const HoldGraph& hold_graph;
@@ -59,10 +59,11 @@ class Defect {
   virtual bool is_collective() const { return false; }
 
   // Around the site's operation. Nothing that these two do on the device is counted.
-  virtual void before(const Visit& /*visit*/) const {}
-  virtual void after(const Visit& /*visit*/) const {}
+  virtual void before(const DefectCall& /*call*/) const {}
+  virtual void after(const DefectCall& /*call*/) const {}
   // When it fires at `clip`, `rows` or `update`: each operation of the optimizer's step.
-  virtual void run_update(const Visit& /*visit*/, const op::Update& update, RunUpdate next) const {
+  virtual void run_update(const DefectCall& /*call*/, const op::Update& update,
+                          RunUpdate next) const {
     next(update);
   }
   // When a collective one fires, in every process.
@@ -72,7 +73,7 @@ class Defect {
 struct DefectContext {
   const Table& fault;
   Site site;
-  const TrainingPlan& plan;
+  const TrainingConfig& config;
   RandomStream random;
 };
 

@@ -13,37 +13,39 @@
 namespace ringfault {
 namespace {
 
-void require_ring(const Table& table, const char* key, const TrainingPlan& plan) {
-  if (plan.cluster.ranks() == 1) table.fail(key, "a cluster of one rank has no link");
-  if (plan.ring.native) table.fail(key, "NCCL's own all-reduce has no ring to put a link fault in");
+void require_ring(const Table& table, const char* key, const TrainingConfig& config) {
+  if (config.cluster.ranks() == 1) table.fail(key, "a cluster of one rank has no link");
+  if (config.ring.native)
+    table.fail(key, "NCCL's own all-reduce has no ring to put a link fault in");
 }
 
-void read_targets(const Table& table, const TrainingPlan& plan, RandomStream random, bool whole,
+void read_targets(const Table& table, const TrainingConfig& config, RandomStream random, bool whole,
                   Fault& fault) {
   const Site site = fault.target.site;
   const bool single = is_product(site) || site == Site::link;
   if (!single && (whole || names_target_set(table))) {
     const auto& targets =
-        fault.target_set.emplace(read_target_set(table, site, plan, random, whole));
+        fault.target_set.emplace(read_target_set(table, site, config, random, whole));
     if (!targets.empty()) fault.target = targets.front();
     return;
   }
   table.forbid("above", "needs a site whose tensors are parameters, other than link");
   const auto reaches = [&](std::int64_t element) {
     return !fault.link ||
-           Ring::carries({plan.layout.parameter_count, plan.bucket_elements, plan.cluster.ranks()},
-                         fault.rank, fault.link->phase.value_or(RingPhase::reduce), element);
+           Ring::carries(
+               {config.layout.parameter_count, config.bucket_elements, config.cluster.ranks()},
+               fault.rank, fault.link->phase.value_or(RingPhase::reduce), element);
   };
-  fault.target = Target::read(table, site, plan, random, reaches, whole);
+  fault.target = Target::read(table, site, config, random, reaches, whole);
 }
 
 // What it does, and to which elements. Returns whether that is whole tensors unless told otherwise.
-bool read_effect(const Table& table, const TrainingPlan& plan, const FaultStreams& stream,
+bool read_effect(const Table& table, const TrainingConfig& config, const FaultStreams& stream,
                  Fault& fault) {
-  fault.defect = read_defect({table, fault.target.site, plan, stream(Purpose::fault_bits)});
+  fault.defect = read_defect({table, fault.target.site, config, stream(Purpose::fault_bits)});
   const bool whole = fault.defect || strikes_whole_tensors(table);
   if (!fault.defect || fault.defect->has_targets())
-    read_targets(table, plan, stream(Purpose::fault_target), whole, fault);
+    read_targets(table, config, stream(Purpose::fault_target), whole, fault);
   if (!fault.defect)
     fault.corruption = read_corruption({table, fault.target.type, stream(Purpose::fault_bits)});
   return whole;
@@ -59,17 +61,17 @@ Scope read_scope(const Table& table, const Fault& fault) {
 }
 
 // The ranks share one place and one kind. In software they also fire together.
-void read_fault(const Table& table, const TrainingPlan& plan, const link::Network& network,
+void read_fault(const Table& table, const TrainingConfig& config, const link::Network& network,
                 std::vector<Fault>& faults, std::vector<std::string>& notes) {
   const Site site = read_site(table);
   if (site == Site::link || site == Site::checkpoint)
     table.forbid("ranks", fmt::format("the site {} has one rank", name_of(site)));
-  std::vector<Rank> ranks = read_ranks(table, plan.cluster.ranks());
+  std::vector<Rank> ranks = read_ranks(table, config.cluster.ranks());
   const Step start = table.integer("step", 1, {1});
-  const FaultStreams stream(table, plan.seed, site, ranks.front(), start);
+  const FaultStreams stream(table, config.seed, site, ranks.front(), start);
   std::optional<LinkFault> link;
   if (site == Site::link) {
-    require_ring(table, "site", plan);
+    require_ring(table, "site", config);
     link = LinkFault::read(table, network, stream(Purpose::link_errors), notes);
   } else {
     for (const char* key : {"layer", "phase"}) table.forbid(key, "needs site = \"link\"");
@@ -82,18 +84,18 @@ void read_fault(const Table& table, const TrainingPlan& plan, const link::Networ
               .trigger = Trigger(table, start, stream(Purpose::fault_firing), lifetime),
               .link = link,
               .entry = faults.empty() ? 0 : faults.back().entry + 1};
-  const bool whole = !has_rate && read_effect(table, plan, stream, fault);
+  const bool whole = !has_rate && read_effect(table, config, stream, fault);
   fault.scope = read_scope(table, fault);
   fault.log_limit = table.integer("log_limit", whole ? 100 : 10'000, {1});
   if (fault.scope == Scope::race && !table.has("rank") && !table.has("ranks") &&
       site != Site::link && site != Site::checkpoint) {
-    ranks.resize(plan.cluster.ranks());
+    ranks.resize(config.cluster.ranks());
     std::iota(ranks.begin(), ranks.end(), 0);
   }
   for (const Rank rank : ranks) {
     fault.rank = rank;
-    fault.gpu = plan.cluster.first_gpu_of(rank);
-    const FaultStreams own(table, plan.seed, site, rank, start);
+    fault.gpu = config.cluster.first_gpu_of(rank);
+    const FaultStreams own(table, config.seed, site, rank, start);
     if (fault.scope != Scope::software)
       fault.trigger = Trigger(table, start, own(Purpose::fault_firing), lifetime);
     faults.push_back(fault);
@@ -101,13 +103,14 @@ void read_fault(const Table& table, const TrainingPlan& plan, const link::Networ
 }
 
 // To a run, a degraded link is a wire fault from step 1 on.
-void read_degraded_link(const Table& table, const TrainingPlan& plan, const link::Network& network,
-                        std::vector<Fault>& faults, std::vector<std::string>& notes) {
-  require_ring(table, "from", plan);
+void read_degraded_link(const Table& table, const TrainingConfig& config,
+                        const link::Network& network, std::vector<Fault>& faults,
+                        std::vector<std::string>& notes) {
+  require_ring(table, "from", config);
   for (const char* key : {"stall", "every", "episode", "start"}) {
     table.forbid(key, "is for `ringfault sim`, which has a clock");
   }
-  const int ranks = plan.cluster.ranks();
+  const int ranks = config.cluster.ranks();
   const std::vector<Rank> senders = link::read_senders(table, ranks);
   link::check_receiver(table, senders, [&](Rank rank) { return (rank + 1) % ranks; });
   LinkFault link{.network = network};
@@ -115,11 +118,11 @@ void read_degraded_link(const Table& table, const TrainingPlan& plan, const link
   if (!link.errors) table.fail("from", "the link needs a pre_fec_ber, post_fec_ber or histogram");
   const int entry = faults.empty() ? 0 : faults.back().entry + 1;
   for (const Rank rank : senders) {
-    const FaultStreams stream(table, plan.seed, Site::link, rank, 0);
+    const FaultStreams stream(table, config.seed, Site::link, rank, 0);
     link.random = stream(Purpose::link_errors);
 
     faults.push_back({.rank = rank,
-                      .gpu = plan.cluster.first_gpu_of(rank),
+                      .gpu = config.cluster.first_gpu_of(rank),
                       .scope = Scope::hardware,
                       .target = {.site = Site::link},
                       .trigger = Trigger::lasting(table, stream(Purpose::fault_firing)),
@@ -155,7 +158,7 @@ std::vector<Rank> read_ranks(const Table& fault, int ranks) {
   return {chosen.begin(), chosen.end()};
 }
 
-std::vector<Fault> read_faults(const Table& root, const TrainingPlan& plan,
+std::vector<Fault> read_faults(const Table& root, const TrainingConfig& config,
                                std::vector<std::string>* notes) {
   const link::Network network = link::Network::read(root.table("network"));
   std::vector<std::string> unheard;
@@ -166,11 +169,11 @@ std::vector<Fault> read_faults(const Table& root, const TrainingPlan& plan,
                                  kMostFaults));
   };
   for (const Table& table : root.tables("faults")) {
-    read_fault(table, plan, network, faults, notes != nullptr ? *notes : unheard);
+    read_fault(table, config, network, faults, notes != nullptr ? *notes : unheard);
     check_count("faults");
   }
   for (const Table& table : root.tables("links")) {
-    read_degraded_link(table, plan, network, faults, notes != nullptr ? *notes : unheard);
+    read_degraded_link(table, config, network, faults, notes != nullptr ? *notes : unheard);
     check_count("links");
   }
   return faults;

@@ -68,7 +68,7 @@ inline constexpr std::size_t kMostFaults = 1000;
 std::vector<Rank> read_ranks(const Table& fault, int ranks);
 
 // Reads [[faults]], then [[links]], and the [network] that they need.
-std::vector<Fault> read_faults(const Table& root, const TrainingPlan& plan,
+std::vector<Fault> read_faults(const Table& root, const TrainingConfig& config,
                                std::vector<std::string>* notes = nullptr);
 
 }  // namespace ringfault

@@ -6,16 +6,16 @@
 
 namespace ringfault {
 
-Injector::Injector(std::vector<Fault> faults, const TrainingPlan& plan)
-    : plan_(plan),
+Injector::Injector(std::vector<Fault> faults, const TrainingConfig& config)
+    : config_(config),
       faults_(std::move(faults)),
       has_defects_(std::ranges::any_of(faults_, [](const Fault& f) { return bool(f.defect); })),
-      links_(faults_, plan.cluster.ranks()),
+      links_(faults_, config.cluster.ranks()),
       software_occasions_(faults_.size()),
       race_executions_(faults_.size()),
-      pending_(plan.cluster.ranks()),
-      presences_(plan.cluster.ranks()),
-      pending_sizes_(plan.cluster.ranks()),
+      pending_(config.cluster.ranks()),
+      defects_(config.cluster.ranks()),
+      pending_sizes_(config.cluster.ranks()),
       tallies_(faults_.size()) {}
 
 void Injector::begin_step(Step step) {
@@ -40,8 +40,8 @@ void Injector::begin_work(const Work& work) {
     return target.in(work.replica.states[target.state]);
   };
   for (const Site site : {Site::weight, Site::optimizer}) {
-    approach(work, site, locate);
-    strike(work, site, locate);
+    before_site(work, site, locate);
+    after_site(work, site, locate);
   }
 }
 
@@ -55,16 +55,16 @@ void Injector::operation(const Work& work, const OperationLabel& label, const Op
   const auto locate = [&](const Target& target) {
     return target.tensor == label.product ? label.output : Tensor{};
   };
-  approach(work, site, locate);
+  before_site(work, site, locate);
   next(operation);
-  strike(work, site, locate);
+  after_site(work, site, locate);
 }
 
 void Injector::pass(const Work& work, Tensor gradient, Next next) {
   const auto locate = [&](const Target& target) { return target.in(gradient); };
-  approach(work, Site::gradient, locate);
+  before_site(work, Site::gradient, locate);
   next();
-  strike(work, Site::gradient, locate);
+  after_site(work, Site::gradient, locate);
 }
 
 void Injector::all_reduce(Step step, Trainer& trainer, Next next) {
@@ -81,9 +81,9 @@ void Injector::all_reduce(Step step, Trainer& trainer, Next next) {
   trainer.for_each_replica([&](Replica& replica, Rank rank) {
     const Work work = trainer.work_on(rank, step);
     const auto locate = [&](const Target& target) { return target.in(replica.gradient); };
-    approach(work, Site::bucket, locate);
-    strike(work, Site::bucket, locate);
-    for (const Site site : {Site::reduced, Site::teardown}) approach(work, site, locate);
+    before_site(work, Site::bucket, locate);
+    after_site(work, Site::bucket, locate);
+    for (const Site site : {Site::reduced, Site::teardown}) before_site(work, site, locate);
   });
   next();
 }
@@ -107,14 +107,14 @@ void Injector::delivered(Step step, const Message& message) {
 
 void Injector::reduced(const Work& work) {
   for (const Site site : {Site::reduced, Site::teardown})
-    strike(work, site, [&](const Target& target) { return target.in(work.replica.gradient); });
+    after_site(work, site, [&](const Target& target) { return target.in(work.replica.gradient); });
 }
 
 void Injector::update(const Work& work, Next next) {
   const auto locate = [&](const Target& target) { return target.in(work.replica.weights()); };
-  for (const Site site : {Site::clip, Site::rows, Site::update}) approach(work, site, locate);
+  for (const Site site : {Site::clip, Site::rows, Site::update}) before_site(work, site, locate);
   next();
-  for (const Site site : {Site::clip, Site::rows, Site::update}) strike(work, site, locate);
+  for (const Site site : {Site::clip, Site::rows, Site::update}) after_site(work, site, locate);
 }
 
 void Injector::checkpoint(Step step, Next next) {
@@ -146,14 +146,15 @@ void Injector::stored(Step step, const File& file) {
       host.device().upload(copy, bytes);
     }
     const auto locate = [&](const Target& target) { return copies.at(target.tensor); };
-    const Scene scene{
+    const SiteContext context{
         {index, step, Transport::kLeader}, host.device(), nullptr, 0, locate, pending_on_disk_};
     if (occasion) pending_on_disk_.firings.push_back({index});
     if (fault.defect) {
-      presences_on_disk_[index].fires = occasion.has_value();
-      visit(scene, presences_on_disk_[index], [&](const Visit& it) { fault.defect->after(it); });
+      defects_on_disk_[index].fires = occasion.has_value();
+      call(context, defects_on_disk_[index],
+           [&](const DefectCall& it) { fault.defect->after(it); });
     } else {
-      corrupt(scene, occasion.value_or(0));
+      corrupt(context, occasion.value_or(0));
     }
     for (const Target& target : fault.targets()) {
       bytes.resize(locate(target).bytes());
@@ -173,7 +174,7 @@ void Injector::retire(Node node) {
 
 void Injector::regroup(const Placement& placement) {
   pending_.resize(placement.ranks());
-  presences_.resize(placement.ranks());
+  defects_.resize(placement.ranks());
   for (Fault& fault : faults_) {
     if (!fault.link) continue;
     if (fault.scope == Scope::hardware)

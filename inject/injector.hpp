@@ -36,7 +36,7 @@ struct FaultTally {
 // Makes the faults happen. Attach it first, so that other taps see faulty devices.
 class Injector final : public Tap {
  public:
-  Injector(std::vector<Fault> faults, const TrainingPlan& plan);
+  Injector(std::vector<Fault> faults, const TrainingConfig& config);
 
   void begin_step(Step step) override;
   void begin_work(const Work& work) override;
@@ -93,15 +93,15 @@ class Injector final : public Tap {
   };
 
   // A defect on one node, in training or in audits.
-  struct Presence {
-    Keepsake kept;
-    // Between the two halves of a visit.
+  struct DefectOnNode {
+    DefectState kept;
+    // Between the calls before and after the site.
     bool open = false, fires = false;
   };
-  using Presences = std::map<std::tuple<int, Node, bool>, Presence>;
+  using DefectsOnNodes = std::map<std::tuple<int, Node, bool>, DefectOnNode>;
   using Locate = FunctionRef<Tensor(const Target&)>;
-  // Everything of a Visit but what belongs to the defect.
-  struct Scene {
+  // Everything of a DefectCall but what belongs to the defect.
+  struct SiteContext {
     // It has all but the element and its target.
     Injection cause;
     Device& device;
@@ -113,18 +113,19 @@ class Injector final : public Tap {
 
   static bool applies(const Fault& fault, const Work& work);
   std::optional<std::int64_t> next_occasion(int fault, const Work& work);
-  Scene scene_of(int fault, const Work& work, Locate locate);
-  Presence& presence_of(int fault, const Work& work);
+  SiteContext context_of(int fault, const Work& work, Locate locate);
+  DefectOnNode& defect_on(int fault, const Work& work);
   // Before and after the operation of a site.
-  void approach(const Work& work, Site site, Locate locate);
-  void strike(const Work& work, Site site, Locate locate);
+  void before_site(const Work& work, Site site, Locate locate);
+  void after_site(const Work& work, Site site, Locate locate);
   void run_update(int first_turn, const Work& work, const op::Update& update, NextOperation next);
-  void corrupt(const Scene& scene, std::int64_t occasion);
-  void visit(const Scene& scene, Presence& presence, FunctionRef<void(const Visit&)> action);
-  void log(const Scene& scene, int target, const ElementChange& change);
+  void corrupt(const SiteContext& context, std::int64_t occasion);
+  void call(const SiteContext& context, DefectOnNode& defect,
+            FunctionRef<void(const DefectCall&)> action);
+  void log(const SiteContext& context, int target, const ElementChange& change);
   void tally(const Pending& pending, std::vector<Injection>& fresh);
 
-  const TrainingPlan& plan_;
+  const TrainingConfig& config_;
   std::vector<Fault> faults_;
   bool has_defects_;
   LinkInjector links_;
@@ -134,11 +135,11 @@ class Injector final : public Tap {
   std::vector<std::vector<std::int64_t>> race_executions_;
   std::vector<Pending> pending_;
   // By holder.
-  std::vector<Presences> presences_;
+  std::vector<DefectsOnNodes> defects_;
   HoldGraph hold_graph_;
   // The faults of the checkpoint being written, each with its occasion if it fires.
   std::vector<std::pair<int, std::optional<std::int64_t>>> on_disk_;
-  std::map<int, Presence> presences_on_disk_;
+  std::map<int, DefectOnNode> defects_on_disk_;
   Pending pending_on_disk_;
   std::vector<PendingSize> pending_sizes_;
   std::vector<FaultTally> tallies_;

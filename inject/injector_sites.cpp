@@ -27,7 +27,7 @@ std::optional<std::int64_t> Injector::next_occasion(int fault, const Work& work)
   return occasion;
 }
 
-Injector::Scene Injector::scene_of(int fault, const Work& work, Locate locate) {
+Injector::SiteContext Injector::context_of(int fault, const Work& work, Locate locate) {
   return {{fault, work.step, work.gpu, work.rank, work.audit},
           work.replica.device(),
           &work.replica,
@@ -36,37 +36,39 @@ Injector::Scene Injector::scene_of(int fault, const Work& work, Locate locate) {
           pending_[work.holder]};
 }
 
-Injector::Presence& Injector::presence_of(int fault, const Work& work) {
-  return presences_[work.holder][{fault, work.gpu.node, work.audit}];
+Injector::DefectOnNode& Injector::defect_on(int fault, const Work& work) {
+  return defects_[work.holder][{fault, work.gpu.node, work.audit}];
 }
 
-void Injector::approach(const Work& work, Site site, Locate locate) {
+void Injector::before_site(const Work& work, Site site, Locate locate) {
   for (int i = 0; has_defects_ && i < std::ssize(faults_); ++i) {
     const Fault& fault = faults_[i];
     if (!fault.defect || fault.target.site != site || !applies(fault, work)) continue;
     if (is_product(site) && locate(fault.target).empty()) continue;
-    Presence& presence = presence_of(i, work);
+    DefectOnNode& defect = defect_on(i, work);
     // An audit has no past of its own.
-    if (work.audit) presence.kept.values.clear();
-    presence.open = true;
-    presence.fires = next_occasion(i, work).has_value();
+    if (work.audit) defect.kept.values.clear();
+    defect.open = true;
+    defect.fires = next_occasion(i, work).has_value();
     const Device::Uncounted instrument(work.replica.device());
-    visit(scene_of(i, work, locate), presence, [&](const Visit& it) { fault.defect->before(it); });
+    call(context_of(i, work, locate), defect,
+         [&](const DefectCall& it) { fault.defect->before(it); });
   }
 }
 
-void Injector::strike(const Work& work, Site site, Locate locate) {
+void Injector::after_site(const Work& work, Site site, Locate locate) {
   for (int i = 0; i < std::ssize(faults_); ++i) {
     const Fault& fault = faults_[i];
     if (fault.target.site != site || !applies(fault, work)) continue;
     if (is_product(site) && locate(fault.target).empty()) continue;
     const Device::Uncounted instrument(work.replica.device());
     if (fault.defect) {
-      Presence& presence = presence_of(i, work);
-      presence.open = false;
-      visit(scene_of(i, work, locate), presence, [&](const Visit& it) { fault.defect->after(it); });
+      DefectOnNode& defect = defect_on(i, work);
+      defect.open = false;
+      call(context_of(i, work, locate), defect,
+           [&](const DefectCall& it) { fault.defect->after(it); });
     } else if (const auto occasion = next_occasion(i, work)) {
-      corrupt(scene_of(i, work, locate), *occasion);
+      corrupt(context_of(i, work, locate), *occasion);
     }
   }
 }
@@ -81,10 +83,10 @@ void Injector::run_update(int first_turn, const Work& work, const op::Update& up
     if (!fault.defect || (fault.target.site == Site::update) != (turn >= count) ||
         !applies(fault, work))
       continue;
-    Presence& presence = presence_of(i, work);
-    if (!presence.open || !presence.fires) continue;
+    DefectOnNode& defect = defect_on(i, work);
+    if (!defect.open || !defect.fires) continue;
     const auto locate = [&](const Target& target) { return target.in(work.replica.weights()); };
-    return visit(scene_of(i, work, locate), presence, [&](const Visit& it) {
+    return call(context_of(i, work, locate), defect, [&](const DefectCall& it) {
       fault.defect->run_update(it, update, [&](const op::Update& passed_on) {
         run_update(turn + 1, work, passed_on, next);
       });
@@ -93,32 +95,33 @@ void Injector::run_update(int first_turn, const Work& work, const op::Update& up
   next(update);
 }
 
-void Injector::corrupt(const Scene& scene, std::int64_t occasion) {
-  const Fault& fault = faults_[scene.cause.fault];
+void Injector::corrupt(const SiteContext& context, std::int64_t occasion) {
+  const Fault& fault = faults_[context.cause.fault];
   for (int i = 0; i < std::ssize(fault.targets()); ++i) {
     const Target& target = fault.targets()[i];
-    fault.corruption->apply(scene.device, scene.locate(target), target.elements, occasion,
-                            [&](const ElementChange& change) { log(scene, i, change); });
+    fault.corruption->apply(context.device, context.locate(target), target.elements, occasion,
+                            [&](const ElementChange& change) { log(context, i, change); });
   }
 }
 
-void Injector::visit(const Scene& scene, Presence& presence,
-                     FunctionRef<void(const Visit&)> action) {
+void Injector::call(const SiteContext& context, DefectOnNode& defect,
+                    FunctionRef<void(const DefectCall&)> action) {
   const auto log_here = [&](int target, const ElementChange& change) {
-    log(scene, target, change);
+    log(context, target, change);
   };
-  action({plan_, scene.device, scene.replica, scene.holder, faults_[scene.cause.fault].targets(),
-          scene.locate, presence.fires, presence.kept, log_here, hold_graph_});
+  action({config_, context.device, context.replica, context.holder,
+          faults_[context.cause.fault].targets(), context.locate, defect.fires, defect.kept,
+          log_here, hold_graph_});
 }
 
-void Injector::log(const Scene& scene, int target, const ElementChange& change) {
-  const int fault = scene.cause.fault;
-  std::vector<Firing>& firings = scene.pending.firings;
+void Injector::log(const SiteContext& context, int target, const ElementChange& change) {
+  const int fault = context.cause.fault;
+  std::vector<Firing>& firings = context.pending.firings;
   Firing& firing = *std::find_if(firings.rbegin(), firings.rend(),
                                  [&](const Firing& other) { return other.fault == fault; });
   firing.changed += change.changed() ? 1 : 0;
   if (tallies_[fault].listed + ++firing.elements > faults_[fault].log_limit) return;
-  Injection& injection = scene.pending.injections.emplace_back(scene.cause);
+  Injection& injection = context.pending.injections.emplace_back(context.cause);
   injection.element = change;
   injection.target = target;
 }

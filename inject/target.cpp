@@ -22,9 +22,9 @@ const std::vector<std::string>& all_site_names() {
   return names;
 }
 
-Candidates candidates_at(Site site, const TrainingPlan& plan) {
-  const Layout& layout = plan.layout;
-  Candidates found{.states = plan.optimizer.state_names(), .optimizer = plan.optimizer.name()};
+Candidates candidates_at(Site site, const TrainingConfig& config) {
+  const Layout& layout = config.layout;
+  Candidates found{.states = config.optimizer.state_names(), .optimizer = config.optimizer.name()};
   const auto add = [&](const std::string& name, std::int64_t count) {
     found.names.push_back(name);
     found.counts.push_back(count);
@@ -162,15 +162,15 @@ void Target::read_state(const Table& fault, const Candidates& candidates, Random
   state_name = names[chosen];
 }
 
-Target Target::read(const Table& fault, Site site, const TrainingPlan& plan, RandomStream random,
-                    FunctionRef<bool(std::int64_t)> reaches, bool whole) {
-  const Candidates candidates = candidates_at(site, plan);
+Target Target::read(const Table& fault, Site site, const TrainingConfig& config,
+                    RandomStream random, FunctionRef<bool(std::int64_t)> reaches, bool whole) {
+  const Candidates candidates = candidates_at(site, config);
   for (Step attempt = 0; attempt < kMostAttempts; ++attempt) {
     Target target = draw_target(fault, site, candidates, random, attempt, whole);
     if (is_product(site)) {
-      target.type = plan.layout.shape.activations;
+      target.type = config.layout.shape.activations;
     } else {
-      target.offset = plan.layout.parameters[target.tensor].offset;
+      target.offset = config.layout.parameters[target.tensor].offset;
     }
     const Elements& elements = target.elements;
     std::int64_t missed = 0;

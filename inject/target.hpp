@@ -3,7 +3,7 @@
 #include <string>
 
 #include "ringfault/inject/corruption.hpp"
-#include "ringfault/train/training_plan.hpp"
+#include "ringfault/train/training_config.hpp"
 
 namespace ringfault {
 
@@ -65,8 +65,9 @@ struct Target {
   // Reads `tensor`, `state`, `index`, `count` and `stride`. What is left out is drawn, with every
   // place where the elements fit equally likely. `reaches` tells whether the fault can get at an
   // element of the flat tensor, as it must at one of its own. With `whole`, `count` is "all".
-  static Target read(const Table& fault, Site site, const TrainingPlan& plan, RandomStream random,
-                     FunctionRef<bool(std::int64_t)> reaches, bool whole = false);
+  static Target read(const Table& fault, Site site, const TrainingConfig& config,
+                     RandomStream random, FunctionRef<bool(std::int64_t)> reaches,
+                     bool whole = false);
   // The same for another model than ours. It sets neither `type` nor `offset`.
   static Target among(const Table& fault, Site site, const Candidates& candidates,
                       RandomStream random, bool whole = false);

@@ -26,25 +26,28 @@ std::vector<Target> parameters_of(const Target& shared, const Layout& layout) {
 }
 
 // In the order in which the ring reduces them.
-std::vector<Target> buckets_of(const Table& fault, const Target& shared, const TrainingPlan& plan) {
+std::vector<Target> buckets_of(const Table& fault, const Target& shared,
+                               const TrainingConfig& config) {
   if (shared.site == Site::checkpoint) fault.fail("tensor", "a checkpoint has no buckets");
-  if (plan.layout.parameter_count / plan.bucket_elements > kMostBuckets)
+  if (config.layout.parameter_count / config.bucket_elements > kMostBuckets)
     fault.fail("tensor", fmt::format("the ring has more than {} buckets", kMostBuckets));
   std::vector<Target> targets;
-  for (std::int64_t end = plan.layout.parameter_count; end > 0; end -= plan.bucket_elements) {
+  for (std::int64_t end = config.layout.parameter_count; end > 0; end -= config.bucket_elements) {
     Target& target = targets.emplace_back(shared);
     target.name = fmt::format("bucket.{}", targets.size() - 1);
-    target.size = std::min(plan.bucket_elements, end);
+    target.size = std::min(config.bucket_elements, end);
     target.offset = end - target.size;
   }
   return targets;
 }
 
-std::vector<Target> matching(const Table& fault, const Target& shared, const TrainingPlan& plan) {
+std::vector<Target> matching(const Table& fault, const Target& shared,
+                             const TrainingConfig& config) {
   const std::string written = fault.text("tensor", "*");
   const std::string pattern = plain_name(written);
-  std::vector<Target> targets = pattern.starts_with("bucket.") ? buckets_of(fault, shared, plan)
-                                                               : parameters_of(shared, plan.layout);
+  std::vector<Target> targets = pattern.starts_with("bucket.")
+                                    ? buckets_of(fault, shared, config)
+                                    : parameters_of(shared, config.layout);
   if (pattern == "bucket.last") return {targets.back()};
   std::vector<std::string> names;
   names.reserve(targets.size());
@@ -70,12 +73,13 @@ bool names_target_set(const Table& fault) {
          (fault.has("index") && fault.integer("index", 0, kAnyIndex) < 0);
 }
 
-std::vector<Target> read_target_set(const Table& fault, Site site, const TrainingPlan& plan,
+std::vector<Target> read_target_set(const Table& fault, Site site, const TrainingConfig& config,
                                     RandomStream random, bool whole) {
   Target shared{.site = site};
   shared.read_state(
-      fault, {.states = plan.optimizer.state_names(), .optimizer = plan.optimizer.name()}, random);
-  std::vector<Target> targets = matching(fault, shared, plan);
+      fault, {.states = config.optimizer.state_names(), .optimizer = config.optimizer.name()},
+      random);
+  std::vector<Target> targets = matching(fault, shared, config);
   const std::int64_t index = fault.integer("index", 0, kAnyIndex);
   const std::int64_t stride = fault.integer("stride", 1, {1, Target::kLargestCount});
   const std::optional<std::int64_t> count = read_count(fault, whole);

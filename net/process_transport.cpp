@@ -63,7 +63,7 @@ void ProcessTransport::carry(Device& device, const Handover& handover) {
   device.upload(handover.received, incoming_);
 }
 
-void ProcessTransport::share(std::span<std::byte> rows, std::span<const Gpu> owners) {
+void ProcessTransport::all_gather(std::span<std::byte> rows, std::span<const Gpu> owners) {
   if (owners.size() == 1) return group_.broadcast(rows, process_of(owners.front()));
   const std::size_t row = rows.size() / owners.size();
   int seats = 1;

@@ -28,7 +28,7 @@ bool Ring::carries(Sizes sizes, Rank sender, RingPhase phase, std::int64_t eleme
 Ring::Ring(Transport& transport, int ranks, std::int64_t bucket_elements)
     : transport_(transport), bucket_elements_(bucket_elements), messages_(ranks) {}
 
-void Ring::average(std::span<const RingMember> members, Delivered delivered) {
+void Ring::all_reduce(std::span<const RingMember> members, Delivered delivered) {
   invariant(members.size() == messages_.size(), "the ring has one member per rank");
   transport_.all_reduce(members, bucket_elements_, [&] { run_buckets(members, delivered); });
   offset_ = 0;

@@ -36,10 +36,10 @@ class Ring {
   }
 
   // Leaves the members' mean, with the same bits, in each member's values.
-  void average(std::span<const RingMember> members) {
-    average(members, [](const Message&) {});
+  void all_reduce(std::span<const RingMember> members) {
+    all_reduce(members, [](const Message&) {});
   }
-  void average(std::span<const RingMember> members, Delivered delivered);
+  void all_reduce(std::span<const RingMember> members, Delivered delivered);
 
  private:
   struct Bucket {

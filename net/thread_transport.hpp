@@ -12,7 +12,7 @@ class ThreadTransport final : public Transport {
 
   bool hosts(Gpu /*gpu*/) const override { return true; }
   void exchange(std::span<const Message> messages, FunctionRef<void(int)> arrived) override;
-  void share(std::span<std::byte> /*rows*/, std::span<const Gpu> /*owners*/) override {}
+  void all_gather(std::span<std::byte> /*rows*/, std::span<const Gpu> /*owners*/) override {}
 
  private:
   ThreadPool& pool_;

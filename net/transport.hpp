@@ -63,10 +63,10 @@ class Transport {
 
   // `rows` is host memory in one equal row per owner. Each process fills the rows of the GPUs it
   // hosts, and gets the others.
-  virtual void share(std::span<std::byte> rows, std::span<const Gpu> owners) = 0;
+  virtual void all_gather(std::span<std::byte> rows, std::span<const Gpu> owners) = 0;
 
   bool leads() const { return hosts(kLeader); }
-  void broadcast(std::span<std::byte> bytes, Gpu owner) { share(bytes, {&owner, 1}); }
+  void broadcast(std::span<std::byte> bytes, Gpu owner) { all_gather(bytes, {&owner, 1}); }
   // Of a vector or a string, whose size only the owner knows.
   template <class List>
   void broadcast_list(List& list, Gpu owner) {

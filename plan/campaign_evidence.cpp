@@ -81,7 +81,7 @@ class CampaignEvidence {
   // False if they show that the check's trials say nothing.
   bool take_false_alarms(PlanScenario& plan, std::size_t check, Column column) const {
     const PlanScenario::CheckFacts& facts = plan.checks[check];
-    const Guard& guard = plan.job.checks[check];
+    const CheckModel& check_model = plan.job.checks[check];
     const auto alarms =
         analysis::FalseAlarms::of(scores_.checks[column.index], facts.cost.settings.threshold,
                                   static_cast<double>(plan.job.gpus) / scores_.ranks);
@@ -89,15 +89,15 @@ class CampaignEvidence {
       plan.notes.push_back(
           fmt::format("{}: {} raised alarms in fault-free runs, which its design rules out, so its "
                       "trials do not count",
-                      scores_.name, guard.name));
-      if (guard.usual_every > 0) return false;
+                      scores_.name, check_model.name));
+      if (check_model.usual_every > 0) return false;
     }
     if (std::string_view(facts.false_alarms.basis) != "given") plan.set_false_alarms(check, alarms);
-    if (!facts.false_alarms.is_known() && guard.usual_every == 0) {
+    if (!facts.false_alarms.is_known() && check_model.usual_every == 0) {
       plan.notes.push_back(fmt::format(
           "{} has too few fault-free scores of {} to tell its false alarms, so the plan "
           "does not choose it; raise campaign.clean_steps",
-          scores_.name, guard.name));
+          scores_.name, check_model.name));
     }
     return !alarms.noisy;
   }

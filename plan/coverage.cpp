@@ -18,7 +18,7 @@ double latency_of(sim::CheckCost check, Step every, double probability, double s
 
 }  // namespace
 
-double blind_share(const Job& job, const Intervals& intervals) {
+double blind_share(const JobModel& job, const Intervals& intervals) {
   double share = 0;
   for (const FaultKind& kind : job.kinds) {
     bool seen = false;
@@ -29,7 +29,7 @@ double blind_share(const Job& job, const Intervals& intervals) {
   return std::min(share, 1.0);
 }
 
-double share_caught(const Job& job, const Intervals& intervals, Step within) {
+double share_caught(const JobModel& job, const Intervals& intervals, Step within) {
   double share = 0;
   for (const FaultKind& kind : job.kinds) {
     for (const Latency::Alarm& alarm :

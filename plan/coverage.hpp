@@ -8,10 +8,10 @@
 namespace ringfault::plan {
 
 // The share of the faults that no running check can see.
-double blind_share(const Job& job, const Intervals& intervals);
+double blind_share(const JobModel& job, const Intervals& intervals);
 
 // The share of the faults that raise an alarm within so many steps of the first that they corrupt.
-double share_caught(const Job& job, const Intervals& intervals, Step within);
+double share_caught(const JobModel& job, const Intervals& intervals, Step within);
 
 // The mean steps from the start of a lasting fault to its alarm, as `sim` gives them for the check
 // that finds it soonest. It is over the faults that some check can see, however long the job is,

@@ -24,11 +24,11 @@ struct Pace {
     double setbacks, false_alarms;
   };
 
-  Pace(const Job& planned, const Intervals& intervals) : job(planned) {
+  Pace(const JobModel& planned, const Intervals& intervals) : job(planned) {
     const auto interval = static_cast<double>(intervals.checkpoint);
     for (std::size_t i = 0; i < job.checks.size(); ++i) {
       if (intervals.checks[i] == Intervals::kNever) continue;
-      const Guard& check = job.checks[i];
+      const CheckModel& check = job.checks[i];
       const auto every = static_cast<double>(intervals.checks[i]);
       checks += check.seconds / every;
       if (check.clears) {
@@ -59,7 +59,7 @@ struct Pace {
 
   double restart() const { return job.restart * growth(job.fail_stop_rate * job.restart); }
 
-  const Job& job;
+  const JobModel& job;
   // For each step: the seconds of checks, and the two kinds of false alarm.
   double checks = 0, cleared = 0, uncleared = 0;
   // The further steps that false alarms undo, since checks that are in phase with the checkpoints
@@ -71,7 +71,7 @@ struct Pace {
 
 // Means over all silent faults, found or not.
 struct FaultMeans {
-  Rollback::Outcome rollback;
+  RollbackModel::Outcome rollback;
   double found = 0, latency = 0;
   double escapes = 0;
   // Of faults that fire once, which another fault's rollback can still undo.
@@ -79,14 +79,14 @@ struct FaultMeans {
 };
 
 // `kept` is the share of the steps run that no fail-stop undoes.
-void add_kind(const Job& job, Step checkpoint, const Latency& kind, double share, double kept,
+void add_kind(const JobModel& job, Step checkpoint, const Latency& kind, double share, double kept,
               FaultMeans& means) {
   const auto interval = static_cast<double>(checkpoint);
   const double probability = kind.unseen_probability();
   // A fail-stop before both the alarm and the next checkpoint erases the corruption, unless the
   // fault fires again when that interval is repeated.
   const double erasable = (1 - kept) * std::pow(1 - probability, interval);
-  Rollback rollback(job, checkpoint, kind.probability(), probability);
+  RollbackModel rollback(job, checkpoint, kind.probability(), probability);
   FaultMeans sums;
   double never = 1;
   double standing = 0;
@@ -115,7 +115,7 @@ void add_kind(const Job& job, Step checkpoint, const Latency& kind, double share
 
 // On the useful time alone. Or else faults that no check sees would pay for needless checkpoints,
 // since those save a few steps in which a GPU could go bad.
-double charge_for_escapes(const Job& job, const FaultMeans& fault, double kept) {
+double charge_for_escapes(const JobModel& job, const FaultMeans& fault, double kept) {
   const double faults = job.silent_rate * job.useful_seconds();
   return faults * (fault.escapes + fault.erasable_escapes / kept) * job.escape_cost *
          job.useful_seconds();
@@ -123,8 +123,8 @@ double charge_for_escapes(const Job& job, const FaultMeans& fault, double kept) 
 
 // Nothing, once the charge for escapes is past `most`. The kinds that the frequent checks see least
 // come first, so that is soon known.
-std::optional<FaultMeans> means_of_faults(const Job& job, const Intervals& intervals, double kept,
-                                          double most) {
+std::optional<FaultMeans> means_of_faults(const JobModel& job, const Intervals& intervals,
+                                          double kept, double most) {
   std::map<Latency, double> shares;
   for (const FaultKind& kind : job.kinds) shares[Latency(job, intervals, kind, kept)] += kind.share;
   std::multimap<double, const std::pair<const Latency, double>*> in_order;
@@ -139,7 +139,7 @@ std::optional<FaultMeans> means_of_faults(const Job& job, const Intervals& inter
 
 }  // namespace
 
-Forecast Forecast::of(const Job& job, const Intervals& intervals, double most) {
+Forecast Forecast::of(const JobModel& job, const Intervals& intervals, double most) {
   const Pace pace(job, intervals);
   const auto steps = static_cast<double>(job.steps);
   const auto interval = static_cast<double>(intervals.checkpoint);

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "ringfault/plan/job.hpp"
+#include "ringfault/plan/job_model.hpp"
 
 namespace ringfault::plan {
 
@@ -24,7 +24,7 @@ struct Forecast {
 
   // A job that never ends has the endless cost and no other figure. So may one that costs more than
   // `most`, which spares a search most of its work.
-  static Forecast of(const Job& job, const Intervals& intervals, double most = kEndlessCost);
+  static Forecast of(const JobModel& job, const Intervals& intervals, double most = kEndlessCost);
 
   double unseen_chance() const { return -std::expm1(-escapes); }
 

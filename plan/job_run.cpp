@@ -15,7 +15,7 @@ constexpr Step kEndless = 2'000'000'000;
 
 }  // namespace
 
-JobRun::JobRun(const Job& job, const Intervals& intervals, RandomSequence random)
+JobRun::JobRun(const JobModel& job, const Intervals& intervals, RandomSequence random)
     : job_(job), intervals_(intervals), random_(random), until_false_alarm_(job.checks.size()) {
   double busy = job.step;
   for (std::size_t i = 0; i < job.checks.size(); ++i) {

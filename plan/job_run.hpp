@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "ringfault/core/random.hpp"
-#include "ringfault/plan/job.hpp"
+#include "ringfault/plan/job_model.hpp"
 
 namespace ringfault::plan {
 
-// The whole job once, event by event, with drawn faults. It is the forecast's witness, so it uses
+// The whole job once, event by event, with drawn faults. It tests the forecast, so it uses
 // none of its formulas: it keeps real checkpoints and a real ledger, and faults may overlap.
 class JobRun {
  public:
@@ -21,7 +21,7 @@ class JobRun {
   };
 
   // Both must outlive it.
-  JobRun(const Job& job, const Intervals& intervals, RandomSequence random);
+  JobRun(const JobModel& job, const Intervals& intervals, RandomSequence random);
 
   Result run();
 
@@ -61,7 +61,7 @@ class JobRun {
   void recover(Step every, double rate);
   Step walk_back(Step last_clean, double clean_steps);
 
-  const Job& job_;
+  const JobModel& job_;
   const Intervals& intervals_;
   RandomSequence random_;
   std::vector<std::size_t> running_;

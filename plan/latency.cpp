@@ -20,7 +20,8 @@ Step next_interval(const Intervals& intervals, Step after) {
 
 }  // namespace
 
-Latency::Latency(const Job& job, const Intervals& intervals, const FaultKind& kind, double kept)
+Latency::Latency(const JobModel& job, const Intervals& intervals, const FaultKind& kind,
+                 double kept)
     : probability_(kind.probability) {
   // Of all the checks so far: that they miss a firing, and what they can see without one.
   double firing = 1;

@@ -3,7 +3,7 @@
 #include <compare>
 #include <vector>
 
-#include "ringfault/plan/job.hpp"
+#include "ringfault/plan/job_model.hpp"
 
 namespace ringfault::plan {
 
@@ -29,7 +29,7 @@ class Latency {
 
   // A step is run 1 / `kept` times on average, since fail-stops undo some, and each run is a
   // chance.
-  Latency(const Job& job, const Intervals& intervals, const FaultKind& kind, double kept);
+  Latency(const JobModel& job, const Intervals& intervals, const FaultKind& kind, double kept);
 
   // Up to a latency of `longest`. Long latencies are taken in stretches, which break where the
   // outcome can change: at a run of a check, at a checkpoint, and at the oldest one that is kept.

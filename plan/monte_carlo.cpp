@@ -6,7 +6,7 @@
 
 namespace ringfault::plan {
 
-MonteCarlo MonteCarlo::of(const Job& job, const Intervals& intervals, std::int64_t runs,
+MonteCarlo MonteCarlo::of(const JobModel& job, const Intervals& intervals, std::int64_t runs,
                           std::uint64_t seed, FunctionRef<void(std::int64_t)> done) {
   const RandomStream stream(seed, Purpose::sampling);
   std::vector<JobRun::Result> results;

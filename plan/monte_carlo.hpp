@@ -2,7 +2,7 @@
 
 #include "ringfault/core/function_ref.hpp"
 #include "ringfault/core/statistics.hpp"
-#include "ringfault/plan/job.hpp"
+#include "ringfault/plan/job_model.hpp"
 
 namespace ringfault::plan {
 
@@ -14,7 +14,7 @@ struct MonteCarlo {
   };
 
   // It needs two runs. `done` is told of each.
-  static MonteCarlo of(const Job& job, const Intervals& intervals, std::int64_t runs,
+  static MonteCarlo of(const JobModel& job, const Intervals& intervals, std::int64_t runs,
                        std::uint64_t seed, FunctionRef<void(std::int64_t)> done);
 
   std::int64_t runs = 0;

@@ -15,13 +15,13 @@ namespace {
 // Past these the forecast and the Monte Carlo can part.
 constexpr double kMostOverlap = 0.05, kFewestIntervals = 100;
 
-double gpu_hours(const Job& job, double seconds) {
+double gpu_hours(const JobModel& job, double seconds) {
   return seconds * job.gpus / 3600;
 }
 
 // A fault must be found while a checkpoint from before it is still kept.
 Json json_of_coverage(const PlanScenario& scenario, const Intervals& intervals) {
-  const Job& job = scenario.job;
+  const JobModel& job = scenario.job;
   const Step within = std::min(job.steps, (job.keep_checkpoints - 1) * intervals.checkpoint);
   const double share = share_caught(job, intervals, within);
   const auto trials = static_cast<double>(scenario.trials);
@@ -33,7 +33,7 @@ Json json_of_coverage(const PlanScenario& scenario, const Intervals& intervals) 
 
 // Null for a job that never ends.
 Json json_of_figures(const PlanScenario& scenario, const Intervals& intervals) {
-  const Job& job = scenario.job;
+  const JobModel& job = scenario.job;
   const Forecast forecast = Forecast::of(job, intervals);
   if (forecast.cost == Forecast::kEndlessCost) return nullptr;
   const auto hours = [&](double seconds) { return gpu_hours(job, seconds); };
@@ -79,15 +79,15 @@ Json json_of_sensitivity(const PlanScenario& scenario, const Intervals& chosen, 
         {{"of", what}, {"factor", factor}, {"figures", json_of_figures(others.back(), chosen)}});
   };
   for (const double factor : {0.5, 2.0, 10.0})
-    add("silent_faults", factor, [](Job& job, double by) { job.silent_rate *= by; });
+    add("silent_faults", factor, [](JobModel& job, double by) { job.silent_rate *= by; });
   for (const double factor : {0.5, 2.0})
-    add("fail_stops", factor, [](Job& job, double by) { job.fail_stop_rate *= by; });
-  add("fault_probability", 0.1, [](Job& job, double by) {
+    add("fail_stops", factor, [](JobModel& job, double by) { job.fail_stop_rate *= by; });
+  add("fault_probability", 0.1, [](JobModel& job, double by) {
     for (FaultKind& kind : job.kinds) kind.probability *= by;
   });
-  if (scenario.job.keep_checkpoints <= Job::kMostKept / 4) {
+  if (scenario.job.keep_checkpoints <= JobModel::kMostKept / 4) {
     add("keep_checkpoints", 4,
-        [](Job& job, double by) { job.keep_checkpoints *= std::llround(by); });
+        [](JobModel& job, double by) { job.keep_checkpoints *= std::llround(by); });
   }
   pool.for_each(static_cast<int>(others.size()), [&](int i) {
     rows[i]["replanned"] =
@@ -96,8 +96,8 @@ Json json_of_sensitivity(const PlanScenario& scenario, const Intervals& chosen, 
   return rows;
 }
 
-Json json_of_guards(const PlanScenario& scenario, const Intervals& chosen) {
-  const Job& job = scenario.job;
+Json json_of_checks(const PlanScenario& scenario, const Intervals& chosen) {
+  const JobModel& job = scenario.job;
   // The scenario's own checks come first.
   std::vector<std::size_t> order(job.checks.size());
   std::iota(order.begin(), order.end(), 0);
@@ -130,7 +130,7 @@ Json unseen_at_most(const PlanScenario& scenario, const Forecast& forecast, doub
 }
 
 std::string pasteable_tables(const PlanScenario& scenario, const Intervals& chosen) {
-  const Job& job = scenario.job;
+  const JobModel& job = scenario.job;
   std::string text = fmt::format(
       "[train]\ncheckpoint_every = {}\nkeep_checkpoints = {}\n\n[recovery]\nwindow = \"{}\"\n{}\n"
       "[checks]\n",
@@ -168,7 +168,7 @@ std::vector<std::string> notes_on(const PlanScenario& scenario, const Intervals&
 }  // namespace
 
 Json to_json(const PlanScenario& scenario, const Intervals& chosen, ThreadPool& pool) {
-  const Job& job = scenario.job;
+  const JobModel& job = scenario.job;
   const Forecast forecast = Forecast::of(job, chosen);
   const double blind = blind_share(job, chosen);
   Json json{{"simulated", true},
@@ -187,7 +187,7 @@ Json to_json(const PlanScenario& scenario, const Intervals& chosen, ThreadPool& 
   json.update(
       {{"blind_share", blind},
        {"unseen_corruption_chance_at_most", unseen_at_most(scenario, forecast, blind)},
-       {"checks", json_of_guards(scenario, chosen)},
+       {"checks", json_of_checks(scenario, chosen)},
        {"as_given", scenario.gives_checkpoint ? json_of_figures(scenario, scenario.given) : Json()},
        {"with_default_checks",
         json_of_figures(scenario, default_intervals(job, chosen.checkpoint))},
@@ -198,7 +198,7 @@ Json to_json(const PlanScenario& scenario, const Intervals& chosen, ThreadPool& 
   return json;
 }
 
-Json to_json(const Job& job, const Intervals& chosen, const MonteCarlo& drawn) {
+Json to_json(const JobModel& job, const Intervals& chosen, const MonteCarlo& drawn) {
   Json json{{"runs", drawn.runs}};
   const auto add = [&](const std::string& name, MonteCarlo::Estimate estimate, const auto& scale) {
     const double low = scale(estimate.interval.low);

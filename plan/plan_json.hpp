@@ -11,6 +11,6 @@ using Json = nlohmann::ordered_json;
 // The figures of the chosen intervals, and what they become at other rates.
 Json to_json(const PlanScenario& scenario, const Intervals& chosen, ThreadPool& pool);
 
-Json to_json(const Job& job, const Intervals& chosen, const MonteCarlo& drawn);
+Json to_json(const JobModel& job, const Intervals& chosen, const MonteCarlo& drawn);
 
 }  // namespace ringfault::plan

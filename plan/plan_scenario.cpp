@@ -26,20 +26,21 @@ double assumed_coverage(const std::string& check) {
 }
 
 // The keys that `sim` passes over. They are read before it does, so that it has no note on them.
-void read_recovery_rules(const Table& root, Job& job) {
+void read_recovery_rules(const Table& root, JobModel& job) {
   const Table recovery = root.table("recovery");
   job.window = static_cast<Window>(recovery.choice("window", "ledger", {"ledger", "last_clean"}));
   job.risk_limit = read_risk_limit(recovery);
   if (!recovery.boolean("enabled", true))
     recovery.fail("enabled", "a plan is for a job that recovers from its alarms");
-  job.keep_checkpoints = root.table("train").integer("keep_checkpoints", 25, {1, Job::kMostKept});
+  job.keep_checkpoints =
+      root.table("train").integer("keep_checkpoints", 25, {1, JobModel::kMostKept});
 }
 
 // The rates are for one GPU.
 void read_times_and_rates(const Table& root, PlanScenario& scenario) {
   const Table plan = root.table("plan");
   const Table sim = root.table("sim");
-  Job& job = scenario.job;
+  JobModel& job = scenario.job;
   const auto source = [&](const char* key) { return !plan.has(key) && sim.has(key) ? sim : plan; };
   job.checkpoint = plan.duration_or_zero("checkpoint_time", "10s").count();
   job.load =
@@ -69,7 +70,7 @@ void read_times_and_rates(const Table& root, PlanScenario& scenario) {
 void read_coverage(const Table& plan, PlanScenario& scenario) {
   std::vector<double> coverages;
   std::vector<std::string> assumed;
-  for (const Guard& check : scenario.job.checks) {
+  for (const CheckModel& check : scenario.job.checks) {
     const Table table = plan.table("coverage");
     const bool given = table.has(check.name);
     coverages.push_back(table.number(check.name, assumed_coverage(check.name), {0, 1}));
@@ -92,7 +93,7 @@ void read_coverage(const Table& plan, PlanScenario& scenario) {
 
 void add_check(const Table& root, const sim::CheckCost& cost, Duration time,
                PlanScenario& scenario) {
-  Job& job = scenario.job;
+  JobModel& job = scenario.job;
   const Table alarms = root.table("plan").table("false_alarms");
   const bool statistical = cost.settings.statistical;
   PlanScenario::CheckFacts& facts = scenario.checks.emplace_back();
@@ -136,7 +137,7 @@ void read_fixed(const Table& plan, PlanScenario& scenario) {
   }
   const std::vector<std::string> fixed = plan.choices("fixed", {}, names);
   scenario.fixed.checkpoint = std::ranges::count(fixed, "checkpoint") > 0;
-  for (const Guard& check : scenario.job.checks)
+  for (const CheckModel& check : scenario.job.checks)
     scenario.fixed.checks.push_back(std::ranges::count(fixed, check.name) > 0);
 }
 
@@ -201,7 +202,7 @@ PlanScenario PlanScenario::read(Document& document,
   const Table root = document.root();
   const Table plan = root.table("plan");
   PlanScenario scenario{.origin = root.where("plan")};
-  Job& job = scenario.job;
+  JobModel& job = scenario.job;
   const std::set<std::string> added = add_default_checks(document, measured);
   std::map<std::string, std::string> keys;
   for (const std::string& check : sim::costed_checks()) {
@@ -219,7 +220,7 @@ PlanScenario PlanScenario::read(Document& document,
   if (!root.table("sim").has("gradient_size"))
     scenario.notes.emplace_back("sim.gradient_size is not given, so the checks scan 1 GiB a GPU");
 
-  const sim::SimPlan simulated = sim::SimPlan::read(document, false);
+  const sim::SimConfig simulated = sim::SimConfig::read(document, false);
   const sim::SimResult result = sim::Simulation(simulated, false).run();
   Duration unchecked = result.mean_step;
   for (const sim::CheckResult& check : result.checks)

@@ -37,7 +37,7 @@ struct PlanScenario {
   // `kinds` have the sight of checks that sample nothing. How often they fire is the scenario's.
   void set_coverage(std::vector<FaultKind> kinds);
 
-  Job job;
+  JobModel job;
   // The scenario's own intervals.
   Intervals given;
   bool gives_checkpoint = false, gives_risk = false;

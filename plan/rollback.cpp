@@ -8,7 +8,7 @@
 
 namespace ringfault::plan {
 
-void Rollback::Outcome::add(const Outcome& other, double weight) {
+void RollbackModel::Outcome::add(const Outcome& other, double weight) {
   intervals += weight * other.intervals;
   steps += weight * other.steps;
   search_seconds += weight * other.search_seconds;
@@ -16,7 +16,7 @@ void Rollback::Outcome::add(const Outcome& other, double weight) {
   left += weight * other.left;
 }
 
-Rollback::Rollback(const Job& job, Step checkpoint, double rate, double probability)
+RollbackModel::RollbackModel(const JobModel& job, Step checkpoint, double rate, double probability)
     : job_(job),
       checkpoint_(static_cast<double>(checkpoint)),
       rate_(rate),
@@ -26,17 +26,17 @@ Rollback::Rollback(const Job& job, Step checkpoint, double rate, double probabil
       whole_replay_(replay_of(checkpoint_)) {}
 
 // Every fail-stop starts it again, after a restart that can fail too.
-double Rollback::replay_of(double steps) const {
+double RollbackModel::replay_of(double steps) const {
   const double rate = job_.fail_stop_rate;
   const double seconds = job_.load + steps * job_.step;
   return rate > 0 ? restart_factor_ * std::expm1(rate * seconds) / rate : seconds;
 }
 
-double Rollback::steps_to_firing(double steps) const {
+double RollbackModel::steps_to_firing(double steps) const {
   return probability_ > 0 ? -std::expm1(steps * log_quiet_) / probability_ : steps;
 }
 
-Rollback::Proof Rollback::proof_for(Step every) const {
+RollbackModel::Proof RollbackModel::proof_for(Step every) const {
   const double steps = std::min(clean_steps_needed(rate_, every, job_.risk_limit),
                                 static_cast<double>(job_.keep_checkpoints + 1) * checkpoint_);
   const double intervals = std::ceil(steps / checkpoint_);
@@ -45,7 +45,7 @@ Rollback::Proof Rollback::proof_for(Step every) const {
   return {static_cast<Step>(intervals), steps - (intervals - 1) * checkpoint_};
 }
 
-const Rollback::Walk& Rollback::walk(Step intervals, Step unchecked, Step every) {
+const RollbackModel::Walk& RollbackModel::walk(Step intervals, Step unchecked, Step every) {
   const Proof proof = proof_for(every);
   const Step first_stop = std::max({unchecked, proof.intervals - 1, Step{1}});
   std::vector<Walk>& walks = walks_[{every, first_stop}];
@@ -77,7 +77,7 @@ const Rollback::Walk& Rollback::walk(Step intervals, Step unchecked, Step every)
   return walks[intervals];
 }
 
-Rollback::Outcome Rollback::by_ledger(Place place, double latency, Step every) {
+RollbackModel::Outcome RollbackModel::by_ledger(Place place, double latency, Step every) {
   const Step reach = job_.keep_checkpoints - 1;
   const Walk& between =
       walk(std::clamp<Step>(place.corrupted - 1, 0, reach), place.unchecked, every);
@@ -105,7 +105,7 @@ Rollback::Outcome Rollback::by_ledger(Place place, double latency, Step every) {
 
 // The check runs in multiples of `every`, so the alarm's step lies 1 to `places` times `spacing`
 // after a checkpoint. The places fall into three ranges, with one outcome each.
-Rollback::Outcome Rollback::after_alarm(Step every, double latency) {
+RollbackModel::Outcome RollbackModel::after_alarm(Step every, double latency) {
   const auto spacing = static_cast<double>(std::gcd(every, static_cast<Step>(checkpoint_)));
   const double places = checkpoint_ / spacing;
   const auto since_clean = static_cast<double>(every - 1);

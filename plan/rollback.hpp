@@ -3,12 +3,12 @@
 #include <map>
 #include <vector>
 
-#include "ringfault/plan/job.hpp"
+#include "ringfault/plan/job_model.hpp"
 
 namespace ringfault::plan {
 
 // What follows an alarm, on average over its place between two checkpoints.
-class Rollback {
+class RollbackModel {
  public:
   struct Outcome {
     // Undone: whole checkpoint intervals, and the steps since the newest checkpoint.
@@ -23,7 +23,7 @@ class Rollback {
 
   // The fault fires in the share `rate` of all steps, and `probability` is that it fired in a step
   // between its first and the alarm. `job` must outlive it.
-  Rollback(const Job& job, Step checkpoint, double rate, double probability);
+  RollbackModel(const JobModel& job, Step checkpoint, double rate, double probability);
 
   // Of a check with this interval.
   Outcome after_alarm(Step every, double latency);
@@ -60,7 +60,7 @@ class Rollback {
   // The mean length of a replay that ends at the first firing.
   double steps_to_firing(double steps) const;
 
-  const Job& job_;
+  const JobModel& job_;
   double checkpoint_, rate_, probability_;
   double log_quiet_, restart_factor_, whole_replay_;
   // By the check's interval and Place::unchecked, and then by the intervals walked.

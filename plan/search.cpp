@@ -18,22 +18,22 @@ constexpr int kMostSweeps = 12;
 constexpr double kCheapShare = 0.01;
 
 // A check of every step stays so, since no later step can blame anyone for a NaN.
-Step longest_interval(const Job& job, const Guard& check) {
+Step longest_interval(const JobModel& job, const CheckModel& check) {
   const auto usual = static_cast<double>(check.usual_every);
   const double times = usual == 1 ? 1 : std::floor(check.seconds / job.step / kCheapShare / usual);
   return static_cast<Step>(std::min(usual * std::max(1.0, times), static_cast<double>(job.steps)));
 }
 
-bool allows(const Job& job, std::size_t check, Step every) {
-  const Guard& guard = job.checks[check];
-  if (guard.usual_every == 0) return !guard.barred || every == Intervals::kNever;
-  return every != Intervals::kNever && every <= longest_interval(job, guard);
+bool allows(const JobModel& job, std::size_t check, Step every) {
+  const CheckModel& check_model = job.checks[check];
+  if (check_model.usual_every == 0) return !check_model.barred || every == Intervals::kNever;
+  return every != Intervals::kNever && every <= longest_interval(job, check_model);
 }
 
 // Changes one interval at a time, and keeps what is better.
 class Descent {
  public:
-  Descent(const Job& job, Intervals start, Fixed fixed)
+  Descent(const JobModel& job, Intervals start, Fixed fixed)
       : job_(job), fixed_(std::move(fixed)), best_(std::move(start)) {
     cost_ = Forecast::of(job_, best_).cost;
   }
@@ -179,7 +179,7 @@ class Descent {
     }
   }
 
-  const Job& job_;
+  const JobModel& job_;
   Fixed fixed_;
   Intervals best_;
   double cost_;
@@ -188,21 +188,21 @@ class Descent {
 
 }  // namespace
 
-Intervals default_intervals(const Job& job, Step checkpoint) {
+Intervals default_intervals(const JobModel& job, Step checkpoint) {
   Intervals intervals{checkpoint, {}};
-  for (const Guard& check : job.checks)
+  for (const CheckModel& check : job.checks)
     intervals.checks.push_back(std::min(check.usual_every, job.steps));
   return intervals;
 }
 
-Intervals improved_intervals(const Job& job, const Intervals& start, const Fixed& fixed) {
+Intervals improved_intervals(const JobModel& job, const Intervals& start, const Fixed& fixed) {
   Descent descent(job, start, fixed);
   descent.coarse();
   descent.fine();
   return descent.best();
 }
 
-Intervals best_intervals(const Job& job, const Intervals& given, const Fixed& fixed,
+Intervals best_intervals(const JobModel& job, const Intervals& given, const Fixed& fixed,
                          ThreadPool& pool) {
   const auto best_of = [&](std::vector<Descent>& descents) {
     pool.for_each(static_cast<int>(descents.size()), [&](int i) {
@@ -213,7 +213,7 @@ Intervals best_intervals(const Job& job, const Intervals& given, const Fixed& fi
   };
   Intervals dense = given, own = given, usual = default_intervals(job, given.checkpoint);
   for (std::size_t i = 0; i < dense.checks.size(); ++i) {
-    const Guard& check = job.checks[i];
+    const CheckModel& check = job.checks[i];
     // With rollbacks for false alarms in every step, the job might not end at all.
     const bool noisy = check.false_alarm > 0 && !check.clears;
     if (fixed.checks[i]) {

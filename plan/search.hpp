@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "ringfault/core/thread_pool.hpp"
-#include "ringfault/plan/job.hpp"
+#include "ringfault/plan/job_model.hpp"
 
 namespace ringfault::plan {
 
@@ -15,15 +15,15 @@ struct Fixed {
 };
 
 // The default checks at their default intervals, and no other check.
-Intervals default_intervals(const Job& job, Step checkpoint);
+Intervals default_intervals(const JobModel& job, Step checkpoint);
 
 // The intervals of the least Forecast::cost that it finds. Those that run are nested, and any but a
 // default check may be dropped. It descends from `given`, from the defaults, from all checks in
 // every step, and from the best so far without each of its checks in turn.
-Intervals best_intervals(const Job& job, const Intervals& given, const Fixed& fixed,
+Intervals best_intervals(const JobModel& job, const Intervals& given, const Fixed& fixed,
                          ThreadPool& pool);
 
 // One descent, for a job that is close to the one that `start` is best for.
-Intervals improved_intervals(const Job& job, const Intervals& start, const Fixed& fixed);
+Intervals improved_intervals(const JobModel& job, const Intervals& start, const Fixed& fixed);
 
 }  // namespace ringfault::plan

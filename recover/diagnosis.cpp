@@ -79,22 +79,22 @@ void Diagnoser::diagnose_without_blame() {
 
 void Diagnoser::diagnose_blame(const Placement& healthy) {
   const bool is_race = history_.is_software(alarm_);
-  Inquest inquest(trainer_, checkpoints_, devices_, healthy);
+  Rerunner rerunner(trainer_, checkpoints_, devices_, healthy);
   const bool follows =
       !is_race &&
-      inquest.follows_the_ranks(alarm_, settings_.check, settings_.last_clean, settings_.retests);
+      rerunner.follows_the_ranks(alarm_, settings_.check, settings_.last_clean, settings_.retests);
   std::vector<Node> proven;
-  if (!is_race && !follows && trainer_.transport().exact()) proven = retest_blamed_nodes(inquest);
+  if (!is_race && !follows && trainer_.transport().exact()) proven = retest_blamed_nodes(rerunner);
   // Where the fault also shows without a node, that node or its sender may still fail far more.
   if (proven.empty() &&
-      (is_race || follows || inquest.healthy_nodes_erred_in(alarm_.finding.blame.ranks)))
+      (is_race || follows || rerunner.healthy_nodes_erred_in(alarm_.finding.blame.ranks)))
     proven = find_culprits(is_race);
   if (!proven.empty()) {
-    blame(proven, is_race || follows || inquest.healthy_nodes_erred());
+    blame(proven, is_race || follows || rerunner.healthy_nodes_erred());
     return walk_back_without(alarm_.nodes);
   }
 
-  if (!is_race && !follows) walk_back(inquest);
+  if (!is_race && !follows) walk_back(rerunner);
   retest_earlier_nodes(healthy);
   std::vector<Node> others = history_.other_nodes(alarm_);
   const bool seen_elsewhere = !others.empty();
@@ -103,7 +103,7 @@ void Diagnoser::diagnose_blame(const Placement& healthy) {
     clear(fmt::format(
         "the work of {} stands out on other nodes as it did on {}, which points to the software",
         numbered("rank", alarm_.finding.blame.ranks), numbered("node", alarm_.nodes)));
-  } else if (is_race || seen_elsewhere || (diagnosis_.retest && inquest.healthy_nodes_erred())) {
+  } else if (is_race || seen_elsewhere || (diagnosis_.retest && rerunner.healthy_nodes_erred())) {
     clear(fmt::format("the same fault has shown on {} and on {}, which points to the software",
                       others.empty() ? "other nodes" : numbered("node", others),
                       numbered("node", alarm_.nodes)));
@@ -125,13 +125,13 @@ std::vector<Rank> Diagnoser::blamed_ranks_on(Node node) const {
 }
 
 // Each node runs without the others, so that a bad one does not count against a sound one.
-std::vector<Node> Diagnoser::retest_blamed_nodes(Inquest& inquest) {
+std::vector<Node> Diagnoser::retest_blamed_nodes(Rerunner& rerunner) {
   std::vector<Node> proven;
   for (const Node node : alarm_.nodes) {
-    Placement with_node = inquest.healthy();
+    Placement with_node = rerunner.healthy();
     with_node.move_ranks(trainer_.placement().ranks_on(node), node);
     const std::optional<Retest> retest =
-        inquest.retest(alarm_.step, with_node, node, usual_patience());
+        rerunner.retest(alarm_.step, with_node, node, usual_patience());
     if (!retest) break;
     if (retest->is_proof()) proven.push_back(node);
     // The rarest fault that repeats decides how far the walk must go back.
@@ -173,23 +173,23 @@ void Diagnoser::retest_earlier_nodes(const Placement& healthy) {
     if (trainer_.placement().has(node)) continue;
     Placement with_node = healthy;
     with_node.move_ranks(trainer_.placement().ranks_on(alarm_.nodes.front()), node);
-    const std::optional<Retest> retest = Inquest(trainer_, checkpoints_, devices_, healthy)
+    const std::optional<Retest> retest = Rerunner(trainer_, checkpoints_, devices_, healthy)
                                              .retest(alarm_.step, with_node, node, long_patience());
     if (retest && retest->is_proof()) history_.prove(alarm_, node);
   }
 }
 
-void Diagnoser::walk_back(Inquest& inquest) {
+void Diagnoser::walk_back(Rerunner& rerunner) {
   if (!ledger_.has(alarm_.step)) return;
   evidence_.check_every = settings_.check.every;
-  diagnosis_.walk = inquest.walk_back(ledger_, alarm_.step, settings_.last_clean, evidence_,
-                                      settings_.risk_limit);
+  diagnosis_.walk = rerunner.walk_back(ledger_, alarm_.step, settings_.last_clean, evidence_,
+                                       settings_.risk_limit);
 }
 
 void Diagnoser::walk_back_without(const std::vector<Node>& nodes) {
-  Inquest inquest(trainer_, checkpoints_, devices_,
-                  tests_.placement_without(nodes).value_or(trainer_.placement()));
-  walk_back(inquest);
+  Rerunner rerunner(trainer_, checkpoints_, devices_,
+                    tests_.placement_without(nodes).value_or(trainer_.placement()));
+  walk_back(rerunner);
 }
 
 void Diagnoser::blame(const std::vector<Node>& proven, bool clears_the_rest) {

@@ -20,7 +20,7 @@ class Diagnoser {
  public:
   struct Settings {
     // The check that alarmed, and its last clean run.
-    const CheckPlan& check;
+    const CheckConfig& check;
     Step last_clean;
     // The keys of [recovery].
     std::int64_t retests;
@@ -50,10 +50,10 @@ class Diagnoser {
   Patience long_patience() const { return {5 * settings_.retests, 5 * settings_.retests}; }
   Patience usual_patience() const;
   std::vector<Rank> blamed_ranks_on(Node node) const;
-  std::vector<Node> retest_blamed_nodes(Inquest& inquest);
+  std::vector<Node> retest_blamed_nodes(Rerunner& rerunner);
   std::vector<Node> find_culprits(bool is_race);
   void retest_earlier_nodes(const Placement& healthy);
-  void walk_back(Inquest& inquest);
+  void walk_back(Rerunner& rerunner);
   void walk_back_without(const std::vector<Node>& nodes);
 
   void blame(const std::vector<Node>& proven, bool clears_the_rest);

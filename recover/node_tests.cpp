@@ -20,7 +20,7 @@ std::optional<Placement> NodeTests::placement_without(const std::vector<Node>& n
 NodeTests::Result NodeTests::find_culprit(const std::vector<Node>& candidates,
                                           const std::vector<Rank>& ranks, Patience patience) const {
   const auto run_on = [&](const Placement& placement, FunctionRef<void(Retest::Try)> tries) {
-    Inquest(trainer_, checkpoints_, devices_, placement).with_check(step_, check_, ranks, tries);
+    Rerunner(trainer_, checkpoints_, devices_, placement).with_check(step_, check_, ranks, tries);
   };
   Result result;
   run_on(trainer_.placement(),

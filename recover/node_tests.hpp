@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ringfault/recover/inquest.hpp"
+#include "ringfault/recover/rerunner.hpp"
 
 namespace ringfault {
 
@@ -18,7 +18,7 @@ class NodeTests {
   };
 
   NodeTests(Trainer& trainer, Checkpoints& checkpoints, const BareDevices& devices,
-            const CheckPlan& check, Step step)
+            const CheckConfig& check, Step step)
       : trainer_(trainer),
         checkpoints_(checkpoints),
         devices_(devices),
@@ -37,7 +37,7 @@ class NodeTests {
   Trainer& trainer_;
   Checkpoints& checkpoints_;
   const BareDevices& devices_;
-  const CheckPlan& check_;
+  const CheckConfig& check_;
   Step step_;
 };
 

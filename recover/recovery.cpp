@@ -43,29 +43,29 @@ std::string why_out_of_retries(bool in_software, const SoftwareRetries& retries,
 
 }  // namespace
 
-RecoveryPlan RecoveryPlan::read(const Table& root) {
+RecoveryConfig RecoveryConfig::read(const Table& root) {
   const Table table = root.table("recovery");
-  RecoveryPlan plan;
-  plan.enabled = table.boolean("enabled", plan.enabled);
-  plan.max_retries = table.integer("max_retries", plan.max_retries, {0, 1'000'000});
-  plan.window = static_cast<Window>(
-      table.choice("window", plan.enabled ? "ledger" : "last_clean", {"last_clean", "ledger"}));
+  RecoveryConfig config;
+  config.enabled = table.boolean("enabled", config.enabled);
+  config.max_retries = table.integer("max_retries", config.max_retries, {0, 1'000'000});
+  config.window = static_cast<Window>(
+      table.choice("window", config.enabled ? "ledger" : "last_clean", {"last_clean", "ledger"}));
   // A stored scenario with `last_clean` must run, and resolve, as it did without these keys.
   const auto applies = [&](const char* key) {
-    return plan.window == Window::ledger || table.has(key);
+    return config.window == Window::ledger || table.has(key);
   };
-  plan.keep_transient = applies("keep_transient") && table.boolean("keep_transient", false);
-  plan.retests =
-      applies("retests") || plan.keep_transient
-          ? table.integer("retests", plan.retests, {plan.keep_transient ? 1 : 0, 100'000})
+  config.keep_transient = applies("keep_transient") && table.boolean("keep_transient", false);
+  config.retests =
+      applies("retests") || config.keep_transient
+          ? table.integer("retests", config.retests, {config.keep_transient ? 1 : 0, 100'000})
           : 0;
-  if (applies("risk")) plan.risk = read_risk_limit(table);
+  if (applies("risk")) config.risk = read_risk_limit(table);
   if (applies("no_spare"))
-    plan.no_spare =
+    config.no_spare =
         static_cast<NoSpare>(table.choice("no_spare", "stop", {"stop", "shrink", "restart"}));
-  if (plan.no_spare == NoSpare::restart && !root.table("train").has("checkpoint_dir"))
+  if (config.no_spare == NoSpare::restart && !root.table("train").has("checkpoint_dir"))
     table.fail("no_spare", "a restart needs train.checkpoint_dir");
-  return plan;
+  return config;
 }
 
 void Rollback::apply_to(Placement& placement) const {
@@ -81,7 +81,7 @@ void Rollback::apply_to(Placement& placement) const {
 
 void Recovery::attach_ledger() {
   // NCCL's own all-reduce need not repeat its bits on other nodes.
-  if (plan_.window == RecoveryPlan::Window::ledger && trainer_.transport().exact())
+  if (config_.window == RecoveryConfig::Window::ledger && trainer_.transport().exact())
     trainer_.taps().attach(ledger_);
 }
 
@@ -90,14 +90,14 @@ void Recovery::prune(Step also_needed) {
   needed.push_back(also_needed);
   checkpoints_.prune(needed);
   const auto oldest = checkpoints_.steps().upper_bound(0);
-  const CheckpointPlan& plan = trainer_.plan().checkpoints;
+  const CheckpointConfig& config = trainer_.config().checkpoints;
   // Until the first is dropped, the walk back can reach step 0.
-  if (std::ssize(checkpoints_.steps()) <= plan.keep || *oldest <= plan.every) return;
+  if (std::ssize(checkpoints_.steps()) <= config.keep || *oldest <= config.every) return;
   if (std::ranges::min(needed) >= *oldest) ledger_.forget_through(*oldest);
 }
 
 bool Recovery::can_go_on_without(std::int64_t nodes, const Placement& placement) const {
-  return nodes <= placement.spares_left() || (plan_.no_spare == RecoveryPlan::NoSpare::shrink &&
+  return nodes <= placement.spares_left() || (config_.no_spare == RecoveryConfig::NoSpare::shrink &&
                                               nodes < placement.nodes() + placement.spares_left());
 }
 
@@ -105,7 +105,7 @@ bool Recovery::can_go_on_without(std::int64_t nodes, const Placement& placement)
 bool Recovery::may_stop(const Alarm& alarm) const {
   return !can_go_on_without(std::max<std::int64_t>(1, std::ssize(alarm.nodes)),
                             trainer_.placement()) ||
-         !has_retries() || !software_retries_.has_room(plan_.max_retries);
+         !has_retries() || !software_retries_.has_room(config_.max_retries);
 }
 
 bool Recovery::disputes_one_step(const Alarm& alarm) const {
@@ -113,26 +113,26 @@ bool Recovery::disputes_one_step(const Alarm& alarm) const {
 }
 
 bool Recovery::may_keep(const std::vector<Node>& nodes) const {
-  return plan_.keep_transient && has_retries() &&
+  return config_.keep_transient && has_retries() &&
          std::ranges::find_first_of(nodes, kept_) == nodes.end();
 }
 
 Diagnosis Recovery::diagnose(Alarm& alarm, bool replaced) {
-  const CheckPlan& check = *std::ranges::find(checks_, alarm.check, &CheckPlan::name);
+  const CheckConfig& check = *std::ranges::find(checks_, alarm.check, &CheckConfig::name);
   Diagnoser diagnoser(alarm, trainer_, checkpoints_, devices_, ledger_, history_,
-                      {check, window_.last_clean(alarm.check), plan_.retests, plan_.risk});
+                      {check, window_.last_clean(alarm.check), config_.retests, config_.risk});
   return replaced ? diagnoser.diagnose_replaced() : diagnoser.diagnose();
 }
 
 // An alarm that nothing explains always counts, since a bad GPU may be behind it.
 bool Recovery::take_retry(const Alarm& alarm, bool in_software) {
-  if (!in_software) return retries_++ < plan_.max_retries;
+  if (!in_software) return retries_++ < config_.max_retries;
   std::uint64_t outcome = 0;
   for (Step step = window_.last_clean(alarm.check) + 1; step <= alarm.step; ++step) {
     if (ledger_.has(step))
       outcome += fingerprint::word_term(ledger_.row(step).own + ledger_.row(step).reduced, step);
   }
-  return software_retries_.take(alarm.step, outcome, plan_.max_retries);
+  return software_retries_.take(alarm.step, outcome, config_.max_retries);
 }
 
 std::variant<Rollback, Stop> Recovery::answer(std::span<Alarm> alarms, bool replaced) {
@@ -161,12 +161,12 @@ std::variant<Rollback, Stop> Recovery::answer(std::span<Alarm> alarms, bool repl
             alarm.nodes,
             std::nullopt,
             rollback.given_back};
-  if (!can_go_on && !can_keep && !trainer_.plan().checkpoints.folder) return stop;
+  if (!can_go_on && !can_keep && !trainer_.config().checkpoints.folder) return stop;
   if (alarm.nodes.empty() && !take_retry(alarm, diagnosis.in_software)) {
     return Stop{
         .step = alarm.step,
         .cause = Stop::Cause::out_of_retries,
-        .reason = why_out_of_retries(diagnosis.in_software, software_retries_, plan_.max_retries),
+        .reason = why_out_of_retries(diagnosis.in_software, software_retries_, config_.max_retries),
         .given_back = rollback.given_back};
   }
   if (can_keep && rollback.retest && !rollback.retest->repeats) {
@@ -194,7 +194,7 @@ std::variant<Rollback, Stop> Recovery::answer(std::span<Alarm> alarms, bool repl
   // Fewer ranks cannot repeat the earlier steps.
   if (rollback.shrinks()) ledger_.start_after(rollback.resumed_from);
   if (!stops) return rollback;
-  if (trainer_.plan().checkpoints.folder) stop.prepared = std::move(rollback);
+  if (trainer_.config().checkpoints.folder) stop.prepared = std::move(rollback);
   return stop;
 }
 

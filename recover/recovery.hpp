@@ -9,7 +9,7 @@
 namespace ringfault {
 
 // The [recovery] table.
-struct RecoveryPlan {
+struct RecoveryConfig {
   enum class Window : std::uint8_t { last_clean, ledger };
   enum class NoSpare : std::uint8_t { stop, shrink, restart };
 
@@ -24,7 +24,7 @@ struct RecoveryPlan {
   bool keep_transient = false;
   NoSpare no_spare = NoSpare::stop;
 
-  static RecoveryPlan read(const Table& root);
+  static RecoveryConfig read(const Table& root);
 };
 
 struct Rollback {
@@ -75,9 +75,9 @@ class Recovery {
     FaultHistory::State history;
   };
 
-  Recovery(RecoveryPlan plan, const std::vector<CheckPlan>& checks, Trainer& trainer,
+  Recovery(RecoveryConfig config, const std::vector<CheckConfig>& checks, Trainer& trainer,
            Checkpoints& checkpoints, BareDevices devices = {})
-      : plan_(plan),
+      : config_(config),
         checks_(checks),
         window_(checks),
         trainer_(trainer),
@@ -104,13 +104,13 @@ class Recovery {
 
  private:
   bool may_keep(const std::vector<Node>& nodes) const;
-  bool has_retries() const { return retries_ < plan_.max_retries; }
+  bool has_retries() const { return retries_ < config_.max_retries; }
   bool can_go_on_without(std::int64_t nodes, const Placement& placement) const;
   Diagnosis diagnose(Alarm& alarm, bool replaced);
   bool take_retry(const Alarm& alarm, bool in_software);
 
-  RecoveryPlan plan_;
-  const std::vector<CheckPlan>& checks_;
+  RecoveryConfig config_;
+  const std::vector<CheckConfig>& checks_;
   SuspectWindow window_;
   Trainer& trainer_;
   Checkpoints& checkpoints_;

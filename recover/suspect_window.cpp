@@ -4,7 +4,7 @@
 
 namespace ringfault {
 
-SuspectWindow::SuspectWindow(const std::vector<CheckPlan>& checks)
+SuspectWindow::SuspectWindow(const std::vector<CheckConfig>& checks)
     : checks_(checks), last_clean_(checks.size(), 0) {}
 
 void SuspectWindow::record_clean(Step step, const Monitor& monitor) {
@@ -18,10 +18,10 @@ void SuspectWindow::roll_back(Step checkpoint) {
 }
 
 Step SuspectWindow::last_clean(const std::string& check) const {
-  const auto plan = std::find_if(checks_.begin(), checks_.end(),
-                                 [&](const CheckPlan& other) { return other.name == check; });
-  invariant(plan != checks_.end(), "the check is one of the run's");
-  return last_clean_[plan - checks_.begin()];
+  const auto config = std::find_if(checks_.begin(), checks_.end(),
+                                   [&](const CheckConfig& other) { return other.name == check; });
+  invariant(config != checks_.end(), "the check is one of the run's");
+  return last_clean_[config - checks_.begin()];
 }
 
 }  // namespace ringfault

@@ -10,7 +10,7 @@ namespace ringfault {
 // The `last_clean` rule: the steps since a check last came out clean are the suspect ones.
 class SuspectWindow {
  public:
-  explicit SuspectWindow(const std::vector<CheckPlan>& checks);
+  explicit SuspectWindow(const std::vector<CheckConfig>& checks);
 
   // For a step that ended without an alarm.
   void record_clean(Step step, const Monitor& monitor);
@@ -24,7 +24,7 @@ class SuspectWindow {
   void restore(std::vector<Step> last_clean) { last_clean_ = std::move(last_clean); }
 
  private:
-  const std::vector<CheckPlan>& checks_;
+  const std::vector<CheckConfig>& checks_;
   std::vector<Step> last_clean_;
 };
 

@@ -58,7 +58,7 @@ void Expect::read_claims(const Table& table, ClusterShape cluster, const Layout*
   };
   const auto step = [&](const char* key) { return std::to_string(table.integer(key, 0, {})); };
   std::vector<std::string> checks = check_names();
-  checks.insert(checks.end(), {TeardownPlan::kCheck, "none"});
+  checks.insert(checks.end(), {TeardownConfig::kCheck, "none"});
 
   claim("detected_by", one_of(checks), [](const RunResult& run) { return first_alarm(run).check; });
   claim("detected_at", step, [](const RunResult& run) {

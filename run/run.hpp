@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ringfault/run/run_plan.hpp"
+#include "ringfault/run/run_config.hpp"
 
 namespace ringfault {
 
@@ -27,12 +27,12 @@ struct RunOptions {
 
 // Trains with the plan's faults, checks and recovery, and judges the end against the fault-free
 // run.
-RunResult run(const RunPlan& plan, const Machine& machine, const RunOptions& options = {});
+RunResult run(const RunConfig& config, const Machine& machine, const RunOptions& options = {});
 
 // "real" if what failed was the reported component itself, else "model".
-const char* ran_on(const RunPlan& plan, const RunResult& result);
+const char* ran_on(const RunConfig& config, const RunResult& result);
 
 // The same as run() without the fault-free run, so without `damage` and `expectations`.
-RunResult run_unjudged(const RunPlan& plan, const Machine& machine, const RunOptions& options);
+RunResult run_unjudged(const RunConfig& config, const Machine& machine, const RunOptions& options);
 
 }  // namespace ringfault

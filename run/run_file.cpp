@@ -48,20 +48,21 @@ std::string joined(const Items& items) {
 
 }  // namespace
 
-RunFile::RunFile(const std::filesystem::path& path, Overwrite overwrite, const RunPlan& plan)
-    : plan_(plan), writer_(path, overwrite) {
+RunFile::RunFile(const std::filesystem::path& path, Overwrite overwrite, const RunConfig& config)
+    : config_(config), writer_(path, overwrite) {
   writer_.attribute("format", "ringfault-results");
   writer_.attribute("version", kResultsVersion);
   writer_.attribute("kind", "run");
   writer_.attribute("ringfault_version", RINGFAULT_VERSION);
-  writer_.text("scenario", plan.resolved_scenario);
-  if (!plan.training.checkpoints.folder) return;
-  const RunIdentity identity = RunIdentity::of(plan);
+  writer_.text("scenario", config.resolved_scenario);
+  if (!config.training.checkpoints.folder) return;
+  const RunIdentity identity = RunIdentity::of(config);
   std::string label = fmt::format("{} {}", identity.training, identity.faults);
-  for (const CheckPlan& check : plan.checks) label += check.name;
+  for (const CheckConfig& check : config.checks) label += check.name;
   journal_.emplace(path.string() + ".journal", label,
                    kIntegerSeries.size() + kRealSeries.size() +
-                       kSeriesByRank.size() * plan.training.cluster.ranks() + plan.checks.size());
+                       kSeriesByRank.size() * config.training.cluster.ranks() +
+                       config.checks.size());
 }
 
 std::vector<double> RunFile::row_of(const StepRecord& record) const {
@@ -72,7 +73,7 @@ std::vector<double> RunFile::row_of(const StepRecord& record) const {
                           record.learning_rate,
                           record.completed ? record.loss() : kAbsent};
   for (const bool norm : {false, true}) {
-    const std::size_t end = row.size() + plan_.training.cluster.ranks();
+    const std::size_t end = row.size() + config_.training.cluster.ranks();
     for (const Readings& rank : record.readings)
       row.push_back(norm ? rank.gradient.norm() : rank.loss);
     row.resize(end, kAbsent);
@@ -104,10 +105,10 @@ void RunFile::add_row(std::span<const double> row) {
     integers_[name].push_back(static_cast<std::int64_t>(*next++));
   for (const char* name : kRealSeries) reals_[name].push_back(*next++);
   for (const char* name : kSeriesByRank) {
-    for (Rank rank = 0; rank < plan_.training.cluster.ranks(); ++rank)
+    for (Rank rank = 0; rank < config_.training.cluster.ranks(); ++rank)
       reals_by_rank_[name].push_back(*next++);
   }
-  for (const CheckPlan& check : plan_.checks) reals_["scores/" + check.name].push_back(*next++);
+  for (const CheckConfig& check : config_.checks) reals_["scores/" + check.name].push_back(*next++);
   if (integers_["steps/step"].size() == kBufferedSteps) flush_series();
 }
 
@@ -120,11 +121,13 @@ void RunFile::flush_series() {
   };
   flush(integers_);
   flush(reals_);
-  flush(reals_by_rank_, plan_.training.cluster.ranks());
+  flush(reals_by_rank_, config_.training.cluster.ranks());
 }
 
 void RunFile::write_injections(const RunResult& result) {
-  const auto fault = [&](const Injection& row) -> const Fault& { return plan_.faults[row.fault]; };
+  const auto fault = [&](const Injection& row) -> const Fault& {
+    return config_.faults[row.fault];
+  };
   Columns table(writer_, "injections", result.injections);
   table.add<std::int64_t>("fault", &Injection::fault);
   table.add<std::int64_t>("step", &Injection::step);
@@ -160,7 +163,7 @@ void RunFile::commit(const RunResult& result) {
   writer_.attribute("device", result.device);
   writer_.attribute("damage", name_of(result.damage));
   writer_.attribute("fingerprint", hex(result.final_state.fingerprint));
-  writer_.text("summary", to_json(plan_, result));
+  writer_.text("summary", to_json(config_, result));
   writer_.commit();
   if (journal_ && !(result.stop && result.stop->prepared)) journal_->remove();
 }

@@ -4,14 +4,14 @@
 
 #include "ringfault/results/hdf5.hpp"
 #include "ringfault/run/resume/step_journal.hpp"
-#include "ringfault/run/run_plan.hpp"
+#include "ringfault/run/run_config.hpp"
 
 namespace ringfault {
 
 // A run's results file, laid out as docs/output.md says. The series go to disk as the run goes.
 class RunFile final : public RunObserver {
  public:
-  RunFile(const std::filesystem::path& path, Overwrite overwrite, const RunPlan& plan);
+  RunFile(const std::filesystem::path& path, Overwrite overwrite, const RunConfig& config);
 
   void on_step(const StepRecord& record) override;
   void before_checkpoint(const StepRecord& record) override;
@@ -27,7 +27,7 @@ class RunFile final : public RunObserver {
   void write_injections(const RunResult& result);
   void write_alarms_and_recoveries(const RunResult& result);
 
-  const RunPlan& plan_;
+  const RunConfig& config_;
   Hdf5Writer writer_;
   // Only for a run that could be resumed.
   std::optional<StepJournal> journal_;

@@ -29,9 +29,9 @@ Json list_of(const Items& items, const Convert& convert) {
   return list;
 }
 
-Json faults_of(const RunPlan& plan, const RunResult& result) {
+Json faults_of(const RunConfig& config, const RunResult& result) {
   std::size_t index = 0;
-  return list_of(plan.faults, [&](const Fault& fault) {
+  return list_of(config.faults, [&](const Fault& fault) {
     const FaultTally& tally = result.tallies[index++];
     return Json{{"step", fault.trigger.start()},
                 {"rank", fault.rank},
@@ -48,22 +48,22 @@ Json faults_of(const RunPlan& plan, const RunResult& result) {
   });
 }
 
-Json injections_of(const RunPlan& plan, const RunResult& result) {
+Json injections_of(const RunConfig& config, const RunResult& result) {
   return list_of(result.injections, [&](const Injection& injection) {
-    const Fault& fault = plan.faults[injection.fault];
-    return Json{
-        {"step", injection.step},
-        {"rank", fault.rank},
-        {"site", name_of(fault.target.site)},
-        {"tensor", tensor_of(fault.target_at(injection.target))},
-        {"index",
-         injection.element.index == Visit::kNoElement ? Json() : Json(injection.element.index)},
-        {"before", json_number(injection.element.before)},
-        {"after", json_number(injection.element.after)},
-        {"changed", injection.element.changed()},
-        {"fault", injection.fault},
-        {"node", injection.gpu.node},
-        {"audit_of", injection.audit ? Json(injection.work_of) : Json()}};
+    const Fault& fault = config.faults[injection.fault];
+    return Json{{"step", injection.step},
+                {"rank", fault.rank},
+                {"site", name_of(fault.target.site)},
+                {"tensor", tensor_of(fault.target_at(injection.target))},
+                {"index", injection.element.index == DefectCall::kNoElement
+                              ? Json()
+                              : Json(injection.element.index)},
+                {"before", json_number(injection.element.before)},
+                {"after", json_number(injection.element.after)},
+                {"changed", injection.element.changed()},
+                {"fault", injection.fault},
+                {"node", injection.gpu.node},
+                {"audit_of", injection.audit ? Json(injection.work_of) : Json()}};
   });
 }
 
@@ -134,7 +134,7 @@ Json json_of_expectation(const Expectation& expectation) {
           {"met", expectation.met()}};
 }
 
-Json json_of_place(const ProcessPlace& place) {
+Json json_of_place(const PeerInfo& place) {
   return {{"node", place.gpu.node},
           {"local_index", place.gpu.local_index},
           {"host", place.host},
@@ -181,7 +181,7 @@ Json json_of_measure(double value) {
   return std::isnan(value) ? Json() : Json(json_number(value));
 }
 
-void add_test_results(Json& json, const RunPlan& plan, const RunResult& result) {
+void add_test_results(Json& json, const RunConfig& config, const RunResult& result) {
   json["hardware"] = name_of(result.hardware());
   json["lost_nodes"] = result.lost_nodes();
   json["latency"] = result.latency() ? Json(*result.latency()) : Json();
@@ -199,25 +199,25 @@ void add_test_results(Json& json, const RunPlan& plan, const RunResult& result) 
     json["teardown"] = {
         {"warning_seconds", json_number(teardown->warning_seconds)},
         {"seconds", teardown->seconds},
-        {"clock", plan.teardown && plan.teardown->real_clock ? "real" : "simulated"},
+        {"clock", config.teardown && config.teardown->real_clock ? "real" : "simulated"},
         {"communicator", teardown->communicator}};
   }
-  if (const auto& report = plan.report) {
+  if (const auto& report = config.report) {
     json["report"] = {{"url", report->url},
                       {"title", report->title},
                       {"mechanism", report->mechanism},
                       {"symptom", report->symptom},
-                      {"ran_on", ran_on(plan, result)}};
+                      {"ran_on", ran_on(config, result)}};
   }
 }
 
 }  // namespace
 
-std::string to_json(const RunPlan& plan, const RunResult& result) {
+std::string to_json(const RunConfig& config, const RunResult& result) {
   const FinalState& state = result.final_state;
   Json json{{"device", result.device},
             {"exact", result.exact},
-            {"parameters", plan.training.layout.parameter_count},
+            {"parameters", config.training.layout.parameter_count},
             {"steps", result.steps},
             {"steps_run", result.steps_run},
             {"skipped_steps", result.skipped_steps},
@@ -231,23 +231,22 @@ std::string to_json(const RunPlan& plan, const RunResult& result) {
             {"damage", name_of(result.damage)},
             {"fault_free", result.fault_free ? json_of_fault_free(*result.fault_free) : Json()},
             {"stopped", result.stop ? json_of_stop(*result.stop) : Json()},
-            {"notes", plan.training.notes}};
+            {"notes", config.training.notes}};
   add_counters(json, result);
-  for (const std::string& note : result.whereabouts.notes) json["notes"].push_back(note);
+  for (const std::string& note : result.info.notes) json["notes"].push_back(note);
   for (const std::string& note : result.notes) json["notes"].push_back(note);
   json["resumed_at"] = result.resumed_at ? Json(*result.resumed_at) : Json();
   json["damaged_checkpoints"] = list_of(result.damaged_checkpoints, json_of_damaged);
-  json["transport"] = result.whereabouts.transport;
-  json["nccl"] =
-      result.whereabouts.nccl ? json_of_nccl(*result.whereabouts.nccl, result.nccl_faults) : Json();
-  json["processes"] = list_of(result.whereabouts.processes, json_of_place);
+  json["transport"] = result.info.transport;
+  json["nccl"] = result.info.nccl ? json_of_nccl(*result.info.nccl, result.nccl_faults) : Json();
+  json["processes"] = list_of(result.info.processes, json_of_place);
   json["expect"] = list_of(result.expectations, json_of_expectation);
-  add_test_results(json, plan, result);
-  json["faults"] = faults_of(plan, result);
+  add_test_results(json, config, result);
+  json["faults"] = faults_of(config, result);
   json["ports"] = list_of(result.ports, json_of_port);
   json["recoveries"] = list_of(result.recoveries, json_of_rollback);
   json["alarms"] = list_of(result.alarms, json_of_alarm);
-  json["injections"] = injections_of(plan, result);
+  json["injections"] = injections_of(config, result);
   return dumped(json);
 }
 

@@ -2,11 +2,11 @@
 
 #include <string>
 
-#include "ringfault/run/run_plan.hpp"
+#include "ringfault/run/run_config.hpp"
 
 namespace ringfault {
 
 // The object that `ringfault run --json` prints.
-std::string to_json(const RunPlan& plan, const RunResult& result);
+std::string to_json(const RunConfig& config, const RunResult& result);
 
 }  // namespace ringfault

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ringfault/run/teardown/teardown_plan.hpp"
+#include "ringfault/run/teardown/teardown_config.hpp"
 
 namespace ringfault {
 
@@ -38,7 +38,7 @@ std::optional<Step> RunResult::latency() const {
     return kept_by_control.empty() || !kept_by_control[injection.fault];
   });
   // The teardown's is in seconds.
-  if (alarms.empty() || first == injections.end() || first_alarm()->check == TeardownPlan::kCheck)
+  if (alarms.empty() || first == injections.end() || first_alarm()->check == TeardownConfig::kCheck)
     return std::nullopt;
   const Step steps_between = first_alarm()->step - first->step;
   // An alarm that comes first is not about the fault.

@@ -9,9 +9,9 @@
 #include "ringfault/net/nccl/fault_plugin.hpp"
 #include "ringfault/recover/recovery.hpp"
 #include "ringfault/run/damage/damage.hpp"
+#include "ringfault/run/job_info.hpp"
 #include "ringfault/run/symptoms/watched.hpp"
-#include "ringfault/run/teardown/teardown_plan.hpp"
-#include "ringfault/run/whereabouts.hpp"
+#include "ringfault/run/teardown/teardown_config.hpp"
 
 namespace ringfault {
 
@@ -49,7 +49,7 @@ const std::vector<std::string>& hardware_names();
 const std::string& name_of(Hardware hardware);
 
 struct RunResult {
-  Whereabouts whereabouts;
+  JobInfo info;
   std::string device;
   bool exact = true;
 

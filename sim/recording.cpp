@@ -12,38 +12,39 @@ constexpr std::size_t kBufferedValues = 1 << 16;
 
 }  // namespace
 
-Recording::Recording(const std::filesystem::path& path, Overwrite overwrite, const SimPlan& plan)
-    : plan_(plan), writer_(path, overwrite), next_sample_(plan.record_every) {
+Recording::Recording(const std::filesystem::path& path, Overwrite overwrite,
+                     const SimConfig& config)
+    : config_(config), writer_(path, overwrite), next_sample_(config.record_every) {
   writer_.attribute("format", "ringfault-recording");
   writer_.attribute("version", kRecordingVersion);
   writer_.attribute("source", "simulated");
   writer_.attribute("ringfault_version", RINGFAULT_VERSION);
-  writer_.attribute("bits_per_second", 8 * plan.topology.network().bytes_per_second);
+  writer_.attribute("bits_per_second", 8 * config.topology.network().bytes_per_second);
 }
 
-void Recording::on_step(Step step, Duration time, PortLedger& ports) {
+void Recording::on_step(Step step, Duration time, PortTally& ports) {
   if (step == 1) describe(ports.read());
   now_ += time;
   steps_.push_back(step);
   series_["steps/seconds"].push_back(time.count());
   series_["steps/end_time"].push_back(now_.count());
-  if (now_ >= next_sample_ || step == plan_.steps) {
+  if (now_ >= next_sample_ || step == config_.steps) {
     sample(ports.read(), &ports);
     sample_ranks(step);
-    next_sample_ = plan_.record_every * (std::floor(now_ / plan_.record_every) + 1);
+    next_sample_ = config_.record_every * (std::floor(now_ / config_.record_every) + 1);
   }
   if (std::max(steps_.size(), series_["samples/time"].size() * ports_) >= kBufferedValues) flush();
 }
 
 void Recording::describe(const Ports& ports) {
-  const std::vector<Rank> peers = plan_.topology.peers();
+  const std::vector<Rank> peers = config_.topology.peers();
   std::vector<std::string> names;
   std::map<std::string, std::vector<std::int64_t>> columns;
   Ports zeros;
   for (const auto& [rank, counters] : ports) {
-    const Gpu gpu = plan_.topology.mapping().gpu_of(rank);
+    const Gpu gpu = config_.topology.mapping().gpu_of(rank);
     names.push_back(
-        fmt::format("node{}:nic{}", gpu.node, gpu.local_index / plan_.topology.gpus_per_nic()));
+        fmt::format("node{}:nic{}", gpu.node, gpu.local_index / config_.topology.gpus_per_nic()));
     columns["ports/rank"].push_back(rank);
     columns["ports/node"].push_back(gpu.node);
     columns["ports/sends_to"].push_back(peers[rank]);
@@ -55,7 +56,7 @@ void Recording::describe(const Ports& ports) {
   sample(zeros, nullptr);
 }
 
-void Recording::sample(const Ports& ports, const PortLedger* ledger) {
+void Recording::sample(const Ports& ports, const PortTally* port_tally) {
   series_["samples/time"].push_back(now_.count());
   for (const auto& [rank, port] : ports) {
     port.for_each([&](std::string_view name, double value) {
@@ -63,7 +64,7 @@ void Recording::sample(const Ports& ports, const PortLedger* ledger) {
                                   name == "failures" || name == "stall_seconds";
       if (!only_simulated) counters_[fmt::format("counters/{}", name)].push_back(value);
     });
-    const LoadCounters load = ledger != nullptr ? ledger->load_of(rank) : LoadCounters();
+    const LoadCounters load = port_tally != nullptr ? port_tally->load_of(rank) : LoadCounters();
     counters_["counters/rx_bytes"].push_back(load.rx_bytes);
     counters_["counters/rx_missed_errors"].push_back(load.rx_missed_errors);
     counters_["counters/pause_frames"].push_back(load.pause_frames);
@@ -74,18 +75,19 @@ void Recording::sample(const Ports& ports, const PortLedger* ledger) {
 }
 
 void Recording::sample_ranks(Step step) {
-  const int ranks = plan_.topology.cluster().ranks();
-  if (ranks > static_cast<int>(PortLedger::kMostLinks)) return;
+  const int ranks = config_.topology.cluster().ranks();
+  if (ranks > static_cast<int>(PortTally::kMostLinks)) return;
   series_["ranks/step"].push_back(static_cast<double>(step));
   for (Rank rank = 0; rank < ranks; ++rank)
-    compute_seconds_.push_back(plan_.workload.mean_time(rank, step, step - sampled_step_).count());
+    compute_seconds_.push_back(
+        config_.workload.mean_time(rank, step, step - sampled_step_).count());
   sampled_step_ = step;
 }
 
 void Recording::flush() {
   if (!compute_seconds_.empty())
     writer_.append("ranks/compute_seconds", std::exchange(compute_seconds_, {}),
-                   plan_.topology.cluster().ranks());
+                   config_.topology.cluster().ranks());
   writer_.append("steps/step", std::exchange(steps_, {}));
   for (auto& [name, values] : series_) writer_.append(name, std::exchange(values, {}));
   for (auto& [name, values] : counters_) writer_.append(name, std::exchange(values, {}), ports_);

@@ -11,19 +11,19 @@ namespace ringfault::sim {
 // does not say which links were degraded.
 class Recording final : public SimObserver {
  public:
-  Recording(const std::filesystem::path& path, Overwrite overwrite, const SimPlan& plan);
+  Recording(const std::filesystem::path& path, Overwrite overwrite, const SimConfig& config);
 
-  void on_step(Step step, Duration time, PortLedger& ports) override;
+  void on_step(Step step, Duration time, PortTally& ports) override;
   void commit();
 
  private:
   void describe(const Ports& ports);
   // Without a ledger, nothing has been sent yet.
-  void sample(const Ports& ports, const PortLedger* ledger);
+  void sample(const Ports& ports, const PortTally* port_tally);
   void sample_ranks(Step step);
   void flush();
 
-  const SimPlan& plan_;
+  const SimConfig& config_;
   Hdf5Writer writer_;
   Duration now_{0}, next_sample_;
   int ports_ = 0;

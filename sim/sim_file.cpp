@@ -84,7 +84,7 @@ SimFile::SimFile(const std::filesystem::path& path, Overwrite overwrite)
   writer_.attribute("ringfault_version", RINGFAULT_VERSION);
 }
 
-void SimFile::on_step(Step step, Duration time, PortLedger& /*ports*/) {
+void SimFile::on_step(Step step, Duration time, PortTally& /*ports*/) {
   if (steps_.size() == kBufferedSimSteps) flush();
   steps_.push_back(step);
   seconds_.push_back(time.count());

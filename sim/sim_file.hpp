@@ -35,7 +35,7 @@ class SimFile final : public SimObserver {
  public:
   SimFile(const std::filesystem::path& path, Overwrite overwrite);
 
-  void on_step(Step step, Duration time, PortLedger& ports) override;
+  void on_step(Step step, Duration time, PortTally& ports) override;
   void commit(const std::vector<std::string>& scenarios, const PointTable& points,
               const Json& summary);
 

@@ -24,21 +24,21 @@ double times_beyond(double value, double least, double most) {
   return std::max({1.0, value / most, least / value});
 }
 
-Json extrapolation_of(const SimPlan& plan, const Calibration& calibration) {
+Json extrapolation_of(const SimConfig& config, const Calibration& calibration) {
   const AllReduceTable& table = calibration.table;
   const auto rows = bandwidth_bound_rows(table);
-  const double ranks = plan.topology.cluster().ranks();
-  const double chunk = plan.workload.buckets().front().bytes / ranks;
+  const double ranks = config.topology.cluster().ranks();
+  const double chunk = config.workload.buckets().front().bytes / ranks;
   return {{"from", table.name},
           {"ranks", ranks / table.ranks},
           {"chunk_size",
            times_beyond(chunk, rows.front().bytes / table.ranks, rows.back().bytes / table.ranks)}};
 }
 
-Json checks_of(const SimPlan& plan, const SimResult& result) {
+Json checks_of(const SimConfig& config, const SimResult& result) {
   Json list = Json::array();
-  for (std::size_t i = 0; i < plan.checks.size(); ++i) {
-    const CheckCost& cost = plan.checks[i];
+  for (std::size_t i = 0; i < config.checks.size(); ++i) {
+    const CheckCost& cost = config.checks[i];
     const CheckResult& check = result.checks[i];
     list.push_back({{"check", cost.name},
                     {"every", cost.every},
@@ -56,17 +56,17 @@ Json checks_of(const SimPlan& plan, const SimResult& result) {
 
 }  // namespace
 
-Json to_json(const SimPlan& plan, const SimResult& result, const Calibration* calibration) {
-  const Topology& topology = plan.topology;
+Json to_json(const SimConfig& config, const SimResult& result, const Calibration* calibration) {
+  const Topology& topology = config.topology;
   Json json{
       {"engine", result.engine == Engine::simgrid ? "simgrid" : "fast"},
       {"ranks", topology.cluster().ranks()},
       {"collective", topology.collective_name()},
       {"fabric", topology.fabric_name()},
       {"mapping", topology.mapping().name()},
-      {"buckets", plan.workload.buckets().size()},
+      {"buckets", config.workload.buckets().size()},
       {"ring_steps", result.ring_steps},
-      {"steps", plan.steps},
+      {"steps", config.steps},
       {"sampled", result.sampled},
       {"simulated_steps", result.simulated_steps},
       {"clean_step_seconds", result.clean_step.count()},
@@ -78,9 +78,9 @@ Json to_json(const SimPlan& plan, const SimResult& result, const Calibration* ca
       {"lost_frames", link::json_of_count(result.lost_frames)},
       {"timeouts", link::json_of_count(result.timeouts)},
       {"link_failures", link::json_of_count(result.link_failures)},
-      {"fault_probability", plan.fault_probability},
-      {"checks", checks_of(plan, result)},
-      {"extrapolation", calibration != nullptr ? extrapolation_of(plan, *calibration) : Json()},
+      {"fault_probability", config.fault_probability},
+      {"checks", checks_of(config, result)},
+      {"extrapolation", calibration != nullptr ? extrapolation_of(config, *calibration) : Json()},
       {"not_modelled", kNotModelled},
       {"notes", result.notes},
       {"ports", Json::array()}};

@@ -11,7 +11,7 @@ namespace ringfault::sim {
 using Json = nlohmann::ordered_json;
 
 // `calibration` is null if latency and bandwidth are the scenario's own.
-Json to_json(const SimPlan& plan, const SimResult& result, const Calibration* calibration);
+Json to_json(const SimConfig& config, const SimResult& result, const Calibration* calibration);
 
 // `against` may be null.
 Json to_json(const Calibration& calibration, const AllReduceTable* against);

@@ -33,44 +33,44 @@ std::vector<double> batch_means(const std::vector<double>& values) {
 
 }  // namespace
 
-Simulation::Simulation(const SimPlan& plan, bool recording)
-    : plan_(plan), recording_(recording), model_(plan) {
-  if (recording && (plan.steps > kMostRecorded || plan.links.size() > PortLedger::kMostLinks)) {
+Simulation::Simulation(const SimConfig& config, bool recording)
+    : config_(config), recording_(recording), model_(config) {
+  if (recording && (config.steps > kMostRecorded || config.links.size() > PortTally::kMostLinks)) {
     throw InputError(fmt::format("{}: a recording holds at most {} steps and {} degraded links",
-                                 plan.steps_origin, with_commas(kMostRecorded),
-                                 with_commas(PortLedger::kMostLinks)));
+                                 config.steps_origin, with_commas(kMostRecorded),
+                                 with_commas(PortTally::kMostLinks)));
   }
   if (model_.outlook().most_stalls > kMostStallsInMemory) {
     throw InputError(
         fmt::format("{}: one all-reduce would have {:.2g} stalls, past the limit of {:.0g}; "
                     "degrade fewer links, or less",
-                    plan.engine_origin, model_.outlook().most_stalls, kMostStallsInMemory));
+                    config.engine_origin, model_.outlook().most_stalls, kMostStallsInMemory));
   }
   choose_engine();
 }
 
 void Simulation::choose_engine() {
   const StepModel::Outlook& outlook = model_.outlook();
-  const auto links = static_cast<double>(plan_.links.size());
+  const auto links = static_cast<double>(config_.links.size());
   const Duration per_step = outlook.fast_effort + Duration(5e-8 * links);
-  const Step whole = recording_ ? plan_.steps : std::min(plan_.steps, kMostSamples);
+  const Step whole = recording_ ? config_.steps : std::min(config_.steps, kMostSamples);
   const Duration on_simgrid =
       outlook.simgrid_setup + (outlook.simgrid_effort + per_step) * static_cast<double>(whole);
   const std::string obstacle = model_.obstacle();
-  engine_ = plan_.engine;
+  engine_ = config_.engine;
   if (engine_ == Engine::automatic)
     engine_ = on_simgrid <= kSimGridEffort || !obstacle.empty() ? Engine::simgrid : Engine::fast;
   if (engine_ == Engine::fast && !obstacle.empty()) {
     throw InputError(
         fmt::format("{}: the fast engine cannot take this scenario: {}; SimGrid can, in about {}",
-                    plan_.engine_origin, obstacle, format_duration(on_simgrid)));
+                    config_.engine_origin, obstacle, format_duration(on_simgrid)));
   }
   const double affordable = std::max<double>(kFewestSamples, kFastEffort / per_step);
   samples_ = engine_ == Engine::simgrid || recording_
                  ? whole
                  : static_cast<Step>(std::min(static_cast<double>(whole), affordable));
   effort_ = engine_ == Engine::simgrid ? on_simgrid : per_step * static_cast<double>(samples_);
-  if (effort_ <= plan_.time_limit) return;
+  if (effort_ <= config_.time_limit) return;
   std::string way_out = recording_ ? "record fewer steps" : "degrade fewer links, or less";
   if (engine_ == Engine::simgrid) {
     way_out =
@@ -80,7 +80,7 @@ void Simulation::choose_engine() {
                           obstacle);
   }
   throw InputError(fmt::format("{}: {} would take about {}; {}, or raise sim.time_limit",
-                               plan_.engine_origin,
+                               config_.engine_origin,
                                engine_ == Engine::simgrid ? "SimGrid" : "the fast engine",
                                format_duration(effort_), way_out));
 }
@@ -90,32 +90,33 @@ SimResult Simulation::run(const std::vector<SimObserver*>& observers) {
   SimResult result{.engine = engine_,
                    .ring_steps = model_.ring_steps(),
                    .clean_step = model_.clean_step(),
-                   .sampled = samples_ < plan_.steps,
+                   .sampled = samples_ < config_.steps,
                    .simulated_steps = samples_,
-                   .notes = plan_.notes};
-  for (const CheckCost& check : plan_.checks) result.checks.push_back({model_.time_of(check)});
+                   .notes = config_.notes};
+  for (const CheckCost& check : config_.checks) result.checks.push_back({model_.time_of(check)});
   const bool few_ports =
-      plan_.topology.cluster().ranks() <= static_cast<int>(PortLedger::kMostLinks);
-  PortLedger ledger(plan_, model_.clean_step(), model_.bytes_per_link(), recording_ && few_ports);
-  std::vector<link::LinkTally> tallies(plan_.links.size());
+      config_.topology.cluster().ranks() <= static_cast<int>(PortTally::kMostLinks);
+  PortTally port_tally(config_, model_.clean_step(), model_.bytes_per_link(),
+                       recording_ && few_ports);
+  std::vector<link::LinkTally> tallies(config_.links.size());
   std::vector<double> unchecked;
   std::vector<double> times;
   Duration stalled{0};
-  const double weight = static_cast<double>(plan_.steps) / static_cast<double>(samples_);
-  const RandomStream sampling(plan_.seed, Purpose::sampling);
+  const double weight = static_cast<double>(config_.steps) / static_cast<double>(samples_);
+  const RandomStream sampling(config_.seed, Purpose::sampling);
   for (Step sample = 0; sample < samples_; ++sample) {
     // One from each equal stretch, at random, so as not to beat against anything periodic.
     const double within = result.sampled ? sampling.uniform({sample}) : 0;
     const Step step = std::min(
-        plan_.steps, 1 + static_cast<Step>((static_cast<double>(sample) + within) * weight));
+        config_.steps, 1 + static_cast<Step>((static_cast<double>(sample) + within) * weight));
     Duration time = model_.run(step, tallies);
     unchecked.push_back(time.count());
-    if (!plan_.links.empty()) stalled += time - model_.run_without_stalls(step);
-    for (std::size_t i = 0; i < plan_.checks.size(); ++i) {
-      if (step % plan_.checks[i].every == 0) time += result.checks[i].time_per_run;
+    if (!config_.links.empty()) stalled += time - model_.run_without_stalls(step);
+    for (std::size_t i = 0; i < config_.checks.size(); ++i) {
+      if (step % config_.checks[i].every == 0) time += result.checks[i].time_per_run;
     }
     times.push_back(time.count());
-    ledger.add(step, time, weight, tallies);
+    port_tally.add(step, time, weight, tallies);
     for (link::LinkTally& tally : tallies) {
       if (tally.counters.stall_seconds == 0) continue;
       result.lost_frames += weight * tally.counters.crc_errors;
@@ -123,9 +124,9 @@ SimResult Simulation::run(const std::vector<SimObserver*>& observers) {
       result.link_failures += weight * tally.counters.failures;
       tally = {};
     }
-    for (SimObserver* observer : observers) observer->on_step(step, time, ledger);
+    for (SimObserver* observer : observers) observer->on_step(step, time, port_tally);
   }
-  result.ports = ledger.read();
+  result.ports = port_tally.read();
   summarize(unchecked, times, result);
   stalled /= static_cast<double>(samples_);
   result.link_slowdown = stalled / (result.mean_step - stalled);
@@ -141,33 +142,34 @@ void Simulation::summarize(std::vector<double>& unchecked, std::vector<double>& 
                        static_cast<double>(samples_));
   result.mean_step = result.clean_step + delay;
   // As in the long run, so that a check which is rarer than the steps simulated is not free.
-  for (std::size_t i = 0; i < plan_.checks.size(); ++i) {
-    result.mean_step += result.checks[i].time_per_run / static_cast<double>(plan_.checks[i].every);
+  for (std::size_t i = 0; i < config_.checks.size(); ++i) {
+    result.mean_step +=
+        result.checks[i].time_per_run / static_cast<double>(config_.checks[i].every);
   }
   if (samples_ > 1 || !model_.varies()) {
     const Interval about = model_.varies() ? interval_of_mean(batch_means(unchecked)) : Interval();
     const double half = (about.high - about.low) / 2;
     // Only jitter can make a step faster than a clean one.
     const double below =
-        plan_.workload.has_jitter() ? half : std::min(half, std::max(0.0, delay.count()));
+        config_.workload.has_jitter() ? half : std::min(half, std::max(0.0, delay.count()));
     result.interval = {result.mean_step.count() - below, result.mean_step.count() + half};
   }
   const auto p99 = times.begin() + (99 * std::ssize(times) + 99) / 100 - 1;
   std::nth_element(times.begin(), p99, times.end());
   result.p99_step = Duration(*p99);
 
-  for (std::size_t i = 0; i < plan_.checks.size(); ++i) {
+  for (std::size_t i = 0; i < config_.checks.size(); ++i) {
     CheckResult& check = result.checks[i];
     check.penalty =
-        check.time_per_run / result.clean_step / static_cast<double>(plan_.checks[i].every);
-    check.latency_steps = plan_.checks[i].mean_latency(plan_.fault_probability);
+        check.time_per_run / result.clean_step / static_cast<double>(config_.checks[i].every);
+    check.latency_steps = config_.checks[i].mean_latency(config_.fault_probability);
     check.latency = result.mean_step * (check.latency_steps + 1);
     // All is lost from the last checkpoint before the fault first fired.
-    const double quiet_steps = (1 - plan_.fault_probability) / plan_.fault_probability;
+    const double quiet_steps = (1 - config_.fault_probability) / config_.fault_probability;
     const double steps = std::max(0.0, check.latency_steps - quiet_steps) +
-                         static_cast<double>(plan_.checkpoint_every + 1) / 2;
-    const Duration lost = result.mean_step * steps + plan_.restart_time;
-    check.gpu_hours_lost = lost / std::chrono::hours(1) * plan_.topology.cluster().ranks();
+                         static_cast<double>(config_.checkpoint_every + 1) / 2;
+    const Duration lost = result.mean_step * steps + config_.restart_time;
+    check.gpu_hours_lost = lost / std::chrono::hours(1) * config_.topology.cluster().ranks();
   }
 }
 
@@ -188,10 +190,10 @@ void Simulation::warn_of_rare_events(SimResult& result) const {
                                          std::min(1e12, 2 * kEnoughEvents / per_step))))));
   };
   const double timeouts = model_.outlook().timeouts;
-  warn("timeouts", timeouts, plan_.topology.network().retransmission.timeout * timeouts);
+  warn("timeouts", timeouts, config_.topology.network().retransmission.timeout * timeouts);
   std::map<const link::Degradation*, double> links_with;
-  for (const DegradedLink& link : plan_.links) ++links_with[link.degradation.get()];
-  for (const DegradedLink& link : plan_.links) {
+  for (const DegradedLink& link : config_.links) ++links_with[link.degradation.get()];
+  for (const DegradedLink& link : config_.links) {
     const link::Degradation& bad = *link.degradation;
     const double links = std::exchange(links_with[&bad], 0) * bad.probability;
     if (links == 0 || !model_.varies()) continue;
@@ -199,7 +201,7 @@ void Simulation::warn_of_rare_events(SimResult& result) const {
       const double stalls = links * (result.clean_step / bad.every);
       warn("stalls", stalls, bad.stall * stalls);
     }
-    const double weight = static_cast<double>(plan_.steps) / static_cast<double>(samples_);
+    const double weight = static_cast<double>(config_.steps) / static_cast<double>(samples_);
     const double fresh =
         std::min(1.0, weight * (result.clean_step / bad.episode.value_or(result.clean_step)));
     if (bad.probability < 1) warn("bad episodes", links * fresh, result.mean_step);

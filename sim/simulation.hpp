@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ringfault/core/statistics.hpp"
-#include "ringfault/sim/port_ledger.hpp"
+#include "ringfault/sim/port_tally.hpp"
 #include "ringfault/sim/step_model.hpp"
 
 namespace ringfault::sim {
@@ -47,15 +47,15 @@ class SimObserver {
   virtual ~SimObserver() = default;
 
   // For each step that is simulated, with its checks.
-  virtual void on_step(Step step, Duration time, PortLedger& ports) = 0;
+  virtual void on_step(Step step, Duration time, PortTally& ports) = 0;
 };
 
 // Choosing the engine and the sample comes first, so that a sweep can be refused before it starts.
 class Simulation {
  public:
   // A scenario that no engine can finish within its time limit is an InputError. A recording needs
-  // every step. `plan` must outlive it.
-  Simulation(const SimPlan& plan, bool recording);
+  // every step. `config` must outlive it.
+  Simulation(const SimConfig& config, bool recording);
 
   // A rough estimate of what run() takes.
   Duration effort() const { return effort_; }
@@ -67,7 +67,7 @@ class Simulation {
   void summarize(std::vector<double>& unchecked, std::vector<double>& times,
                  SimResult& result) const;
 
-  const SimPlan& plan_;
+  const SimConfig& config_;
   bool recording_;
   StepModel model_;
   Engine engine_ = Engine::fast;

@@ -18,20 +18,20 @@ constexpr int kLooks = 16;
 
 }  // namespace
 
-StepModel::StepModel(const SimPlan& plan) : plan_(plan) {
+StepModel::StepModel(const SimConfig& config) : config_(config) {
   // Whether a link can stall depends on the length of the run, and so on the clean step.
   for (const bool with_links : {false, true}) {
-    if (with_links && plan.links.empty()) break;
+    if (with_links && config.links.empty()) break;
     timed_.clear();
     slots_.clear();
-    for (const Workload::Bucket& bucket : plan.workload.buckets()) {
-      for (const Phase& phase : plan.topology.all_reduce(bucket.bytes)) {
+    for (const Workload::Bucket& bucket : config.workload.buckets()) {
+      for (const Phase& phase : config.topology.all_reduce(bucket.bytes)) {
         slots_.push_back({add_phase(phase, with_links), bucket.ready_at});
       }
     }
     lay_out_clean_step();
   }
-  for (const CheckCost& check : plan.checks) {
+  for (const CheckCost& check : config.checks) {
     for (const Phase& phase : check.messages) add_phase(phase, false);
   }
   look_ahead();
@@ -39,11 +39,11 @@ StepModel::StepModel(const SimPlan& plan) : plan_(plan) {
 
 bool StepModel::can_stall(const DegradedLink& link) const {
   constexpr double kNegligible = 1e-12;
-  const auto steps = static_cast<double>(plan_.steps);
+  const auto steps = static_cast<double>(config_.steps);
   const link::LossRate* worst = link.degradation->errors_at(clean_step_ * steps, clean_step_);
   const double exposed =
-      2 * plan_.workload.gradient_bytes() +
-      1e4 * static_cast<double>(slots_.size() * plan_.topology.cluster().ranks());
+      2 * config_.workload.gradient_bytes() +
+      1e4 * static_cast<double>(slots_.size() * config_.topology.cluster().ranks());
   return link.degradation->stall > Duration(0) ||
          worst->losses_per_byte * exposed * steps > kNegligible;
 }
@@ -52,28 +52,28 @@ int StepModel::add_phase(const Phase& phase, bool with_links) {
   const auto known = std::ranges::find(timed_, phase, &Timed::phase);
   if (known != timed_.end()) return static_cast<int>(known - timed_.begin());
   std::multimap<Rank, int> by_port;
-  for (int link = 0; with_links && link < std::ssize(plan_.links); ++link) {
-    if (can_stall(plan_.links[link])) by_port.emplace(plan_.links[link].from, link);
+  for (int link = 0; with_links && link < std::ssize(config_.links); ++link) {
+    if (can_stall(config_.links[link])) by_port.emplace(config_.links[link].from, link);
   }
   std::vector<Crossing> crossings;
   std::vector<int> hops;
-  for (int index = 0; !by_port.empty() && index < plan_.topology.hops(phase); ++index) {
-    const Hop hop = plan_.topology.hop(phase, index);
+  for (int index = 0; !by_port.empty() && index < config_.topology.hops(phase); ++index) {
+    const Hop hop = config_.topology.hop(phase, index);
     if (hop.over_nvlink) continue;
-    for (auto [entry, end] = by_port.equal_range(plan_.topology.port_of(hop.from)); entry != end;
+    for (auto [entry, end] = by_port.equal_range(config_.topology.port_of(hop.from)); entry != end;
          ++entry) {
       crossings.push_back({entry->second, index});
       hops.push_back(index);
     }
   }
-  FastEngine fast(plan_.topology.flows(phase), hops);
+  FastEngine fast(config_.topology.flows(phase), hops);
   const double clean = fast.clean_seconds();
   timed_.push_back({phase, std::move(crossings), std::move(fast), clean});
   return static_cast<int>(timed_.size()) - 1;
 }
 
 void StepModel::lay_out_clean_step() {
-  const Duration compute = plan_.workload.compute_time();
+  const Duration compute = config_.workload.compute_time();
   Duration now{0};
   for (Slot& slot : slots_) {
     slot.window.start = std::max(now, compute * slot.ready_at);
@@ -93,13 +93,13 @@ void StepModel::lay_out_clean_step() {
 void StepModel::look_ahead() {
   for (int index = 0; index < std::ssize(timed_); ++index) {
     const auto slots = static_cast<double>(std::ranges::count(slots_, index, &Slot::timed));
-    expect(timed_[index], slots * plan_.workload.busy().mean_all_reduces());
+    expect(timed_[index], slots * config_.workload.busy().mean_all_reduces());
   }
-  outlook_.fast_effort += Duration(plan_.workload.has_jitter() ? 1e-6 : 5e-8);
+  outlook_.fast_effort += Duration(config_.workload.has_jitter() ? 1e-6 : 5e-8);
 }
 
 void StepModel::expect(const Timed& timed, double slots) {
-  const Duration end = clean_step_ * static_cast<double>(plan_.steps);
+  const Duration end = clean_step_ * static_cast<double>(config_.steps);
   // A stall can also reach into a phase from the idle time before it.
   Duration longest_idle{0};
   for (const Slot& slot : slots_)
@@ -108,7 +108,7 @@ void StepModel::expect(const Timed& timed, double slots) {
   double losses = 0;
   double most_stalls = 0;
   for (const auto& [link, hop] : timed.crossings) {
-    const link::Degradation& degradation = *plan_.links[link].degradation;
+    const link::Degradation& degradation = *config_.links[link].degradation;
     const double periodic =
         degradation.stall > Duration(0)
             ? (Duration(timed.clean_seconds) + std::min(degradation.stall, longest_idle / slots)) /
@@ -118,9 +118,9 @@ void StepModel::expect(const Timed& timed, double slots) {
     for (int look = 0; look < kLooks && degradation.start < end; ++look) {
       const Duration time = degradation.start + (end - degradation.start) * (look + 1) / kLooks;
       if (const auto* errors = degradation.errors_at(time, clean_step_)) {
-        expected =
-            link::expect_losses({timed.phase.ring_steps, timed.phase.chunk_bytes, plan_.pipelined},
-                                *errors, plan_.topology.network());
+        expected = link::expect_losses(
+            {timed.phase.ring_steps, timed.phase.chunk_bytes, config_.pipelined}, *errors,
+            config_.topology.network());
       }
       const double weight = degradation.probability * (1 - degradation.start / end) / kLooks;
       stalls += weight * (expected.struck_chunks + periodic);
@@ -135,8 +135,8 @@ void StepModel::expect(const Timed& timed, double slots) {
       Duration(slots * (kPerSlot + crossings * kPerCrossing + losses * kPerLoss +
                         stalls * (kPerStall + kPerPair * std::min(stalls, crossings))));
   const Duration once =
-      simgrid_effort(plan_.topology.hops(timed.phase), static_cast<double>(timed.phase.ring_steps),
-                     timed.fast.sharers());
+      simgrid_effort(config_.topology.hops(timed.phase),
+                     static_cast<double>(timed.phase.ring_steps), timed.fast.sharers());
   outlook_.simgrid_setup += once;
   outlook_.simgrid_effort += once * slots * -std::expm1(-stalls);
 }
@@ -152,20 +152,20 @@ void StepModel::use(Engine engine) {
   engine_ = engine;
   if (engine != Engine::simgrid) return;
   for (Timed& timed : timed_) {
-    timed.flows = plan_.topology.flows(timed.phase);
+    timed.flows = config_.topology.flows(timed.phase);
     timed.clean_seconds = simgrid_seconds(timed.flows, {});
   }
   lay_out_clean_step();
 }
 
 bool StepModel::varies() const {
-  return plan_.workload.varies() ||
+  return config_.workload.varies() ||
          std::ranges::any_of(timed_, [](const Timed& timed) { return !timed.crossings.empty(); });
 }
 
 std::int64_t StepModel::ring_steps() const {
   std::int64_t steps = 0;
-  for (const Phase& phase : plan_.topology.all_reduce(1)) steps += phase.ring_steps;
+  for (const Phase& phase : config_.topology.all_reduce(1)) steps += phase.ring_steps;
   return steps;
 }
 
@@ -177,7 +177,7 @@ double StepModel::bytes_per_link() const {
       bytes += static_cast<double>(phase.ring_steps) * phase.chunk_bytes;
   }
   return bytes *
-         (plan_.topology.collective() == Collective::rails ? 1 : plan_.topology.gpus_per_nic());
+         (config_.topology.collective() == Collective::rails ? 1 : config_.topology.gpus_per_nic());
 }
 
 Duration StepModel::time_of(const CheckCost& check) const {
@@ -193,14 +193,14 @@ void StepModel::draw_stalls(const Slot& slot, Step step, int round,
   const Duration now = clean_step_ * static_cast<double>(step - 1);
   stalls_.clear();
   for (const auto& [index, hop] : timed.crossings) {
-    const DegradedLink& link = plan_.links[index];
+    const DegradedLink& link = config_.links[index];
     if (!link.is_bad(step, clean_step_)) continue;
-    const link::Traffic traffic{timed.phase.ring_steps, timed.phase.chunk_bytes, plan_.pipelined};
+    const link::Traffic traffic{timed.phase.ring_steps, timed.phase.chunk_bytes, config_.pipelined};
     if (const auto* errors = link.degradation->errors_at(now, clean_step_)) {
       // A step has under 2^19 slots, and at most 16 rounds.
       RandomSequence random(link.stream(Purpose::link_errors), step, hop,
                             round * std::ssize(slots_) + (&slot - slots_.data()));
-      link::draw_losses(traffic, *errors, plan_.topology.network(), random, tallies[index],
+      link::draw_losses(traffic, *errors, config_.topology.network(), random, tallies[index],
                         [this, hop = hop](std::int64_t ring_step, Duration stall) {
                           stalls_.push_back({hop, ring_step, stall.count()});
                         });
@@ -213,9 +213,9 @@ void StepModel::draw_stalls(const Slot& slot, Step step, int round,
 }
 
 Duration StepModel::run(Step step, std::span<link::LinkTally> tallies) {
-  const Duration compute = plan_.workload.slowest_time(step);
+  const Duration compute = config_.workload.slowest_time(step);
   Duration now{0};
-  const int rounds = plan_.workload.busy().all_reduces(step, clean_step_);
+  const int rounds = config_.workload.busy().all_reduces(step, clean_step_);
   for (int round = 0; round < rounds; ++round) {
     for (const Slot& slot : slots_) {
       Timed& timed = timed_[slot.timed];
@@ -232,9 +232,9 @@ Duration StepModel::run(Step step, std::span<link::LinkTally> tallies) {
 }
 
 Duration StepModel::run_without_stalls(Step step) const {
-  const Duration compute = plan_.workload.slowest_time(step);
+  const Duration compute = config_.workload.slowest_time(step);
   Duration now{0};
-  for (int round = plan_.workload.busy().all_reduces(step, clean_step_); round > 0; --round) {
+  for (int round = config_.workload.busy().all_reduces(step, clean_step_); round > 0; --round) {
     for (const Slot& slot : slots_)
       now = std::max(now, compute * slot.ready_at) + Duration(timed_[slot.timed].clean_seconds);
   }

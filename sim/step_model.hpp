@@ -5,7 +5,7 @@
 
 #include "ringfault/sim/fast_engine.hpp"
 #include "ringfault/sim/link_stalls.hpp"
-#include "ringfault/sim/sim_plan.hpp"
+#include "ringfault/sim/sim_config.hpp"
 
 namespace ringfault::sim {
 
@@ -23,8 +23,8 @@ class StepModel {
     Duration simgrid_setup{0};
   };
 
-  // `plan` must outlive it. Until use() is called, times are the fast engine's.
-  explicit StepModel(const SimPlan& plan);
+  // `config` must outlive it. Until use() is called, times are the fast engine's.
+  explicit StepModel(const SimConfig& config);
 
   // Why the fast engine cannot take the scenario; empty if it can.
   std::string obstacle() const;
@@ -72,7 +72,7 @@ class StepModel {
   // A busy step goes through its slots in several rounds.
   void draw_stalls(const Slot& slot, Step step, int round, std::span<link::LinkTally> tallies);
 
-  const SimPlan& plan_;
+  const SimConfig& config_;
   Engine engine_ = Engine::fast;
   std::vector<Timed> timed_;
   std::vector<Slot> slots_;

@@ -6,7 +6,7 @@
 #include "ringfault/core/host.hpp"
 #include "ringfault/core/json_number.hpp"
 #include "ringfault/core/text.hpp"
-#include "ringfault/run/job.hpp"
+#include "ringfault/run/job_process.hpp"
 #include "ringfault/run/run.hpp"
 
 namespace ringfault {
@@ -51,27 +51,29 @@ Scenario Scenario::with(const std::string& assignment) const {
 
 RunResult Scenario::run(int threads) const {
   Document document = document_of(text_, path_, changes_);
-  const RunPlan plan = RunPlan::read(document);
-  Job job(plan.training, threads > 0 ? threads : usable_cores(), plan.resolved_scenario);
-  RunResult result = ringfault::run(plan, job.machine(), {.observers = {&job}});
-  job.take_stock();
-  result.whereabouts = job.whereabouts();
+  const RunConfig config = RunConfig::read(document);
+  JobProcess job(config.training, threads > 0 ? threads : usable_cores(), config.resolved_scenario);
+  RunResult result = ringfault::run(config, job.machine(), {.observers = {&job}});
+  job.gather_transports();
+  result.info = job.info();
   job.finish();
   return result;
 }
 
 CampaignScores Scenario::campaign(const std::filesystem::path& results, int threads) const {
   Document document = document_of(text_, path_, changes_);
-  const CampaignPlan plan = CampaignPlan::read(document);
-  Crew crew(plan.run.training, threads > 0 ? threads : usable_cores());
+  const CampaignConfig config = CampaignConfig::read(document);
+  TrialWorkers workers(config.run.training, threads > 0 ? threads : usable_cores());
   std::optional<Hdf5Writer> file;
-  if (crew.leads() && !results.empty()) file.emplace(results, Overwrite::allow);
+  if (workers.leads() && !results.empty()) file.emplace(results, Overwrite::allow);
   Journal journal(std::nullopt, "");
-  const CampaignFacts facts = run_campaign(plan, {}, crew, crew.leads() ? &journal : nullptr, {});
-  const auto summary = crew.leads() ? summarize(plan, facts, journal) : nlohmann::ordered_json();
-  if (file) write_results(*file, plan, facts, journal, summary);
-  const std::string json = crew.gather(dumped(summary)).front();
-  crew.finish();
+  const CampaignFacts facts =
+      run_campaign(config, {}, workers, workers.leads() ? &journal : nullptr, {});
+  const auto summary =
+      workers.leads() ? summarize(config, facts, journal) : nlohmann::ordered_json();
+  if (file) write_results(*file, config, facts, journal, summary);
+  const std::string json = workers.gather(dumped(summary)).front();
+  workers.finish();
   return CampaignScores(json);
 }
 

@@ -5,30 +5,33 @@
 
 namespace ringfault {
 
-ReplicaTensors::ReplicaTensors(const TrainingPlan& plan, const Backend& backend, Allocate allocate)
-    : states(1 + plan.optimizer.state_names().size()),
-      gradient(allocate(DType::f32, plan.layout.parameter_count)),
-      audit_gradient(allocate(DType::f32, plan.layout.parameter_count)),
-      inbox(allocate(DType::f32, Ring::inbox_elements(plan.cluster.ranks(), plan.bucket_elements))),
-      token_rows(allocate(DType::u32, plan.layout.shape.tied ? 0 : plan.layout.shape.vocabulary)),
+ReplicaTensors::ReplicaTensors(const TrainingConfig& config, const Backend& backend,
+                               Allocate allocate)
+    : states(1 + config.optimizer.state_names().size()),
+      gradient(allocate(DType::f32, config.layout.parameter_count)),
+      audit_gradient(allocate(DType::f32, config.layout.parameter_count)),
+      inbox(allocate(DType::f32,
+                     Ring::inbox_elements(config.cluster.ranks(), config.bucket_elements))),
+      token_rows(
+          allocate(DType::u32, config.layout.shape.tied ? 0 : config.layout.shape.vocabulary)),
       readings(allocate(DType::byte, sizeof(Readings))),
       result(allocate(DType::byte, sizeof(Summary))),
-      activations(plan.layout.shape, backend, allocate) {
-  for (Tensor& state : states) state = allocate(DType::f32, plan.layout.parameter_count);
+      activations(config.layout.shape, backend, allocate) {
+  for (Tensor& state : states) state = allocate(DType::f32, config.layout.parameter_count);
 }
 
-double ReplicaTensors::bytes_needed(const TrainingPlan& plan, const Backend& backend) {
+double ReplicaTensors::bytes_needed(const TrainingConfig& config, const Backend& backend) {
   double bytes = 0;
-  const ReplicaTensors unbacked(plan, backend, [&](DType type, std::int64_t count) {
+  const ReplicaTensors unbacked(config, backend, [&](DType type, std::int64_t count) {
     bytes += static_cast<double>(count) * static_cast<double>(bytes_per_element(type));
     return Tensor{};
   });
   return bytes;
 }
 
-Replica::Replica(const TrainingPlan& plan, const Backend& backend, Gpu gpu)
+Replica::Replica(const TrainingConfig& config, const Backend& backend, Gpu gpu)
     : DeviceMemory(backend.open(gpu)),
-      ReplicaTensors(plan, backend,
+      ReplicaTensors(config, backend,
                      [this](DType type, std::int64_t count) { return allocate(type, count); }),
       host_batch(activations.batch.count) {
   for (const Tensor state : states) device().run(op::Zero{state});

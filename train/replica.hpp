@@ -5,7 +5,7 @@
 
 #include "ringfault/core/summary.hpp"
 #include "ringfault/train/model/activations.hpp"
-#include "ringfault/train/training_plan.hpp"
+#include "ringfault/train/training_config.hpp"
 
 namespace ringfault {
 
@@ -19,9 +19,9 @@ struct Readings {
 struct ReplicaTensors {
   static constexpr int kWeights = 0;
 
-  ReplicaTensors(const TrainingPlan& plan, const Backend& backend, Allocate allocate);
+  ReplicaTensors(const TrainingConfig& config, const Backend& backend, Allocate allocate);
 
-  static double bytes_needed(const TrainingPlan& plan, const Backend& backend);
+  static double bytes_needed(const TrainingConfig& config, const Backend& backend);
 
   Tensor weights() const { return states[kWeights]; }
   Tensor gradient_summary() const { return readings.slice(0, sizeof(Summary)); }
@@ -58,7 +58,7 @@ class DeviceMemory {
 
 // One GPU's copy of the model, with everything that a step needs allocated beforehand.
 struct Replica : DeviceMemory, ReplicaTensors {
-  Replica(const TrainingPlan& plan, const Backend& backend, Gpu gpu);
+  Replica(const TrainingConfig& config, const Backend& backend, Gpu gpu);
 
   Summary summarize(Tensor tensor);
   std::uint64_t fingerprint(Tensor tensor);

@@ -16,37 +16,37 @@ constexpr std::int64_t kStatePiece = 1 << 18;
 
 }  // namespace
 
-void Trainer::check_memory(const TrainingPlan& plan, const Machine& machine) {
+void Trainer::check_memory(const TrainingConfig& config, const Machine& machine) {
   const int replicas =
-      machine.replicas_in_memory > 0 ? machine.replicas_in_memory : plan.cluster.ranks();
-  const double needed = replicas * ReplicaTensors::bytes_needed(plan, machine.backend);
+      machine.replicas_in_memory > 0 ? machine.replicas_in_memory : config.cluster.ranks();
+  const double needed = replicas * ReplicaTensors::bytes_needed(config, machine.backend);
   const auto free = static_cast<double>(machine.backend.free_bytes());
   if (needed <= free) return;
   throw InputError(fmt::format(
       "{}: the job is too big for memory: {} of {} with {} a micro-batch would take {}, and {} is "
       "free",
-      plan.size_origin, counted(replicas, "replica"),
-      counted(plan.layout.parameter_count, "parameter"),
-      counted(plan.layout.shape.tokens(), "token"), format_size(needed), format_size(free)));
+      config.size_origin, counted(replicas, "replica"),
+      counted(config.layout.parameter_count, "parameter"),
+      counted(config.layout.shape.tokens(), "token"), format_size(needed), format_size(free)));
 }
 
-Trainer::Trainer(Unfilled /*tag*/, const TrainingPlan& plan, const Machine& machine,
+Trainer::Trainer(Unfilled /*tag*/, const TrainingConfig& config, const Machine& machine,
                  Placement placement)
-    : plan_(plan),
+    : config_(config),
       machine_(machine),
       placement_(std::move(placement)),
-      ring_(machine.transport, placement_.ranks(), plan.bucket_elements),
+      ring_(machine.transport, placement_.ranks(), config.bucket_elements),
       replicas_(placement_.ranks()),
       members_(placement_.ranks()),
       readings_(placement_.ranks()),
       own_gradients_(placement_.ranks()),
       audit_results_(placement_.ranks()),
-      tokens_in_use_(plan.layout.shape) {
+      tokens_in_use_(config.layout.shape) {
   for (Rank rank = 0; rank < placement_.ranks(); ++rank) open_replica(rank);
 }
 
 Trainer::Trainer(Fork /*tag*/, const Trainer& origin)
-    : Trainer(Unfilled(), origin.plan_, origin.machine_, origin.placement_) {
+    : Trainer(Unfilled(), origin.config_, origin.machine_, origin.placement_) {
   for_each_replica([&](Replica& replica, Rank rank) {
     const Replica& source = *origin.replicas_[rank];
     replica.updates = source.updates;
@@ -55,8 +55,8 @@ Trainer::Trainer(Fork /*tag*/, const Trainer& origin)
   });
 }
 
-Trainer::Trainer(const TrainingPlan& plan, const Machine& machine, Placement placement)
-    : Trainer(Unfilled(), plan, machine, std::move(placement)) {
+Trainer::Trainer(const TrainingConfig& config, const Machine& machine, Placement placement)
+    : Trainer(Unfilled(), config, machine, std::move(placement)) {
   start_over();
 }
 
@@ -67,8 +67,8 @@ void Trainer::start_over() {
   });
   import_state(Replica::kWeights,
                [&](const Parameter& parameter, std::int64_t first, std::span<float> values) {
-                 if (plan_.weights) return plan_.weights->read(parameter, first, values);
-                 draw_initial_weights(plan_.layout.shape, plan_.seed, parameter, first, values);
+                 if (config_.weights) return config_.weights->read(parameter, first, values);
+                 draw_initial_weights(config_.layout.shape, config_.seed, parameter, first, values);
                });
 }
 
@@ -77,14 +77,14 @@ void Trainer::open_replica(Rank rank) {
   // First, so that a replacement needs no more memory than the job had.
   replicas_[rank].reset();
   members_[rank] = {.gpu = gpu,
-                    .values = {.count = plan_.layout.parameter_count},
-                    .inbox = {.count = plan_.bucket_elements}};
+                    .values = {.count = config_.layout.parameter_count},
+                    .inbox = {.count = config_.bucket_elements}};
   if (!machine_.transport.hosts(gpu)) return;
-  replicas_[rank] = std::make_unique<Replica>(plan_, machine_.backend, gpu);
+  replicas_[rank] = std::make_unique<Replica>(config_, machine_.backend, gpu);
   Replica& replica = *replicas_[rank];
   replica.serial = ++replicas_opened_;
   // With fewer ranks than planned, the chunks are larger.
-  const std::int64_t chunk = Ring::inbox_elements(placement_.ranks(), plan_.bucket_elements);
+  const std::int64_t chunk = Ring::inbox_elements(placement_.ranks(), config_.bucket_elements);
   if (chunk > replica.inbox.count) replica.inbox = replica.allocate(DType::f32, chunk);
   members_[rank] = {gpu, &replica.device(), replica.gradient, replica.inbox};
 }
@@ -140,7 +140,7 @@ bool Trainer::run_step(Step step) {
     for (Tap* tap : taps_) tap->delivered(step, message);
   };
   taps_.wrap([&](Tap& tap, Tap::Next next) { tap.all_reduce(step, *this, next); },
-             [&] { ring_.average(members_, delivered); });
+             [&] { ring_.all_reduce(members_, delivered); });
   gather(readings_, [&](Replica& replica, Rank rank) {
     for (Tap* tap : taps_) tap->reduced(work_on(rank, step));
     replica.device().run(op::Summarize{replica.gradient, replica.gradient_summary()});
@@ -148,7 +148,7 @@ bool Trainer::run_step(Step step) {
   });
   if (!passes_inspection(Stage::reduced_gradient, step)) return false;
 
-  if (!plan_.layout.shape.tied) tokens_in_use_.find(plan_.dataset, step, placement_.ranks());
+  if (!config_.layout.shape.tied) tokens_in_use_.find(config_.dataset, step, placement_.ranks());
   for_each_replica([&](Replica& /*replica*/, Rank rank) {
     if (skips_update(readings_[rank])) return;
     const Work work = work_on(rank, step);
@@ -166,13 +166,13 @@ bool Trainer::passes_inspection(Stage stage, Step step) {
 void Trainer::run_pass(const Work& work) {
   Replica& replica = work.replica;
   const Tensor gradient = work.audit ? replica.audit_gradient : replica.gradient;
-  plan_.dataset.training_batch(work.step, work.rank, replica.host_batch);
-  plan_.noise.apply(work.step, work.rank, work.audit ? 1 + work.holder : 0, replica.host_batch);
+  config_.dataset.training_batch(work.step, work.rank, replica.host_batch);
+  config_.noise.apply(work.step, work.rank, work.audit ? 1 + work.holder : 0, replica.host_batch);
   replica.device().upload(replica.activations.batch, std::as_bytes(std::span(replica.host_batch)));
   const auto emit = [&](const OperationLabel& label, const Operation& operation) {
     taps_.run(work, label, operation);
   };
-  const Gpt2 model(plan_.layout, replica.activations, replica.weights(), emit);
+  const Gpt2 model(config_.layout, replica.activations, replica.weights(), emit);
   taps_.wrap([&](Tap& tap, Tap::Next next) { tap.pass(work, gradient, next); },
              [&] {
                model.forward(work.audit ? replica.result : replica.loss());
@@ -181,7 +181,7 @@ void Trainer::run_pass(const Work& work) {
 }
 
 bool Trainer::skips_update(const Readings& readings) const {
-  return plan_.optimizer.skip_nonfinite && readings.gradient.nonfinite() > 0;
+  return config_.optimizer.skip_nonfinite && readings.gradient.nonfinite() > 0;
 }
 
 bool Trainer::skipped_update() const {
@@ -190,7 +190,7 @@ bool Trainer::skipped_update() const {
 }
 
 void Trainer::run_update(const Work& work) {
-  const Optimizer& optimizer = plan_.optimizer;
+  const Optimizer& optimizer = config_.optimizer;
   Replica& replica = work.replica;
   const rules::UpdateClock clock{optimizer.schedule.learning_rate(work.step), ++replica.updates};
   const auto update_part = [&](std::int64_t first, std::int64_t count, Tensor rows) {
@@ -202,20 +202,21 @@ void Trainer::run_update(const Work& work) {
                       .clip_norm = optimizer.clip_norm,
                       .clip_value = optimizer.clip_value,
                       .rows = rows,
-                      .row_width = plan_.layout.shape.width};
+                      .row_width = config_.layout.shape.width};
     for (std::size_t i = 1; i < replica.states.size(); ++i) {
       update.states[i - 1] = replica.states[i].slice(first, count);
     }
     taps_.run(work, {}, update);
   };
   // The token table comes first.
-  const std::int64_t sparse = plan_.layout.shape.tied ? 0 : plan_.layout.parameters.front().count;
+  const std::int64_t sparse =
+      config_.layout.shape.tied ? 0 : config_.layout.parameters.front().count;
   if (sparse > 0) {
     const Tensor rows = replica.token_rows.slice(0, std::ssize(tokens_in_use_.ids()));
     replica.device().upload(rows, std::as_bytes(tokens_in_use_.ids()));
     update_part(0, sparse, rows);
   }
-  update_part(sparse, plan_.layout.parameter_count - sparse, {});
+  update_part(sparse, config_.layout.parameter_count - sparse, {});
 }
 
 const std::vector<Summary>& Trainer::own_gradients() {
@@ -244,7 +245,7 @@ void Trainer::audit_on_cpu(Step step, Rank owner, FunctionRef<void(Replica&)> ju
   // No GPU has this name, so no GPU's fault strikes there.
   const Gpu host{-1, 0};
   const auto backend = open_backend(BackendKind::cpu);
-  Replica cpu(plan_, *backend, host);
+  Replica cpu(config_, *backend, host);
   std::vector<std::byte> weights(cpu.weights().bytes());
   replicas_[owner]->device().download(replicas_[owner]->weights(), weights);
   cpu.device().upload(cpu.weights(), weights);
@@ -269,8 +270,8 @@ void Trainer::recompute(Step step, int distance, FunctionRef<bool(Rank)> is_owne
 void Trainer::export_state(int state, FunctionRef<void(std::span<const float>)> sink) {
   const Gpu holder = placement_.gpus().front();
   std::vector<float> piece;
-  for (std::int64_t first = 0; first < plan_.layout.parameter_count; first += kStatePiece) {
-    piece.resize(std::min(kStatePiece, plan_.layout.parameter_count - first));
+  for (std::int64_t first = 0; first < config_.layout.parameter_count; first += kStatePiece) {
+    piece.resize(std::min(kStatePiece, config_.layout.parameter_count - first));
     const auto bytes = std::as_writable_bytes(std::span(piece));
     if (const auto& replica = replicas_.front()) {
       replica->device().download(replica->states[state].slice(first, std::ssize(piece)), bytes);
@@ -282,7 +283,7 @@ void Trainer::export_state(int state, FunctionRef<void(std::span<const float>)> 
 
 void Trainer::import_state(int state, StateSource source) {
   std::vector<float> piece;
-  for (const Parameter& parameter : plan_.layout.parameters) {
+  for (const Parameter& parameter : config_.layout.parameters) {
     for (std::int64_t first = 0; first < parameter.count; first += kStatePiece) {
       piece.resize(std::min(kStatePiece, parameter.count - first));
       if (machine_.transport.leads()) source(parameter, first, piece);
@@ -301,13 +302,13 @@ double Trainer::held_out_loss(Replica& replica) const {
     device.run(operation);
   };
   double total = 0;
-  for (std::int64_t batch = 0; batch < plan_.dataset.held_out_batches(); ++batch) {
-    plan_.dataset.held_out_batch(batch, replica.host_batch);
+  for (std::int64_t batch = 0; batch < config_.dataset.held_out_batches(); ++batch) {
+    config_.dataset.held_out_batch(batch, replica.host_batch);
     device.upload(replica.activations.batch, std::as_bytes(std::span(replica.host_batch)));
-    Gpt2(plan_.layout, replica.activations, replica.weights(), emit).forward(replica.loss());
+    Gpt2(config_.layout, replica.activations, replica.weights(), emit).forward(replica.loss());
     total += device.read<float>(replica.loss());
   }
-  return total / static_cast<double>(plan_.dataset.held_out_batches());
+  return total / static_cast<double>(config_.dataset.held_out_batches());
 }
 
 }  // namespace ringfault

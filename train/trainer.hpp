@@ -29,17 +29,17 @@ class Trainer {
   using StateSource = FunctionRef<void(const Parameter&, std::int64_t first, std::span<float>)>;
 
   // A job that cannot fit is an InputError.
-  static void check_memory(const TrainingPlan& plan, const Machine& machine);
+  static void check_memory(const TrainingConfig& config, const Machine& machine);
 
-  // Starts at the state before step 1. `plan` must outlive the trainer.
-  Trainer(const TrainingPlan& plan, const Machine& machine)
-      : Trainer(plan, machine, Placement(plan.cluster)) {}
-  Trainer(const TrainingPlan& plan, const Machine& machine, Placement placement);
+  // Starts at the state before step 1. `config` must outlive the trainer.
+  Trainer(const TrainingConfig& config, const Machine& machine)
+      : Trainer(config, machine, Placement(config.cluster)) {}
+  Trainer(const TrainingConfig& config, const Machine& machine, Placement placement);
   // Starts with a copy of another's state, on the same machine, and with no taps.
   struct Fork {};
   Trainer(Fork /*tag*/, const Trainer& origin);
 
-  const TrainingPlan& plan() const { return plan_; }
+  const TrainingConfig& config() const { return config_; }
   const Placement& placement() const { return placement_; }
   Transport& transport() const { return machine_.transport; }
   const Backend& backend() const { return machine_.backend; }
@@ -81,7 +81,7 @@ class Trainer {
     static_assert(std::is_trivially_copyable_v<Value>);
     by_rank.resize(placement_.ranks());
     for_each_replica([&](Replica& replica, Rank rank) { by_rank[rank] = measure(replica, rank); });
-    machine_.transport.share(std::as_writable_bytes(std::span(by_rank)), placement_.gpus());
+    machine_.transport.all_gather(std::as_writable_bytes(std::span(by_rank)), placement_.gpus());
   }
 
   // By rank: of the weights and the optimizer's state.
@@ -103,7 +103,8 @@ class Trainer {
 
  private:
   struct Unfilled {};
-  Trainer(Unfilled /*tag*/, const TrainingPlan& plan, const Machine& machine, Placement placement);
+  Trainer(Unfilled /*tag*/, const TrainingConfig& config, const Machine& machine,
+          Placement placement);
 
   void open_replica(Rank rank);
   void run_pass(const Work& work);
@@ -111,7 +112,7 @@ class Trainer {
   void run_update(const Work& work);
   bool passes_inspection(Stage stage, Step step);
 
-  const TrainingPlan& plan_;
+  const TrainingConfig& config_;
   Machine machine_;
   Placement placement_;
   Ring ring_;

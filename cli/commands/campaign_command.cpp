@@ -41,12 +41,12 @@ void print_summary(const Arguments& arguments, const nlohmann::ordered_json& sum
   print_campaign(summary);
 }
 
-void conclude(const Arguments& arguments, const CampaignPlan& plan, const CampaignFacts& facts,
+void conclude(const Arguments& arguments, const CampaignConfig& config, const CampaignFacts& facts,
               const Journal& journal) {
-  const nlohmann::ordered_json summary = summarize(plan, facts, journal);
+  const nlohmann::ordered_json summary = summarize(config, facts, journal);
   if (const auto path = arguments.text("out")) {
     Hdf5Writer file(*path, arguments.overwrite());
-    write_results(file, plan, facts, journal, summary);
+    write_results(file, config, facts, journal, summary);
   }
   print_summary(arguments, summary);
 }
@@ -60,7 +60,7 @@ void merge(const Arguments& arguments) {
   const CampaignFacts facts = merge_shards(arguments.operands(), journal);
   Document scenario = Document::parse(CampaignFile(arguments.operands().front()).scenario(),
                                       arguments.operands().front());
-  conclude(arguments, CampaignPlan::read(scenario), facts, journal);
+  conclude(arguments, CampaignConfig::read(scenario), facts, journal);
 }
 
 // Beside the results, until those are whole.
@@ -90,16 +90,16 @@ std::optional<std::filesystem::path> journal_path(const Arguments& arguments,
 }
 
 // A script that resumes whatever it finds may find the campaign finished.
-bool print_if_finished(const Arguments& arguments, const CampaignPlan& plan, Shard shard) {
+bool print_if_finished(const Arguments& arguments, const CampaignConfig& config, Shard shard) {
   const std::string out = arguments.text("out").value_or("");
   if (!arguments.has("resume") || arguments.has("force") || !std::filesystem::exists(out))
     return false;
   const CampaignFile file(out);
   const auto summary = parse_json<nlohmann::ordered_json>(file.summary());
   const auto resolve = [](Document& stored) {
-    return CampaignPlan::read(stored).run.resolved_scenario;
+    return CampaignConfig::read(stored).run.resolved_scenario;
   };
-  if (!resolves_to(file.scenario(), out, plan.run.resolved_scenario, resolve) ||
+  if (!resolves_to(file.scenario(), out, config.run.resolved_scenario, resolve) ||
       summary.at("shard") != nlohmann::ordered_json{shard.index, shard.count}) {
     throw InputError(
         out + ": holds the results of another scenario or shard; pass --force to overwrite it");
@@ -115,20 +115,20 @@ void run_trials(const Arguments& arguments) {
   if (shard.count > 1 && !arguments.has("out"))
     arguments.fail("--shard needs --out, or the shard would leave no file to merge");
   Document scenario = arguments.scenario();
-  const CampaignPlan plan = CampaignPlan::read(scenario);
+  const CampaignConfig config = CampaignConfig::read(scenario);
   keep_freed_memory();
-  Crew crew(plan.run.training, arguments.threads());
-  const bool finished = crew.leads() && print_if_finished(arguments, plan, shard);
-  if (crew.gather(finished ? "finished" : "").front() == "finished") return crew.finish();
-  if (!crew.leads()) {
-    run_campaign(plan, shard, crew, nullptr, {});
-    return crew.finish();
+  TrialWorkers workers(config.run.training, arguments.threads());
+  const bool finished = workers.leads() && print_if_finished(arguments, config, shard);
+  if (workers.gather(finished ? "finished" : "").front() == "finished") return workers.finish();
+  if (!workers.leads()) {
+    run_campaign(config, shard, workers, nullptr, {});
+    return workers.finish();
   }
   // A check that cannot run must not leave a journal behind.
-  { const FaultFreeRun trial_run(plan.run, crew.local_workers().front().machine()); }
+  { const FaultFreeRun trial_run(config.run, workers.local_workers().front().machine()); }
   const std::string identity = fmt::format(
       "{} {}/{} {}\n{}", RINGFAULT_VERSION, shard.index, shard.count,
-      hex(plan.run.training.dataset.corpus().fingerprint()), plan.run.resolved_scenario);
+      hex(config.run.training.dataset.corpus().fingerprint()), config.run.resolved_scenario);
   const auto path = journal_path(arguments, identity);
   Journal journal(path, identity);
   const InterruptWatch interrupts;
@@ -137,11 +137,11 @@ void run_trials(const Arguments& arguments) {
     progress.advance(task, done, total);
   };
   const CampaignFacts facts =
-      run_campaign(plan, shard, crew, &journal, {InterruptWatch::check, advance});
+      run_campaign(config, shard, workers, &journal, {InterruptWatch::check, advance});
   progress.clear();
-  conclude(arguments, plan, facts, journal);
+  conclude(arguments, config, facts, journal);
   if (path) std::filesystem::remove(*path);
-  crew.finish();
+  workers.finish();
 }
 
 }  // namespace

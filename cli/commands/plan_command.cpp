@@ -31,7 +31,7 @@ constexpr double kMostDrawnEvents = 5e9;
 void refuse_a_job_that_never_ends(const plan::PlanScenario& scenario,
                                   const plan::Forecast& forecast) {
   if (forecast.goodput >= kLeastGoodput) return;
-  const plan::Job& job = scenario.job;
+  const plan::JobModel& job = scenario.job;
   throw InputError(fmt::format(
       "{}: the goodput would be under {}, so the job would hardly end: it has {:.3g} fail-stops "
       "and {:.3g} silent faults an hour, a step takes {}, a checkpoint {} and a restart {}; see to "
@@ -56,7 +56,7 @@ void resize_job(const Arguments& arguments, Document& document) {
 
 plan::Json draw_runs(const Arguments& arguments, const plan::PlanScenario& scenario,
                      const plan::Intervals& chosen, std::int64_t runs) {
-  const plan::Job& job = scenario.job;
+  const plan::JobModel& job = scenario.job;
   const plan::Forecast forecast = plan::Forecast::of(job, chosen);
   const double events = forecast.wall_seconds / job.step / static_cast<double>(chosen.checkpoint) +
                         forecast.fail_stops + forecast.false_alarms +

@@ -36,19 +36,20 @@ ExitStatus replay_command(const std::vector<std::string>& words) {
   if (!recorded) throw InputError(fmt::format("{}: has no trial {:g}", file.name(), *number));
   Document scenario = Document::parse(file.scenario(), file.name());
   for (const std::string& change : arguments.texts("set")) scenario.set(change);
-  const CampaignPlan plan = CampaignPlan::read(scenario);
+  const CampaignConfig config = CampaignConfig::read(scenario);
   if (arguments.has("scenario")) {
-    const std::string text = plan.scenario_of(*recorded);
+    const std::string text = config.scenario_of(*recorded);
     fmt::print("{}\n", arguments.has("json") ? dumped({{"scenario", text}}) : text);
     return ExitStatus::ran;
   }
 
   std::vector<std::string> notes;
-  Worker worker(plan.run.training, 0, 1, notes);
+  Worker worker(config.run.training, 0, 1, notes);
   print_notes(notes);
-  const Baseline baseline(plan, worker.machine(), {plan.step_of(recorded->number) + plan.horizon},
-                          [] {});
-  CampaignRecord again = TrialRunner(plan, baseline, worker.machine()).run(recorded->number, [] {});
+  const Baseline baseline(config, worker.machine(),
+                          {config.step_of(recorded->number) + config.horizon}, [] {});
+  CampaignRecord again =
+      TrialRunner(config, baseline, worker.machine()).run(recorded->number, [] {});
   again.device = worker.name;
   file.for_each(kBaseline, [&](CampaignRecord&& then) {
     if (then.fingerprint != baseline.record.fingerprint)
@@ -63,7 +64,7 @@ ExitStatus replay_command(const std::vector<std::string>& words) {
                      file.version())});
     same = again.fingerprint == recorded->fingerprint && again.changed == recorded->changed;
   }
-  nlohmann::ordered_json json = to_json(plan, again);
+  nlohmann::ordered_json json = to_json(config, again);
   json.update({{"same", same}, {"recorded_on", recorded->device}});
   if (arguments.has("json")) {
     fmt::print("{}\n", dumped(json));

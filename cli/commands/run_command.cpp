@@ -18,7 +18,7 @@
 #include "ringfault/core/json_input.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/results/hdf5_reader.hpp"
-#include "ringfault/run/job.hpp"
+#include "ringfault/run/job_process.hpp"
 #include "ringfault/run/run.hpp"
 #include "ringfault/run/run_file.hpp"
 #include "ringfault/run/run_json.hpp"
@@ -37,7 +37,7 @@ constexpr Arguments::Help kRunHelp{
     "  ringfault run reported --junit report.xml\n"};
 
 // A script that resumes whatever it finds may find the run finished.
-bool is_finished(const Arguments& arguments, const RunPlan& plan) {
+bool is_finished(const Arguments& arguments, const RunConfig& config) {
   const std::string out = arguments.text("out").value_or("");
   if (!arguments.has("resume") || arguments.has("force") || !std::filesystem::is_regular_file(out))
     return false;
@@ -45,16 +45,16 @@ bool is_finished(const Arguments& arguments, const RunPlan& plan) {
   const auto summary = try_parse_json(file.text("summary"));
   const auto goes_on = "/stopped/prepared/step"_json_pointer;
   return !summary.contains(goes_on) &&
-         resolves_to(file.text("scenario"), out, plan.resolved_scenario,
-                     [](Document& stored) { return RunPlan::read(stored).resolved_scenario; });
+         resolves_to(file.text("scenario"), out, config.resolved_scenario,
+                     [](Document& stored) { return RunConfig::read(stored).resolved_scenario; });
 }
 
-bool has_checkpoints(const CheckpointPlan& plan) {
-  if (!plan.folder) return false;
+bool has_checkpoints(const CheckpointConfig& config) {
+  if (!config.folder) return false;
   std::error_code missing;
-  return std::ranges::any_of(std::filesystem::directory_iterator(*plan.folder, missing),
+  return std::ranges::any_of(std::filesystem::directory_iterator(*config.folder, missing),
                              [](const std::filesystem::directory_entry& entry) {
-                               return CheckpointPlan::is_checkpoint_name(entry.path().filename());
+                               return CheckpointConfig::is_checkpoint_name(entry.path().filename());
                              });
 }
 
@@ -66,23 +66,23 @@ bool have_same_bytes(const std::filesystem::path& one, const std::filesystem::pa
 
 // The files that --out and --save-weights name, opened before the work starts.
 struct Outputs {
-  Outputs(const Arguments& arguments, const RunPlan& plan)
+  Outputs(const Arguments& arguments, const RunConfig& config)
       : weights_path(arguments.text("save-weights").value_or("")) {
     const auto results_path = arguments.text("out");
     arguments.require_distinct({"out", "save-weights"});
     for (const auto& path : {results_path, arguments.text("save-weights")}) {
       if (path && arguments.has("resume")) OutputFile::remove_leftovers(*path);
     }
-    const bool finished = is_finished(arguments, plan);
+    const bool finished = is_finished(arguments, config);
     if (finished) {
       print_notes({"the run had finished, and the files that it wrote are left as they are"});
     } else if (results_path) {
-      results.emplace(*results_path, arguments.overwrite(), plan);
+      results.emplace(*results_path, arguments.overwrite(), config);
     }
     const bool weights_exist = std::filesystem::exists(weights_path);
     if (!arguments.has("save-weights") || (finished && weights_exist)) return;
     may_be_saved = weights_exist && arguments.has("resume") && !arguments.has("force") &&
-                   has_checkpoints(plan.training.checkpoints);
+                   has_checkpoints(config.training.checkpoints);
     weights.emplace(weights_path, may_be_saved ? Overwrite::allow : arguments.overwrite());
   }
 
@@ -105,23 +105,23 @@ struct Outputs {
   std::optional<OutputFile> weights;
 };
 
-void report_result(const Arguments& arguments, const RunPlan& plan, const RunResult& result,
+void report_result(const Arguments& arguments, const RunConfig& config, const RunResult& result,
                    const std::vector<cluster::Outcome>& actions) {
   if (arguments.has("json")) {
-    const std::string json = to_json(plan, result);
-    fmt::print("{}\n", plan.operations.nodes ? with_node_actions(json, actions) : json);
+    const std::string json = to_json(config, result);
+    fmt::print("{}\n", config.operations.nodes ? with_node_actions(json, actions) : json);
   } else {
     if (!actions.empty()) fmt::print("\n");
     print_node_outcomes(actions);
-    print_verdict(plan, result);
+    print_verdict(config, result);
   }
   std::fflush(stdout);
   for (const std::string& complaint : unmet_expectations(result))
     fmt::print(stderr, "ringfault: {}: {}\n", printable(arguments.operands().front()), complaint);
 }
 
-std::string hardware_of(Job& job) {
-  const Whereabouts& where = job.whereabouts();
+std::string hardware_of(JobProcess& job) {
+  const JobInfo& where = job.info();
   std::string hardware = job.machine().backend.description();
   if (where.processes.empty()) return hardware;
   const std::string nccl = where.nccl ? fmt::format("NCCL {}{} and ", where.nccl->version,
@@ -131,7 +131,7 @@ std::string hardware_of(Job& job) {
                      where.transport);
 }
 
-RunOptions options_of(const Arguments& arguments, Job& job) {
+RunOptions options_of(const Arguments& arguments, JobProcess& job) {
   return {.observers = {&job},
           .overwrite = arguments.overwrite(),
           .save_weights = arguments.has("save-weights"),
@@ -141,30 +141,30 @@ RunOptions options_of(const Arguments& arguments, Job& job) {
           .trust_nodes = arguments.has("trust-nodes")};
 }
 
-bool awaits_restart(const RunPlan& plan, const RunResult& result) {
+bool awaits_restart(const RunConfig& config, const RunResult& result) {
   return result.stop && result.stop->prepared &&
-         plan.recovery.no_spare == RecoveryPlan::NoSpare::restart;
+         config.recovery.no_spare == RecoveryConfig::NoSpare::restart;
 }
 
 // The run as the one process sees it that prints and writes.
-ExitStatus lead(const Arguments& arguments, const RunPlan& plan, Job& job) {
-  print_notes(plan.training.notes);
-  print_notes(job.whereabouts().notes);
+ExitStatus lead(const Arguments& arguments, const RunConfig& config, JobProcess& job) {
+  print_notes(config.training.notes);
+  print_notes(job.info().notes);
   InterruptWatch interrupts;
   job.while_waiting(InterruptWatch::check);
-  Outputs outputs(arguments, plan);
-  Timeline timeline(plan, hardware_of(job), !arguments.has("json"));
-  Operations operations = operations_of(arguments, plan, job);
+  Outputs outputs(arguments, config);
+  Timeline timeline(config, hardware_of(job), !arguments.has("json"));
+  Operations operations = operations_of(arguments, config, job);
   RunOptions options = options_of(arguments, job);
   options.observers.insert(options.observers.end(), {&operations, &timeline, &interrupts});
   if (outputs.weights) options.weights_file = &outputs.weights->file();
   if (outputs.results) options.observers.push_back(&*outputs.results);
 
-  RunResult result = run(plan, job.machine(), options);
-  job.take_stock();
-  result.whereabouts = job.whereabouts();
+  RunResult result = run(config, job.machine(), options);
+  job.gather_transports();
+  result.info = job.info();
   timeline.finish();
-  const bool restart = awaits_restart(plan, result);
+  const bool restart = awaits_restart(config, result);
   if (restart) {
     result.expectations.clear();
   } else {
@@ -173,13 +173,13 @@ ExitStatus lead(const Arguments& arguments, const RunPlan& plan, Job& job) {
   // The others must neither time out behind a slow tool, nor be on a node that is being replaced.
   const bool release_first = operations.is_busy();
   if (release_first) job.finish();
-  report_result(arguments, plan, result, finish_operations(arguments, operations));
+  report_result(arguments, config, result, finish_operations(arguments, operations));
   if (!release_first) job.finish();
   if (restart)
     throw RunError(result.stop.value_or(Stop{}).reason + "; start the job again with --resume");
   // With injected faults or an [expect], that the job stops is a result like any other.
   const bool is_experiment =
-      !plan.faults.empty() || job.has_nccl_faults() || !result.expectations.empty();
+      !config.faults.empty() || job.has_nccl_faults() || !result.expectations.empty();
   if (result.stop && (!is_experiment || arguments.has("execute"))) return ExitStatus::failed;
   return result.meets_expectations() ? ExitStatus::ran : ExitStatus::failed;
 }
@@ -199,11 +199,11 @@ ExitStatus run_command(const std::vector<std::string>& words) {
   if (is_suite(arguments)) return run_suite(arguments);
   Document scenario = arguments.scenario();
   if (is_link_case(scenario)) return run_lone_link_case(scenario, arguments);
-  const RunPlan plan = RunPlan::read(scenario);
-  Job job(plan.training, arguments.threads(), plan.resolved_scenario);
-  if (job.leads()) return lead(arguments, plan, job);
-  run(plan, job.machine(), options_of(arguments, job));
-  job.take_stock();
+  const RunConfig config = RunConfig::read(scenario);
+  JobProcess job(config.training, arguments.threads(), config.resolved_scenario);
+  if (job.leads()) return lead(arguments, config, job);
+  run(config, job.machine(), options_of(arguments, job));
+  job.gather_transports();
   job.finish();
   return ExitStatus::ran;
 }

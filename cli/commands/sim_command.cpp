@@ -28,7 +28,7 @@ class SimProgress final : public sim::SimObserver {
     task_ = std::move(task);
     steps_ = steps;
   }
-  void on_step(Step step, Duration /*time*/, sim::PortLedger& /*ports*/) override {
+  void on_step(Step step, Duration /*time*/, sim::PortTally& /*ports*/) override {
     InterruptWatch::check();
     progress_.advance(task_, step, steps_);
   }
@@ -93,7 +93,7 @@ class SimCommand {
                         : sim::Json();
   }
 
-  sim::SimPlan plan_at(const SweepPoint& point) const {
+  sim::SimConfig plan_at(const SweepPoint& point) const {
     Document document = arguments_.scenario();
     for (const auto& [key, value] : point)
       document.set(fmt::format("{}={}", key, value), "--sweep");
@@ -105,26 +105,26 @@ class SimCommand {
       document.set(fmt::format("network.bandwidth={}B/s", calibration_->fit.bytes_per_second),
                    "--calibrate");
     }
-    sim::SimPlan plan = sim::SimPlan::read(document);
+    sim::SimConfig config = sim::SimConfig::read(document);
     if (overridden)
-      plan.notes.emplace_back("--calibrate replaces the scenario's latency and bandwidth");
-    if (calibration_ && (plan.topology.collective() != sim::Collective::ring ||
-                         plan.topology.network().framing || plan.topology.gpus_per_nic() > 1)) {
+      config.notes.emplace_back("--calibrate replaces the scenario's latency and bandwidth");
+    if (calibration_ && (config.topology.collective() != sim::Collective::ring ||
+                         config.topology.network().framing || config.topology.gpus_per_nic() > 1)) {
       arguments_.fail(
           "--calibrate gives a flat ring's payload rate, which already holds the rails, NICs and "
           "framing of the "
           "measured cluster; leave out sim.collective, network.nics_per_node and network.framing");
     }
-    return plan;
+    return config;
   }
 
   // Every point is read and estimated before the first runs.
   void refuse_what_cannot_finish() const {
     Duration effort{0};
     for (const SweepPoint& point : points_) {
-      const sim::SimPlan plan = plan_at(point);
-      effort += sim::Simulation(plan, false).effort();
-      if (effort <= plan.time_limit) continue;
+      const sim::SimConfig config = plan_at(point);
+      effort += sim::Simulation(config, false).effort();
+      if (effort <= config.time_limit) continue;
       arguments_.fail(fmt::format(
           "the first {} of this sweep would take about {}; sweep fewer, or raise sim.time_limit",
           counted(&point - points_.data() + 1, "point"), format_duration(effort)));
@@ -132,32 +132,32 @@ class SimCommand {
   }
 
   sim::Json simulate_point(const SweepPoint& point, sim::SimFile* file) {
-    const sim::SimPlan plan = plan_at(point);
-    sim::Simulation simulation(plan, arguments_.has("record"));
+    const sim::SimConfig config = plan_at(point);
+    sim::Simulation simulation(config, arguments_.has("record"));
     std::vector<sim::SimObserver*> observers{&progress_};
     std::optional<sim::Recording> recording;
     if (const auto path = arguments_.text("record"))
-      observers.push_back(&recording.emplace(*path, arguments_.overwrite(), plan));
+      observers.push_back(&recording.emplace(*path, arguments_.overwrite(), config));
     if (file != nullptr && point.empty()) observers.push_back(file);
     std::string label;
     for (const auto& [key, value] : point) label += fmt::format("{}={}: ", key, value);
     progress_.start(point.empty()
                         ? "simulating"
                         : fmt::format("point {} of {}", scenarios_.size() + 1, points_.size()),
-                    plan.steps);
+                    config.steps);
     const sim::SimResult result = simulation.run(observers);
     progress_.clear();
     if (recording) recording->commit();
-    scenarios_.push_back(plan.resolved_scenario);
+    scenarios_.push_back(config.resolved_scenario);
 
-    sim::Json json = sim::to_json(plan, result, calibration_ ? &*calibration_ : nullptr);
+    sim::Json json = sim::to_json(config, result, calibration_ ? &*calibration_ : nullptr);
     for (const auto& [key, value] : point) {
       const auto number = parse_number(value);
       json["sweep"][key] = !number ? sim::Json(value) : sim::Json(*number);
       if (number && value.find_first_of(".eE") == std::string::npos && value.size() < 16)
         json["sweep"][key] = std::llround(*number);
     }
-    if (point.empty() && !arguments_.has("json")) print_simulation(plan, result, json);
+    if (point.empty() && !arguments_.has("json")) print_simulation(config, result, json);
     std::fflush(stdout);
     for (const std::string& note : result.notes) print_notes({label + note});
     return json;

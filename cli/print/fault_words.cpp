@@ -82,7 +82,7 @@ std::string describe_fault(std::span<const Fault> entry, const Injection& first)
 
 std::string describe_change(const Fault& fault, const Injection& first) {
   const ElementChange& change = first.element;
-  if (change.index == Visit::kNoElement) {
+  if (change.index == DefectCall::kNoElement) {
     const char* quantity = fault.defect->quantity();
     return *quantity == '\0' ? ""
                              : fmt::format("{}: {} -> {}", quantity, change.before, change.after);

@@ -38,10 +38,11 @@ void print_limits(const Json& json) {
   print_line("left out", listed(json.at("not_modelled")));
 }
 
-void print_links(const sim::SimPlan& plan) {
+void print_links(const sim::SimConfig& config) {
   std::size_t shown = 0;
-  for (auto first = plan.links.begin(); first != plan.links.end() && shown++ < kMostLinksShown;) {
-    const auto end = std::find_if(first, plan.links.end(), [&](const auto& link) {
+  for (auto first = config.links.begin();
+       first != config.links.end() && shown++ < kMostLinksShown;) {
+    const auto end = std::find_if(first, config.links.end(), [&](const auto& link) {
       return link.degradation != first->degradation;
     });
     const std::string which = end - first == 1
@@ -89,8 +90,9 @@ std::string table_text(const Json& table) {
 
 }  // namespace
 
-void print_simulation(const sim::SimPlan& plan, const sim::SimResult& result, const Json& json) {
-  const sim::Topology& topology = plan.topology;
+void print_simulation(const sim::SimConfig& config, const sim::SimResult& result,
+                      const Json& json) {
+  const sim::Topology& topology = config.topology;
   const link::Network& network = topology.network();
   print_line("cluster",
              fmt::format("{} x {} on {}; {:.4g} Gb/s and {} a ring step",
@@ -98,11 +100,11 @@ void print_simulation(const sim::SimPlan& plan, const sim::SimResult& result, co
                          counted(topology.cluster().gpus_per_node, "GPU"), topology.fabric_name(),
                          network.bytes_per_second * 8e-9, format_duration(network.latency)));
   print_line("work", fmt::format("{} of compute, and {} in {}; {} all-reduce of {}",
-                                 format_duration(plan.workload.compute_time()),
-                                 format_size(plan.workload.gradient_bytes()),
+                                 format_duration(config.workload.compute_time()),
+                                 format_size(config.workload.gradient_bytes()),
                                  counted(json.at("buckets"), "bucket"), topology.collective_name(),
                                  counted(result.ring_steps, "ring step")));
-  print_links(plan);
+  print_links(config);
   print_line("basis", basis_of(json));
   print_limits(json);
   fmt::print("\n");
@@ -111,7 +113,7 @@ void print_simulation(const sim::SimPlan& plan, const sim::SimResult& result, co
                          result.sampled ? fmt::format("a sample of {} of ",
                                                       with_commas(result.simulated_steps))
                                         : "",
-                         counted(plan.steps, "step"),
+                         counted(config.steps, "step"),
                          result.engine == sim::Engine::simgrid ? "SimGrid" : "the fast engine"));
   print_line(
       "step",
@@ -120,14 +122,14 @@ void print_simulation(const sim::SimPlan& plan, const sim::SimResult& result, co
   const std::string interval = interval_of(json);
   print_line("slowdown", percent(json.at("slowdown")) +
                              (interval.empty() ? "" : ", with a 95% interval of " + interval));
-  if (!plan.links.empty()) {
+  if (!config.links.empty()) {
     print_line("links", fmt::format("alone make steps {} slower than the same run with sound links",
                                     percent(result.link_slowdown)));
     print_line("lost", fmt::format("{}{}, with {}", result.sampled ? "about " : "",
                                    large_count(result.lost_frames, "frame"),
                                    large_count(result.timeouts, "timeout")));
   }
-  if (plan.links.size() <= kMostLinksShown) {
+  if (config.links.size() <= kMostLinksShown) {
     for (const auto& [rank, counters] : result.ports) print_port(rank, counters);
   }
   print_checks(json);

@@ -5,7 +5,7 @@
 // What `ringfault sim` prints for people.
 namespace ringfault::cli {
 
-void print_simulation(const sim::SimPlan& plan, const sim::SimResult& result,
+void print_simulation(const sim::SimConfig& config, const sim::SimResult& result,
                       const sim::Json& json);
 void print_sweep(const std::vector<sim::Json>& points);
 void print_calibration(const sim::Json& calibration);

@@ -13,14 +13,15 @@ namespace {
 
 constexpr int kAlarmsShownPerCheck = 2;
 
-std::string checks_line(const RunPlan& plan) {
+std::string checks_line(const RunConfig& config) {
   std::vector<std::string> parts;
-  for (const CheckPlan& check : plan.checks) {
+  for (const CheckConfig& check : config.checks) {
     parts.push_back(check.every == 1 ? check.name + " every step"
                                      : fmt::format("{} every {}", check.name, check.every));
   }
   if (parts.empty()) return "none";
-  return fmt::format("{}{}", fmt::join(parts, ", "), plan.recovery.enabled ? "" : "; no recovery");
+  return fmt::format("{}{}", fmt::join(parts, ", "),
+                     config.recovery.enabled ? "" : "; no recovery");
 }
 
 }  // namespace
@@ -29,13 +30,14 @@ void Timeline::on_step(const StepRecord& record) {
   if (print_events_) {
     if (!std::exchange(started_, true)) print_setup();
     for (const Injection& injection : record.injections) {
-      if (faults_shown_.insert(plan_.faults[injection.fault].entry).second) print_fault(injection);
+      if (faults_shown_.insert(config_.faults[injection.fault].entry).second)
+        print_fault(injection);
     }
     for (const Alarm& alarm : record.alarms) print_alarm(alarm);
     if (record.rollback != nullptr) print_rollback(*record.rollback);
     if (record.stop != nullptr) print_stop(*record.stop);
   }
-  progress_.advance("training", record.step, plan_.training.last_step);
+  progress_.advance("training", record.step, config_.training.last_step);
 }
 
 void Timeline::on_resume(const RunResult& so_far) {
@@ -55,11 +57,11 @@ void Timeline::on_note(const std::string& text) {
 }
 
 void Timeline::on_fault_free_step(Step step) {
-  progress_.advance("fault-free run", step, plan_.training.last_step);
+  progress_.advance("fault-free run", step, config_.training.last_step);
 }
 
 void Timeline::print_setup() {
-  const TrainingPlan& training = plan_.training;
+  const TrainingConfig& training = config_.training;
   const ModelShape& shape = training.layout.shape;
   const Corpus& corpus = training.dataset.corpus();
   fmt::print("model     GPT-2 with {} of width {}, {}, {}\n", counted(shape.layers, "layer"),
@@ -70,21 +72,21 @@ void Timeline::print_setup() {
   fmt::print("cluster   {} x {} and {}, run on {}\n", counted(training.cluster.nodes, "node"),
              counted(training.cluster.gpus_per_node, "GPU"),
              counted(training.cluster.spare_nodes, "spare node"), hardware_);
-  fmt::print("checks    {}\n\n", checks_line(plan_));
+  fmt::print("checks    {}\n\n", checks_line(config_));
   std::fflush(stdout);
 }
 
 void Timeline::print_fault(const Injection& injection) {
   event(injection.step, "fault",
-        describe_fault(entry_of(plan_.faults, injection.fault), injection));
-  const std::string change = describe_change(plan_.faults[injection.fault], injection);
+        describe_fault(entry_of(config_.faults, injection.fault), injection));
+  const std::string change = describe_change(config_.faults[injection.fault], injection);
   if (!change.empty()) event(0, "", change);
 }
 
 void Timeline::print_alarm(const Alarm& alarm) {
   // With recovery, every alarm changes the course of the run.
   const int seen =
-      plan_.recovery.enabled && !alarm.finding.cleared ? 1 : ++alarms_by_check_[alarm.check];
+      config_.recovery.enabled && !alarm.finding.cleared ? 1 : ++alarms_by_check_[alarm.check];
   if (seen > kAlarmsShownPerCheck) return;
   const Blame& blame = alarm.finding.blame;
   event(alarm.step, "alarm", fmt::format("{}: {}", alarm.check, alarm.finding.evidence));
@@ -94,7 +96,7 @@ void Timeline::print_alarm(const Alarm& alarm) {
                                           numbered("node", alarm.nodes), blame.reason));
 }
 
-void Timeline::print_inquest(const Rollback& rollback) {
+void Timeline::print_diagnosis(const Rollback& rollback) {
   if (const auto& retest = rollback.retest) {
     event(0, "retest",
           retest->repeats ? fmt::format("the fault repeats there, in try {}", retest->tries)
@@ -112,11 +114,12 @@ void Timeline::print_inquest(const Rollback& rollback) {
         fmt::format("{}, in a replay back to checkpoint {}{}", found, walk.reached,
                     walk.end == WalkBack::End::retention ? ", where the ledger ends" : ""));
   if (walk.reached == 0) return;
-  event(0, "",
-        fmt::format(
-            "the risk of earlier corruption is {}{}",
-            walk.risk < 1e-4 ? "under 0.01%" : percent(walk.risk),
-            walk.risk > plan_.recovery.risk ? ", so no kept checkpoint is known to be safe" : ""));
+  event(
+      0, "",
+      fmt::format(
+          "the risk of earlier corruption is {}{}",
+          walk.risk < 1e-4 ? "under 0.01%" : percent(walk.risk),
+          walk.risk > config_.recovery.risk ? ", so no kept checkpoint is known to be safe" : ""));
 }
 
 void Timeline::print_given_back(const std::vector<Withdrawal>& withdrawn) {
@@ -128,7 +131,7 @@ void Timeline::print_given_back(const std::vector<Withdrawal>& withdrawn) {
 }
 
 void Timeline::print_stop(const Stop& stop) {
-  if (stop.prepared) print_inquest(*stop.prepared);
+  if (stop.prepared) print_diagnosis(*stop.prepared);
   print_given_back(stop.given_back);
   event(stop.step, "stop", stop.reason);
   if (stop.prepared)
@@ -138,7 +141,7 @@ void Timeline::print_stop(const Stop& stop) {
 }
 
 void Timeline::print_rollback(const Rollback& rollback) {
-  print_inquest(rollback);
+  print_diagnosis(rollback);
   print_given_back(rollback.given_back);
   for (std::size_t i = 0; i < rollback.nodes.size(); ++i) {
     if (i < rollback.spares.size()) {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "ringfault/cli/print/progress.hpp"
-#include "ringfault/run/run_plan.hpp"
+#include "ringfault/run/run_config.hpp"
 
 namespace ringfault::cli {
 
@@ -12,8 +12,8 @@ namespace ringfault::cli {
 // showing a fault's first firing and a check's first alarms; the verdict counts the rest.
 class Timeline final : public RunObserver {
  public:
-  Timeline(const RunPlan& plan, std::string hardware, bool print_events)
-      : plan_(plan), hardware_(std::move(hardware)), print_events_(print_events) {}
+  Timeline(const RunConfig& config, std::string hardware, bool print_events)
+      : config_(config), hardware_(std::move(hardware)), print_events_(print_events) {}
 
   void on_step(const StepRecord& record) override;
   void on_fault_free_step(Step step) override;
@@ -25,13 +25,13 @@ class Timeline final : public RunObserver {
   void print_setup();
   void print_fault(const Injection& injection);
   void print_alarm(const Alarm& alarm);
-  void print_inquest(const Rollback& rollback);
+  void print_diagnosis(const Rollback& rollback);
   void print_rollback(const Rollback& rollback);
   void print_given_back(const std::vector<Withdrawal>& withdrawn);
   void print_stop(const Stop& stop);
   void event(Step step, const char* kind, const std::string& text);
 
-  const RunPlan& plan_;
+  const RunConfig& config_;
   std::string hardware_;
   bool print_events_;
   Progress progress_;

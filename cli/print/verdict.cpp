@@ -55,19 +55,19 @@ std::string account_of(const Fault& fault, const FaultTally& tally, const RunRes
   return fmt::format("fired {} and changed {}", fired, counted(tally.changed, "value"));
 }
 
-std::string alarm_counts(const RunPlan& plan, const RunResult& result) {
+std::string alarm_counts(const RunConfig& config, const RunResult& result) {
   std::vector<std::string> parts;
-  for (const CheckPlan& check : plan.checks) {
+  for (const CheckConfig& check : config.checks) {
     const auto count = std::count_if(result.alarms.begin(), result.alarms.end(),
                                      [&](const Alarm& alarm) { return alarm.check == check.name; });
     if (count > 0) parts.push_back(fmt::format("{} from {}", with_commas(count), check.name));
   }
-  if (!result.alarms.empty() && result.alarms.back().check == TeardownPlan::kCheck)
+  if (!result.alarms.empty() && result.alarms.back().check == TeardownConfig::kCheck)
     parts.emplace_back("1 from teardown");
   return parts.empty() ? "none" : listed(parts);
 }
 
-std::string explain_damage(const RunPlan& plan, const RunResult& result) {
+std::string explain_damage(const RunConfig& config, const RunResult& result) {
   const FinalState& state = result.final_state;
   if (result.stop) return fmt::format("the run stopped at step {}", result.stop->step);
   if (!state.finite) return "the weights, or their held-out loss, are not finite";
@@ -80,7 +80,7 @@ std::string explain_damage(const RunPlan& plan, const RunResult& result) {
   const double reference = result.fault_free->held_out_loss;
   const double excess = 100 * (state.held_out_loss / reference - 1);
   const bool vast = state.held_out_loss >= 1e6;
-  const bool is_noise = result.damage == Damage::benign && excess > 100 * plan.damage_tolerance;
+  const bool is_noise = result.damage == Damage::benign && excess > 100 * config.damage_tolerance;
   return fmt::format("other bits than the fault-free run; held-out loss {} against {:.5f} ({}%){}",
                      vast ? fmt::format("{:.3g}", state.held_out_loss)
                           : fmt::format("{:.5f}", state.held_out_loss),
@@ -101,11 +101,11 @@ void print_training(const RunResult& result) {
 }
 
 // The ranks of one entry of [[faults]] are told of together.
-void for_each_entry(const RunPlan& plan, const RunResult& result,
+void for_each_entry(const RunConfig& config, const RunResult& result,
                     FunctionRef<void(const Fault&, int ranks, const FaultTally&)> tell) {
-  for (int first = 0; first < std::ssize(plan.faults);) {
-    const Fault& fault = plan.faults[first];
-    const auto ranks = fault.link ? 1 : static_cast<int>(entry_of(plan.faults, first).size());
+  for (int first = 0; first < std::ssize(config.faults);) {
+    const Fault& fault = config.faults[first];
+    const auto ranks = fault.link ? 1 : static_cast<int>(entry_of(config.faults, first).size());
     FaultTally sum;
     for (const FaultTally& tally : std::span(result.tallies).subspan(first, ranks)) {
       sum.firings += tally.firings;
@@ -116,8 +116,8 @@ void for_each_entry(const RunPlan& plan, const RunResult& result,
   }
 }
 
-void print_faults(const RunPlan& plan, const RunResult& result) {
-  for_each_entry(plan, result, [&](const Fault& fault, int ranks, const FaultTally& sum) {
+void print_faults(const RunConfig& config, const RunResult& result) {
+  for_each_entry(config, result, [&](const Fault& fault, int ranks, const FaultTally& sum) {
     print_line(
         fmt::format("fault {}", fault.entry),
         (ranks > 1 ? fmt::format("on {} ranks, ", ranks) : "") + account_of(fault, sum, result));
@@ -141,21 +141,21 @@ void print_hardware(const RunResult& result) {
   }
 }
 
-void print_test_results(const RunPlan& plan, const RunResult& result) {
+void print_test_results(const RunConfig& config, const RunResult& result) {
   if (const auto& teardown = result.teardown) {
     print_line("teardown",
                fmt::format("of {} took {}{}", teardown->communicator,
-                           plan.teardown && plan.teardown->real_clock ? "" : "a simulated ",
+                           config.teardown && config.teardown->real_clock ? "" : "a simulated ",
                            format_duration(Duration(teardown->seconds))));
   }
   for (const Symptom& symptom : result.symptoms) print_line("symptom", describe_symptom(symptom));
-  if (result.control) print_line("control", "alarms: " + alarm_counts(plan, *result.control));
-  if (!plan.report) return;
+  if (result.control) print_line("control", "alarms: " + alarm_counts(config, *result.control));
+  if (!config.report) return;
   print_line(
       "report",
-      fmt::format("{}, on {}: {}", plan.report->title,
-                  ran_on(plan, result) == std::string("real") ? "the real component" : "a model",
-                  plan.report->url));
+      fmt::format("{}, on {}: {}", config.report->title,
+                  ran_on(config, result) == std::string("real") ? "the real component" : "a model",
+                  config.report->url));
 }
 
 }  // namespace
@@ -167,9 +167,9 @@ std::string describe_symptom(const Symptom& symptom) {
                          : "");
 }
 
-std::vector<std::string> idle_faults(const RunPlan& plan, const RunResult& result) {
+std::vector<std::string> idle_faults(const RunConfig& config, const RunResult& result) {
   std::vector<std::string> idle;
-  for_each_entry(plan, result, [&](const Fault& fault, int /*ranks*/, const FaultTally& sum) {
+  for_each_entry(config, result, [&](const Fault& fault, int /*ranks*/, const FaultTally& sum) {
     if (sum.firings == 0 || changed_nothing(fault, sum))
       idle.push_back(fmt::format("fault {} {}", fault.entry, account_of(fault, sum, result)));
   });
@@ -184,19 +184,19 @@ std::vector<std::string> unmet_expectations(const RunResult& result) {
   return complaints;
 }
 
-void print_verdict(const RunPlan& plan, const RunResult& result) {
+void print_verdict(const RunConfig& config, const RunResult& result) {
   if (!result.injections.empty() || !result.alarms.empty()) fmt::print("\n");
   print_training(result);
-  print_faults(plan, result);
+  print_faults(config, result);
   for (const Port& port : result.ports) print_port(port.rank, port.counters);
-  print_line("alarms", alarm_counts(plan, result));
+  print_line("alarms", alarm_counts(config, result));
   print_hardware(result);
-  print_test_results(plan, result);
+  print_test_results(config, result);
   print_line("weights",
              fmt::format("fingerprint {}{}", hex(result.final_state.fingerprint),
                          result.final_state.replicas_agree ? "" : "; the replicas differ"));
   print_line("verdict",
-             fmt::format("damage {}: {}", name_of(result.damage), explain_damage(plan, result)));
+             fmt::format("damage {}: {}", name_of(result.damage), explain_damage(config, result)));
   if (!result.expectations.empty() && result.meets_expectations()) print_line("expect", "met");
 }
 

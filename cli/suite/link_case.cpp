@@ -17,10 +17,10 @@ namespace ringfault::cli {
 namespace {
 
 struct ExaminedRun {
-  ExaminedRun(const sim::SimPlan& plan, const doctor::Settings& settings, const LinkExpect& expect,
-              CaseResult& outcome) {
+  ExaminedRun(const sim::SimConfig& config, const doctor::Settings& settings,
+              const LinkExpect& expect, CaseResult& outcome) {
     const InterruptWatch interrupts;
-    const RecordedRun run(plan, [] { InterruptWatch::check(); });
+    const RecordedRun run(config, [] { InterruptWatch::check(); });
     const doctor::Diagnosis diagnosis = doctor::diagnose(run.evidence, settings);
     expect.check(diagnosis, run.slowdown(), outcome.problems);
     notes = run.result.notes;
@@ -55,14 +55,14 @@ std::string run_link_case(Document& scenario, CaseResult& outcome) {
   if (report && report->real) root.table("report").fail("ran_on", "of a simulation is \"model\"");
   for (const char* key : {"faults", "campaign"})
     root.forbid(key, "is for training, and a scenario with [doctor] is only simulated");
-  const sim::SimPlan plan = sim::SimPlan::read(scenario, true, false);
+  const sim::SimConfig config = sim::SimConfig::read(scenario, true, false);
 
-  ExaminedRun run(plan, settings, expect, outcome);
+  ExaminedRun run(config, settings, expect, outcome);
   for (const std::string& note : run.notes) print_notes({outcome.path + ": " + note});
   std::string text = run.screen + folded_line("simulated", run.symptom);
   run.json["control"] = run.json["report"] = nullptr;
   if (has_control) {
-    const ExaminedRun control(plan.without_defects(), settings, quiet, outcome);
+    const ExaminedRun control(config.without_defects(), settings, quiet, outcome);
     run.json["control"] = control.json;
     text += folded_line("control", control.symptom + "; " + control.verdict);
   }

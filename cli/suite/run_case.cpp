@@ -10,14 +10,14 @@
 #include "ringfault/cli/scenario_library.hpp"
 #include "ringfault/cli/suite/link_case.hpp"
 #include "ringfault/core/text.hpp"
-#include "ringfault/run/job.hpp"
+#include "ringfault/run/job_process.hpp"
 #include "ringfault/run/run.hpp"
 #include "ringfault/run/run_json.hpp"
 
 namespace ringfault::cli {
 namespace {
 
-std::string summary_of(const RunPlan& plan, const RunResult& result) {
+std::string summary_of(const RunConfig& config, const RunResult& result) {
   std::vector<std::string> parts{"no alarm"};
   if (const Alarm* alarm = result.first_alarm()) {
     parts = {fmt::format("{} in step {}", alarm->check, alarm->step)};
@@ -28,38 +28,39 @@ std::string summary_of(const RunPlan& plan, const RunResult& result) {
     if (symptom.name != "latency") parts.push_back(describe_symptom(symptom));
   }
   if (parts.size() == 1) parts.push_back("damage " + name_of(result.damage));
-  for (const std::string& idle : idle_faults(plan, result)) parts.push_back(idle);
-  if (plan.report) parts.push_back(fmt::format("{} on {}", ran_on(plan, result), result.device));
+  for (const std::string& idle : idle_faults(config, result)) parts.push_back(idle);
+  if (config.report)
+    parts.push_back(fmt::format("{} on {}", ran_on(config, result), result.device));
   return fmt::format("{}", fmt::join(parts, "; "));
 }
 
 // A fault that did nothing comes first, or the rest would read as a check's miss.
-std::vector<std::string> problems_of(const RunPlan& plan, const RunResult& result) {
+std::vector<std::string> problems_of(const RunConfig& config, const RunResult& result) {
   std::vector<std::string> problems = unmet_expectations(result);
   if (problems.empty()) return problems;
-  const std::vector<std::string> idle = idle_faults(plan, result);
+  const std::vector<std::string> idle = idle_faults(config, result);
   problems.insert(problems.begin(), idle.begin(), idle.end());
   return problems;
 }
 
 void train_case(Document& scenario, const Arguments& arguments, CaseResult& outcome) {
-  const RunPlan plan = RunPlan::read(scenario);
-  Job job(plan.training, arguments.threads(), plan.resolved_scenario);
+  const RunConfig config = RunConfig::read(scenario);
+  JobProcess job(config.training, arguments.threads(), config.resolved_scenario);
   InterruptWatch interrupts;
-  Operations operations = operations_of(arguments, plan, job);
+  Operations operations = operations_of(arguments, config, job);
   const RunResult result =
-      run(plan, job.machine(),
+      run(config, job.machine(),
           {.observers = {&job, &operations, &interrupts}, .overwrite = arguments.overwrite()});
   const std::vector<cluster::Outcome> actions = finish_operations(arguments, operations);
-  for (const auto* notes : {&plan.training.notes, &job.whereabouts().notes, &result.notes}) {
+  for (const auto* notes : {&config.training.notes, &job.info().notes, &result.notes}) {
     for (const std::string& note : *notes) print_notes({outcome.path + ": " + note});
   }
-  outcome.summary = summary_of(plan, result);
-  outcome.problems = problems_of(plan, result);
+  outcome.summary = summary_of(config, result);
+  outcome.problems = problems_of(config, result);
   if (result.expectations.empty()) outcome.untested = CaseResult::kExpectsNothing;
-  outcome.url = plan.report ? plan.report->url : "";
-  outcome.json = to_json(plan, result);
-  if (plan.operations.nodes) outcome.json = with_node_actions(outcome.json, actions);
+  outcome.url = config.report ? config.report->url : "";
+  outcome.json = to_json(config, result);
+  if (config.operations.nodes) outcome.json = with_node_actions(outcome.json, actions);
 }
 
 }  // namespace

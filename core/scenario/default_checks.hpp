@@ -14,7 +14,7 @@ struct DefaultCheck {
   Step every;
 };
 
-// The checks of a scenario without [checks]. `thresholds` and `plan` never advise to drop one.
+// The checks of a scenario without [checks]. `thresholds` and `config` never advise to drop one.
 inline constexpr std::array kDefaultChecks{DefaultCheck{"nonfinite", 1}, DefaultCheck{"replay", 10},
                                            DefaultCheck{"fingerprint", 10}};
 

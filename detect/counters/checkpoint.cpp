@@ -43,7 +43,7 @@ class CheckpointCheck final : public Check, private Tap {
 
   void stored(Step step, const File& file) override {
     try {
-      verify_checkpoint(file, trainer_.plan(), step);
+      verify_checkpoint(file, trainer_.config(), step);
     } catch (const DamagedFile&) {
       unreported_.drop_from(step);
       unreported_.add(step, {1}, SIZE_MAX);

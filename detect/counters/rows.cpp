@@ -11,9 +11,9 @@ namespace ringfault {
 namespace {
 
 struct TableMovement {
-  TableMovement(Replica& replica, const TrainingPlan& plan)
-      : change(replica.allocate(DType::f32, plan.layout.parameters.front().count)),
-        by_row(replica.allocate(DType::f32, 2 * plan.layout.shape.vocabulary)) {}
+  TableMovement(Replica& replica, const TrainingConfig& config)
+      : change(replica.allocate(DType::f32, config.layout.parameters.front().count)),
+        by_row(replica.allocate(DType::f32, 2 * config.layout.shape.vocabulary)) {}
 
   Tensor change, by_row;
 };
@@ -24,8 +24,8 @@ class RowsCheck final : public Check {
  public:
   explicit RowsCheck(Trainer& trainer)
       : trainer_(trainer),
-        table_(trainer.plan().layout.parameters.front()),
-        tokens_(trainer.plan().layout.shape),
+        table_(trainer.config().layout.parameters.front()),
+        tokens_(trainer.config().layout.shape),
         movements_(trainer) {}
 
   void begin(Step /*step*/, bool due) override {
@@ -39,7 +39,7 @@ class RowsCheck final : public Check {
 
   std::optional<Inspection> inspect(Stage stage, Step step) override {
     if (stage != Stage::updated_weights) return std::nullopt;
-    tokens_.find(trainer_.plan().dataset, step, trainer_.placement().ranks());
+    tokens_.find(trainer_.config().dataset, step, trainer_.placement().ranks());
     trainer_.gather(strays_, [&](Replica& replica, Rank rank) { return strays_on(replica, rank); });
     const std::int64_t most = std::ranges::max(strays_);
     if (most == 0) return Inspection{};
@@ -57,7 +57,7 @@ class RowsCheck final : public Check {
  private:
   std::int64_t strays_on(Replica& replica, Rank rank) {
     const TableMovement& movement = movements_.of(replica, rank);
-    const ModelShape& shape = trainer_.plan().layout.shape;
+    const ModelShape& shape = trainer_.config().layout.shape;
     Device& device = replica.device();
     device.run(op::Accumulate{movement.change, table_.in(replica.weights())});
     device.run(op::Checksum{.matrix = movement.change,
@@ -82,7 +82,7 @@ class RowsCheck final : public Check {
 
 CheckRecipe read_rows_check(const Table& settings) {
   return {[origin = settings.where("every")](Trainer& trainer) {
-    if (trainer.plan().layout.shape.tied)
+    if (trainer.config().layout.shape.tied)
       throw InputError(origin + ": needs model.tied = false, since a tied table has no idle rows");
     return std::make_unique<RowsCheck>(trainer);
   }};

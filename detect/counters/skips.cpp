@@ -43,7 +43,7 @@ class SkipsCheck final : public Check, private Tap {
 CheckRecipe read_skips_check(const Table& settings) {
   const double threshold = settings.number("threshold", 10, {});
   const auto make = [threshold, origin = settings.where("every")](Trainer& trainer) {
-    if (!trainer.plan().optimizer.skip_nonfinite)
+    if (!trainer.config().optimizer.skip_nonfinite)
       throw InputError(origin + ": needs train.skip_nonfinite = true, or no step is ever skipped");
     return std::make_unique<SkipsCheck>(threshold);
   };

@@ -13,7 +13,8 @@ class TransfersCheck final : public CountingCheck {
  public:
   TransfersCheck(Trainer& trainer, double threshold)
       : CountingCheck(trainer),
-        gradient_bytes_(static_cast<double>(trainer.plan().layout.parameter_count) * sizeof(float)),
+        gradient_bytes_(static_cast<double>(trainer.config().layout.parameter_count) *
+                        sizeof(float)),
         threshold_(threshold) {}
 
  private:

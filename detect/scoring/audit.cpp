@@ -22,19 +22,19 @@ std::vector<Ballot> outvoted_in(const std::vector<Audit>& audits) {
 
 // Two GPUs with the same fault can outvote a healthy one. So where a majority rests on a GPU that
 // lost another vote, more nodes are heard.
-void widen_doubtful_juries(std::vector<Audit>& audits, const Placement& placement, AskNode ask) {
-  const std::vector<Rank> accused = ranks_of(outvoted_in(audits));
-  const auto is_accused = [&](const Ballot& ballot) {
-    return std::binary_search(accused.begin(), accused.end(), ballot.rank);
+void widen_doubtful_votes(std::vector<Audit>& audits, const Placement& placement, AskNode ask) {
+  const std::vector<Rank> outvoted = ranks_of(outvoted_in(audits));
+  const auto is_outvoted = [&](const Ballot& ballot) {
+    return std::binary_search(outvoted.begin(), outvoted.end(), ballot.rank);
   };
   std::set<Rank> doubtful;
   for (const Audit& audit : audits) {
     const Vote vote(audit.ballots);
-    if (vote.has_majority() && std::any_of(vote.leading.begin(), vote.leading.end(), is_accused)) {
+    if (vote.has_majority() && std::any_of(vote.leading.begin(), vote.leading.end(), is_outvoted)) {
       doubtful.insert(audit.owner());
     }
   }
-  for (int jury = 3; jury < std::min(kLargestJury, placement.nodes()); ++jury) {
+  for (int voters = 3; voters < std::min(kMostVoters, placement.nodes()); ++voters) {
     ask_another_node(
         audits, [&](const Audit& audit) { return doubtful.contains(audit.owner()); }, placement,
         ask);
@@ -74,7 +74,7 @@ Blame blame_by_majority(std::vector<Audit> disputed, const Placement& placement,
   if (placement.nodes() < 3) return {{}, too_few_nodes(placement)};
   ask_another_node(
       disputed, [](const Audit& /*audit*/) { return true; }, placement, ask);
-  widen_doubtful_juries(disputed, placement, ask);
+  widen_doubtful_votes(disputed, placement, ask);
 
   const std::vector<Rank> blamed = ranks_of(outvoted_in(disputed));
   if (blamed.empty())

@@ -9,7 +9,7 @@
 namespace ringfault {
 
 // The most nodes that are heard on one micro-batch, its owner included.
-inline constexpr int kLargestJury = 5;
+inline constexpr int kMostVoters = 5;
 
 // The opinions on one rank's micro-batch: its owner's, then those of the next nodes of the ring.
 struct Audit {

@@ -56,7 +56,7 @@ Blame NonfiniteCount::blame_owners(const Placement& placement, AskNode ask) cons
   std::vector<Audit> audits;
   audits.reserve(ranks_.size());
   for (const Rank owner : ranks_) audits.push_back(open_audit(placement, owner, 1, next[owner]));
-  for (int jury = 2; jury < std::min(kLargestJury, placement.nodes()); ++jury) {
+  for (int voters = 2; voters < std::min(kMostVoters, placement.nodes()); ++voters) {
     ask_another_node(audits, undecided, placement, ask);
   }
 

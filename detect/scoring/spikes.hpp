@@ -6,7 +6,7 @@
 
 namespace ringfault {
 
-// As Jury::confirm.
+// As ReplayVote::confirm.
 using ConfirmSpike =
     FunctionRef<Finding(const std::vector<Rank>& suspects, std::string kind, std::string evidence)>;
 

@@ -18,22 +18,22 @@ class Delay final : public Defect {
                        : fmt::format("waits {} after", format_duration(duration_));
   }
 
-  void before(const Visit& visit) const override {
-    settle(visit);
-    visit.kept.watch = {};
+  void before(const DefectCall& call) const override {
+    settle(call);
+    call.kept.watch = {};
   }
 
-  void after(const Visit& visit) const override {
-    if (!visit.fires) return;
-    settle(visit);
-    std::this_thread::sleep_for(duration_ + (factor_ - 1) * visit.kept.watch.elapsed());
-    visit.log(0, {Visit::kNoElement});
+  void after(const DefectCall& call) const override {
+    if (!call.fires) return;
+    settle(call);
+    std::this_thread::sleep_for(duration_ + (factor_ - 1) * call.kept.watch.elapsed());
+    call.log(0, {DefectCall::kNoElement});
   }
 
  private:
   // A GPU's work is only queued when the call returns.
-  static void settle(const Visit& visit) {
-    if (visit.fires && visit.device.stream() != nullptr) visit.device.stream()->finish();
+  static void settle(const DefectCall& call) {
+    if (call.fires && call.device.stream() != nullptr) call.device.stream()->finish();
   }
 
   Duration duration_;

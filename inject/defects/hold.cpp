@@ -17,10 +17,10 @@ class Hold final : public Defect {
                        counted(operations_, "operation"), format_duration(duration_));
   }
 
-  void after(const Visit& visit) const override {
-    if (!visit.fires || !visit.hold_graph) return;
-    visit.hold_graph(*visit.replica, visit.holder, operations_, duration_);
-    visit.log(0, {Visit::kNoElement});
+  void after(const DefectCall& call) const override {
+    if (!call.fires || !call.hold_graph) return;
+    call.hold_graph(*call.replica, call.holder, operations_, duration_);
+    call.log(0, {DefectCall::kNoElement});
   }
 
  private:
@@ -32,7 +32,8 @@ class Hold final : public Defect {
 
 std::shared_ptr<const Defect> read_hold(const DefectContext& context) {
   const Table& fault = context.fault;
-  if (context.plan.backend == BackendKind::cpu || context.plan.backend == BackendKind::automatic)
+  if (context.config.backend == BackendKind::cpu ||
+      context.config.backend == BackendKind::automatic)
     fault.fail("kind", "a graph needs CUDA: set cluster.device = \"any-cuda\"");
   const std::int64_t operations = fault.integer("operations", 1, {1, 1000});
   const Duration duration = fault.duration_or_zero("duration", "12s");

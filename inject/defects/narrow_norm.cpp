@@ -14,26 +14,26 @@ class NarrowNorm final : public Defect {
   std::string action() const override { return "adds up in " + precision_.name + " the norm for"; }
   const char* quantity() const override { return "the norm"; }
 
-  void before(const Visit& visit) const override {
-    if (!visit.fires) return;
-    const Tensor gradient = visit.replica->gradient;
+  void before(const DefectCall& call) const override {
+    if (!call.fires) return;
+    const Tensor gradient = call.replica->gradient;
     float sum = 0;
-    for (const float value : read_elements(visit.device, gradient, {0, gradient.count}))
+    for (const float value : read_elements(call.device, gradient, {0, gradient.count}))
       sum = precision_.round(sum + precision_.round(value * value));
-    visit.kept.values = {{canonical(sum)}};
-    const auto right = visit.device.read<Summary>(visit.replica->gradient_summary());
-    visit.log(0, {Visit::kNoElement, canonical(static_cast<float>(right.norm())),
-                  canonical(std::sqrt(sum))});
+    call.kept.values = {{canonical(sum)}};
+    const auto right = call.device.read<Summary>(call.replica->gradient_summary());
+    call.log(0, {DefectCall::kNoElement, canonical(static_cast<float>(right.norm())),
+                 canonical(std::sqrt(sum))});
   }
 
-  void run_update(const Visit& visit, const op::Update& update, RunUpdate next) const override {
-    const Summary narrow{.sum_of_squares = visit.kept.values.front().front()};
+  void run_update(const DefectCall& call, const op::Update& update, RunUpdate next) const override {
+    const Summary narrow{.sum_of_squares = call.kept.values.front().front()};
     op::Update changed = update;
-    changed.summary = visit.replica->result.slice(0, sizeof(Summary));
+    changed.summary = call.replica->result.slice(0, sizeof(Summary));
     if (!clips_after_overflow_ && !std::isfinite(narrow.sum_of_squares)) changed.clip_norm = 0;
     {
-      const Device::Uncounted instrument(visit.device);
-      visit.device.upload(changed.summary, std::as_bytes(std::span(&narrow, 1)));
+      const Device::Uncounted instrument(call.device);
+      call.device.upload(changed.summary, std::as_bytes(std::span(&narrow, 1)));
     }
     next(changed);
   }

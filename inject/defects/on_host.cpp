@@ -39,25 +39,25 @@ class OnHost final : public Defect {
 
   std::string action() const override { return "falls back to the host for"; }
 
-  void before(const Visit& visit) const override {
-    if (visit.fires) visit.log(0, {Visit::kNoElement});
-    visit.kept.values.clear();
+  void before(const DefectCall& call) const override {
+    if (call.fires) call.log(0, {DefectCall::kNoElement});
+    call.kept.values.clear();
   }
 
-  void run_update(const Visit& visit, const op::Update& update, RunUpdate next) const override {
-    if (site_ == Site::update) return update_on_host(visit.device, update);
+  void run_update(const DefectCall& call, const op::Update& update, RunUpdate next) const override {
+    if (site_ == Site::update) return update_on_host(call.device, update);
     // Once a step, though the update may be two operations.
-    if (std::exchange(visit.kept.values, {{}}).empty()) summarize_on_host(visit);
+    if (std::exchange(call.kept.values, {{}}).empty()) summarize_on_host(call);
     next(update);
   }
 
  private:
   // Tensor by tensor, as a framework would.
-  static void summarize_on_host(const Visit& visit) {
-    HostCopies copies(visit.device);
-    const Replica& replica = *visit.replica;
+  static void summarize_on_host(const DefectCall& call) {
+    HostCopies copies(call.device);
+    const Replica& replica = *call.replica;
     const Tensor gradient = copies.allocate_like(replica.gradient);
-    for (const Parameter& parameter : visit.plan.layout.parameters)
+    for (const Parameter& parameter : call.config.layout.parameters)
       copies.fetch_into(parameter.in(gradient), parameter.in(replica.gradient));
     const Tensor summary = copies.allocate_like(replica.gradient_summary());
     copies.host().run(op::Summarize{gradient, summary});

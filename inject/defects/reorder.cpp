@@ -16,8 +16,8 @@ class Reorder final : public Defect {
   }
 
   // Whether any bits differ shows only against the fault-free run, so this counts as a change.
-  void after(const Visit& visit) const override {
-    if (visit.fires) visit.log(0, {Visit::kNoElement, 0, 1});
+  void after(const DefectCall& call) const override {
+    if (call.fires) call.log(0, {DefectCall::kNoElement, 0, 1});
   }
 
  private:
@@ -27,9 +27,9 @@ class Reorder final : public Defect {
 }  // namespace
 
 std::shared_ptr<const Defect> read_reorder(const DefectContext& context) {
-  if (context.plan.cluster.ranks() < 3)
+  if (context.config.cluster.ranks() < 3)
     context.fault.fail("kind", "a sum has another order only with three or more ranks");
-  if (context.plan.ring.native)
+  if (context.config.ring.native)
     context.fault.fail("kind", "NCCL's own all-reduce has no ring to reorder");
   return std::make_shared<Reorder>(context.random);
 }

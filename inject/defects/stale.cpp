@@ -15,26 +15,25 @@ class Stale final : public Defect {
   bool has_targets() const override { return true; }
 
   // The weights exist before the first update.
-  void before(const Visit& visit) const override {
-    if (site_ != Site::update || !visit.kept.values.empty()) return;
-    for (const Target& target : visit.targets)
-      visit.kept.values.push_back(
-          read_elements(visit.device, visit.locate(target), target.elements));
+  void before(const DefectCall& call) const override {
+    if (site_ != Site::update || !call.kept.values.empty()) return;
+    for (const Target& target : call.targets)
+      call.kept.values.push_back(read_elements(call.device, call.locate(target), target.elements));
   }
 
-  void after(const Visit& visit) const override {
-    visit.kept.values.resize(visit.targets.size());
-    for (int i = 0; i < std::ssize(visit.targets); ++i) {
-      const Target& target = visit.targets[i];
-      const Tensor tensor = visit.locate(target);
-      std::vector<float> fresh = read_elements(visit.device, tensor, target.elements);
-      std::vector<float>& copy = visit.kept.values[i];
-      if (visit.fires) {
+  void after(const DefectCall& call) const override {
+    call.kept.values.resize(call.targets.size());
+    for (int i = 0; i < std::ssize(call.targets); ++i) {
+      const Target& target = call.targets[i];
+      const Tensor tensor = call.locate(target);
+      std::vector<float> fresh = read_elements(call.device, tensor, target.elements);
+      std::vector<float>& copy = call.kept.values[i];
+      if (call.fires) {
         copy.resize(fresh.size());
-        write_elements(visit.device, tensor, target.elements, copy,
-                       [&](const ElementChange& change) { visit.log(i, change); });
+        write_elements(call.device, tensor, target.elements, copy,
+                       [&](const ElementChange& change) { call.log(i, change); });
       }
-      if (refreshes_ || !visit.fires) copy = std::move(fresh);
+      if (refreshes_ || !call.fires) copy = std::move(fresh);
     }
   }
 

@@ -5,8 +5,8 @@
 namespace ringfault::selftest {
 namespace {
 
-ExpectedGpus expect(int count, const std::string& witness) {
-  return {count, witness + " " + counted(count, "GPU")};
+ExpectedGpus expect(int count, const std::string& source) {
+  return {count, source + " " + counted(count, "GPU")};
 }
 
 // "", "-1" and Slurm's "NoDevFiles" end the list on purpose. Any other entry asks for a GPU, even

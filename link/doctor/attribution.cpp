@@ -108,7 +108,7 @@ void drop_echoes(const Settings& settings, const Timeline& timeline, std::vector
   if (tests.empty() || !tests.front().effect.significant) return;
   const RateTest first = tests.front();
   const auto lag = static_cast<int>(std::lround(first.effect.lag_seconds / timeline.width()));
-  const Track left = without(shifted(first.errors(timeline), -lag), timeline.lost_share());
+  const Track left = regress_out(shifted(first.errors(timeline), -lag), timeline.lost_share());
   std::erase_if(tests, [&](const RateTest& test) {
     if (test.port == first.port) return false;
     const auto found = associate(test.errors(timeline), left, timeline.bins_in(settings.steps.lag));

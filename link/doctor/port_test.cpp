@@ -16,7 +16,7 @@ std::optional<Association> associate_beyond_traffic(const Timeline& timeline, co
                                                     const Track& lost, Track traffic, int lag) {
   const Track seconds = shifted(timeline.step_seconds(), lag);
   for (std::size_t i = 0; i < traffic.size(); ++i) traffic[i] *= seconds[i];
-  return associate(without(traffic, errors), without(traffic, shifted(lost, lag)), 0);
+  return associate(regress_out(traffic, errors), regress_out(traffic, shifted(lost, lag)), 0);
 }
 
 // A sound link loses nothing, and corrects what this one does at its best.

@@ -122,7 +122,7 @@ Track Timeline::level_across_shift(const Track& track) const {
   if (!shift_bin_ || track.empty()) return track;
   Track later(bins_);
   std::ranges::fill(std::span(later).subspan(*shift_bin_), 1);
-  return without(later, track);
+  return regress_out(later, track);
 }
 
 bool Timeline::rises_at_shift(const Track& track, Duration lag) const {

@@ -51,7 +51,7 @@ double correlation_of(const Track& x, const Track& y) {
   return scale > 0 ? dot(across, up) / scale : 0;
 }
 
-Track without(const Track& cause, const Track& track) {
+Track regress_out(const Track& cause, const Track& track) {
   Track rest = centred(track, cause);
   const double before = dot(rest, rest);
   const auto take_out = [](const Track& part, Track& from) {

@@ -25,6 +25,6 @@ double lagged_dot(std::span<const double> x, std::span<const double> y, std::ptr
 // Pearson's, over the bins that both know; 0 if either is flat.
 double correlation_of(const Track& x, const Track& y);
 // What is left of `track` after a parabola in `cause` is fitted to it.
-Track without(const Track& cause, const Track& track);
+Track regress_out(const Track& cause, const Track& track);
 
 }  // namespace ringfault::doctor

@@ -50,7 +50,7 @@ std::vector<MapRow> with_cables_joined(std::vector<MapRow> map) {
 
 }  // namespace
 
-void rename_by_map(const std::vector<MapRow>& map, std::deque<PortDraft>& ports) {
+void rename_by_map(const std::vector<MapRow>& map, std::deque<PortBuilder>& ports) {
   std::map<std::string, std::set<PortName>> meant;
   for (const MapRow& row : map) {
     const auto add = [&](const PortName& name, const std::string& device) {
@@ -62,7 +62,7 @@ void rename_by_map(const std::vector<MapRow>& map, std::deque<PortDraft>& ports)
     add(row.port, row.alias);
     add(row.peer, row.peer.device);
   }
-  for (PortDraft& port : ports) {
+  for (PortBuilder& port : ports) {
     // A file that names no host may be named after it, or lie in a folder that is.
     const std::string folder = std::filesystem::path(port.folder).filename();
     for (const std::string& host : port.name.host.empty()

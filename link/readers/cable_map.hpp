@@ -2,8 +2,8 @@
 
 #include <deque>
 
-#include "ringfault/link/readers/draft.hpp"
 #include "ringfault/link/readers/evidence.hpp"
+#include "ringfault/link/readers/port_builder.hpp"
 
 namespace ringfault::readers {
 
@@ -20,7 +20,7 @@ struct MapRow {
 };
 
 // Gives ports the hosts and names that the map has for them.
-void rename_by_map(const std::vector<MapRow>& map, std::deque<PortDraft>& ports);
+void rename_by_map(const std::vector<MapRow>& map, std::deque<PortBuilder>& ports);
 // Fills in peers, cables, ranks and placements.
 void apply_map(const std::vector<MapRow>& map, Evidence& evidence);
 

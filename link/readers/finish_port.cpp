@@ -28,11 +28,11 @@ bool repeat_one_count(const std::vector<Count>& lanes) {
 
 class PortMaker {
  public:
-  PortMaker(PortDraft& draft, Port& port, std::vector<std::string>& notes)
+  PortMaker(PortBuilder& draft, Port& port, std::vector<std::string>& notes)
       : draft_(draft), port_(port), notes_(notes) {}
 
   void place(Track& track) {
-    const Meaning::Subject& subject = track.meaning.subject;
+    const MetricInfo::Subject& subject = track.meaning.subject;
     if (track.meaning.counts() && subject.lane >= 0 && !track.meaning.has_lanes()) {
       by_lane_[track.meaning.of_lane(-1).subject].push_back(count_of(track));
     } else if (subject.quantity == Quantity::bin) {
@@ -41,7 +41,7 @@ class PortMaker {
       if (Count* count = home_of_count(subject)) *count = count_of(track);
     } else if (track.meaning.is_flag()) {
       if (track.series.last() > 0) raise(subject);
-    } else if (subject.aspect == Meaning::Aspect::threshold) {
+    } else if (subject.aspect == MetricInfo::Aspect::threshold) {
       Limits& limits = limits_of(subject.quantity);
       const std::array fields{&limits.low_alarm, &limits.low_warning, &limits.high_warning,
                               &limits.high_alarm};
@@ -125,7 +125,7 @@ class PortMaker {
       downs = Count::of(std::move(falls), "the falls of link_up");
   }
 
-  void add_lanes(const Meaning::Subject& subject, const std::vector<Count>& lanes) {
+  void add_lanes(const MetricInfo::Subject& subject, const std::vector<Count>& lanes) {
     Count* total = &port_[subject.counter];
     if (subject.quantity == Quantity::bin) {
       auto bin = std::ranges::lower_bound(port_.histogram, subject.first_bin, {}, &Bin::first);
@@ -145,7 +145,7 @@ class PortMaker {
       total = sum_of(parts, origin, draft_.times);
   }
 
-  Count* home_of_count(const Meaning::Subject& subject) {
+  Count* home_of_count(const MetricInfo::Subject& subject) {
     if (subject.lane < 0) return &port_[subject.counter];
     for (const auto& [counter, field] : kLaneCounts) {
       if (counter == subject.counter) return &(at(port_.lanes, subject.lane).*field);
@@ -153,7 +153,7 @@ class PortMaker {
     return nullptr;
   }
 
-  Series* home_of_gauge(const Meaning::Subject& subject) {
+  Series* home_of_gauge(const MetricInfo::Subject& subject) {
     const auto optical_lane = [&]() -> OpticalLane& {
       return at(port_.module.lanes, std::max(subject.lane, 0));
     };
@@ -192,12 +192,12 @@ class PortMaker {
     return *limits[static_cast<int>(quantity) - static_cast<int>(Quantity::temperature_c)];
   }
 
-  void raise(const Meaning::Subject& subject) {
+  void raise(const MetricInfo::Subject& subject) {
     static constexpr std::array kWhat{"rx los",   "tx fault", "temperature", "voltage",
                                       "rx power", "tx power", "bias"};
     std::string name =
         kWhat[static_cast<int>(subject.quantity) - static_cast<int>(Quantity::rx_los)];
-    if (subject.aspect == Meaning::Aspect::flag)
+    if (subject.aspect == MetricInfo::Aspect::flag)
       name += fmt::format(" {}", kLimitNames[subject.limit]);
     std::ranges::replace(name, '_', ' ');
     port_.module.alarms.push_back(
@@ -213,16 +213,16 @@ class PortMaker {
       port_.module.medium = value > 0 ? Medium::optical : Medium::copper;
   }
 
-  PortDraft& draft_;
+  PortBuilder& draft_;
   Port& port_;
   std::vector<std::string>& notes_;
   // Counts that a Lane has no place for.
-  std::map<Meaning::Subject, std::vector<Count>> by_lane_;
+  std::map<MetricInfo::Subject, std::vector<Count>> by_lane_;
 };
 
 }  // namespace
 
-Port PortDraft::finish(std::vector<std::string>& notes) && {
+Port PortBuilder::finish(std::vector<std::string>& notes) && {
   Port port{.name = name.whole(),
             .host = name.host,
             .device = name.device,

@@ -121,12 +121,12 @@ constexpr std::array<std::pair<double, std::string_view>, 3> kCeilings{
      {0xFFFF, "symbol_error port_rcv_errors port_errors_rx port_xmit_discards port_discards_tx"},
      {0xFFFFFFFF, "port_xmit_wait port_tx_wait port_rcv_data port_xmit_data"}}};
 
-using NameTable = std::unordered_map<std::string_view, Meaning>;
+using NameTable = std::unordered_map<std::string_view, MetricInfo>;
 
-void add_names(NameTable& table, Meaning::Subject subject, const Words& names) {
+void add_names(NameTable& table, MetricInfo::Subject subject, const Words& names) {
   int choice = 0;
   for (const std::string_view name : names) {
-    Meaning meaning{
+    MetricInfo meaning{
         .subject = subject, .name = name, .choice = choice++, .milliwatts = name.ends_with("_mw")};
     // These are our names, but also the driver's, which misses RDMA's traffic.
     if (is_one_of(name, "rx_bytes tx_bytes rx_packets tx_packets")) meaning.choice = 99;
@@ -152,7 +152,7 @@ NameTable make_name_table() {
 
 }  // namespace
 
-const Meaning* plain_meaning_of(std::string_view key) {
+const MetricInfo* plain_metric_of(std::string_view key) {
   static const NameTable table = make_name_table();
   const auto found = table.find(key);
   return found == table.end() ? nullptr : &found->second;

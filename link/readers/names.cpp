@@ -27,29 +27,30 @@ std::optional<int> take_lane(std::string& key) {
   return std::nullopt;
 }
 
-std::optional<Meaning> bin_named(std::string_view key) {
+std::optional<MetricInfo> bin_named(std::string_view key) {
   for (const std::string_view prefix :
        {"bin", "fec_bin", "fec_bit_err", "sai_port_stat_if_in_fec_codeword_errors_s"}) {
     if (!take_prefix(key, prefix)) continue;
     const Words numbers = parts_of(key, "_");
     if (numbers.size() != 1 && (numbers.size() != 3 || numbers[1] != "to")) return std::nullopt;
     const auto first = index_of(numbers.front()), last = index_of(numbers.back());
-    return first && last ? meaning_of_bin(*first, *last) : std::nullopt;
+    return first && last ? metric_of_bin(*first, *last) : std::nullopt;
   }
   return std::nullopt;
 }
 
-std::optional<Meaning> limit_named(std::string_view key) {
+std::optional<MetricInfo> limit_named(std::string_view key) {
   for (int limit = 0; limit < std::ssize(kLimitNames); ++limit) {
     const std::size_t at = key.find(kLimitNames[limit]);
     if (at == std::string_view::npos || at == 0) continue;
     const std::string_view rest = key.substr(at + kLimitNames[limit].size());
-    const Meaning* plain = plain_meaning_of(key.substr(0, at - 1));
+    const MetricInfo* plain = plain_metric_of(key.substr(0, at - 1));
     if (plain == nullptr || plain->subject.quantity < Quantity::temperature_c ||
         (!rest.empty() && rest != "_threshold"))
       continue;
-    Meaning meaning = *plain;
-    meaning.subject.aspect = rest.empty() ? Meaning::Aspect::flag : Meaning::Aspect::threshold;
+    MetricInfo meaning = *plain;
+    meaning.subject.aspect =
+        rest.empty() ? MetricInfo::Aspect::flag : MetricInfo::Aspect::threshold;
     meaning.subject.limit = limit;
     return meaning;
   }
@@ -58,38 +59,38 @@ std::optional<Meaning> limit_named(std::string_view key) {
 
 }  // namespace
 
-std::optional<Meaning> meaning_of_bin(std::int64_t first, std::int64_t last) {
+std::optional<MetricInfo> metric_of_bin(std::int64_t first, std::int64_t last) {
   if (first > last || last > kHighestBin) return std::nullopt;
-  return Meaning{.subject = {.quantity = Quantity::bin,
-                             .first_bin = static_cast<int>(first),
-                             .last_bin = static_cast<int>(last)},
-                 .name = "bin"};
+  return MetricInfo{.subject = {.quantity = Quantity::bin,
+                                .first_bin = static_cast<int>(first),
+                                .last_bin = static_cast<int>(last)},
+                    .name = "bin"};
 }
 
-std::optional<Meaning> meaning_of(std::string_view key) {
-  if (const Meaning* plain = plain_meaning_of(key)) return *plain;
+std::optional<MetricInfo> metric_of(std::string_view key) {
+  if (const MetricInfo* plain = plain_metric_of(key)) return *plain;
   if (key.size() > 80) return std::nullopt;
   if (auto bin = bin_named(key)) return bin;
   std::string rest(key);
   const int lane = take_lane(rest).value_or(-1);
   if (rest.ends_with("_total")) rest.resize(rest.size() - 6);
-  if (const Meaning* plain = plain_meaning_of(rest))
+  if (const MetricInfo* plain = plain_metric_of(rest))
     return lane < 0 || plain->has_lanes() ? std::optional(plain->of_lane(lane)) : std::nullopt;
   const auto limit = limit_named(rest);
   return limit ? std::optional(limit->of_lane(lane)) : std::nullopt;
 }
 
-Meaning known_meaning(std::string_view key) {
-  const auto meaning = meaning_of(key);
+MetricInfo known_metric(std::string_view key) {
+  const auto meaning = metric_of(key);
   invariant(meaning.has_value(), "the name is in the table");
-  return meaning.value_or(Meaning{});
+  return meaning.value_or(MetricInfo{});
 }
 
 double dbm_of(double milliwatts) {
   return std::round(1000 * std::log10(milliwatts)) / 100;
 }
 
-bool Meaning::has_lanes() const {
+bool MetricInfo::has_lanes() const {
   if (subject.quantity == Quantity::counter)
     return subject.counter == Counter::corrected_bits ||
            subject.counter == Counter::corrected_codewords ||
@@ -99,7 +100,7 @@ bool Meaning::has_lanes() const {
           is_flag());
 }
 
-std::string Meaning::spelled() const {
+std::string MetricInfo::spelled() const {
   if (subject.quantity == Quantity::bin)
     return fmt::format("bin_{}_to_{}", subject.first_bin, subject.last_bin);
   std::string key(name);

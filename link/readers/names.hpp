@@ -35,7 +35,7 @@ inline constexpr std::array<std::string_view, 4> kLimitNames{"low_alarm", "low_w
                                                              "high_warning", "high_alarm"};
 inline constexpr int kMostLanes = 64, kHighestBin = 544;
 
-struct Meaning {
+struct MetricInfo {
   enum class Aspect : std::uint8_t { reading, threshold, flag };
 
   // All that tells two series of a port apart, but for the tool's name.
@@ -66,8 +66,8 @@ struct Meaning {
     return subject.quantity != Quantity::bits_per_second && subject.quantity != Quantity::width;
   }
   bool has_lanes() const;
-  Meaning of_lane(int lane) const {
-    Meaning result = *this;
+  MetricInfo of_lane(int lane) const {
+    MetricInfo result = *this;
     result.subject.lane = lane;
     return result;
   }
@@ -90,12 +90,12 @@ struct Meaning {
 double dbm_of(double milliwatts);
 
 // `key` is as key_of gives it.
-std::optional<Meaning> meaning_of(std::string_view key);
+std::optional<MetricInfo> metric_of(std::string_view key);
 // Of a name that is known.
-Meaning known_meaning(std::string_view key);
-std::optional<Meaning> meaning_of_bin(std::int64_t first, std::int64_t last);
+MetricInfo known_metric(std::string_view key);
+std::optional<MetricInfo> metric_of_bin(std::int64_t first, std::int64_t last);
 
 // The names in the table, without lanes, limits and bins.
-const Meaning* plain_meaning_of(std::string_view key);
+const MetricInfo* plain_metric_of(std::string_view key);
 
 }  // namespace ringfault::readers

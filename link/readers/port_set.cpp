@@ -13,14 +13,14 @@ namespace ringfault::readers {
 namespace {
 
 // Empty unless the port is known by nothing else, and its readings have times to tell them apart.
-std::string module_of(const PortDraft& port) {
+std::string module_of(const PortBuilder& port) {
   const auto part = port.texts.find("part"), serial = port.texts.find("serial");
   const bool timed = !port.tracks.empty() && port.tracks.begin()->first.clock != Clock::none;
   if (port.named || !timed || part == port.texts.end() || serial == port.texts.end()) return "";
   return part->second + " " + serial->second;
 }
 
-void put_on_clock(PortDraft& port, const Run* run) {
+void put_on_clock(PortBuilder& port, const Run* run) {
   auto tracks = std::exchange(port.tracks, {});
   port.times = std::make_shared<Series::Times>();
   for (auto& [key, track] : tracks) {
@@ -71,15 +71,15 @@ void tell_resets(Evidence& evidence) {
 
 }  // namespace
 
-PortDraft* PortSet::same_as(const PortDraft& port) {
-  const std::vector<PortDraft*>& namesakes = by_name_[port.name];
-  for (PortDraft* other : namesakes) {
+PortBuilder* PortSet::same_as(const PortBuilder& port) {
+  const std::vector<PortBuilder*>& namesakes = by_name_[port.name];
+  for (PortBuilder* other : namesakes) {
     if (!port.name.host.empty() || (other->folder == port.folder && other->machine == port.machine))
       return other;
   }
   // Every host has an eth0, and every switch an Ethernet0.
   if (namesakes.size() == 1) {
-    PortDraft& other = *namesakes[0];
+    PortBuilder& other = *namesakes[0];
     const std::string& machine = other.machine.empty() ? other.guessed_machine : other.machine;
     if ((machine.empty() || port.machine.empty() || machine == port.machine) &&
         !other.clashes_with(port)) {
@@ -92,11 +92,11 @@ PortDraft* PortSet::same_as(const PortDraft& port) {
   return found != by_module_.end() && !found->second->clashes_with(port) ? found->second : nullptr;
 }
 
-void PortSet::add(PortDraft&& port) {
-  if (PortDraft* same = same_as(port)) return same->absorb(std::move(port));
+void PortSet::add(PortBuilder&& port) {
+  if (PortBuilder* same = same_as(port)) return same->absorb(std::move(port));
   if (ports_.size() == kMostPorts)
     throw InputError("brings the ports above the limit of " + with_commas(kMostPorts));
-  PortDraft& kept = ports_.emplace_back(std::move(port));
+  PortBuilder& kept = ports_.emplace_back(std::move(port));
   by_name_[kept.name].push_back(&kept);
   if (const std::string module = module_of(kept); !module.empty())
     by_module_.emplace(module, &kept);
@@ -107,11 +107,11 @@ void PortSet::tell_apart(std::vector<std::string>& notes) {
   for (auto& [name, namesakes] : by_name_) {
     // Beside an RDMA device's second port, its first has a number too.
     const auto second = by_name_.find({name.host, name.device + "/2"});
-    for (PortDraft* port : namesakes) {
+    for (PortBuilder* port : namesakes) {
       if (second != by_name_.end() && !second->second.empty()) port->name.device += "/1";
       if (namesakes.size() == 1) continue;
-      const bool by_folder = port->machine.empty() ||
-                             std::ranges::count(namesakes, port->machine, &PortDraft::machine) > 1;
+      const bool by_folder = port->machine.empty() || std::ranges::count(namesakes, port->machine,
+                                                                         &PortBuilder::machine) > 1;
       port->name.host =
           by_folder ? std::filesystem::path(port->folder).filename().string() : port->machine;
     }
@@ -124,7 +124,7 @@ void PortSet::tell_apart(std::vector<std::string>& notes) {
         listed(shared)));
   }
   std::map<std::string, int> uses;
-  for (PortDraft& port : ports_) {
+  for (PortBuilder& port : ports_) {
     if (const int use = ++uses[port.name.whole()]; use > 1)
       port.name.device += fmt::format(" ({})", use);
   }
@@ -134,7 +134,7 @@ void PortSet::finish(Evidence& evidence) && {
   tell_apart(evidence.notes);
   evidence.ports.reserve(ports_.size());
   for (; !ports_.empty(); ports_.pop_front()) {
-    PortDraft& port = ports_.front();
+    PortBuilder& port = ports_.front();
     if (port.by_step) put_on_clock(port, run_with_clock(evidence.runs));
     if (port.guessed)
       evidence.notes.push_back(listed(port.files) +

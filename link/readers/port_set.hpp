@@ -2,27 +2,27 @@
 
 #include <deque>
 
-#include "ringfault/link/readers/draft.hpp"
 #include "ringfault/link/readers/evidence.hpp"
+#include "ringfault/link/readers/port_builder.hpp"
 
 namespace ringfault::readers {
 
 // The ports of all files. Decides which of them are the same.
 class PortSet {
  public:
-  void add(PortDraft&& port);
-  std::deque<PortDraft>& drafts() { return ports_; }
+  void add(PortBuilder&& port);
+  std::deque<PortBuilder>& drafts() { return ports_; }
   // Gives each a name of its own, and puts the ports that count by step on the clock of a run.
   void finish(Evidence& evidence) &&;
 
  private:
-  PortDraft* same_as(const PortDraft& port);
+  PortBuilder* same_as(const PortBuilder& port);
   void tell_apart(std::vector<std::string>& notes);
 
-  std::deque<PortDraft> ports_;
-  std::map<PortName, std::vector<PortDraft*>> by_name_;
+  std::deque<PortBuilder> ports_;
+  std::map<PortName, std::vector<PortBuilder*>> by_name_;
   // mlxlink's output names no port, but it has the module's part and serial number.
-  std::map<std::string, PortDraft*> by_module_;
+  std::map<std::string, PortBuilder*> by_module_;
 };
 
 }  // namespace ringfault::readers

@@ -57,7 +57,7 @@ std::vector<fs::path> files_in(const fs::path& folder) {
 }
 
 bool has_readings(const Scan& scan) {
-  for (const PortDraft& port : scan.ports) {
+  for (const PortBuilder& port : scan.ports) {
     for (const auto& [key, track] : port.tracks) {
       if (!track.series.empty() && track.meaning.is_telling()) return true;
     }
@@ -66,7 +66,7 @@ bool has_readings(const Scan& scan) {
 }
 
 bool has_dates(const Scan& scan) {
-  for (const PortDraft& port : scan.ports) {
+  for (const PortBuilder& port : scan.ports) {
     for (const auto& [key, track] : port.tracks) {
       if (track.series.clock() == Clock::utc) return true;
     }
@@ -106,7 +106,7 @@ class FileReader {
     if (!map_.empty()) {
       rename_by_map(map_, ports_.drafts());
       PortSet renamed;
-      for (PortDraft& port : ports_.drafts()) renamed.add(std::move(port));
+      for (PortBuilder& port : ports_.drafts()) renamed.add(std::move(port));
       ports_ = std::move(renamed);
     }
     std::move(ports_).finish(evidence_);

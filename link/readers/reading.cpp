@@ -28,7 +28,7 @@ std::optional<double> line_rate_of(std::string_view text) {
 
 }  // namespace
 
-std::optional<double> reading_of(const Meaning& meaning, std::string_view text) {
+std::optional<double> reading_of(const MetricInfo& meaning, std::string_view text) {
   const Quantity quantity = meaning.subject.quantity;
   if (meaning.counts()) {
     const auto count = number_of(text);

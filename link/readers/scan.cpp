@@ -28,14 +28,14 @@ std::string zone_for(const std::filesystem::path& path, const ReadOptions& optio
   return setting != nullptr ? setting->second : options.time_zone;
 }
 
-bool is_traffic(const Meaning& meaning) {
+bool is_traffic(const MetricInfo& meaning) {
   return meaning.subject.quantity == Quantity::counter &&
          meaning.subject.counter >= Counter::rx_bytes &&
          meaning.subject.counter <= Counter::tx_packets;
 }
 
 // Such rows are of several ports, hosts or directions, and keeping either would lose the other.
-void refuse_conflicts(const PortDraft& port) {
+void refuse_conflicts(const PortBuilder& port) {
   for (const auto& [key, track] : port.tracks) {
     const auto conflict = track.tabled ? track.series.conflict() : std::nullopt;
     if (!conflict) continue;
@@ -63,19 +63,19 @@ Scan::Scan(const std::filesystem::path& path, const ReadOptions& options)
   }
 }
 
-PortDraft& Scan::port(const PortName& name) {
+PortBuilder& Scan::port(const PortName& name) {
   PortName full = name;
   if (full.device.empty()) full = surrounding_port();
   if (!name.host.empty()) full.host = name.host;
   if (full.host.empty()) full.host = context_.host;
   const bool named = !full.device.empty();
   if (!named) full.device = hints_.stem;
-  PortDraft*& draft = by_name_[full.whole()];
+  PortBuilder*& draft = by_name_[full.whole()];
   if (draft != nullptr) return *draft;
   if (ports.size() == kMostPorts)
     throw InputError("has more ports than the limit of " + with_commas(kMostPorts));
   draft =
-      &ports.emplace_back(PortDraft{full, named, hints_.folder, hints_.machine, {file}, timing});
+      &ports.emplace_back(PortBuilder{full, named, hints_.folder, hints_.machine, {file}, timing});
   if (const auto offset = options_.clock_offsets.find(full.host);
       offset != options_.clock_offsets.end()) {
     draft->timing.offset += offset->second;
@@ -145,7 +145,7 @@ void Scan::enter_place() {
   place_ = std::move(here);
 }
 
-void Scan::put(const Meaning& meaning, double value) {
+void Scan::put(const MetricInfo& meaning, double value) {
   enter_place();
   const auto same = std::ranges::find_if(values_, [&](const auto& other) {
     return other.first.subject == meaning.subject && other.first.choice == meaning.choice;
@@ -210,7 +210,7 @@ void Scan::end_snapshot() {
   }
   // The port's name is settled, whatever the context has become.
   const PortName context = std::exchange(context_, {});
-  PortDraft& draft = port(name);
+  PortBuilder& draft = port(name);
   context_ = context;
   draft.named = named;
   for (const auto& [meaning, value] : values)
@@ -229,7 +229,7 @@ void Scan::used(std::string_view format) {
 
 void Scan::finish() {
   end_snapshot();
-  for (const PortDraft& port : ports) refuse_conflicts(port);
+  for (const PortBuilder& port : ports) refuse_conflicts(port);
   if (passed_over_count_ > 1)
     passed_over += fmt::format(" (and {} more)", with_commas(passed_over_count_ - 1));
   if (used_file_time_ && hints_.time && !hints_.time->has_time_of_day && !ports.empty())

@@ -49,7 +49,7 @@ class Scan {
   Scan(const std::filesystem::path& path, const ReadOptions& options);
 
   // For formats that name the port and the time of each value. The port stays where it is.
-  PortDraft& port(const PortName& name);
+  PortBuilder& port(const PortName& name);
   // What the prompts, the headings and the file's name have said.
   PortName surrounding_port() const;
   Stamp surrounding_time();
@@ -60,8 +60,8 @@ class Scan {
   bool is_cut_off(const Track& track, double value);
 
   // For a tool's snapshot, whose port and time are in what surrounds it.
-  void put(const Meaning& meaning, double value);
-  void put(std::string_view key, double value) { put(known_meaning(key), value); }
+  void put(const MetricInfo& meaning, double value);
+  void put(std::string_view key, double value) { put(known_metric(key), value); }
   void put_text(const char* key, std::string_view text);
   // A counter whose name is not known. It is kept if it seems to count errors, and is not 0.
   void put_unknown(std::string_view name, std::string_view count);
@@ -89,7 +89,7 @@ class Scan {
   Timing timing;
   const Source* source = nullptr;
 
-  std::deque<PortDraft> ports;
+  std::deque<PortBuilder> ports;
   StepLog steps;
   std::vector<Run> runs;
   std::vector<MapRow> map;
@@ -108,7 +108,7 @@ class Scan {
 
   const ReadOptions& options_;
   FileHints hints_;
-  std::unordered_map<std::string, PortDraft*> by_name_;
+  std::unordered_map<std::string, PortBuilder*> by_name_;
   PortName context_;
   // From a heading that is no device's name, such as a file's in the output of `head`.
   std::string heading_;
@@ -116,7 +116,7 @@ class Scan {
   std::string line_prefix_, line_device_;
 
   Place place_;
-  std::vector<std::pair<Meaning, double>> values_;
+  std::vector<std::pair<MetricInfo, double>> values_;
   std::map<std::string, std::string> texts_;
   Warnings warnings_;
   // How often each quantity of a port without a name has come at one time.

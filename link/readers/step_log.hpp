@@ -2,8 +2,8 @@
 
 #include <deque>
 
-#include "ringfault/link/readers/draft.hpp"
 #include "ringfault/link/readers/evidence.hpp"
+#include "ringfault/link/readers/port_builder.hpp"
 
 namespace ringfault::readers {
 

@@ -25,7 +25,7 @@ std::pair<bool, double> losses_in(const Track& track) {
 }
 
 bool shows_more_losses(const Track& one, const Track& other) {
-  const Meaning::Subject& subject = one.meaning.subject;
+  const MetricInfo::Subject& subject = one.meaning.subject;
   if (subject.quantity != Quantity::counter || subject.counter < Counter::uncorrectable_codewords ||
       subject.counter > Counter::link_recoveries)
     return false;
@@ -36,7 +36,7 @@ bool shows_more_losses(const Track& one, const Track& other) {
   return !others.first && losses_in(one) > others;
 }
 
-Track* best_of(std::span<Track* const> rivals, const PortDraft& port,
+Track* best_of(std::span<Track* const> rivals, const PortBuilder& port,
                std::vector<std::string>& notes) {
   const auto file_of = [&](const Track* track) {
     return track->file.empty() ? port.files.front() : track->file;
@@ -77,8 +77,8 @@ std::vector<Reading> unbroken(const Count& count) {
 
 }  // namespace
 
-std::vector<Track*> best_tracks(PortDraft& port, std::vector<std::string>& notes) {
-  std::map<Meaning::Subject, std::vector<Track*>> rivals;
+std::vector<Track*> best_tracks(PortBuilder& port, std::vector<std::string>& notes) {
+  std::map<MetricInfo::Subject, std::vector<Track*>> rivals;
   for (auto& [key, track] : port.tracks) {
     if (!track.series.empty()) rivals[key.subject].push_back(&track);
   }

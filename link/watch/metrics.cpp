@@ -32,7 +32,7 @@ constexpr std::array kGauges{
     Gauge{Quantity::bias_ma, "bias_amperes", "A laser's bias current.", 1000},
 };
 
-std::string counter_name(const readers::Meaning& meaning) {
+std::string counter_name(const readers::MetricInfo& meaning) {
   // Linux counts one at boot, so a reader must be able to tell its count from the NIC's.
   if (meaning.name.starts_with("carrier_down")) return "carrier_down_changes";
   const Counter counter = meaning.subject.counter;
@@ -55,7 +55,7 @@ class Exposition {
   }
 
   void add(const std::string& device, const Value& value) {
-    const readers::Meaning::Subject& subject = value.meaning.subject;
+    const readers::MetricInfo::Subject& subject = value.meaning.subject;
     prometheus::Labels labels{{"device", device}};
     if (subject.lane >= 0) labels["lane"] = std::to_string(subject.lane);
     const std::string of_lane =
@@ -72,7 +72,7 @@ class Exposition {
                           : fmt::format("{}-{}", subject.first_bin, subject.last_bin);
       add("fec_bin_codewords_total", "Codewords, by the symbols that were corrected in them.",
           labels, value.number);
-    } else if (gauge != kGauges.end() && subject.aspect == readers::Meaning::Aspect::threshold) {
+    } else if (gauge != kGauges.end() && subject.aspect == readers::MetricInfo::Aspect::threshold) {
       labels["limit"] = readers::kLimitNames[subject.limit];
       add(gauge->name + std::string("_limit"), "The module's own threshold.", labels,
           value.number / gauge->divisor);

@@ -35,7 +35,7 @@ std::vector<Value> values_in(std::string text, std::map<std::string, std::string
   scan.set_device("port");
   scan_text(source, scan);
   std::vector<Value> values;
-  for (const readers::PortDraft& port : scan.ports) {
+  for (const readers::PortBuilder& port : scan.ports) {
     texts.insert(port.texts.begin(), port.texts.end());
     for (const auto& [key, warning] : port.warnings) {
       if (key.first != readers::kAboveLink) texts["port_warning"] = key.first + ": " + warning;
@@ -66,7 +66,7 @@ std::vector<PortSample> Sampler::sample(const std::function<void()>& between) {
 
 PortSample Sampler::sample(const LocalPort& port, Memory& memory) {
   PortSample sample{port.name(), seconds_since_1970()};
-  std::map<readers::Meaning::Subject, Value> best;
+  std::map<readers::MetricInfo::Subject, Value> best;
   for (const Question& question : questions_for(port, options_.mlxlink)) {
     Answer& answer = memory.answers[question.source];
     if (!question.slow || !answer.since_asked ||

@@ -13,7 +13,7 @@ namespace ringfault::watch {
 using Warn = std::function<void(const std::string&)>;
 
 struct Value {
-  readers::Meaning meaning;
+  readers::MetricInfo meaning;
   // In our unit.
   double number = 0;
   // Otherwise it is from an earlier sample, of a source that is read less often.
@@ -59,7 +59,7 @@ class Sampler {
   struct Memory {
     std::map<std::string, Answer> answers;
     // So that a counter whose best source fails is missing, and does not jump to another's value.
-    std::map<readers::Meaning::Subject, int> best_choices;
+    std::map<readers::MetricInfo::Subject, int> best_choices;
   };
 
   PortSample sample(const LocalPort& port, Memory& memory);

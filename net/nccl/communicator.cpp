@@ -21,7 +21,7 @@ const Stream& stream_of(Device& device) {
 UniqueId Communicator::make_id() {
   const Library& library = Library::get();
   UniqueId id;
-  const Result result = library.make_id(&id);
+  const Result result = library.get_unique_id(&id);
   library.log.print_warnings();
   if (result != kSuccess) throw Failure("NCCL failed to start: " + library.explain(result));
   return id;
@@ -33,8 +33,10 @@ Communicator::Communicator(Device& device, const UniqueId& id, Rank rank, int ra
   preload_fault_plugin();
   Config config{.blocking = options_.blocking ? 1 : 0};
   stream_of(device).select();
-  call_by_deadline(options_.deadline, fmt::format("rank {}: NCCL did not connect in time", rank),
-                   [&] { check(library_.init(&handle_, ranks, id, rank, &config), "connect"); });
+  call_by_deadline(
+      options_.deadline, fmt::format("rank {}: NCCL did not connect in time", rank), [&] {
+        check(library_.comm_init_rank_config(&handle_, ranks, id, rank, &config), "connect");
+      });
   await([&] { return ready("connect"); });
 }
 
@@ -51,7 +53,7 @@ void Communicator::check(Result result, const char* action) const {
 
 bool Communicator::ready(const char* action) const {
   Result state = kSuccess;
-  check(library_.state_of(handle_, &state), action);
+  check(library_.comm_get_async_error(handle_, &state), action);
   check(state, action);
   return state == kSuccess;
 }
@@ -88,8 +90,8 @@ void Communicator::exchange(Device& device, Rank to, Tensor sent, Rank from, Ten
     if (to != kNobody && !sent.empty())
       result = library_.send(loan.sent.data(), loan.sent.size(), kBytes, to, handle_, loan.stream);
     if (from != kNobody && !received.empty() && (result == kSuccess || result == kInProgress)) {
-      result = library_.receive(loan.received.data(), loan.received.size(), kBytes, from, handle_,
-                                loan.stream);
+      result = library_.recv(loan.received.data(), loan.received.size(), kBytes, from, handle_,
+                             loan.stream);
     }
     // The group ends even after a failure, since NCCL would queue a later abort in an open group.
     const Result ended = library_.group_end();
@@ -98,7 +100,7 @@ void Communicator::exchange(Device& device, Rank to, Tensor sent, Rank from, Ten
   });
 }
 
-void Communicator::average(Device& device, Tensor values, Tensor result) {
+void Communicator::all_reduce(Device& device, Tensor values, Tensor result) {
   enqueue(device, values, result, [&](const Loan& loan) {
     check(library_.all_reduce(loan.sent.data(), loan.received.data(), values.count, kFloat32,
                               kAverage, handle_, loan.stream),
@@ -124,7 +126,7 @@ void Communicator::call_in_time(Result (*call)(Handle), const char* action) {
 void Communicator::finalize() {
   TeardownWatchdog& started = watchdog();
   if (options_.blocking) started.wait([&] { return captured_operations(); });
-  call_in_time(library_.finalize, "finalize");
+  call_in_time(library_.comm_finalize, "finalize");
 }
 
 bool Communicator::finalized() {
@@ -136,7 +138,7 @@ void Communicator::destroy() {
   watchdog().wait([&] { return captured_operations(); });
   await([&] { return ready("finalize"); });
   try {
-    call_in_time(library_.destroy, "destroy its communicator");
+    call_in_time(library_.comm_destroy, "destroy its communicator");
   } catch (const Failure&) {
     handle_ = nullptr;
     throw;
@@ -149,7 +151,7 @@ void Communicator::abort(const std::string& cause) noexcept {
   constexpr Duration kPatience{30};
   if (handle_ == nullptr || captured_operations() > 0) return;
   call_by_deadline(kPatience, cause + "; NCCL then did not abort",
-                   [&] { library_.abort(std::exchange(handle_, nullptr)); });
+                   [&] { library_.comm_abort(std::exchange(handle_, nullptr)); });
 }
 
 }  // namespace ringfault::nccl

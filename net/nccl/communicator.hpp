@@ -43,7 +43,7 @@ class Communicator {
   // These two only enqueue. Either peer may be kNobody.
   void exchange(Device& device, Rank to, Tensor sent, Rank from, Tensor received);
   // `result` may be `values` itself.
-  void average(Device& device, Tensor values, Tensor result);
+  void all_reduce(Device& device, Tensor values, Tensor result);
   // Waits for all that is enqueued.
   void finish(Device& device);
 

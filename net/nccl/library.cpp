@@ -32,23 +32,24 @@ Library::Library() {
   if (code < kOldestVersion) {
     throw RunError(fmt::format("{} is NCCL {}, and 2.14 or later is needed", path, version));
   }
-  file.bind(error_text, "ncclGetErrorString");
-  file.bind(make_id, "ncclGetUniqueId");
-  file.bind(init, "ncclCommInitRankConfig");
-  file.bind(state_of, "ncclCommGetAsyncError");
-  file.bind(finalize, "ncclCommFinalize");
-  file.bind(destroy, "ncclCommDestroy");
-  file.bind(abort, "ncclCommAbort");
+  file.bind(get_error_string, "ncclGetErrorString");
+  file.bind(get_unique_id, "ncclGetUniqueId");
+  file.bind(comm_init_rank_config, "ncclCommInitRankConfig");
+  file.bind(comm_get_async_error, "ncclCommGetAsyncError");
+  file.bind(comm_finalize, "ncclCommFinalize");
+  file.bind(comm_destroy, "ncclCommDestroy");
+  file.bind(comm_abort, "ncclCommAbort");
   file.bind(group_start, "ncclGroupStart");
   file.bind(group_end, "ncclGroupEnd");
   file.bind(send, "ncclSend");
-  file.bind(receive, "ncclRecv");
+  file.bind(recv, "ncclRecv");
   file.bind(all_reduce, "ncclAllReduce");
 }
 
 std::string Library::explain(Result result) const {
   const std::string warning = last_message_in(log.text(), "NCCL WARN ");
-  return error_text(result) + (warning.empty() ? "" : fmt::format("; it warned: {}", warning));
+  return get_error_string(result) +
+         (warning.empty() ? "" : fmt::format("; it warned: {}", warning));
 }
 
 }  // namespace ringfault::nccl

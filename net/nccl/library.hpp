@@ -41,17 +41,17 @@ struct Library {
   std::string version;
   std::string path;
 
-  const char* (*error_text)(Result) = nullptr;
-  Result (*make_id)(UniqueId*) = nullptr;
-  Result (*init)(Handle*, int size, UniqueId, int rank, Config*) = nullptr;
-  Result (*state_of)(Handle, Result*) = nullptr;
-  Result (*finalize)(Handle) = nullptr;
-  Result (*destroy)(Handle) = nullptr;
-  Result (*abort)(Handle) = nullptr;
+  const char* (*get_error_string)(Result) = nullptr;
+  Result (*get_unique_id)(UniqueId*) = nullptr;
+  Result (*comm_init_rank_config)(Handle*, int size, UniqueId, int rank, Config*) = nullptr;
+  Result (*comm_get_async_error)(Handle, Result*) = nullptr;
+  Result (*comm_finalize)(Handle) = nullptr;
+  Result (*comm_destroy)(Handle) = nullptr;
+  Result (*comm_abort)(Handle) = nullptr;
   Result (*group_start)() = nullptr;
   Result (*group_end)() = nullptr;
   Result (*send)(const void*, std::size_t, int type, int peer, Handle, void* stream) = nullptr;
-  Result (*receive)(void*, std::size_t, int type, int peer, Handle, void* stream) = nullptr;
+  Result (*recv)(void*, std::size_t, int type, int peer, Handle, void* stream) = nullptr;
   Result (*all_reduce)(const void*, void*, std::size_t, int type, int reduction, Handle,
                        void* stream) = nullptr;
 

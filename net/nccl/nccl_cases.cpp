@@ -71,7 +71,7 @@ void run_data_case(std::span<Device* const> devices, bool native) {
     Member member(devices, id, rank, {.deadline = kCaseDeadline});
     if (native) {
       // Into another buffer, since with one rank the average in place is right before it starts.
-      member.communicator.average(member.device, member.values.tensor(), member.inbox.tensor());
+      member.communicator.all_reduce(member.device, member.values.tensor(), member.inbox.tensor());
       const auto mean = [&](auto i) { return Member::value(0, i) + float(member.ranks - 1); };
       // NCCL scales before it adds.
       member.expect(member.inbox, mean, 1e-3F);

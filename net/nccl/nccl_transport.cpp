@@ -28,7 +28,7 @@ void NcclTransport::all_reduce(std::span<const RingMember> members, std::int64_t
     for (std::int64_t end = own->values.count; native && end > 0; end -= bucket_elements) {
       const std::int64_t count = std::min(bucket_elements, end);
       const Tensor bucket = own->values.slice(end - count, count);
-      communicator().average(*own->device, bucket, bucket);
+      communicator().all_reduce(*own->device, bucket, bucket);
       pace(*own->device);
     }
     for (const RingMember& member : members) {

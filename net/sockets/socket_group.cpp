@@ -12,7 +12,7 @@
 namespace ringfault {
 namespace {
 
-using GreetingPurpose = Greeting::Purpose;
+using HandshakePurpose = Handshake::Purpose;
 
 // A roll call takes a socket for each process.
 void allow_many_sockets() {
@@ -69,8 +69,8 @@ void SocketGroup::await_the_others() {
 void SocketGroup::report_to_leader() {
   constexpr Duration kRetry{0.05};
   for (const Stopwatch watch; watch.elapsed() < deadline();) {
-    Call report = call(0, GreetingPurpose::join);
-    poll_for(deadline() - watch.elapsed(), [&] { return report.dial(); });
+    PendingConnection report = call(0, HandshakePurpose::join);
+    poll_for(deadline() - watch.elapsed(), [&] { return report.send_handshake(); });
     if (report.answered) return;
     poll_for(kRetry, [] { return false; });
   }
@@ -78,7 +78,7 @@ void SocketGroup::report_to_leader() {
                              rendezvous_.host, leader_.port(), format_duration(deadline())));
 }
 
-Call SocketGroup::call(int process, GreetingPurpose purpose) const {
+PendingConnection SocketGroup::call(int process, HandshakePurpose purpose) const {
   // The leader saw the addresses, so a loopback one means the leader's host.
   const SocketAddress& seen = addresses_[process];
   const SocketAddress address = seen.is_loopback() ? leader_.with_port(seen.port()) : seen;
@@ -90,39 +90,41 @@ void SocketGroup::answer_roll_calls() {
   for (Socket socket; (socket = listener_.accept()).is_open();) {
     callers_.push_back({std::move(socket)});
   }
-  for (Call& caller : callers_) {
-    if (caller.hear()) take(caller);
+  for (PendingConnection& caller : callers_) {
+    if (caller.receive_handshake()) take(caller);
   }
-  std::erase_if(callers_, [](const Call& caller) { return !caller.socket.is_open(); });
+  std::erase_if(callers_, [](const PendingConnection& caller) { return !caller.socket.is_open(); });
   // The wait may be for NCCL, which need not notice that a process has died.
   for (const auto& [process, socket] : incoming_) {
     if (watch_lines_ && socket.has_ended()) lose(process);
   }
 }
 
-void SocketGroup::take(Call& caller) {
-  Call taken{std::exchange(caller.socket, {}), caller.greeting};
-  Greeting& greeting = taken.greeting;
-  if (greeting.job != rendezvous_.job || greeting.from < 0 || greeting.from >= size()) return;
+void SocketGroup::take(PendingConnection& caller) {
+  PendingConnection taken{std::exchange(caller.socket, {}), caller.handshake};
+  Handshake& handshake = taken.handshake;
+  if (handshake.job != rendezvous_.job || handshake.from < 0 || handshake.from >= size()) return;
   taken.answer();
-  if (greeting.purpose == GreetingPurpose::join) {
-    addresses_[greeting.from] =
-        taken.socket.peer_address().with_port(static_cast<int>(greeting.port));
-  } else if (greeting.purpose == GreetingPurpose::data) {
-    incoming_[greeting.from] = std::move(taken.socket);
-  } else if (greeting.purpose == GreetingPurpose::end_job && !std::exchange(ending_, true)) {
-    greeting.message.back() = '\0';
-    throw RunError(greeting.message.data());
+  if (handshake.purpose == HandshakePurpose::join) {
+    addresses_[handshake.from] =
+        taken.socket.peer_address().with_port(static_cast<int>(handshake.port));
+  } else if (handshake.purpose == HandshakePurpose::data) {
+    incoming_[handshake.from] = std::move(taken.socket);
+  } else if (handshake.purpose == HandshakePurpose::end_job && !std::exchange(ending_, true)) {
+    handshake.message.back() = '\0';
+    throw RunError(handshake.message.data());
   }
 }
 
-std::vector<bool> SocketGroup::call_everyone(GreetingPurpose purpose, const std::string& message) {
-  std::vector<Call> calls;
+std::vector<bool> SocketGroup::call_everyone(HandshakePurpose purpose, const std::string& message) {
+  std::vector<PendingConnection> calls;
   for (int process = 0; process < size(); ++process) {
-    Greeting& greeting = calls.emplace_back(call(process, purpose)).greeting;
-    message.copy(greeting.message.data(), greeting.message.size() - 1);
+    Handshake& handshake = calls.emplace_back(call(process, purpose)).handshake;
+    message.copy(handshake.message.data(), handshake.message.size() - 1);
   }
-  poll_for(kRollCallTime, [&] { return std::ranges::count_if(calls, &Call::dial) == size(); });
+  poll_for(kRollCallTime, [&] {
+    return std::ranges::count_if(calls, &PendingConnection::send_handshake) == size();
+  });
   std::vector<bool> answered(size());
   for (int process = 0; process < size(); ++process) answered[process] = calls[process].answered;
   return answered;
@@ -134,13 +136,13 @@ std::vector<bool> SocketGroup::call_roll() {
     poll_for(deadline(), [] { return false; });
     throw RunError("process 0 did not start the job within cluster.timeout");
   }
-  return call_everyone(GreetingPurpose::roll_call);
+  return call_everyone(HandshakePurpose::roll_call);
 }
 
 void SocketGroup::tell_others(const std::string& message) {
   ending_ = true;
   watch_lines_ = false;
-  call_everyone(GreetingPurpose::end_job, message);
+  call_everyone(HandshakePurpose::end_job, message);
 }
 
 // It may have left because another told it to, and then that message is on its way here too.
@@ -152,9 +154,9 @@ void SocketGroup::lose(int process) {
 
 bool SocketGroup::send_some(int to, std::span<const std::byte>& rest) {
   if (to == kNobody || rest.empty()) return true;
-  if (!outgoing_.contains(to)) outgoing_.emplace(to, call(to, GreetingPurpose::data));
-  Call& line = outgoing_.at(to);
-  if (line.dial()) rest = rest.subspan(line.socket.send(rest));
+  if (!outgoing_.contains(to)) outgoing_.emplace(to, call(to, HandshakePurpose::data));
+  PendingConnection& line = outgoing_.at(to);
+  if (line.send_handshake()) rest = rest.subspan(line.socket.send(rest));
   if (!line.socket.is_open()) lose(to);
   return rest.empty();
 }

@@ -4,7 +4,7 @@
 
 #include "ringfault/net/launcher.hpp"
 #include "ringfault/net/process_group.hpp"
-#include "ringfault/net/sockets/call.hpp"
+#include "ringfault/net/sockets/handshake.hpp"
 
 namespace ringfault {
 
@@ -27,9 +27,9 @@ class SocketGroup final : public ProcessGroup {
  private:
   void await_the_others();
   void report_to_leader();
-  Call call(int process, Greeting::Purpose purpose) const;
-  std::vector<bool> call_everyone(Greeting::Purpose purpose, const std::string& message = "");
-  void take(Call& caller);
+  PendingConnection call(int process, Handshake::Purpose purpose) const;
+  std::vector<bool> call_everyone(Handshake::Purpose purpose, const std::string& message = "");
+  void take(PendingConnection& caller);
   bool send_some(int to, std::span<const std::byte>& rest);
   bool receive_some(int from, std::span<std::byte>& rest);
   [[noreturn]] void lose(int process);
@@ -43,8 +43,8 @@ class SocketGroup final : public ProcessGroup {
   Socket listener_;
   // By process. The port is 0 where it is not known yet.
   std::vector<SocketAddress> addresses_;
-  std::vector<Call> callers_;
-  std::map<int, Call> outgoing_;
+  std::vector<PendingConnection> callers_;
+  std::map<int, PendingConnection> outgoing_;
   std::map<int, Socket> incoming_;
   std::vector<std::byte> gathered_;
   bool watch_lines_ = true;

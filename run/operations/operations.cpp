@@ -7,19 +7,19 @@
 
 namespace ringfault {
 
-Operations::Operations(const RunPlan& plan, std::vector<ProcessPlace> places, cluster::Mode mode,
+Operations::Operations(const RunConfig& config, std::vector<PeerInfo> places, cluster::Mode mode,
                        bool injected, Warn warn)
-    : plan_(plan),
+    : config_(config),
       places_(std::move(places)),
-      placement_(plan.training.cluster),
+      placement_(config.training.cluster),
       injected_(injected),
       warn_(std::move(warn)),
-      files_(plan.operations.alarms) {
-  if (!plan.operations.nodes) return;
-  fleet_.emplace(*plan.operations.nodes, mode);
+      files_(config.operations.alarms) {
+  if (!config.operations.nodes) return;
+  fleet_.emplace(*config.operations.nodes, mode);
   if (mode == cluster::Mode::dry_run) return;
   fleet_->check_log();
-  const std::filesystem::path log = plan.operations.nodes->log_path().value_or("");
+  const std::filesystem::path log = config.operations.nodes->log_path().value_or("");
   if (places_.front().host != places_.back().host && !cluster::is_on_shared_storage(log)) {
     warn_(log.string() +
           " seems to be this machine's own, so a restart on another begins the cap anew");
@@ -38,7 +38,7 @@ void Operations::on_resume(const RunResult& so_far) {
 }
 
 void Operations::on_step(const StepRecord& record) {
-  const cluster::AlarmPlan& alarms = plan_.operations.alarms;
+  const cluster::AlarmConfig& alarms = config_.operations.alarms;
   if (!fleet_ && !alarms.log && !alarms.metrics && !alarms.incidents) return;
   // A node that is its own spare is another machine since the restart, and that one is innocent.
   const bool left = record.before_restart && record.rollback != nullptr &&
@@ -61,9 +61,9 @@ void Operations::on_step(const StepRecord& record) {
   if (record.rollback != nullptr) record.rollback->apply_to(placement_);
 }
 
-const ProcessPlace& Operations::place_of(Gpu gpu) const {
+const PeerInfo& Operations::place_of(Gpu gpu) const {
   if (places_.size() == 1) return places_.front();
-  return places_.at(gpu.node * plan_.training.cluster.gpus_per_node + gpu.local_index);
+  return places_.at(gpu.node * config_.training.cluster.gpus_per_node + gpu.local_index);
 }
 
 cluster::AlarmReport Operations::report_of(const Alarm& alarm) const {
@@ -78,7 +78,7 @@ cluster::AlarmReport Operations::report_of(const Alarm& alarm) const {
                               .injected = injected_};
   for (const Rank rank : finding.blame.ranks) {
     const Gpu gpu = placement_.gpus().at(rank);
-    const ProcessPlace& place = place_of(gpu);
+    const PeerInfo& place = place_of(gpu);
     report.gpus.push_back({rank, gpu.node, place.node_name, cluster::gpu_uuid_in(place.hardware)});
   }
   return report;
@@ -92,13 +92,13 @@ cluster::Target Operations::target_of(Node node, const StepRecord& record) const
       .reason = fmt::format("{}blamed by {} in step {}", injected_ ? "drill: " : "", alarm.check,
                             alarm.step)};
   std::set<std::string> names;
-  for (int index = 0; index < plan_.training.cluster.gpus_per_node; ++index) {
+  for (int index = 0; index < config_.training.cluster.gpus_per_node; ++index) {
     names.insert(place_of({node, index}).node_name);
   }
   names.erase("");
   target.names.assign(names.begin(), names.end());
   // As when a launcher hands one RINGFAULT_NODE_NAME to all its processes.
-  for (const ProcessPlace& other : places_) {
+  for (const PeerInfo& other : places_) {
     if (other.gpu.node == node || other.host == place_of({node, 0}).host ||
         !names.contains(other.node_name))
       continue;
@@ -136,7 +136,7 @@ void Operations::cordon(std::vector<cluster::Target> targets) {
       target.names.clear();
       continue;
     }
-    // The exporter is a second witness to where the GPU is.
+    // The exporter also tells where the GPU is.
     for (const cluster::Json& gpu : last_incident_["gpus"]) {
       if (gpu["node_index"] != target.evidence["node_index"]) continue;
       for (const cluster::Json& host : gpu["dcgm_hosts"]) target.names.push_back(host);
@@ -186,8 +186,8 @@ void Operations::act(const cluster::Request& request) {
 
 std::vector<cluster::Outcome> Operations::finish(std::vector<cluster::Needed> results) {
   errands_.finish();
-  if (plan_.operations.replace && !blamed_.empty()) {
-    const auto& folder = plan_.training.checkpoints.folder;
+  if (config_.operations.replace && !blamed_.empty()) {
+    const auto& folder = config_.training.checkpoints.folder;
     results.insert(results.begin(),
                    {folder ? "the checkpoint folder" : "the temporary checkpoint folder",
                     folder.value_or(environment("TMPDIR").value_or("/tmp"))});

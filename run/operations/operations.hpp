@@ -3,7 +3,7 @@
 #include "ringfault/cluster/alarm_files.hpp"
 #include "ringfault/cluster/fleet.hpp"
 #include "ringfault/run/operations/errands.hpp"
-#include "ringfault/run/run_plan.hpp"
+#include "ringfault/run/run_config.hpp"
 
 namespace ringfault {
 
@@ -16,7 +16,7 @@ class Operations final : public RunObserver {
 
   // `places` is by process; a job of one process has all its nodes on one machine. Throws if a file
   // cannot be used. `injected` says that the job has faults of ours, so that its alarms are drills.
-  Operations(const RunPlan& plan, std::vector<ProcessPlace> places, cluster::Mode mode,
+  Operations(const RunConfig& config, std::vector<PeerInfo> places, cluster::Mode mode,
              bool injected, Warn warn);
 
   void on_step(const StepRecord& record) override;
@@ -30,7 +30,7 @@ class Operations final : public RunObserver {
   std::vector<cluster::Outcome> finish(std::vector<cluster::Needed> results);
 
  private:
-  const ProcessPlace& place_of(Gpu gpu) const;
+  const PeerInfo& place_of(Gpu gpu) const;
   cluster::AlarmReport report_of(const Alarm& alarm) const;
   cluster::Target target_of(Node node, const StepRecord& record) const;
   void publish(const cluster::AlarmReport& alarm);
@@ -38,8 +38,8 @@ class Operations final : public RunObserver {
   void uncordon(const std::vector<Withdrawal>& sound);
   void act(const cluster::Request& request);
 
-  const RunPlan& plan_;
-  std::vector<ProcessPlace> places_;
+  const RunConfig& config_;
+  std::vector<PeerInfo> places_;
   Placement placement_;
   bool injected_;
   Warn warn_;

@@ -12,11 +12,11 @@ namespace ringfault {
 namespace {
 
 // A new check vouches for no more than the most doubtful of the old.
-void carry_checks_over(const std::vector<CheckPlan>& checks, RunState& state) {
+void carry_checks_over(const std::vector<CheckConfig>& checks, RunState& state) {
   const std::vector<Step> old_clean = std::exchange(state.recovery.last_clean, {});
   const std::vector<History::Rows> old_histories = std::exchange(state.histories, {});
   const Step oldest = old_clean.empty() ? state.step : std::ranges::min(old_clean);
-  for (const CheckPlan& check : checks) {
+  for (const CheckConfig& check : checks) {
     const auto old = std::ranges::find(state.checks, check.name) - state.checks.begin();
     const bool known = old < std::ssize(state.checks);
     state.recovery.last_clean.push_back(known ? old_clean.at(old) : oldest);
@@ -39,30 +39,30 @@ void settle_awaited(Placement& placement, ResumePoint& point, RunState& state) {
 
 class Search {
  public:
-  Search(const RunPlan& plan, const RunOptions& options, Trainer& trainer)
-      : plan_(plan), options_(options), start_(checkpoint_fingerprint(trainer)) {}
+  Search(const RunConfig& config, const RunOptions& options, Trainer& trainer)
+      : config_(config), options_(options), start_(checkpoint_fingerprint(trainer)) {}
 
   void require_in_run(Step step, const std::string& name) const {
-    if (step > plan_.training.last_step)
+    if (step > config_.training.last_step)
       throw InputError(
-          fmt::format("{}: is past the run's last step, {}", name, plan_.training.last_step));
+          fmt::format("{}: is past the run's last step, {}", name, config_.training.last_step));
   }
 
   RunState read(const std::string& bytes, const std::string& name) const {
     RunState state = RunState::decode(bytes, name);
     require_in_run(state.step, name);
-    state.identity.require_fits(plan_, name);
+    state.identity.require_fits(config_, name);
     if (state.initial_state != start_)
       throw InputError(name + ": is of another run: model.weights has other contents");
     if (state.step > 0 &&
-        state.learning_rate != plan_.training.optimizer.schedule.learning_rate(state.step))
+        state.learning_rate != config_.training.optimizer.schedule.learning_rate(state.step))
       throw InputError(name +
                        ": is of another run: train.steps has changed, and the schedule with it");
-    const auto is_pending = [&](const CheckPlan& check) {
+    const auto is_pending = [&](const CheckConfig& check) {
       return state.pending && check.name == state.pending->check;
     };
     if (state.pending &&
-        (!plan_.recovery.enabled || std::ranges::none_of(plan_.checks, is_pending)))
+        (!config_.recovery.enabled || std::ranges::none_of(config_.checks, is_pending)))
       throw InputError(
           fmt::format("{}: holds an unanswered alarm, which needs recovery and the check {}", name,
                       state.pending->check));
@@ -71,16 +71,16 @@ class Search {
 
   void go_on_from(RunState state, ResumePoint& point) const {
     point.step = state.step;
-    if (plan_.faults.empty() && !state.faults.triggers.empty()) {
+    if (config_.faults.empty() && !state.faults.triggers.empty()) {
       point.notes.emplace_back(
           "the faults of the earlier part of the run are gone, and are not listed");
       state.faults = {};
       state.past_unknown = true;
     }
-    carry_checks_over(plan_.checks, state);
+    carry_checks_over(config_.checks, state);
     Placement placement = placement_after(state.recoveries);
     settle_awaited(placement, point, state);
-    const Machines machines(plan_.training.cluster, options_);
+    const Machines machines(config_.training.cluster, options_);
     if (state.pending && machines.have_left(state.pending_suspects)) {
       point.new_nodes = state.pending->nodes;
       state.suspects.insert(state.suspects.end(), state.pending_suspects.begin(),
@@ -96,32 +96,32 @@ class Search {
 
  private:
   Placement placement_after(const std::vector<Rollback>& recoveries) const {
-    Placement placement(plan_.training.cluster);
+    Placement placement(config_.training.cluster);
     for (const Rollback& rollback : recoveries) {
       const auto spares = std::ranges::count_if(rollback.spares, [&](Node spare) {
         return std::ranges::count(rollback.nodes, spare) == 0;
       });
       if (spares > placement.spares_left())
-        throw InputError(plan_.training.checkpoints.origin +
+        throw InputError(config_.training.checkpoints.origin +
                          ": the run has used more spares than cluster.spare_nodes now gives");
       rollback.apply_to(placement);
     }
     return placement;
   }
 
-  const RunPlan& plan_;
+  const RunConfig& config_;
   const RunOptions& options_;
   std::uint64_t start_;
 };
 
 }  // namespace
 
-ResumePoint ResumePoint::find(const RunPlan& plan, const RunOptions& options, Trainer& trainer,
+ResumePoint ResumePoint::find(const RunConfig& config, const RunOptions& options, Trainer& trainer,
                               Checkpoints& checkpoints) {
-  const Search search(plan, options, trainer);
+  const Search search(config, options, trainer);
   ResumePoint point;
   if (const std::string interim = checkpoints.interim(trainer.transport()); !interim.empty()) {
-    search.go_on_from(search.read(interim, plan.training.checkpoints.interim_path()), point);
+    search.go_on_from(search.read(interim, config.training.checkpoints.interim_path()), point);
     point.is_interim = true;
     return point;
   }
@@ -129,7 +129,7 @@ ResumePoint ResumePoint::find(const RunPlan& plan, const RunOptions& options, Tr
   for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
     const auto label = checkpoints.verify(trainer, *step);
     if (!label) continue;
-    const std::string name = plan.training.checkpoints.path_of(*step);
+    const std::string name = config.training.checkpoints.path_of(*step);
     if (label->run_state.empty()) {
       search.require_in_run(point.step = *step, name);
       if (*step > 0)

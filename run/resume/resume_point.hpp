@@ -9,7 +9,7 @@ struct ResumePoint {
   // That of a recovery that was cut short, or else the newest sound checkpoint that stands for all
   // replicas. `trainer` is before step 1. A point of another run is an InputError, and a blamed
   // machine that is back is a RunError.
-  static ResumePoint find(const RunPlan& plan, const RunOptions& options, Trainer& trainer,
+  static ResumePoint find(const RunConfig& config, const RunOptions& options, Trainer& trainer,
                           Checkpoints& checkpoints);
 
   Step step = 0;

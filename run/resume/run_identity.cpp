@@ -38,13 +38,13 @@ void require_same(Settings then, Settings now, const std::string& name) {
 
 }  // namespace
 
-RunIdentity RunIdentity::of(const RunPlan& plan) {
+RunIdentity RunIdentity::of(const RunConfig& config) {
   RunIdentity identity{
-      {{"the data's fingerprint", hex(plan.training.dataset.corpus().fingerprint())}}};
+      {{"the data's fingerprint", hex(config.training.dataset.corpus().fingerprint())}}};
   std::map<std::string, int> rows;
   std::string table;
   bool is_fault = false;
-  for (const std::string_view line : split(plan.resolved_scenario, '\n')) {
+  for (const std::string_view line : split(config.resolved_scenario, '\n')) {
     if (line.starts_with('[')) {
       const std::size_t brackets = line.find_first_not_of('[');
       table = line.substr(brackets, line.size() - 2 * brackets);
@@ -64,10 +64,10 @@ RunIdentity RunIdentity::of(const RunPlan& plan) {
   return identity;
 }
 
-void RunIdentity::require_fits(const RunPlan& plan, const std::string& name) const {
-  const RunIdentity now = of(plan);
+void RunIdentity::require_fits(const RunConfig& config, const std::string& name) const {
+  const RunIdentity now = of(config);
   require_same(training, now.training, name);
-  if (!plan.faults.empty()) require_same(faults, now.faults, name);
+  if (!config.faults.empty()) require_same(faults, now.faults, name);
 }
 
 }  // namespace ringfault

@@ -11,15 +11,15 @@ namespace {
 
 // Empty if the hardware that this process drives is sound.
 std::string selftest_this_process(const Trainer& trainer) {
-  const TrainingPlan& plan = trainer.plan();
-  if (plan.backend == BackendKind::automatic || plan.backend == BackendKind::cuda) {
+  const TrainingConfig& config = trainer.config();
+  if (config.backend == BackendKind::automatic || config.backend == BackendKind::cuda) {
     std::string failure = selftest::failure_to_use_gpus(trainer.backend());
     if (!failure.empty()) return failure;
   }
   const Transport& transport = trainer.transport();
   const bool drives_all =
-      transport.leads() && transport.hosts(plan.cluster.first_gpu_of(plan.cluster.gpus() - 1));
-  return drives_all ? selftest::failure_of_any_piece(*open_backend(plan.backend, plan.math))
+      transport.leads() && transport.hosts(config.cluster.first_gpu_of(config.cluster.gpus() - 1));
+  return drives_all ? selftest::failure_of_any_piece(*open_backend(config.backend, config.math))
                     : selftest::failure_of_piece(trainer.backend());
 }
 
@@ -80,7 +80,7 @@ void Machines::refuse(const std::vector<SuspectMachine>& suspects,
 void selftest_nodes(const std::vector<Node>& nodes, const Trainer& trainer) {
   std::vector<Gpu> gpus;
   for (const Node node : nodes) {
-    for (int local = 0; local < trainer.plan().cluster.gpus_per_node; ++local)
+    for (int local = 0; local < trainer.config().cluster.gpus_per_node; ++local)
       gpus.push_back({node, local});
   }
   const bool is_new =

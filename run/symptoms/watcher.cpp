@@ -9,14 +9,15 @@ namespace ringfault {
 namespace {
 
 std::vector<std::vector<float>> copies_of(Trainer& trainer, bool weights) {
-  const std::int64_t count = trainer.plan().layout.parameter_count;
+  const std::int64_t count = trainer.config().layout.parameter_count;
   std::vector<float> all(count * trainer.placement().ranks());
   trainer.for_each_replica([&](Replica& replica, Rank rank) {
     const Device::Uncounted instrument(replica.device());
     replica.device().download(weights ? replica.weights() : replica.gradient,
                               std::as_writable_bytes(std::span(all).subspan(rank * count, count)));
   });
-  trainer.transport().share(std::as_writable_bytes(std::span(all)), trainer.placement().gpus());
+  trainer.transport().all_gather(std::as_writable_bytes(std::span(all)),
+                                 trainer.placement().gpus());
   std::vector<std::vector<float>> copies;
   for (auto first = all.begin(); first != all.end(); first += count)
     copies.emplace_back(first, first + count);
@@ -47,7 +48,7 @@ Flow Watcher::inspect(Stage stage, Step step, Trainer& trainer) {
     before_ = std::move(copies_of(trainer, true).front());
   } else {
     const Copies weights = copies_of(trainer, true);
-    see_update(weights, trainer.plan(), step);
+    see_update(weights, trainer.config(), step);
     see_replicas(weights);
   }
   return Flow::go_on;
@@ -78,16 +79,16 @@ void Watcher::see_reduced(const Copies& reduced) {
   }
 }
 
-void Watcher::see_update(const Copies& weights, const TrainingPlan& plan, Step step) {
+void Watcher::see_update(const Copies& weights, const TrainingConfig& config, Step step) {
   const std::span<const float> before(before_), after(weights.front());
   const auto moved = [&](std::int64_t first, std::int64_t count) {
     return !same_bits(before.subspan(first, count), after.subspan(first, count));
   };
-  const std::vector<Parameter>& parameters = plan.layout.parameters;
+  const std::vector<Parameter>& parameters = config.layout.parameters;
   moved_.resize(parameters.size());
   for (std::size_t i = 0; i < parameters.size(); ++i)
     moved_[i] = moved_[i] || moved(parameters[i].offset, parameters[i].count);
-  const ModelShape& shape = plan.layout.shape;
+  const ModelShape& shape = config.layout.shape;
   for (std::int64_t row = 0; row < shape.vocabulary; ++row)
     rows_ += moved(row * shape.width, shape.width) ? 1 : 0;
   ++updates_;
@@ -97,7 +98,7 @@ void Watcher::see_update(const Copies& weights, const TrainingPlan& plan, Step s
     const double change = distance_from(std::isfinite(before[i]), double{after[i]} - before[i]);
     squares += change * change;
   }
-  const double length = std::sqrt(squares) / plan.optimizer.schedule.learning_rate(step);
+  const double length = std::sqrt(squares) / config.optimizer.schedule.learning_rate(step);
   keep_largest(watched_.largest_update, length);
   watched_.smallest_update = std::fmin(watched_.smallest_update, length);
 }

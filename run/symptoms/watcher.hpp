@@ -22,7 +22,7 @@ class Watcher final : public Tap {
   using Copies = std::vector<std::vector<float>>;
 
   void see_reduced(const Copies& reduced);
-  void see_update(const Copies& weights, const TrainingPlan& plan, Step step);
+  void see_update(const Copies& weights, const TrainingConfig& config, Step step);
   void see_replicas(const Copies& weights);
 
   Watched watched_;

@@ -14,14 +14,14 @@ Teardown::Slot& Teardown::slot_of(Replica& replica, Rank rank) {
   Slot& slot = slots_[rank];
   if (std::exchange(slot.replica, replica.serial) == replica.serial) return slot;
   const auto warn = [this, &slot](const std::string& warning) {
-    if (plan_.real_clock) nccl::WatchdogOptions::print_warning(warning);
+    if (config_.real_clock) nccl::WatchdogOptions::print_warning(warning);
     if (slot.record.warned >= 0) return;
     slot.record = {slot.now.count(), 0, slot.communicator->captured_operations()};
   };
   slot.graphs.clear();
   slot.communicator =
       LoneCommunicator::open(replica, trainer_.backend(), rank,
-                             {.first_warning = plan_.warn_after,
+                             {.first_warning = config_.warn_after,
                               .now = [&slot] { return slot.now; },
                               .sleep = [this, &slot](Duration time) { pass_time(slot, time); },
                               .warn = warn});
@@ -35,8 +35,8 @@ void Teardown::hold(Replica& replica, Rank rank, std::int64_t operations, Durati
 
 void Teardown::pass_time(Slot& slot, Duration time) const {
   constexpr Duration kPatience{60};
-  if (plan_.real_clock) std::this_thread::sleep_for(time);
-  slot.now = plan_.real_clock ? slot.real_time.elapsed() : slot.now + time;
+  if (config_.real_clock) std::this_thread::sleep_for(time);
+  slot.now = config_.real_clock ? slot.real_time.elapsed() : slot.now + time;
   std::erase_if(slot.graphs, [&](const auto& graph) { return graph.first <= slot.now; });
   // CUDA lets go of what a graph held a little later, on a thread of its own.
   for (const Stopwatch watch; slot.graphs.empty() && slot.communicator->captured_operations() > 0;
@@ -74,7 +74,7 @@ std::pair<TeardownResult, std::optional<Alarm>> Teardown::run(Step last_step) {
       format_duration(Duration(*result.warning_seconds)), counted(captured, "captured operation"),
       numbered("rank", held), format_duration(Duration(result.seconds)));
   return {result, Alarm{last_step,
-                        TeardownPlan::kCheck,
+                        TeardownConfig::kCheck,
                         {"hang", evidence, {}, {{}, "the code must destroy those graphs first"}}}};
 }
 

@@ -4,7 +4,7 @@
 
 #include "ringfault/detect/monitor.hpp"
 #include "ringfault/run/teardown/lone_communicator.hpp"
-#include "ringfault/run/teardown/teardown_plan.hpp"
+#include "ringfault/run/teardown/teardown_config.hpp"
 
 namespace ringfault {
 
@@ -12,8 +12,8 @@ namespace ringfault {
 // how many operations are still captured, and not for how long.
 class Teardown {
  public:
-  Teardown(TeardownPlan plan, Trainer& trainer)
-      : plan_(plan), trainer_(trainer), slots_(trainer.placement().ranks()) {}
+  Teardown(TeardownConfig config, Trainer& trainer)
+      : config_(config), trainer_(trainer), slots_(trainer.placement().ranks()) {}
 
   // A HoldGraph.
   void hold(Replica& replica, Rank rank, std::int64_t operations, Duration lifetime);
@@ -40,7 +40,7 @@ class Teardown {
   Slot& slot_of(Replica& replica, Rank rank);
   void pass_time(Slot& slot, Duration time) const;
 
-  TeardownPlan plan_;
+  TeardownConfig config_;
   Trainer& trainer_;
   std::vector<Slot> slots_;
 };

@@ -31,7 +31,7 @@ class LateSteps final : public sim::SimObserver {
   LateSteps(Step steps, FunctionRef<void()> after_step)
       : after_step_(after_step), count_((steps + 3) / 4), first_(steps - count_ + 1) {}
 
-  void on_step(Step step, Duration time, sim::PortLedger& /*ports*/) override {
+  void on_step(Step step, Duration time, sim::PortTally& /*ports*/) override {
     after_step_();
     if (step >= first_) sum_ += time;
   }
@@ -45,12 +45,12 @@ class LateSteps final : public sim::SimObserver {
 
 }  // namespace
 
-RecordedRun::RecordedRun(const sim::SimPlan& plan, FunctionRef<void()> after_step) {
+RecordedRun::RecordedRun(const sim::SimConfig& config, FunctionRef<void()> after_step) {
   const TemporaryFolder folder;
   const std::filesystem::path path = folder.file("recording");
-  sim::Simulation simulation(plan, true);
-  sim::Recording recording(path, Overwrite::refuse, plan);
-  LateSteps late(plan.steps, after_step);
+  sim::Simulation simulation(config, true);
+  sim::Recording recording(path, Overwrite::refuse, config);
+  LateSteps late(config.steps, after_step);
   result = simulation.run({&recording, &late});
   recording.commit();
   late_step = late.mean();

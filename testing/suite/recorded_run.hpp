@@ -9,7 +9,7 @@ namespace ringfault {
 // A simulation, and what its recording says when it is read back like any other file.
 struct RecordedRun {
   // `after_step` can end the simulation by throwing.
-  RecordedRun(const sim::SimPlan& plan, FunctionRef<void()> after_step);
+  RecordedRun(const sim::SimConfig& config, FunctionRef<void()> after_step);
 
   double slowdown() const { return late_step / result.clean_step - 1; }
 

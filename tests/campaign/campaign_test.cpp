@@ -31,12 +31,12 @@ class Campaign : public testing::Test {
     return all;
   }
 
-  static CampaignPlan plan_of(const Changes& changes) {
+  static CampaignConfig config_of(const Changes& changes) {
     Document document = Document::parse("");
     for (const Changes& list : {tiny_model(), changes}) {
       for (const std::string& change : list) document.set(change);
     }
-    return CampaignPlan::read(document);
+    return CampaignConfig::read(document);
   }
 
   static nlohmann::json outcome_of(nlohmann::json summary) {
@@ -50,12 +50,12 @@ class Campaign : public testing::Test {
 };
 
 TEST_F(Campaign, DealsItsTrialsEvenly) {
-  const CampaignPlan plan = plan_of(
+  const CampaignConfig config = config_of(
       {"campaign={sites=['gradient', 'activation'], lifetimes=['once', 'permanent'], horizon=10}"});
   std::map<std::string, int> counts;
   std::set<Step> steps;
   for (std::int64_t number = 0; number < 4 * 96; ++number) {
-    const CampaignRecord trial = plan.draw(number);
+    const CampaignRecord trial = config.draw(number);
     ++counts[trial.site + trial.lifetime + std::to_string(trial.bit)];
     steps.insert(trial.step);
   }
@@ -64,7 +64,7 @@ TEST_F(Campaign, DealsItsTrialsEvenly) {
   EXPECT_EQ(*steps.begin(), 1);
   EXPECT_EQ(*steps.rbegin(), 20);
 
-  const CampaignPlan published = plan_of({"campaign={mix='published', sites=['gradient']}"});
+  const CampaignConfig published = config_of({"campaign={mix='published', sites=['gradient']}"});
   for (std::int64_t number = 0; number < 200; ++number) ++counts[published.draw(number).kind];
   EXPECT_EQ(counts["zero"], 102);
 }
@@ -124,11 +124,11 @@ TEST_F(Campaign, ATrialIsTheRunOfItsScenario) {
     json_of(words({"--out", out, "--force", recovery}));
     const CampaignFile file(out);
     Document document = Document::parse(file.scenario());
-    const CampaignPlan plan = CampaignPlan::read(document);
+    const CampaignConfig config = CampaignConfig::read(document);
     std::set<std::string> damages;
     file.for_each(kTrials, [&](CampaignRecord&& trial) {
-      Document scenario = Document::parse(plan.scenario_of(trial));
-      const RunPlan alone = RunPlan::read(scenario);
+      Document scenario = Document::parse(config.scenario_of(trial));
+      const RunConfig alone = RunConfig::read(scenario);
       const RunResult result = run(alone, LocalMachine(alone).machine());
       EXPECT_EQ(hex(result.final_state.fingerprint), trial.fingerprint) << trial.fault;
       EXPECT_EQ(name_of(result.damage), trial.damage) << trial.fault;
@@ -152,10 +152,10 @@ TEST_F(Campaign, ItsCoverageIsWhatTheSchedulesOfTheChecksImply) {
   const nlohmann::json summary = json_of(
       words({"--set=campaign={trials=150, horizon=4, clean_steps=0, cost_steps=0, bits=[22], "
              "sites=['gradient'], tensors=['wpe.weight']}"}));
-  const CampaignPlan plan = plan_of({"campaign.horizon=4"});
+  const CampaignConfig config = config_of({"campaign.horizon=4"});
   int audited = 0;
   for (std::int64_t number = 0; number < 150; ++number)
-    audited += plan.step_of(number) % 5 == 0 ? 1 : 0;
+    audited += config.step_of(number) % 5 == 0 ? 1 : 0;
   const nlohmann::json& replay = summary.at("coverage").at(1);
   EXPECT_EQ(replay.at("trials"), 150);
   EXPECT_EQ(replay.at("detected"), audited);
@@ -232,38 +232,39 @@ TEST_F(Campaign, ItsReadersRefuseChangedRecordsAndTakeThoseOfVersion010) {
 
 TEST_F(Campaign, ATrialEndsOnceItsStateIsTheFaultFreeRunsAgain) {
   // With plain SGD and no clipping, the lowest bit of a gradient is lost in the update.
-  const CampaignPlan plan = plan_of({"campaign={sites=['gradient'], bits=[0], horizon=20}",
-                                     "train.optimizer=sgd", "train.clip_norm=0"});
-  LocalMachine local(plan.run);
-  const Baseline baseline(plan, local.machine(), {plan.step_of(0) + 20}, [] {});
+  const CampaignConfig config = config_of({"campaign={sites=['gradient'], bits=[0], horizon=20}",
+                                           "train.optimizer=sgd", "train.clip_norm=0"});
+  LocalMachine local(config.run);
+  const Baseline baseline(config, local.machine(), {config.step_of(0) + 20}, [] {});
   Step steps = 0;
   const CampaignRecord trial =
-      TrialRunner(plan, baseline, local.machine()).run(0, [&] { ++steps; });
+      TrialRunner(config, baseline, local.machine()).run(0, [&] { ++steps; });
   EXPECT_EQ(trial.damage, "none");
   EXPECT_EQ(trial.changed, 1);
   EXPECT_EQ(steps, trial.step) << "the steps before it, and one";
 }
 
 TEST_F(Campaign, ReportsWorkThatDoesNotRepeat) {
-  const CampaignPlan plan =
-      plan_of({"campaign={trials=2, horizon=2, clean_steps=0, cost_steps=0}"});
-  Crew crew(plan.run.training, 2);
+  const CampaignConfig config =
+      config_of({"campaign={trials=2, horizon=2, clean_steps=0, cost_steps=0}"});
+  TrialWorkers workers(config.run.training, 2);
   Journal honest(std::nullopt, "");
-  EXPECT_THAT(run_campaign(plan, {}, crew, &honest, {}).suspected_corruption, testing::IsEmpty());
+  EXPECT_THAT(run_campaign(config, {}, workers, &honest, {}).suspected_corruption,
+              testing::IsEmpty());
   EXPECT_NE(honest.get(Unit::trial, 0).device, honest.get(Unit::repeat, 0).device);
 
   CampaignRecord wrong = honest.get(Unit::trial, 0);
   wrong.loss_ratio += 1e-9;
   Journal corrupted(std::nullopt, "");
   corrupted.add(Unit::trial, wrong);
-  EXPECT_THAT(run_campaign(plan, {}, crew, &corrupted, {}).suspected_corruption,
+  EXPECT_THAT(run_campaign(config, {}, workers, &corrupted, {}).suspected_corruption,
               testing::ElementsAre(HasSubstr("trial 0 has one outcome")));
 
-  Baseline baseline(plan, crew.local_workers()[0].machine(), {plan.step_of(0) + 2}, [] {});
-  baseline.states[plan.step_of(0) - 1] ^= 1U;
-  TrialRunner runner(plan, baseline, crew.local_workers()[1].machine());
+  Baseline baseline(config, workers.local_workers()[0].machine(), {config.step_of(0) + 2}, [] {});
+  baseline.states[config.step_of(0) - 1] ^= 1U;
+  TrialRunner runner(config, baseline, workers.local_workers()[1].machine());
   runner.run(0, [] {});
-  EXPECT_EQ(runner.first_difference(), plan.step_of(0) - 1);
+  EXPECT_EQ(runner.first_difference(), config.step_of(0) - 1);
 }
 
 TEST_F(Campaign, RefusesWhatMakesNoSense) {
@@ -275,7 +276,7 @@ TEST_F(Campaign, RefusesWhatMakesNoSense) {
                                       {"campaign={sites=['activation'], tensors=['wte.weight']}",
                                        "names none at the site activation"},
                                       {"campaign.trails=5", "did you mean"}}) {
-    EXPECT_THAT(refusal_of([text = change] { plan_of({text}); }), HasSubstr(cause));
+    EXPECT_THAT(refusal_of([text = change] { config_of({text}); }), HasSubstr(cause));
   }
   EXPECT_EQ(run_program(words({"--shard=2/2"})).status, 2);
   EXPECT_THAT(run_program({"replay", scratch_.write("r.h5", "text"), "--trial=0"}).err,
@@ -283,7 +284,7 @@ TEST_F(Campaign, RefusesWhatMakesNoSense) {
   for (const char* name : {"quick", "published", "standard", "recommended", "noise", "walk-back"}) {
     Document document =
         Document::load(std::string(RINGFAULT_SOURCE_DIR "/scenarios/campaigns/") + name + ".toml");
-    EXPECT_FALSE(CampaignPlan::read(document).draw(0).fault.empty());
+    EXPECT_FALSE(CampaignConfig::read(document).draw(0).fault.empty());
   }
 }
 
@@ -299,10 +300,10 @@ TEST_F(Campaign, ItsCostIntervalsAndCaveatsReachThresholdsAndPlan) {
       sum += std::max(0.0, summary.at("cost").at(check).at("interval").at(end).get<double>() - 1);
     EXPECT_NEAR(set.at("cost_interval").at(end), sum, 1e-12);
   }
-  const nlohmann::json plan =
+  const nlohmann::json config =
       json_of({"plan", "/dev/null", "--set=sim.engine=fast", "--set=plan.duration=1h",
                "--set=plan.trials=all", "--set=plan.campaign=" + out});
-  EXPECT_THAT(plan.at("notes").dump(), HasSubstr("one shard"));
+  EXPECT_THAT(config.at("notes").dump(), HasSubstr("one shard"));
 }
 
 TEST_F(Campaign, ThresholdsFromItsScoresHoldWhenTheyArePasted) {

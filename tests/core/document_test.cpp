@@ -73,16 +73,16 @@ TEST(Document, PathsStartFromTheFileButThoseOfSetFromHere) {
 
 TEST(Document, TheResolvedScenarioRunsTheSame) {
   for (const char* checks : {"checks={}", "checks.replay.every=3"}) {
-    const RunPlan plan = tiny_plan(
+    const RunConfig config = tiny_config(
         {checks, faults({"site='optimizer', step=3", "site='activation', count='all', stride=5"})});
-    EXPECT_THAT(plan.resolved_scenario, HasSubstr("weight_decay = 0.01"));
-    Document resolved = Document::parse(plan.resolved_scenario);
-    const RunPlan again = RunPlan::read(resolved);
-    EXPECT_EQ(again.resolved_scenario, plan.resolved_scenario);
-    EXPECT_EQ(again.checks.size(), plan.checks.size());
-    LocalMachine local(plan);
+    EXPECT_THAT(config.resolved_scenario, HasSubstr("weight_decay = 0.01"));
+    Document resolved = Document::parse(config.resolved_scenario);
+    const RunConfig again = RunConfig::read(resolved);
+    EXPECT_EQ(again.resolved_scenario, config.resolved_scenario);
+    EXPECT_EQ(again.checks.size(), config.checks.size());
+    LocalMachine local(config);
     EXPECT_EQ(run(again, local.machine()).final_state.fingerprint,
-              run(plan, local.machine()).final_state.fingerprint);
+              run(config, local.machine()).final_state.fingerprint);
   }
 }
 

@@ -45,10 +45,10 @@ TEST(Seal, CatchesTheLowestBitOfAnyBufferAtRestWithoutAVote) {
 }
 
 TEST(Seal, CoversTheTimeBetweenTwoSteps) {
-  const RunPlan plan = tiny_plan({"checks={seal={}}"});
-  LocalMachine local(plan);
-  Trainer trainer(plan.training, local.machine());
-  Monitor monitor(plan.checks, trainer, Flow::go_on);
+  const RunConfig config = tiny_config({"checks={seal={}}"});
+  LocalMachine local(config);
+  Trainer trainer(config.training, local.machine());
+  Monitor monitor(config.checks, trainer, Flow::go_on);
   trainer.taps().attach(monitor);
   trainer.run_step(1);
   trainer.for_each_replica([](Replica& replica, Rank rank) {
@@ -162,7 +162,7 @@ TEST(UpdateCheck, NamesATensorThatJumpsOrNeverMoves) {
     }
     std::int64_t width = 0;
   } forgetful;
-  forgetful.width = tiny_plan({}).training.layout.shape.width;
+  forgetful.width = tiny_config({}).training.layout.shape.width;
   const RunResult result =
       run_tiny({"checks={update={}}", "train.steps=1"}, 1, {.taps = {&forgetful}});
   EXPECT_THAT(result.alarms.at(0).finding.tensors, ElementsAre("ln_f.bias"));
@@ -188,7 +188,7 @@ TEST(AllChecks, LeaveHealthyTrainingAlone) {
     EXPECT_EQ(result.final_state.fingerprint, run_tiny(plain).final_state.fingerprint);
   }
   // The five that count have their tests in counter_checks_test.cpp.
-  EXPECT_EQ(tiny_plan({kAllChecks}).checks.size() + 5, check_names().size());
+  EXPECT_EQ(tiny_config({kAllChecks}).checks.size() + 5, check_names().size());
 }
 
 TEST(AllChecks, GiveTheSameAlarmsOnTheEmulatorAndAcrossProcesses) {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "ringfault/campaign/campaign_plan.hpp"
+#include "ringfault/campaign/campaign_config.hpp"
 #include "ringfault/cluster/dcgm.hpp"
 #include "ringfault/core/prometheus.hpp"
 #include "ringfault/core/words.hpp"
@@ -13,7 +13,7 @@
 #include "ringfault/results/text_heaps.hpp"
 #include "ringfault/run/resume/run_state.hpp"
 #include "ringfault/sim/nccl_tests.hpp"
-#include "ringfault/sim/sim_plan.hpp"
+#include "ringfault/sim/sim_config.hpp"
 #include "ringfault/train/data/corpus.hpp"
 #include "ringfault/train/state/weights_file.hpp"
 
@@ -85,9 +85,9 @@ void read_evidence(Text path, Text /*bytes*/) {
 }
 
 constexpr std::array kParsers{
-    Parser{"run", read_scenario<RunPlan>},
-    Parser{"campaign", read_scenario<CampaignPlan>},
-    Parser{"sim", read_scenario<sim::SimPlan>},
+    Parser{"run", read_scenario<RunConfig>},
+    Parser{"campaign", read_scenario<CampaignConfig>},
+    Parser{"sim", read_scenario<sim::SimConfig>},
     Parser{"nccl-faults", read_nccl_faults},
     Parser{"words", read_words},
     Parser{"tokens", read_tokens},

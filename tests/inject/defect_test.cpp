@@ -146,9 +146,10 @@ TEST(Defects, TheInjectorsOwnTransfersAreNotTheJobs) {
 std::map<std::string, Elements> places_of(const std::string& fault, const Changes& changes = {}) {
   Changes all = changes;
   all.push_back(faults({fault}));
-  const RunPlan plan = tiny_plan(all);
+  const RunConfig config = tiny_config(all);
   std::map<std::string, Elements> places;
-  for (const Target& target : plan.faults.front().targets()) places[target.name] = target.elements;
+  for (const Target& target : config.faults.front().targets())
+    places[target.name] = target.elements;
   return places;
 }
 
@@ -214,7 +215,7 @@ TEST(Defects, WhatMakesNoSenseIsRefusedByName) {
            {"kind='delay', duration='2h'", "past the limit of an hour"},
            {"site='clip', tensor='wte.weight'", "tensor"}}) {
     const Changes changes{faults({fault})};
-    EXPECT_THAT(refusal_of([&] { tiny_plan(changes); }), HasSubstr(cause)) << fault;
+    EXPECT_THAT(refusal_of([&] { tiny_config(changes); }), HasSubstr(cause)) << fault;
   }
 }
 

@@ -10,13 +10,15 @@ namespace {
 
 using testing::ElementsAre;
 
-RunResult run_unchecked(const std::vector<std::string>& tables, const char* change = "seed=1") {
+RunResult run_without_checks(const std::vector<std::string>& tables,
+                             const char* change = "seed=1") {
   return run_tiny({faults(tables), "checks={}", "train.steps=3", change});
 }
 
 // Before the first step a layer norm's gain is exactly 1, whose bits are 0x3F800000.
 std::uint32_t gain_after(const std::string& kind) {
-  const RunResult result = run_unchecked({"site='weight', tensor='ln_f.weight', index=5, " + kind});
+  const RunResult result =
+      run_without_checks({"site='weight', tensor='ln_f.weight', index=5, " + kind});
   EXPECT_EQ(result.injections.size(), 1);
   EXPECT_EQ(result.injections.at(0).element.before, 1.0F);
   return bits_of(result.injections.at(0).element.after);
@@ -34,7 +36,7 @@ TEST(Faults, EachKindWritesItsBits) {
 }
 
 TEST(Faults, RandomBitsAreUniform) {
-  const RunResult result = run_unchecked({"kind='random', tensor='wte.weight', count='all'"});
+  const RunResult result = run_without_checks({"kind='random', tensor='wte.weight', count='all'"});
   ASSERT_EQ(result.injections.size(), 123 * 12);
   for (unsigned bit = 0; bit < 32; ++bit) {
     int ones = 0;
@@ -53,7 +55,7 @@ TEST(Faults, EverySiteKindAndPrecisionFiresAndChangesTheRun) {
         const std::string fault =
             fmt::format("site='{}', kind={}, rank=1, step=2, tensor='h.0.mlp.c_fc.weight', count=8",
                         site, kind);
-        const RunResult result = run_unchecked({fault}, precision);
+        const RunResult result = run_without_checks({fault}, precision);
         EXPECT_EQ(result.injections.size(), 8) << fault;
         EXPECT_NE(result.final_state.fingerprint, clean) << fault << ", " << precision;
         EXPECT_NE(result.damage, Damage::none) << fault;
@@ -63,9 +65,9 @@ TEST(Faults, EverySiteKindAndPrecisionFiresAndChangesTheRun) {
 }
 
 TEST(Faults, EveryProductCanBeHitInBothPasses) {
-  for (const ProductSite& product : tiny_plan({}).training.layout.products) {
+  for (const ProductSite& product : tiny_config({}).training.layout.products) {
     for (const char* site : {"activation", "backward"}) {
-      const RunResult result = run_unchecked(
+      const RunResult result = run_without_checks(
           {fmt::format("site='{}', tensor='{}', kind='nan', count='all'", site, product.name)});
       EXPECT_EQ(result.tallies[0].firings, 1) << product.name;
       EXPECT_EQ(result.damage, Damage::fatal) << product.name;
@@ -75,9 +77,9 @@ TEST(Faults, EveryProductCanBeHitInBothPasses) {
 
 TEST(Faults, UnderBf16OnlyActivationsHaveSixteenBits) {
   const RunResult result =
-      run_unchecked({"site='activation', bit=15", "site='backward', bit=0, step=2",
-                     "site='gradient', bit=15, step=3"},
-                    "model.precision=bf16");
+      run_without_checks({"site='activation', bit=15", "site='backward', bit=0, step=2",
+                          "site='gradient', bit=15, step=3"},
+                         "model.precision=bf16");
   std::vector<std::uint32_t> flipped;
   for (const Injection& hit : result.injections) {
     flipped.push_back(bits_of(hit.element.before) ^ bits_of(hit.element.after));
@@ -88,7 +90,7 @@ TEST(Faults, UnderBf16OnlyActivationsHaveSixteenBits) {
 TEST(Faults, CountAndStrideChooseTheElements) {
   const auto indices = [](const std::string& keys) {
     std::vector<std::int64_t> found;
-    for (const Injection& hit : run_unchecked({"tensor='ln_f.bias', " + keys}).injections) {
+    for (const Injection& hit : run_without_checks({"tensor='ln_f.bias', " + keys}).injections) {
       found.push_back(hit.element.index);
     }
     return found;
@@ -99,8 +101,8 @@ TEST(Faults, CountAndStrideChooseTheElements) {
 
 TEST(Faults, OneThatNeverFiredOrChangedNothingIsReportedSo) {
   const RunResult result =
-      run_unchecked({"step=4", "site='weight', tensor='ln_f.bias', kind='zero'",
-                     "lifetime='intermittent', probability=0"});
+      run_without_checks({"step=4", "site='weight', tensor='ln_f.bias', kind='zero'",
+                          "lifetime='intermittent', probability=0"});
   EXPECT_EQ(status_of(result.tallies[0]), FaultStatus::never_fired);
   EXPECT_EQ(status_of(result.tallies[1]), FaultStatus::changed_nothing);
   EXPECT_EQ(status_of(result.tallies[2]), FaultStatus::never_fired);
@@ -109,7 +111,8 @@ TEST(Faults, OneThatNeverFiredOrChangedNothingIsReportedSo) {
 }
 
 TEST(Faults, TheLogHasALimitAndTheCountsHaveNone) {
-  const RunResult result = run_unchecked({"count=10, bit=3, lifetime='permanent', log_limit=15"});
+  const RunResult result =
+      run_without_checks({"count=10, bit=3, lifetime='permanent', log_limit=15"});
   EXPECT_EQ(result.injections.size(), 15);
   EXPECT_EQ(result.tallies[0].changed, 30);
 }
@@ -118,12 +121,12 @@ TEST(Faults, AddingOneNeverShiftsAnothersDraws) {
   const auto draws = [](const Fault& fault) {
     return std::tuple(fault.target.name, fault.target.elements.index, fault.corruption->action());
   };
-  const Fault alone = tiny_plan({faults({"rank=2"})}).faults[0];
-  const RunPlan crowd =
-      tiny_plan({faults({"rank=1", "rank=2, kind='zero'", "rank=2", "rank=2, stream=1"})});
+  const Fault alone = tiny_config({faults({"rank=2"})}).faults[0];
+  const RunConfig crowd =
+      tiny_config({faults({"rank=1", "rank=2, kind='zero'", "rank=2", "rank=2, stream=1"})});
   EXPECT_EQ(draws(crowd.faults[2]), draws(alone));
   EXPECT_NE(draws(crowd.faults[3]), draws(alone));
-  EXPECT_NE(draws(tiny_plan({faults({"rank=2"}), "seed=2"}).faults[0]), draws(alone));
+  EXPECT_NE(draws(tiny_config({faults({"rank=2"}), "seed=2"}).faults[0]), draws(alone));
 }
 
 }  // namespace

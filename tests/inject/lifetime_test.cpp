@@ -46,7 +46,7 @@ TEST(Lifetime, IntermittentFiresAtItsRate) {
 
 TEST(Lifetime, IntermittentNeedNotRepeatInARerun) {
   Trigger trigger =
-      tiny_plan({faults({"lifetime='intermittent', probability=0.5"})}).faults[0].trigger;
+      tiny_config({faults({"lifetime='intermittent', probability=0.5"})}).faults[0].trigger;
   trigger.reach(7);
   int fired = 0;
   for (int rerun = 0; rerun < 100; ++rerun) fired += trigger.next_occasion(7) ? 1 : 0;

@@ -102,17 +102,17 @@ TEST(LinkFault, TheFingerprintSeesASwitchsFlipInTheGatherPhaseAndNotInTheReduceP
 }
 
 TEST(LinkFault, StrikesOnlyTheElementsThatTheLinkCarries) {
-  const RunPlan plan = tiny_plan({});
-  const std::int64_t quarter = plan.training.layout.parameter_count / 4;
-  ASSERT_GT(plan.training.layout.parameters[0].count, quarter);
+  const RunConfig config = tiny_config({});
+  const std::int64_t quarter = config.training.layout.parameter_count / 4;
+  ASSERT_GT(config.training.layout.parameters[0].count, quarter);
   const std::string all =
       "site='link', layer='switch', rank=3, tensor='wte.weight', kind='nan', index=0";
   // Rank 3 does not pass chunk 0 on while reducing.
   const RunResult result =
       run_tiny({faults({all + ", count='all'"}), "train.steps=1", "checks={}"});
   EXPECT_EQ(result.injections.front().element.index, quarter);
-  EXPECT_EQ(result.tallies[0].elements, plan.training.layout.parameters[0].count - quarter);
-  EXPECT_THAT(refusal_of([&] { tiny_plan({faults({all})}); }), HasSubstr("does not carry"));
+  EXPECT_EQ(result.tallies[0].elements, config.training.layout.parameters[0].count - quarter);
+  EXPECT_THAT(refusal_of([&] { tiny_config({faults({all})}); }), HasSubstr("does not carry"));
 }
 
 TEST(LinkFault, IsTheSameAcrossProcesses) {
@@ -137,7 +137,7 @@ TEST(LinkFault, RefusesKeysThatDoNotFit) {
         {"links=[{from=4, pre_fec_ber=1e-5}]", "no link from rank 4"},
         {"links=[{from=1, to=3, pre_fec_ber=1e-5}]", "it sends to rank 2"},
         {"links=[{from=1, stall='1s', every='9s'}]", "is for `ringfault sim`"}}) {
-    EXPECT_THAT(refusal_of([text = change] { tiny_plan({text}); }), HasSubstr(cause));
+    EXPECT_THAT(refusal_of([text = change] { tiny_config({text}); }), HasSubstr(cause));
   }
 }
 

@@ -14,7 +14,7 @@ namespace {
 class Cuda : public testing::TestWithParam<const char*> {
  protected:
   void SetUp() override {
-    const BackendKind kind = tiny_plan({device()}).training.backend;
+    const BackendKind kind = tiny_config({device()}).training.backend;
     if (kind == BackendKind::cuda && open_backend(BackendKind::automatic)->name() != "cuda") {
       GTEST_SKIP() << "no GPU, or no CUDA plug-in";
     }
@@ -89,7 +89,7 @@ TEST_P(Cuda, ARunWithFaultsAndRecoveryEqualsTheCpus) {
 }
 
 TEST_P(Cuda, TheFastPathIsCloseToTheExactOneAndRepeatsItself) {
-  const auto fast = open_backend(tiny_plan({device()}).training.backend, Math::fast);
+  const auto fast = open_backend(tiny_config({device()}).training.backend, Math::fast);
   EXPECT_THAT(selftest::merged("", selftest::Reference().compare(*fast)).failures,
               testing::IsEmpty());
 

@@ -32,7 +32,7 @@ TEST(NcclLibrary, HasTheInterfaceThatIsDeclaredHere) {
   EXPECT_EQ(library.version, fmt::format("{}.{}.{}", NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH));
   // A call without a communicator makes it warn, and the warning must reach our log.
   nccl::Result state = 0;
-  EXPECT_NE(library.explain(library.state_of(nullptr, &state)).find("it warned"),
+  EXPECT_NE(library.explain(library.comm_get_async_error(nullptr, &state)).find("it warned"),
             std::string::npos);
 #else
   GTEST_SKIP() << "no NCCL with its header beside the CUDA toolkit";

@@ -12,7 +12,7 @@ namespace {
 class CountingTransport final : public Transport {
  public:
   bool hosts(Gpu /*gpu*/) const override { return true; }
-  void share(std::span<std::byte> /*rows*/, std::span<const Gpu> /*owners*/) override {}
+  void all_gather(std::span<std::byte> /*rows*/, std::span<const Gpu> /*owners*/) override {}
   void exchange(std::span<const Message> messages, FunctionRef<void(int)> arrived) override {
     ++ring_steps;
     for (const Message& message : messages) {
@@ -45,7 +45,7 @@ RankValues averaged(RankValues values, std::int64_t bucket, Transport& transport
                        memory.allocate(DType::f32, Ring::inbox_elements(ranks, bucket))});
     memory.device().upload(members.back().values, std::as_bytes(std::span(values[rank])));
   }
-  Ring(transport, ranks, bucket).average(members);
+  Ring(transport, ranks, bucket).all_reduce(members);
   for (Rank rank = 0; rank < ranks; ++rank) {
     values[rank] = floats_in(*members[rank].device, members[rank].values);
   }

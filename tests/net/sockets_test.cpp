@@ -3,7 +3,7 @@
 #include "ringfault/core/deadline.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/net/launcher.hpp"
-#include "ringfault/run/whereabouts.hpp"
+#include "ringfault/run/job_info.hpp"
 #include "support/launch.hpp"
 #include "support/runs.hpp"
 
@@ -113,7 +113,7 @@ TEST(Launcher, FindsTheFirstHostOfASlurmList) {
 
 TEST(Launcher, WarnsOfANodeThatLiesOnTwoHosts) {
   const auto doubt = [](const char* second, const char* third) {
-    const std::vector<ProcessPlace> places{
+    const std::vector<PeerInfo> places{
         {{0, 0}, "a"}, {{0, 1}, second}, {{1, 0}, third}, {{1, 1}, "b"}};
     return doubt_about(places).value_or("");
   };

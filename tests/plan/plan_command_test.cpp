@@ -158,9 +158,9 @@ TEST(PlanCommand, RefusesWhatMakesNoSense) {
 }
 
 TEST(PlanCommand, OtherCommandsPassOverItsTable) {
-  EXPECT_THAT(sim_plan({"plan.duration=1d"}).notes,
+  EXPECT_THAT(sim_config({"plan.duration=1d"}).notes,
               testing::ElementsAre(HasSubstr("does not read")));
-  EXPECT_THAT(tiny_plan({"plan.duration=1d"}).training.notes,
+  EXPECT_THAT(tiny_config({"plan.duration=1d"}).training.notes,
               testing::Contains(HasSubstr("does not read")));
 }
 

@@ -9,18 +9,18 @@
 namespace ringfault::plan {
 namespace {
 
-const Guard kAudit{.name = "replay", .seconds = 1, .audits = true};
-const Guard kHash{.name = "fingerprint", .seconds = 0.2, .lasting = true};
-const Guard kFree{.name = "free"};
+const CheckModel kAudit{.name = "replay", .seconds = 1, .audits = true};
+const CheckModel kHash{.name = "fingerprint", .seconds = 0.2, .lasting = true};
+const CheckModel kFree{.name = "free"};
 
-Intervals planned(const Job& job) {
+Intervals planned(const JobModel& job) {
   ThreadPool pool(2);
   return best_intervals(job, {20, std::vector<Step>(job.checks.size(), 1)},
                         {false, std::vector<bool>(job.checks.size())}, pool);
 }
 
 // Daly, "A higher order estimate of the optimum checkpoint interval for restart dumps" (2006).
-double dalys_wall(const Job& job, double interval, double mtbf) {
+double dalys_wall(const JobModel& job, double interval, double mtbf) {
   return mtbf * std::exp(job.restart / mtbf) * std::expm1((interval + job.checkpoint) / mtbf) *
          job.useful_seconds() / interval;
 }
@@ -32,7 +32,7 @@ double dalys_interval(double write, double mtbf) {
 
 TEST(Planner, IsDalysModelWithoutSilentFaults) {
   for (const double mtbf : {1800.0, 11000.0, 1e7}) {
-    const Job job{
+    const JobModel job{
         .steps = 100'000'000, .checkpoint = 60, .restart = 600, .fail_stop_rate = 1 / mtbf};
     const Intervals best = planned(job);
     const auto interval = static_cast<double>(best.checkpoint);
@@ -43,14 +43,14 @@ TEST(Planner, IsDalysModelWithoutSilentFaults) {
 
 TEST(Planner, GivesYoungsAndDalysIntervalWhenDetectionIsImmediate) {
   for (const double mtbf : {11000.0, 1e7}) {
-    const Job job{.steps = 100'000'000,
-                  .checkpoint = 60,
-                  .restart = 600,
-                  .fail_stop_rate = 0.5 / mtbf,
-                  .silent_rate = 0.5 / mtbf,
-                  .checks = {kFree},
-                  .kinds = {{1, 0.1, {1}}},
-                  .window = Window::last_clean};
+    const JobModel job{.steps = 100'000'000,
+                       .checkpoint = 60,
+                       .restart = 600,
+                       .fail_stop_rate = 0.5 / mtbf,
+                       .silent_rate = 0.5 / mtbf,
+                       .checks = {kFree},
+                       .kinds = {{1, 0.1, {1}}},
+                       .window = Window::last_clean};
     const Intervals best = planned(job);
     const auto interval = static_cast<double>(best.checkpoint);
     const Forecast forecast = Forecast::of(job, best);
@@ -66,12 +66,12 @@ TEST(Planner, GivesYoungsAndDalysIntervalWhenDetectionIsImmediate) {
 }
 
 TEST(Planner, ARareFaultCostsItsReworkItsReplaysAndARestart) {
-  const Job job{.steps = 100'000'000,
-                .restart = 300,
-                .load = 7,
-                .silent_rate = 1e-9,
-                .checks = {kFree},
-                .kinds = {{1, 1, {1}}}};
+  const JobModel job{.steps = 100'000'000,
+                     .restart = 300,
+                     .load = 7,
+                     .silent_rate = 1e-9,
+                     .checks = {kFree},
+                     .kinds = {{1, 1, {1}}}};
   // The fault starts in step 1 to 100 of an interval, and the check at its end sees it.
   const Forecast forecast = Forecast::of(job, {100, {100}});
   EXPECT_NEAR(forecast.recoveries, 0.1, 1e-6);
@@ -83,11 +83,11 @@ TEST(Planner, ARareFaultCostsItsReworkItsReplaysAndARestart) {
 }
 
 TEST(Planner, WalksBackAsFarAsRecoveryDoes) {
-  Job job{.steps = 100'000'000,
-          .silent_rate = 1e-9,
-          .checks = {kFree},
-          .kinds = {{1, 0.01, {1}}},
-          .keep_checkpoints = 500};
+  JobModel job{.steps = 100'000'000,
+               .silent_rate = 1e-9,
+               .checks = {kFree},
+               .kinds = {{1, 0.01, {1}}},
+               .keep_checkpoints = 500};
   // A check of every step sees the first firing. The odds of an earlier one are 0.99^L after L
   // clean steps, which is 1 to 99 at 457 and 1 to 9 at 219. The walk ends within an interval of
   // those.
@@ -97,7 +97,7 @@ TEST(Planner, WalksBackAsFarAsRecoveryDoes) {
 }
 
 TEST(Planner, CountsEachWayToEscape) {
-  Job job{.steps = 1'000'000'000, .silent_rate = 1e-9, .checks = {kFree}};
+  JobModel job{.steps = 1'000'000'000, .silent_rate = 1e-9, .checks = {kFree}};
   const auto escapes = [&](FaultKind kind, Step checkpoint, Step every) {
     job.kinds = {std::move(kind)};
     return Forecast::of(job, {checkpoint, {every}}).escapes;
@@ -111,13 +111,13 @@ TEST(Planner, CountsEachWayToEscape) {
 }
 
 TEST(Planner, ChecksLessOftenAsCorruptionCostsLess) {
-  Job job{.steps = 1'000'000,
-          .checkpoint = 5,
-          .restart = 60,
-          .fail_stop_rate = 1e-4,
-          .silent_rate = 3e-6,
-          .checks = {kAudit},
-          .kinds = {{1, 0.02, {1}}}};
+  JobModel job{.steps = 1'000'000,
+               .checkpoint = 5,
+               .restart = 60,
+               .fail_stop_rate = 1e-4,
+               .silent_rate = 3e-6,
+               .checks = {kAudit},
+               .kinds = {{1, 0.02, {1}}}};
   const Step dear = planned(job).checks[0];
   job.escape_cost = 0.02;
   EXPECT_GT(dear, 0);
@@ -127,13 +127,13 @@ TEST(Planner, ChecksLessOftenAsCorruptionCostsLess) {
 }
 
 TEST(Planner, NoPointOfAGridBeatsItsChoice) {
-  const Job job{.steps = 200'000,
-                .checkpoint = 5,
-                .restart = 60,
-                .fail_stop_rate = 2e-4,
-                .silent_rate = 2e-5,
-                .checks = {kAudit, kHash},
-                .kinds = {{0.6, 0.1, {1, 0}}, {0.3, 0.1, {1, 1}}, {0.1, 0.1, {0, 1}}}};
+  const JobModel job{.steps = 200'000,
+                     .checkpoint = 5,
+                     .restart = 60,
+                     .fail_stop_rate = 2e-4,
+                     .silent_rate = 2e-5,
+                     .checks = {kAudit, kHash},
+                     .kinds = {{0.6, 0.1, {1, 0}}, {0.3, 0.1, {1, 1}}, {0.1, 0.1, {0, 1}}}};
   const double chosen = Forecast::of(job, planned(job)).cost;
   for (const Step checkpoint : {60, 120, 160, 200, 240, 480}) {
     for (const Step audit : {0, 10, 20, 30, 40, 60, 80, 120}) {
@@ -161,20 +161,20 @@ class PlannerAgainstMonteCarlo : public testing::TestWithParam<Regime> {};
 TEST_P(PlannerAgainstMonteCarlo, AgreesOnTheWaste) {
   const Regime& regime = GetParam();
   const double q = regime.probability;
-  Job job{.steps = 1'000'000,
-          .checkpoint = 4,
-          .restart = 50,
-          .load = 3,
-          .fail_stop_rate = regime.fail_stop_rate,
-          .silent_rate = regime.silent_rate,
-          .checks = {kAudit, kHash, {"norm", 0.001, regime.false_alarm, true}},
-          .kinds = {{0.5, q, {1, 0, 0}},
-                    {0.2, q, {1, 1, 0.3}},
-                    {0.2, q, {0, 1, 0}},
-                    {0.05, 0, {1, 0, 0}},
-                    {0.05, q, {0, 0, 0}}},
-          .window = regime.window,
-          .keep_checkpoints = regime.keep};
+  JobModel job{.steps = 1'000'000,
+               .checkpoint = 4,
+               .restart = 50,
+               .load = 3,
+               .fail_stop_rate = regime.fail_stop_rate,
+               .silent_rate = regime.silent_rate,
+               .checks = {kAudit, kHash, {"norm", 0.001, regime.false_alarm, true}},
+               .kinds = {{0.5, q, {1, 0, 0}},
+                         {0.2, q, {1, 1, 0.3}},
+                         {0.2, q, {0, 1, 0}},
+                         {0.05, 0, {1, 0, 0}},
+                         {0.05, q, {0, 0, 0}}},
+               .window = regime.window,
+               .keep_checkpoints = regime.keep};
   job.checks[0].false_alarm = regime.false_alarm;
   const Forecast forecast = Forecast::of(job, regime.intervals);
   const auto drawn = MonteCarlo::of(job, regime.intervals, 40, 1, [](std::int64_t) {});

@@ -12,7 +12,7 @@ import h5py
 import pytest
 
 import ringfault
-from ringfault.torch import ledger
+from ringfault.torch import event_log
 
 
 @pytest.fixture
@@ -94,11 +94,11 @@ def test_logs_of_alarms_and_actions(root, stored, said):
 
 
 def test_a_guards_ledger_and_suspects(stored):
-    state = ledger.Ledger(stored / "guard", writes=False)
+    state = event_log.EventLog(stored / "guard", writes=False)
     state.load()
     assert [checkpoint.step for checkpoint in state.checkpoints] == [5]
     assert state.open_alarm["ranks"] == [1]
-    assert list(ledger.read_suspects(stored / "guard")) == ["gpu-7/cpu1"]
+    assert list(event_log.read_suspects(stored / "guard")) == ["gpu-7/cpu1"]
 
 
 @pytest.mark.parametrize(

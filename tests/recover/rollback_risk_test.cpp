@@ -77,7 +77,7 @@ TEST(RollbackRisk, AJobThatKeepsTooFewCheckpointsIsWarnedAtTheStart) {
   const auto notes = [](const char* keep) {
     Document document = Document::parse("train.steps = 1000");
     document.set(keep);
-    return RunPlan::read(document).training.notes;
+    return RunConfig::read(document).training.notes;
   };
   EXPECT_THAT(notes("train.keep_checkpoints=25"), testing::IsEmpty());
   EXPECT_THAT(notes("train.keep_checkpoints=3"),

@@ -24,8 +24,8 @@ Changes eventful(const char* precision) {
 std::string everything_but_time(const Changes& changes, int threads) {
   const RunResult result = run_tiny(changes, threads);
   EXPECT_EQ(result.recoveries.size(), 1);
-  return std::regex_replace(to_json(tiny_plan(changes), result), std::regex("\"seconds_per_step.*"),
-                            "");
+  return std::regex_replace(to_json(tiny_config(changes), result),
+                            std::regex("\"seconds_per_step.*"), "");
 }
 
 TEST(Determinism, ARunIsTheSameWithAnyThreadsOnEveryTarget) {

@@ -17,13 +17,13 @@ TEST(Operations, AnAlarmIsJoinedToTheReadingsOfTheBlamedGpu) {
     cluster = { nodes = 2, gpus_per_node = 2, spare_nodes = 0 }
     alarms = { metrics = "m.prom", incidents = "incidents.jsonl", dcgm = "{node}.txt" })",
                                       scratch.path("s.toml"));
-  const RunPlan plan = RunPlan::read(document);
-  std::vector<ProcessPlace> places(4);
+  const RunConfig config = RunConfig::read(document);
+  std::vector<PeerInfo> places(4);
   for (int i = 0; i < 4; ++i) {
     places[i] = {.hardware = "NVIDIA H100, " + prefix + std::to_string(i),
                  .node_name = "host-" + std::to_string(i / 2)};
   }
-  Operations operations(plan, places, cluster::Mode::dry_run, /*injected=*/false,
+  Operations operations(config, places, cluster::Mode::dry_run, /*injected=*/false,
                         [](const std::string& problem) { ADD_FAILURE() << problem; });
   const std::vector<Alarm> alarms{{.step = 7, .check = "replay", .finding = {.blame = {{3}}}},
                                   {.step = 7, .check = "fingerprint"}};

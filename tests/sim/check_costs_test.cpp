@@ -51,15 +51,15 @@ TEST(CheckCosts, TakeEveryKeyOfEveryCheckWithRunsDefaults) {
   for (const std::string& name : check_names()) {
     const std::string text = fmt::format("[checks]\n{} = {{}}\n", name);
     if (std::ranges::count(sim::costed_checks(), name) == 0) {
-      EXPECT_THAT(sim_plan({fmt::format("checks.{}={{}}", name)}).notes,
+      EXPECT_THAT(sim_config({fmt::format("checks.{}={{}}", name)}).notes,
                   testing::Contains(testing::HasSubstr("is not costed")));
       continue;
     }
     Document for_run = Document::parse(text);
-    const CheckPlan real = read_checks(for_run.root()).at(0);
+    const CheckConfig real = read_checks(for_run.root()).at(0);
     Document with_all_keys = Document::parse(for_run.resolved());
-    const sim::CheckCost given = sim::SimPlan::read(with_all_keys).checks.at(0);
-    const sim::CheckCost usual = sim_plan({fmt::format("checks.{}={{}}", name)}).checks.at(0);
+    const sim::CheckCost given = sim::SimConfig::read(with_all_keys).checks.at(0);
+    const sim::CheckCost usual = sim_config({fmt::format("checks.{}={{}}", name)}).checks.at(0);
     EXPECT_EQ(usual.every, real.every) << name;
     EXPECT_EQ(usual.settings.threshold, real.limit.threshold) << name;
     EXPECT_EQ(usual.settings.statistical, real.limit.kind == Limit::Kind::statistical) << name;

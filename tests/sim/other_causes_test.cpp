@@ -9,12 +9,12 @@ namespace {
 class LoadWatcher final : public sim::SimObserver {
  public:
   explicit LoadWatcher(const Changes& changes) {
-    const sim::SimPlan plan = sim_plan(
+    const sim::SimConfig config = sim_config(
         {"cluster.nodes=4", "sim.engine=fast", "sim.compute_time=1s", "network.timeout=1ms"},
         changes);
-    result = sim::Simulation(plan, true).run({this});
+    result = sim::Simulation(config, true).run({this});
   }
-  void on_step(Step /*step*/, Duration time, sim::PortLedger& ports) override {
+  void on_step(Step /*step*/, Duration time, sim::PortTally& ports) override {
     seconds.push_back(time.count());
     sender = ports.load_of(1);
     receiver = ports.load_of(2);
@@ -38,7 +38,7 @@ TEST(OtherCauses, WholeDropsLeaveTheLineCountersClean) {
     EXPECT_GT(port.out_of_sequence, 0.9 * expected);
     EXPECT_EQ(run.receiver.rx_missed_errors, cause == "host" ? run.result.lost_frames : 0);
   }
-  EXPECT_THROW(sim_plan({"links=[{from=1, pre_fec_ber=1e-9, cause='host'}]"}), InputError);
+  EXPECT_THROW(sim_config({"links=[{from=1, pre_fec_ber=1e-9, cause='host'}]"}), InputError);
 }
 
 TEST(OtherCauses, ASwitchStallsASenderWithPauseFrames) {
@@ -49,8 +49,9 @@ TEST(OtherCauses, ASwitchStallsASenderWithPauseFrames) {
 }
 
 TEST(OtherCauses, TheTablesOfACaseOrAGuardArePassedOver) {
-  EXPECT_NO_THROW(sim_plan({"guard.every=3", "report.url='x'", "control.slowdown=0", "doctor={}"}));
-  EXPECT_THROW(sim_plan({"guards.every=3"}), InputError);
+  EXPECT_NO_THROW(
+      sim_config({"guard.every=3", "report.url='x'", "control.slowdown=0", "doctor={}"}));
+  EXPECT_THROW(sim_config({"guards.every=3"}), InputError);
 }
 
 TEST(OtherCauses, AGpuSlowsFromItsStepOn) {

@@ -19,11 +19,11 @@ const Changes& tiny_model() {
   return changes;
 }
 
-RunPlan tiny_plan(const Changes& changes) {
+RunConfig tiny_config(const Changes& changes) {
   Document document = Document::parse("");
   for (const std::string& change : tiny_model()) document.set(change);
   for (const std::string& change : changes) document.set(change);
-  return RunPlan::read(document);
+  return RunConfig::read(document);
 }
 
 std::string faults(const std::vector<std::string>& tables) {
@@ -31,8 +31,8 @@ std::string faults(const std::vector<std::string>& tables) {
 }
 
 RunResult run_tiny(const Changes& changes, int threads, const RunOptions& options) {
-  const RunPlan plan = tiny_plan(changes);
-  return run(plan, LocalMachine(plan, threads).machine(), options);
+  const RunConfig config = tiny_config(changes);
+  return run(config, LocalMachine(config, threads).machine(), options);
 }
 
 std::vector<float> floats_in(Device& device, Tensor tensor) {

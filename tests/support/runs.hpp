@@ -17,14 +17,14 @@ using Changes = std::vector<std::string>;
 const Changes& tiny_model();
 
 // The tiny model with these `--set` changes.
-RunPlan tiny_plan(const Changes& changes);
+RunConfig tiny_config(const Changes& changes);
 
 // "faults=[{...}, {...}]" from the insides of the tables.
 std::string faults(const std::vector<std::string>& tables);
 
 struct LocalMachine {
-  explicit LocalMachine(const RunPlan& plan, int threads = 1)
-      : backend(open_backend(plan.training.backend, plan.training.math)),
+  explicit LocalMachine(const RunConfig& config, int threads = 1)
+      : backend(open_backend(config.training.backend, config.training.math)),
         pool(threads),
         transport(pool) {}
 

@@ -6,17 +6,17 @@
 namespace ringfault::test {
 
 // An empty scenario with these `--set` changes, and then these.
-inline sim::SimPlan sim_plan(const Changes& changes, const Changes& more = {}) {
+inline sim::SimConfig sim_config(const Changes& changes, const Changes& more = {}) {
   Document document = Document::parse("");
   for (const Changes* list : {&changes, &more}) {
     for (const std::string& change : *list) document.set(change);
   }
-  return sim::SimPlan::read(document);
+  return sim::SimConfig::read(document);
 }
 
 inline sim::SimResult simulate(const Changes& changes, const Changes& more = {}) {
-  const sim::SimPlan plan = sim_plan(changes, more);
-  return sim::Simulation(plan, false).run();
+  const sim::SimConfig config = sim_config(changes, more);
+  return sim::Simulation(config, false).run();
 }
 
 inline double slowdown_of(const sim::SimResult& result) {

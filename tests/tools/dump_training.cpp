@@ -4,7 +4,7 @@
 #include <fstream>
 
 #include "ringfault/net/thread_transport.hpp"
-#include "ringfault/run/run_plan.hpp"
+#include "ringfault/run/run_config.hpp"
 #include "ringfault/train/state/state_file.hpp"
 
 namespace ringfault::test {
@@ -36,20 +36,20 @@ class Recorder final : public Tap {
 
 void dump_training(const std::filesystem::path& scenario, const std::filesystem::path& folder) {
   Document document = Document::load(scenario);
-  const TrainingPlan plan = RunPlan::read(document).training;
-  const auto backend = open_backend(plan.backend);
+  const TrainingConfig config = RunConfig::read(document).training;
+  const auto backend = open_backend(config.backend);
   // One thread, so that the ranks are recorded in order.
   ThreadPool pool(1);
   ThreadTransport transport(pool);
-  Trainer trainer(plan, {*backend, transport, pool});
+  Trainer trainer(config, {*backend, transport, pool});
   Recorder recorder(folder);
   trainer.taps().attach(recorder);
 
   std::ofstream names(folder / "parameters.txt");
-  for (const Parameter& parameter : plan.layout.parameters) names << parameter.name << '\n';
+  for (const Parameter& parameter : config.layout.parameters) names << parameter.name << '\n';
   const File initial = File::create(folder / "initial.safetensors");
   save_weights(trainer, &initial);
-  for (Step step = 1; step <= plan.steps; ++step) trainer.run_step(step);
+  for (Step step = 1; step <= config.steps; ++step) trainer.run_step(step);
   const File final = File::create(folder / "final.safetensors");
   save_weights(trainer, &final);
 }

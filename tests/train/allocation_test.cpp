@@ -35,12 +35,12 @@ namespace {
 
 TEST(Training, AStepWithAllChecksAllocatesNothing) {
   for (const char* variant : {"model.precision=fp32", "model.precision=bf16", "model.tied=false"}) {
-    const RunPlan plan = tiny_plan({variant, faults({"site='activation', step=100"})});
-    LocalMachine local(plan, 2);
+    const RunConfig config = tiny_config({variant, faults({"site='activation', step=100"})});
+    LocalMachine local(config, 2);
     const std::int64_t at_start = allocations;
-    Trainer trainer(plan.training, local.machine());
-    Injector injector(plan.faults, plan.training);
-    Monitor monitor(plan.checks, trainer, Flow::end_step);
+    Trainer trainer(config.training, local.machine());
+    Injector injector(config.faults, config.training);
+    Monitor monitor(config.checks, trainer, Flow::end_step);
     trainer.taps().attach(injector);
     trainer.taps().attach(monitor);
     const std::int64_t after_setup = allocations;

@@ -23,8 +23,8 @@ std::string llmc_header(std::int32_t magic, std::int32_t version, std::int32_t c
   return bytes_of(header);
 }
 
-RunPlan plan_with_data(const std::string& path, const std::string& more = "seed=1") {
-  return tiny_plan({"data.path=" + path, "model.vocabulary=1000", more});
+RunConfig config_with_data(const std::string& path, const std::string& more = "seed=1") {
+  return tiny_config({"data.path=" + path, "model.vocabulary=1000", more});
 }
 
 TEST(Data, ReadsEveryFormatAndHoldsOutTheEnd) {
@@ -35,17 +35,17 @@ TEST(Data, ReadsEveryFormatAndHoldsOutTheEnd) {
       {"gpt2.dat", llmc_header(20240520, 1, 200) + counting_tokens<std::uint16_t>(200)},
       {"llama.bin", llmc_header(20240801, 7, 200) + counting_tokens<std::uint32_t>(200)}};
   for (const auto& [name, bytes] : files) {
-    const RunPlan plan = plan_with_data(scratch.write(name, bytes));
+    const RunConfig config = config_with_data(scratch.write(name, bytes));
     std::vector<std::uint32_t> batch(28);
     std::set<std::uint32_t> trained;
     std::set<std::uint32_t> held_out;
     for (Step step = 1; step <= 1000; ++step) {
-      plan.training.dataset.training_batch(step, 0, batch);
+      config.training.dataset.training_batch(step, 0, batch);
       trained.insert(batch.begin(), batch.end());
       for (int i = 0; i < 14; ++i) ASSERT_EQ(batch[14 + i], batch[i / 7 * 7] + i % 7 + 1) << name;
     }
-    for (int i = 0; i < plan.training.dataset.held_out_batches(); ++i) {
-      plan.training.dataset.held_out_batch(i, batch);
+    for (int i = 0; i < config.training.dataset.held_out_batches(); ++i) {
+      config.training.dataset.held_out_batch(i, batch);
       held_out.insert(batch.begin(), batch.end());
     }
     EXPECT_EQ(trained.size(), 180) << name;
@@ -58,10 +58,10 @@ TEST(Data, ReadsEveryFormatAndHoldsOutTheEnd) {
 TEST(Data, EachRankStepAndSeedHasItsOwnBatch) {
   std::set<std::vector<std::uint32_t>> batches;
   for (const char* seed : {"seed=1", "seed=2"}) {
-    const RunPlan plan = tiny_plan({seed});
+    const RunConfig config = tiny_config({seed});
     for (int i = 0; i < 12; ++i) {
       std::vector<std::uint32_t> batch(28);
-      plan.training.dataset.training_batch(1 + i / 4, i % 4, batch);
+      config.training.dataset.training_batch(1 + i / 4, i % 4, batch);
       batches.insert(batch);
     }
   }
@@ -70,15 +70,15 @@ TEST(Data, EachRankStepAndSeedHasItsOwnBatch) {
 
 TEST(Data, TextNamedBinIsBytesWithANote) {
   const Scratch scratch;
-  const RunPlan plan = plan_with_data(scratch.write("text.bin", std::string(100, 'a')));
-  EXPECT_EQ(plan.training.dataset.corpus().format(), "bytes");
-  EXPECT_THAT(plan.training.notes, testing::ElementsAre(HasSubstr("is read as bytes")));
+  const RunConfig config = config_with_data(scratch.write("text.bin", std::string(100, 'a')));
+  EXPECT_EQ(config.training.dataset.corpus().format(), "bytes");
+  EXPECT_THAT(config.training.notes, testing::ElementsAre(HasSubstr("is read as bytes")));
 }
 
 TEST(Data, RefusesWhatItCannotUse) {
   const Scratch scratch;
   const auto refusal = [&](const std::string& name, const std::string& bytes) {
-    return refusal_of([&] { plan_with_data(scratch.write(name, bytes)); });
+    return refusal_of([&] { config_with_data(scratch.write(name, bytes)); });
   };
   const std::string tokens = counting_tokens<std::uint16_t>(200);
   EXPECT_THAT(refusal("a.txt", "too short"), HasSubstr("has 9 tokens; a context of 7 needs 16"));

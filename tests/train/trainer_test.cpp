@@ -29,7 +29,7 @@ TEST(Training, TheExampleModelHasPyTorchsParameterCount) {
 
 TEST(Training, SchedulesFollowTheirClosedForms) {
   const auto schedule = [](const char* name) {
-    return tiny_plan({name, "train.warmup_steps=10", "train.final_learning_rate=2e-3"})
+    return tiny_config({name, "train.warmup_steps=10", "train.final_learning_rate=2e-3"})
         .training.optimizer.schedule;
   };
   const Schedule cosine = schedule("train.schedule=cosine");
@@ -56,11 +56,11 @@ TEST(Training, ATapCanReplaceACheckpointWrite) {
     }
   } forgetful;
   const Scratch scratch;
-  const RunPlan plan = tiny_plan({"train.checkpoint_dir=" + scratch.path()});
-  LocalMachine local(plan);
-  Trainer trainer(plan.training, local.machine());
+  const RunConfig config = tiny_config({"train.checkpoint_dir=" + scratch.path()});
+  LocalMachine local(config);
+  Trainer trainer(config.training, local.machine());
   trainer.taps().attach(forgetful);
-  Checkpoints checkpoints(plan.training.checkpoints, Overwrite::refuse, true);
+  Checkpoints checkpoints(config.training.checkpoints, Overwrite::refuse, true);
   for (const Step step : {10, 20}) checkpoints.save(trainer, step);
   EXPECT_THAT(scratch.names(), testing::ElementsAre("step-00000020.safetensors"));
 }
@@ -79,9 +79,9 @@ struct OmittingTap final : Tap {
 };
 
 TEST(Taps, CanReplaceAnOperationOrTheCollective) {
-  const RunPlan plan = tiny_plan({});
-  LocalMachine local(plan);
-  Trainer trainer(plan.training, local.machine());
+  const RunConfig config = tiny_config({});
+  LocalMachine local(config);
+  Trainer trainer(config.training, local.machine());
   OmittingTap tap;
   trainer.taps().attach(tap);
   const auto weights = [&] {
@@ -102,9 +102,9 @@ TEST(Taps, CanReplaceAnOperationOrTheCollective) {
 
 TEST(Training, AnUntiedTokenTableIsUpdatedOnlyInTheRowsOfTheStep) {
   for (const char* device : {"cluster.device=cpu", "cluster.device=cuda-emulated"}) {
-    const RunPlan plan = tiny_plan({device, "model.tied=false", "cluster.nodes=2"});
-    LocalMachine local(plan);
-    Trainer trainer(plan.training, local.machine());
+    const RunConfig config = tiny_config({device, "model.tied=false", "cluster.nodes=2"});
+    LocalMachine local(config);
+    Trainer trainer(config.training, local.machine());
     const auto weights = [&] {
       std::vector<float> values;
       trainer.export_state(Replica::kWeights,
@@ -116,7 +116,7 @@ TEST(Training, AnUntiedTokenTableIsUpdatedOnlyInTheRowsOfTheStep) {
       std::set<std::uint32_t> tokens;
       std::vector<std::uint32_t> batch(28);
       for (const Rank rank : {0, 1}) {
-        plan.training.dataset.training_batch(step, rank, batch);
+        config.training.dataset.training_batch(step, rank, batch);
         tokens.insert(batch.begin(), batch.begin() + 14);
       }
       const std::vector<float> before = weights();

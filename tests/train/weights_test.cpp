@@ -16,7 +16,9 @@ class Weights : public testing::Test {
   }
 
   std::string refusal(const std::string& bytes, const std::string& change = "seed=1") {
-    return refusal_of([&] { tiny_plan({"model.weights=" + scratch_.write("x", bytes), change}); });
+    return refusal_of([&] {
+      tiny_config({"model.weights=" + scratch_.write("x", bytes), change});
+    });
   }
 
   std::string saved_with(const std::string& from, const std::string& to) {
@@ -38,7 +40,7 @@ TEST_F(Weights, SavedWeightsAndCheckpointsLoadWithTheSameBits) {
 
 TEST_F(Weights, GiveTheSizesThatTheScenarioLeavesOut) {
   Document document = Document::parse("model.weights = 'w.safetensors'", scratch_.path("s.toml"));
-  const ModelShape shape = RunPlan::read(document).training.layout.shape;
+  const ModelShape shape = RunConfig::read(document).training.layout.shape;
   EXPECT_THAT(
       (std::vector{shape.layers, shape.width, shape.heads, shape.context, shape.vocabulary}),
       testing::ElementsAre(1, 12, 2, 7, 123));
@@ -69,9 +71,9 @@ TEST_F(Weights, AFileThatDoesNotMatchIsRefused) {
 
 TEST_F(Weights, ACheckpointWithOneFlippedBitIsNotLoaded) {
   std::string bytes = scratch_.read("checkpoints/step-00000010.safetensors");
-  const RunPlan plan = tiny_plan({});
-  LocalMachine local(plan);
-  Trainer trainer(plan.training, local.machine());
+  const RunConfig config = tiny_config({});
+  LocalMachine local(config);
+  Trainer trainer(config.training, local.machine());
   const File sound = File::open(scratch_.write("sound", bytes));
   EXPECT_NO_THROW(load_checkpoint(trainer, &sound));
   bytes[bytes.size() - 8] ^= 1;
@@ -82,7 +84,7 @@ TEST_F(Weights, ACheckpointWithOneFlippedBitIsNotLoaded) {
 TEST_F(Weights, AreNeverDeletedAsAnOldCheckpoint) {
   const Changes changes{"model.weights=" + scratch_.path("checkpoints/step-00000030.safetensors"),
                         "train.checkpoint_dir=" + scratch_.path("checkpoints/.")};
-  EXPECT_THAT(refusal_of([&] { tiny_plan(changes); }), HasSubstr("this run would delete"));
+  EXPECT_THAT(refusal_of([&] { tiny_config(changes); }), HasSubstr("this run would delete"));
 }
 
 TEST_F(Weights, TakeTheirHeadsFromAConfigOrSayWhatIsWrongWithIt) {

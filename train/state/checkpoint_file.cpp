@@ -17,12 +17,12 @@ constexpr const char* kSealKey = "header_fingerprint";
 // A whole number of words.
 constexpr std::int64_t kFilePiece = 1 << 20;
 
-int states_in(const TrainingPlan& plan) {
-  return 1 + static_cast<int>(plan.optimizer.state_names().size());
+int states_in(const TrainingConfig& config) {
+  return 1 + static_cast<int>(config.optimizer.state_names().size());
 }
 
-std::int64_t state_bytes(const TrainingPlan& plan) {
-  return plan.layout.parameter_count * std::int64_t{sizeof(float)};
+std::int64_t state_bytes(const TrainingConfig& config) {
+  return config.layout.parameter_count * std::int64_t{sizeof(float)};
 }
 
 // Covers what the states' fingerprint does not.
@@ -59,11 +59,11 @@ std::int64_t start_of_states(const safetensors::Header& header) {
   return std::ranges::min(header.entries, {}, &safetensors::Entry::offset).offset;
 }
 
-bool holds_states_of(const TrainingPlan& plan, safetensors::Header header) {
+bool holds_states_of(const TrainingConfig& config, safetensors::Header header) {
   std::erase_if(header.entries, [](const auto& entry) { return entry.name == kRunStateName; });
   std::ranges::sort(header.entries, {}, &safetensors::Entry::offset);
-  return header.metadata["optimizer"] == plan.optimizer.name() &&
-         std::ranges::equal(header.entries, header_of_states(plan, states_in(plan)).entries,
+  return header.metadata["optimizer"] == config.optimizer.name() &&
+         std::ranges::equal(header.entries, header_of_states(config, states_in(config)).entries,
                             [](const auto& a, const auto& b) {
                               return a.name == b.name && a.type == b.type &&
                                      a.dimensions == b.dimensions;
@@ -72,29 +72,29 @@ bool holds_states_of(const TrainingPlan& plan, safetensors::Header header) {
 
 }  // namespace
 
-std::string stored_name(const TrainingPlan& plan, int state, const Parameter& parameter) {
+std::string stored_name(const TrainingConfig& config, int state, const Parameter& parameter) {
   if (state == 0) return parameter.name;
-  return fmt::format("optimizer.{}.{}", plan.optimizer.state_names()[state - 1], parameter.name);
+  return fmt::format("optimizer.{}.{}", config.optimizer.state_names()[state - 1], parameter.name);
 }
 
-safetensors::Header header_of_states(const TrainingPlan& plan, int states) {
+safetensors::Header header_of_states(const TrainingConfig& config, int states) {
   safetensors::Header header{
-      .metadata = {{"format", "pt"}, {"n_head", std::to_string(plan.layout.shape.heads)}}};
+      .metadata = {{"format", "pt"}, {"n_head", std::to_string(config.layout.shape.heads)}}};
   for (int state = 0; state < states; ++state) {
-    for (const Parameter& parameter : plan.layout.parameters) {
+    for (const Parameter& parameter : config.layout.parameters) {
       header.entries.push_back(
-          {.name = stored_name(plan, state, parameter), .dimensions = parameter.dimensions});
+          {.name = stored_name(config, state, parameter), .dimensions = parameter.dimensions});
     }
   }
   return header;
 }
 
-std::int64_t begin_checkpoint(const File& file, const TrainingPlan& plan,
+std::int64_t begin_checkpoint(const File& file, const TrainingConfig& config,
                               const CheckpointLabel& label) {
-  safetensors::Header header = header_of_states(plan, states_in(plan));
+  safetensors::Header header = header_of_states(config, states_in(config));
   header.metadata.insert({{"ringfault_checkpoint", kCheckpointVersion},
                           {"step", std::to_string(label.step)},
-                          {"optimizer", plan.optimizer.name()},
+                          {"optimizer", config.optimizer.name()},
                           {"updates", std::to_string(label.updates)},
                           {"fingerprint", label.fingerprint}});
   if (!label.run_state.empty())
@@ -102,7 +102,7 @@ std::int64_t begin_checkpoint(const File& file, const TrainingPlan& plan,
   const std::string seal = seal_of(header, label.run_state);
   header.metadata[kSealKey] = seal;
   const std::int64_t start = safetensors::write_header(file, header);
-  file.write(start + states_in(plan) * state_bytes(plan),
+  file.write(start + states_in(config) * state_bytes(config),
              std::as_bytes(std::span(label.run_state)));
   return start;
 }
@@ -131,7 +131,7 @@ CheckpointLabel read_label(const File& file, const safetensors::Header& header) 
   return label;
 }
 
-CheckpointLabel verify_checkpoint(const File& file, const TrainingPlan& plan, Step step) {
+CheckpointLabel verify_checkpoint(const File& file, const TrainingConfig& config, Step step) {
   safetensors::Header header;
   try {
     header = safetensors::read_header(file);
@@ -139,25 +139,25 @@ CheckpointLabel verify_checkpoint(const File& file, const TrainingPlan& plan, St
     throw DamagedFile(error.what());
   }
   CheckpointLabel label = read_label(file, header);
-  if (!holds_states_of(plan, header))
+  if (!holds_states_of(config, header))
     throw InputError(file.name() + ": is a checkpoint of another model or optimizer");
   if (label.step != step)
     throw DamagedFile(fmt::format("{}: holds step {}, not {}", file.name(), label.step, step));
   std::uint64_t sum = 0;
-  for (int state = 0; state < states_in(plan); ++state) {
-    const std::int64_t offset = start_of_states(header) + state * state_bytes(plan);
-    sum += fingerprint::word_term(fingerprint_in(file, offset, state_bytes(plan)), state);
+  for (int state = 0; state < states_in(config); ++state) {
+    const std::int64_t offset = start_of_states(header) + state * state_bytes(config);
+    sum += fingerprint::word_term(fingerprint_in(file, offset, state_bytes(config)), state);
   }
   if (hex(sum) != label.fingerprint)
     throw DamagedFile(file.name() + ": its tensors do not match their fingerprint");
   return label;
 }
 
-void copy_checkpoint(const File& from, const File& to, const TrainingPlan& plan,
+void copy_checkpoint(const File& from, const File& to, const TrainingConfig& config,
                      const CheckpointLabel& label) {
-  const std::int64_t start = begin_checkpoint(to, plan, label);
+  const std::int64_t start = begin_checkpoint(to, config, label);
   for_each_piece(from, start_of_states(safetensors::read_header(from)),
-                 states_in(plan) * state_bytes(plan),
+                 states_in(config) * state_bytes(config),
                  [&](std::int64_t first, std::span<const std::byte> piece) {
                    to.write(start + first, piece);
                  });

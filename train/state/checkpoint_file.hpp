@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ringfault/train/state/safetensors.hpp"
-#include "ringfault/train/training_plan.hpp"
+#include "ringfault/train/training_config.hpp"
 
 // The layout of a checkpoint, as docs/output.md gives it. Nothing here needs a device.
 namespace ringfault {
@@ -22,13 +22,13 @@ struct CheckpointLabel {
   std::string run_state;
 };
 
-std::string stored_name(const TrainingPlan& plan, int state, const Parameter& parameter);
+std::string stored_name(const TrainingConfig& config, int state, const Parameter& parameter);
 
 // For the first so many of Replica::states.
-safetensors::Header header_of_states(const TrainingPlan& plan, int states);
+safetensors::Header header_of_states(const TrainingConfig& config, int states);
 
 // Writes all but the states, and returns where those begin.
-std::int64_t begin_checkpoint(const File& file, const TrainingPlan& plan,
+std::int64_t begin_checkpoint(const File& file, const TrainingConfig& config,
                               const CheckpointLabel& label);
 
 // A RunError unless the header and the run state match their fingerprint.
@@ -36,10 +36,10 @@ CheckpointLabel read_label(const File& file, const safetensors::Header& header);
 
 // Reads the whole file, on the host, so that no GPU can make a sound checkpoint look damaged.
 // Damage is a DamagedFile. A sound checkpoint of another model or a later version is an InputError.
-CheckpointLabel verify_checkpoint(const File& file, const TrainingPlan& plan, Step step);
+CheckpointLabel verify_checkpoint(const File& file, const TrainingConfig& config, Step step);
 
 // Copies a checkpoint that has been verified, and gives the copy another label.
-void copy_checkpoint(const File& from, const File& to, const TrainingPlan& plan,
+void copy_checkpoint(const File& from, const File& to, const TrainingConfig& config,
                      const CheckpointLabel& label);
 
 }  // namespace ringfault

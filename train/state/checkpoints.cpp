@@ -4,15 +4,15 @@
 
 namespace ringfault {
 
-Checkpoints::Checkpoints(const CheckpointPlan& plan, Overwrite overwrite, bool leads)
-    : plan_(plan) {
+Checkpoints::Checkpoints(const CheckpointConfig& config, Overwrite overwrite, bool leads)
+    : config_(config) {
   if (leads)
-    shelf_.emplace(plan, overwrite == Overwrite::allow ? Leftovers::remove : Leftovers::refuse);
+    store_.emplace(config, overwrite == Overwrite::allow ? IfExists::remove : IfExists::refuse);
 }
 
-Checkpoints::Checkpoints(const CheckpointPlan& plan, Transport& transport) : plan_(plan) {
+Checkpoints::Checkpoints(const CheckpointConfig& config, Transport& transport) : config_(config) {
   std::vector<Step> found;
-  if (transport.leads()) found = shelf_.emplace(plan, Leftovers::keep).found();
+  if (transport.leads()) found = store_.emplace(config, IfExists::keep).found();
   transport.broadcast_list(found, Transport::kLeader);
   saved_.insert(found.begin(), found.end());
 }
@@ -28,8 +28,8 @@ void Checkpoints::save(Trainer& trainer, Step step, FunctionRef<std::string()> r
 
 void Checkpoints::write(Trainer& trainer, Step step, const std::string& run_state,
                         const TapChain& taps) {
-  if (shelf_) {
-    shelf_->put(step, [&](const File& file) {
+  if (store_) {
+    store_->put(step, [&](const File& file) {
       save_checkpoint(trainer, step, &file, run_state);
       for (Tap* tap : taps) tap->stored(step, file);
     });
@@ -42,12 +42,12 @@ void Checkpoints::write(Trainer& trainer, Step step, const std::string& run_stat
 // From the file and not from a device, which could spoil the one checkpoint that the run needs.
 void Checkpoints::replace_run_state(Trainer& trainer, Step checkpoint,
                                     const std::string& run_state) {
-  if (!shelf_) return;
-  const File old = shelf_->open(checkpoint);
-  CheckpointLabel label = verify_checkpoint(old, trainer.plan(), checkpoint);
+  if (!store_) return;
+  const File old = store_->open(checkpoint);
+  CheckpointLabel label = verify_checkpoint(old, trainer.config(), checkpoint);
   label.run_state = run_state;
-  shelf_->put(checkpoint,
-              [&](const File& file) { copy_checkpoint(old, file, trainer.plan(), label); });
+  store_->put(checkpoint,
+              [&](const File& file) { copy_checkpoint(old, file, trainer.config(), label); });
 }
 
 void Checkpoints::prune(const std::vector<Step>& needed) {
@@ -56,7 +56,7 @@ void Checkpoints::prune(const std::vector<Step>& needed) {
   std::vector<Step> old;
   std::int64_t newer = 0;
   for (auto step = saved_.rbegin(); step != saved_.rend(); ++step, ++newer) {
-    if (newer >= plan_.keep && !pinned.contains(*step)) old.push_back(*step);
+    if (newer >= config_.keep && !pinned.contains(*step)) old.push_back(*step);
   }
   for (const Step step : old) drop(step);
 }
@@ -70,14 +70,14 @@ std::optional<CheckpointLabel> Checkpoints::verify(const Trainer& trainer, Step 
   CheckpointLabel label{checkpoint};
   std::string damage;
   try {
-    if (shelf_) label = verify_checkpoint(shelf_->open(checkpoint), trainer.plan(), checkpoint);
+    if (store_) label = verify_checkpoint(store_->open(checkpoint), trainer.config(), checkpoint);
   } catch (const DamagedFile& error) {
     damage = error.what();
   }
   trainer.transport().broadcast_list(damage, Transport::kLeader);
   trainer.transport().broadcast_list(label.run_state, Transport::kLeader);
   if (damage.empty()) return label;
-  if (shelf_) shelf_->set_aside(checkpoint);
+  if (store_) store_->set_aside(checkpoint);
   saved_.erase(checkpoint);
   damaged_.push_back({checkpoint, damage});
   return std::nullopt;
@@ -88,7 +88,7 @@ Step Checkpoints::load(Trainer& trainer, Step step) {
        checkpoint = newest_at_or_before(step)) {
     if (!verify(trainer, checkpoint)) continue;
     const std::optional<File> file =
-        shelf_ ? std::optional(shelf_->open(checkpoint)) : std::nullopt;
+        store_ ? std::optional(store_->open(checkpoint)) : std::nullopt;
     load_checkpoint(trainer, file ? &*file : nullptr);
     return checkpoint;
   }
@@ -107,7 +107,7 @@ Step Checkpoints::roll_back(Trainer& trainer, Step step) {
 void Checkpoints::drop(Step step) {
   saved_.erase(step);
   if (held_) return held_->push_back(step);
-  if (shelf_) shelf_->remove(step);
+  if (store_) store_->remove(step);
 }
 
 void Checkpoints::release_files() {
@@ -116,13 +116,13 @@ void Checkpoints::release_files() {
 }
 
 std::string Checkpoints::interim(Transport& transport) const {
-  std::string run_state = shelf_ ? shelf_->interim() : "";
+  std::string run_state = store_ ? store_->interim() : "";
   transport.broadcast_list(run_state, Transport::kLeader);
   return run_state;
 }
 
 void Checkpoints::put_interim(const std::string& run_state) {
-  if (shelf_) shelf_->put_interim(run_state);
+  if (store_) store_->put_interim(run_state);
 }
 
 }  // namespace ringfault

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "ringfault/train/state/checkpoint_file.hpp"
-#include "ringfault/train/state/checkpoint_shelf.hpp"
+#include "ringfault/train/state/checkpoint_store.hpp"
 #include "ringfault/train/trainer.hpp"
 
 namespace ringfault {
@@ -19,11 +19,11 @@ struct DamagedCheckpoint {
 class Checkpoints {
  public:
   // A folder that holds another run's checkpoints is an InputError, unless they may be overwritten.
-  Checkpoints(const CheckpointPlan& plan, Overwrite overwrite, bool leads);
+  Checkpoints(const CheckpointConfig& config, Overwrite overwrite, bool leads);
   // Takes over what the folder holds.
-  Checkpoints(const CheckpointPlan& plan, Transport& transport);
+  Checkpoints(const CheckpointConfig& config, Transport& transport);
 
-  bool due(Step step) const { return step % plan_.every == 0; }
+  bool due(Step step) const { return step % config_.every == 0; }
   void save(Trainer& trainer, Step step);
   void save(Trainer& trainer, Step step, FunctionRef<std::string()> run_state);
   // Of the checkpoint that the trainer has just loaded.
@@ -48,8 +48,8 @@ class Checkpoints {
   std::string interim(Transport& transport) const;
   void put_interim(const std::string& run_state);
   // A file of weights that lasts as long as that state. Only the leader calls these.
-  void put_interim_weights(const File& weights) { shelf_->put_interim_weights(weights); }
-  void copy_interim_weights(const File& target) const { shelf_->copy_interim_weights(target); }
+  void put_interim_weights(const File& weights) { store_->put_interim_weights(weights); }
+  void copy_interim_weights(const File& target) const { store_->copy_interim_weights(target); }
   // In between, the files of dropped checkpoints stay, for a recovery that is begun again.
   void hold_files() { held_.emplace(); }
   void release_files();
@@ -62,9 +62,9 @@ class Checkpoints {
   void write(Trainer& trainer, Step step, const std::string& run_state, const TapChain& taps);
   void drop(Step step);
 
-  const CheckpointPlan& plan_;
+  const CheckpointConfig& config_;
   // In the leading process.
-  std::optional<CheckpointShelf> shelf_;
+  std::optional<CheckpointStore> store_;
   std::set<Step> saved_;
   std::optional<std::vector<Step>> held_;
   std::vector<DamagedCheckpoint> damaged_;

@@ -40,13 +40,13 @@ void write_states(Trainer& trainer, int states, const File* file, std::int64_t o
 }
 
 int state_count(const Trainer& trainer) {
-  return 1 + static_cast<int>(trainer.plan().optimizer.state_names().size());
+  return 1 + static_cast<int>(trainer.config().optimizer.state_names().size());
 }
 
 }  // namespace
 
 void save_weights(Trainer& trainer, const File* file) {
-  const auto header = header_of_states(trainer.plan(), 1);
+  const auto header = header_of_states(trainer.config(), 1);
   write_states(trainer, 1, file, file != nullptr ? safetensors::write_header(*file, header) : 0);
 }
 
@@ -54,7 +54,7 @@ void save_checkpoint(Trainer& trainer, Step step, const File* file, const std::s
   const LiveState live = live_state(trainer);
   const CheckpointLabel label{step, live.updates, hex(live.fingerprint), run_state};
   write_states(trainer, state_count(trainer), file,
-               file != nullptr ? begin_checkpoint(*file, trainer.plan(), label) : 0);
+               file != nullptr ? begin_checkpoint(*file, trainer.config(), label) : 0);
 }
 
 std::uint64_t checkpoint_fingerprint(Trainer& trainer) {
@@ -85,12 +85,12 @@ void load_checkpoint(Trainer& trainer, const File* file) {
   const auto damaged = [&] { return RunError(file->name() + ": the checkpoint is damaged"); };
 
   for (int state = 0; state < state_count(trainer); ++state) {
-    trainer.import_state(
-        state, [&](const Parameter& parameter, std::int64_t first, std::span<float> values) {
-          const safetensors::Entry& entry = entries[stored_name(trainer.plan(), state, parameter)];
-          if (entry.dimensions != parameter.dimensions || entry.type != "F32") throw damaged();
-          safetensors::read_floats(*file, entry, first, values);
-        });
+    trainer.import_state(state, [&](const Parameter& parameter, std::int64_t first,
+                                    std::span<float> values) {
+      const safetensors::Entry& entry = entries[stored_name(trainer.config(), state, parameter)];
+      if (entry.dimensions != parameter.dimensions || entry.type != "F32") throw damaged();
+      safetensors::read_floats(*file, entry, first, values);
+    });
   }
   std::int64_t& updates = label.updates;
   trainer.transport().broadcast(std::as_writable_bytes(std::span(&updates, 1)), Transport::kLeader);

@@ -19,7 +19,7 @@ class EthtoolFec final : public Format {
     } else if (key.starts_with("fec_bit_err_")) {
       put_counter(key, line.value.substr(0, line.value.find(' ')));
     } else if (is_one_of(key, kTotals)) {
-      total_ = known_meaning(key);
+      total_ = known_metric(key);
       next_line_ = scan_.source->line() + 1;
       put(total_, line.value);
     } else if (const auto lane = key.starts_with("lane_") ? index_of(key.substr(5), kMostLanes - 1)
@@ -46,8 +46,8 @@ class EthtoolFec final : public Format {
         for (const Json& bin : item.items) put_bin(bin);
         continue;
       }
-      put(known_meaning(item.key), item["total"].text);
-      put_lanes(known_meaning(item.key), item["lanes"].texts());
+      put(known_metric(item.key), item["total"].text);
+      put_lanes(known_metric(item.key), item["lanes"].texts());
     }
     scan_.end_snapshot();
     return true;
@@ -59,11 +59,11 @@ class EthtoolFec final : public Format {
 
   void put_bin(const Json& bin) {
     const auto first = index_of(bin["bin_low"].text), last = index_of(bin["bin_high"].text);
-    if (const auto meaning = first && last ? meaning_of_bin(*first, *last) : std::nullopt)
+    if (const auto meaning = first && last ? metric_of_bin(*first, *last) : std::nullopt)
       put(*meaning, bin["total"].text);
   }
 
-  Meaning total_;
+  MetricInfo total_;
   std::int64_t next_line_ = 0;
   int lanes_ = 0;
 };

@@ -41,7 +41,7 @@ class EthtoolModule final : public Format {
 
   bool take_pair(std::string_view key, std::string_view value, bool from_json) {
     if (take_identity(key, value, from_json)) return true;
-    auto meaning = meaning_of(key);
+    auto meaning = metric_of(key);
     if (!meaning || meaning->subject.quantity < Quantity::rx_los || value == "{") return false;
     // A sampling temperature, or a GPU's, is no module's.
     if (!has(meaning->name, "_")) return false;
@@ -71,7 +71,7 @@ class EthtoolModule final : public Format {
       const std::string words = lowercase(value);
       const bool copper = has(words, "copper") || has(words, "rj45");
       if (copper || has(words, " nm ") || has(words, "optic") || has(words, "(lc)"))
-        put(known_meaning("module_optical"), copper ? "0" : "1");
+        put(known_metric("module_optical"), copper ? "0" : "1");
     } else {
       return false;
     }

@@ -16,11 +16,11 @@ class EthtoolSettings final : public Format {
       return in_settings_ = true;
     }
     if (line.key == "link_detected") {
-      put(known_meaning("link_up"), line.value);
+      put(known_metric("link_up"), line.value);
     } else if (line.key == "lanes") {
-      put(known_meaning("width"), line.value);
+      put(known_metric("width"), line.value);
     } else if (line.label == "Link Down Events" || (in_settings_ && line.key == "speed")) {
-      put(known_meaning(line.key), line.value);
+      put(known_metric(line.key), line.value);
     } else {
       return in_settings_ && is_setting(line);
     }

@@ -7,7 +7,7 @@
 
 namespace ringfault::readers {
 
-void Format::put(const Meaning& meaning, std::string_view text) {
+void Format::put(const MetricInfo& meaning, std::string_view text) {
   const auto value = reading_of(meaning, text);
   if (value) scan_.put(meaning, *value);
   if (!meaning.is_telling()) return;
@@ -16,13 +16,13 @@ void Format::put(const Meaning& meaning, std::string_view text) {
     scan_.pass_over(fmt::format("'{}' is no value of {}", text.substr(0, 40), meaning.name));
 }
 
-void Format::put_lanes(const Meaning& meaning, const Words& texts) {
+void Format::put_lanes(const MetricInfo& meaning, const Words& texts) {
   for (int lane = 0; lane < std::ssize(texts) && lane < kMostLanes; ++lane)
     put(meaning.of_lane(lane), texts[lane]);
 }
 
 bool Format::put_counter(std::string_view key, std::string_view text) {
-  const auto meaning = has(key, "_") && !text.empty() ? meaning_of(key) : std::nullopt;
+  const auto meaning = has(key, "_") && !text.empty() ? metric_of(key) : std::nullopt;
   if (!meaning || !meaning->counts()) return false;
   put(*meaning, text);
   return true;

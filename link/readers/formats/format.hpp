@@ -33,8 +33,8 @@ class Format {
 
   void used() { scan_.used(name_); }
   // Into the snapshot. Text that is no such reading is passed over with a note.
-  void put(const Meaning& meaning, std::string_view text);
-  void put_lanes(const Meaning& meaning, const Words& texts);
+  void put(const MetricInfo& meaning, std::string_view text);
+  void put_lanes(const MetricInfo& meaning, const Words& texts);
   // If the key names a counter, and is more than an everyday word.
   bool put_counter(std::string_view key, std::string_view text);
   // The same, where the key can only be a counter's, so that an unknown one is kept too.

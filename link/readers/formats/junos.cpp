@@ -28,7 +28,7 @@ class Junos final : public Format {
     if (std::string_view rest = line.key; take_prefix(rest, "laser_receiver_power"))
       key = "laser_rx_power" + std::string(rest);
     if (key == "rx_loss_of_signal_alarm") key = "rx_los";
-    const auto meaning = meaning_of(key);
+    const auto meaning = metric_of(key);
     if (!meaning || meaning->subject.quantity < Quantity::rx_los) return false;
     scan_.set_line({}, line.stamp, device_);
     put(meaning->has_lanes() ? meaning->of_lane(lane_) : *meaning, line.value);

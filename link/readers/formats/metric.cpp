@@ -25,20 +25,20 @@ std::string drivers_name(std::string_view name) {
   return key;
 }
 
-std::optional<Meaning> meaning_of_metric(std::string_view name, std::string_view device) {
+std::optional<MetricInfo> meaning_of_metric(std::string_view name, std::string_view device) {
   if (take_prefix(name, "ringfault_link_lane_") || take_prefix(name, "ringfault_link_"))
-    return meaning_of(name);
+    return metric_of(name);
   for (const std::string_view exporter : {"node_ethtool_", "node_infiniband_"}) {
-    if (take_prefix(name, exporter)) return meaning_of(drivers_name(name));
+    if (take_prefix(name, exporter)) return metric_of(drivers_name(name));
   }
   // Loopback, bridges and containers have no line.
   if (take_prefix(name, "node_network_"))
-    return is_device(device) ? meaning_of(drivers_name(name)) : std::nullopt;
+    return is_device(device) ? metric_of(drivers_name(name)) : std::nullopt;
   if (device.empty() || name.starts_with("node_") || name.starts_with("container_"))
     return std::nullopt;
   // Any other exporter's name, with one word in front, or with one more for the port.
   for (int dropped = 0; dropped < 3 && has(name, "_"); ++dropped) {
-    const auto meaning = meaning_of(drivers_name(name));
+    const auto meaning = metric_of(drivers_name(name));
     if (meaning && (meaning->subject.quantity <= Quantity::worst_bin || is_device(device)))
       return meaning;
     if (dropped == 1 &&
@@ -67,17 +67,17 @@ std::optional<Metric> Metric::of(std::string_view name, const prometheus::Labels
   // Some exporters have one metric, and the counter's name in a label.
   const std::string_view counter =
       name.ends_with("ethtool") ? first_label(labels, "type") : first_label(labels, "counter stat");
-  auto meaning = is_state_id       ? meaning_of("state")
+  auto meaning = is_state_id       ? metric_of("state")
                  : counter.empty() ? meaning_of_metric(name, device)
-                                   : meaning_of(key_of(counter));
+                                   : metric_of(key_of(counter));
   if (const Words bins = parts_of(first_label(labels, "bin"), "-");
       !bins.empty() && (has(name, "fec") || has(name, "histogram"))) {
     const auto first = index_of(bins.front()), last = index_of(bins.back());
-    meaning = first && last ? meaning_of_bin(*first, *last) : std::nullopt;
+    meaning = first && last ? metric_of_bin(*first, *last) : std::nullopt;
   }
   if (const std::string_view limit = first_label(labels, "limit");
       !limit.empty() && name.starts_with("ringfault_link_") && name.ends_with("_limit")) {
-    meaning = meaning_of(
+    meaning = metric_of(
         std::string(name.substr(15, name.size() - 20)).append(limit).append("_threshold"));
   }
   const PortName port_name{host_of(labels), device_with_port(device, index_of(port) ? port : "")};

@@ -12,7 +12,7 @@ struct Metric {
 
   // Either part is empty if no label has it.
   PortName port;
-  Meaning meaning;
+  MetricInfo meaning;
   // The value is InfiniBand's number for a state.
   bool is_state_id = false;
   // In place of a meaning, the name of a port's counter that seems to count errors.

@@ -93,16 +93,16 @@ class Mlxlink final : public Format {
       return true;
     }
     if (is_one_of(key, kMlxlinkValues) || key == "symbol_errors") {
-      put(known_meaning(key), value);
+      put(known_metric(key), value);
     } else if (is_one_of(of_lanes, kMlxlinkLanes)) {
-      put_lanes(known_meaning(of_lanes), parts_of(value, ", "));
+      put_lanes(known_metric(of_lanes), parts_of(value, ", "));
     } else if (is_one_of(key, kMlxlinkMonitors)) {
-      take_monitor(known_meaning(key), value);
+      take_monitor(known_metric(key), value);
     } else if (is_one_of(key, "cable_technology cable_type")) {
       // "Active cable (active copper / optics)" says neither.
       const std::string words = lowercase(value);
       const bool copper = has(words, "copper"), optical = has(words, "optic") || has(words, " nm ");
-      if (copper != optical) put(known_meaning("module_optical"), optical ? "1" : "0");
+      if (copper != optical) put(known_metric("module_optical"), optical ? "1" : "0");
     } else if (key == "speed" || key == "width") {
       take_rate(key, value);
     } else if (key.starts_with("enabled_link_speed") || key.starts_with("supported_cable_speed")) {
@@ -118,7 +118,7 @@ class Mlxlink final : public Format {
   }
 
   // "1.886,1.989 [-10.41..6]".
-  void take_monitor(Meaning meaning, std::string_view value) {
+  void take_monitor(MetricInfo meaning, std::string_view value) {
     const std::size_t open = value.find('['), dots = value.find("..", open);
     const Words readings = parts_of(value.substr(0, open), ", ");
     if (meaning.subject.quantity >= Quantity::rx_power_dbm) {
@@ -127,7 +127,7 @@ class Mlxlink final : public Format {
       put(meaning, readings.front());
     }
     if (dots == std::string_view::npos || !value.ends_with(']')) return;
-    meaning.subject.aspect = Meaning::Aspect::threshold;
+    meaning.subject.aspect = MetricInfo::Aspect::threshold;
     put(meaning, value.substr(open + 1, dots - open - 1));
     meaning.subject.limit = std::ssize(kLimitNames) - 1;
     put(meaning, value.substr(dots + 2));
@@ -135,7 +135,7 @@ class Mlxlink final : public Format {
 
   // InfiniBand's speeds are those of one lane, and the width comes after them.
   void take_rate(std::string_view key, std::string_view value) {
-    put(known_meaning(key), value);
+    put(known_metric(key), value);
     const double lane_rate = std::exchange(lane_rate_, 0);
     for (const auto& [name, rate] : kLaneRates) lane_rate_ = value == name ? rate : lane_rate_;
     if (key == "speed") {
@@ -179,7 +179,7 @@ class Mlxlink final : public Format {
     const Words range = parts_of(value.substr(0, close), "[:-. ");
     if (!value.starts_with('[') || close == std::string_view::npos || range.empty()) return false;
     const auto first = index_of(range.front()), last = index_of(range.back());
-    const auto meaning = first && last ? meaning_of_bin(*first, *last) : std::nullopt;
+    const auto meaning = first && last ? metric_of_bin(*first, *last) : std::nullopt;
     if (meaning)
       put(*meaning, value.substr(std::min(value.size(), value.find_first_not_of("], \t", close))));
     return meaning.has_value();

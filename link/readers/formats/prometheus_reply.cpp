@@ -38,7 +38,7 @@ class PrometheusReply final : public Format {
     used();
     PortName port = metric->port;
     if (port.host.empty()) port.host = scan_.place().port.host;
-    PortDraft& draft = scan_.port(port);
+    PortBuilder& draft = scan_.port(port);
     Track* track =
         metric->unknown_name.empty() ? &draft.track(metric->meaning, Clock::utc) : nullptr;
     const auto add = [&](const Json& pair) {

@@ -62,7 +62,7 @@ class PrometheusText final : public Format {
 
   struct Known {
     std::optional<Metric> metric;
-    PortDraft* port = nullptr;
+    PortBuilder* port = nullptr;
     Track* track = nullptr;
   };
   struct TextHash : std::hash<std::string_view> {

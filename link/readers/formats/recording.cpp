@@ -66,20 +66,20 @@ class RecordedPorts {
         names_(file.column<std::string>("ports/name")),
         times_(file.column<double>("samples/time")) {
     // Ranks may share a NIC, which then counts for them all.
-    std::map<const PortDraft*, std::size_t> places;
+    std::map<const PortBuilder*, std::size_t> places;
     for (const std::string& name : names_) {
-      PortDraft& port = scan.port(PortName::of(name));
+      PortBuilder& port = scan.port(PortName::of(name));
       if (places.emplace(&port, ports_.size()).second) ports_.push_back(&port);
       port_of_column_.push_back(places[&port]);
     }
     const double speed = file.number_attribute("bits_per_second");
-    for (PortDraft* port : ports_)
-      port->track(known_meaning("bits_per_second"), Clock::none).add(0, speed);
+    for (PortBuilder* port : ports_)
+      port->track(known_metric("bits_per_second"), Clock::none).add(0, speed);
   }
 
-  void read_counter(const std::string& dataset, const Meaning& meaning) {
+  void read_counter(const std::string& dataset, const MetricInfo& meaning) {
     std::vector<Track*> tracks;
-    for (PortDraft* port : ports_) {
+    for (PortBuilder* port : ports_) {
       Track* track = tracks.emplace_back(&port->track(meaning, Clock::relative));
       if (start_ > 0) track->series.add(start_ + track->timing.offset - 1, Count::kBreak);
     }
@@ -116,7 +116,7 @@ class RecordedPorts {
   double start_;
   std::vector<std::string> names_;
   std::vector<double> times_;
-  std::vector<PortDraft*> ports_;
+  std::vector<PortBuilder*> ports_;
   std::vector<std::size_t> port_of_column_;
 };
 
@@ -139,7 +139,7 @@ void scan_recording(const std::filesystem::path& path, double start, Scan& scan)
   if (scan.is_recording && file.has("counters")) {
     RecordedPorts ports(file, start, scan);
     for (const std::string& name : file.members("counters")) {
-      if (const auto meaning = meaning_of(name)) ports.read_counter("counters/" + name, *meaning);
+      if (const auto meaning = metric_of(name)) ports.read_counter("counters/" + name, *meaning);
     }
     run.placements = ports.placements();
   }

@@ -42,7 +42,7 @@ class Sonic final : public Format {
       for (const std::string_view cell : cells) columns_.push_back(key_of(cell));
       return true;
     }
-    if (const auto bin = first.starts_with("BIN") && cells.size() == 1 ? meaning_of(key_of(first))
+    if (const auto bin = first.starts_with("BIN") && cells.size() == 1 ? metric_of(key_of(first))
                                                                        : std::nullopt) {
       scan_.set_line(front, line.stamp);
       put(*bin, cells.front());
@@ -79,7 +79,7 @@ class Sonic final : public Format {
 
   bool take_row(const std::vector<std::string>& keys, const Words& cells) {
     for (std::size_t i = 0; i < keys.size(); ++i) {
-      if (const auto meaning = meaning_of(keys[i])) {
+      if (const auto meaning = metric_of(keys[i])) {
         put(*meaning, cells[i]);
       } else {
         scan_.put_unknown(keys[i], cells[i]);

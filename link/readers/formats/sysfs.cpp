@@ -66,9 +66,9 @@ class Sysfs final : public Format {
  private:
   void put_file(const SysfsPath& path, std::string_view value) {
     scan_.set_line_device(path.device);
-    if (is_one_of(path.name, "state operstate")) put(known_meaning("state"), value);
-    if (path.name == "rate") put(known_meaning("speed"), value);
-    if (path.name == "speed") put(known_meaning("speed_mbps"), value);
+    if (is_one_of(path.name, "state operstate")) put(known_metric("state"), value);
+    if (path.name == "rate") put(known_metric("speed"), value);
+    if (path.name == "speed") put(known_metric("speed_mbps"), value);
     if (path.name == "rate" && has(value, "(1X SDR")) warn_of_one_lane();
     put_any_counter(path.name, value);
   }

@@ -17,7 +17,7 @@ void bind_guard(nb::module_& module) {
   bind_judge(module);
   bind_responder(module);
   bind_risk(module);
-  bind_survey(module);
+  bind_tensor_stats(module);
   bind_teardown(module);
 }
 

@@ -21,7 +21,7 @@ void bind_guard_settings(nb::module_& module);
 void bind_judge(nb::module_& module);
 void bind_responder(nb::module_& module);
 void bind_risk(nb::module_& module);
-void bind_survey(nb::module_& module);
+void bind_tensor_stats(nb::module_& module);
 void bind_teardown(nb::module_& module);
 
 }  // namespace ringfault::python

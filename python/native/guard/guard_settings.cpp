@@ -17,7 +17,7 @@ GuardSettings::GuardSettings(const std::filesystem::path& path,
   const Table root = document.root();
   read_checks(root);
   read_guard(root.table("guard"), path);
-  operations = OperationsPlan::read(root);
+  operations = OperationsConfig::read(root);
   has_faults = root.has("faults") && !root.tables("faults").empty();
 
   const Table recovery = root.table("recovery");

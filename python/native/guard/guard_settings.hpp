@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "ringfault/cluster/operations_plan.hpp"
+#include "ringfault/cluster/operations_config.hpp"
 #include "ringfault/core/scenario/check_keys.hpp"
 
 namespace ringfault::python {
@@ -33,7 +33,7 @@ struct GuardSettings {
   Step max_rollback = 10'000;
   // 0 if the machines decide.
   int gpus_per_node = 0;
-  OperationsPlan operations;
+  OperationsConfig operations;
   bool has_faults = false;
 
   bool observe = false;

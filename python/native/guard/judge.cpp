@@ -9,7 +9,7 @@
 #include "ringfault/detect/scoring/update.hpp"
 #include "ringfault/python/native/guard/data_spikes.hpp"
 #include "ringfault/python/native/guard/guard_settings.hpp"
-#include "ringfault/python/native/guard/rank_witnesses.hpp"
+#include "ringfault/python/native/guard/rank_recomputer.hpp"
 
 namespace ringfault::python {
 namespace {
@@ -32,7 +32,7 @@ std::vector<Sketch> sketches_from(const std::vector<nb::bytes>& by_rank) {
   return sketches;
 }
 
-// detect/scoring, for numbers that Python has gathered by rank. `ranks` is for RankWitnesses, or
+// detect/scoring, for numbers that Python has gathered by rank. `ranks` is for RankRecomputer, or
 // None.
 class Judge {
  public:
@@ -57,8 +57,8 @@ class Judge {
   }
 
   Inspection replay(Step step, double tolerance, const nb::object& ranks) const {
-    RankWitnesses witnesses(placement_, ranks);
-    return Jury(witnesses, {tolerance}, placement_.ranks()).replay(step);
+    RankRecomputer recomputer(placement_, ranks);
+    return ReplayVote(recomputer, {tolerance}, placement_.ranks()).replay(step);
   }
 
   std::optional<Inspection> spikes(const std::string& check, Step step, Numbers values,
@@ -67,9 +67,9 @@ class Judge {
     const auto confirm = [&](const std::vector<Rank>& suspects, std::string kind,
                              std::string evidence) -> Finding {
       if (ranks.is_none()) return {std::move(kind), std::move(evidence), {}, {{}, kNoReplay}, true};
-      RankWitnesses witnesses(placement_, ranks);
-      return Jury(witnesses, {std::max(settings.audit.tolerance, least_tolerance)},
-                  placement_.ranks())
+      RankRecomputer recomputer(placement_, ranks);
+      return ReplayVote(recomputer, {std::max(settings.audit.tolerance, least_tolerance)},
+                        placement_.ranks())
           .confirm(step, suspects, std::move(kind), std::move(evidence));
     };
     // Megatron-LM's rule is kept as it is published.
@@ -125,7 +125,7 @@ class Judge {
  private:
   Blame blame_owners(const NonfiniteCount& count, const nb::object& ranks) const {
     if (ranks.is_none()) return {{}, kNoReplay};
-    if (const auto blame = RankWitnesses(placement_, ranks).compare_weights()) return *blame;
+    if (const auto blame = RankRecomputer(placement_, ranks).compare_weights()) return *blame;
     return count.blame_owners(placement_, [&](int distance, const std::vector<Rank>& owners) {
       const nb::object totals = ranks.attr("ask")(distance, owners);
       Fingerprints values(placement_.ranks());

@@ -18,9 +18,9 @@ class Responder {
   using Suspect = std::tuple<int, int, std::string, std::string>;
 
   Responder(const GuardSettings& settings, bool execute, bool injected)
-      : plan_(settings.operations), injected_(injected), files_(plan_.alarms) {
-    if (!plan_.nodes) return;
-    fleet_.emplace(*plan_.nodes, execute ? cluster::Mode::execute : cluster::Mode::dry_run);
+      : config_(settings.operations), injected_(injected), files_(config_.alarms) {
+    if (!config_.nodes) return;
+    fleet_.emplace(*config_.nodes, execute ? cluster::Mode::execute : cluster::Mode::dry_run);
     if (execute) fleet_->check_log();
   }
 
@@ -52,7 +52,7 @@ class Responder {
       if (outcome.result == cluster::Result::done || outcome.may_yet_happen)
         cordoned_.push_back(outcome.node.name);
     }
-    if (!plan_.replace) return lines;
+    if (!config_.replace) return lines;
     request.action = cluster::Action::replace;
     for (const auto& path : needed) request.needed.push_back({"what the restart needs", path});
     act(request, lines);
@@ -88,7 +88,7 @@ class Responder {
           .reason = fmt::format("{}blamed by {} in step {}", injected_ ? "drill: " : "",
                                 last_.check, last_.step)};
       if (!gpu.node.empty()) target.names.push_back(gpu.node);
-      // The exporter is a second witness to where the GPU is.
+      // The exporter also tells where the GPU is.
       for (const cluster::Json& host : incident_.at("gpus").at(i).at("dcgm_hosts"))
         target.names.push_back(host);
       target.evidence["node_index"] = gpu.node_index;
@@ -111,7 +111,7 @@ class Responder {
     return outcomes;
   }
 
-  OperationsPlan plan_;
+  OperationsConfig config_;
   bool injected_;
   cluster::AlarmFiles files_;
   std::optional<cluster::Fleet> fleet_;

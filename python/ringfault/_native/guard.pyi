@@ -29,7 +29,7 @@ class Settings:
     scores: Path | None
     clip_norm: float
 
-class Survey:
+class TensorStats:
     def __init__(self, sizes: Sequence[int], /) -> None: ...
     def table_bytes(self, sketched: bool, /) -> int: ...
     def measure(

@@ -11,7 +11,7 @@ import torch
 
 from ringfault._native import InputError, RunError
 from ringfault._native import guard as native
-from ringfault.torch import ledger, taps
+from ringfault.torch import event_log, taps
 
 Source = str | os.PathLike[str] | None
 
@@ -64,7 +64,7 @@ def healthy_device(
     folder = read_settings(settings, state_dir).state_dir
     kind = kind or ("cuda" if torch.cuda.is_available() else "cpu")
     rank, ranks = int(os.environ.get("LOCAL_RANK", 0)), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    suspects = ledger.read_suspects(folder)
+    suspects = event_log.read_suspects(folder)
     slots = torch.cuda.device_count() if kind == "cuda" else ranks + len(suspects)
     if rank >= slots:
         raise InputError(f"LOCAL_RANK is {rank}, and this machine has {slots} GPUs")
@@ -83,9 +83,9 @@ def healthy_device(
     return torch.device(kind, slot)
 
 
-def why_suspect(entry: ledger.Entry, folder: Path) -> str:
+def why_suspect(entry: event_log.Entry, folder: Path) -> str:
     return (
         f"{entry['device']} on {entry['node']} was blamed by {entry['check']} in step "
-        f"{entry['step']}. Take it out, or delete its line in {ledger.suspects_file(folder)} if "
+        f"{entry['step']}. Take it out, or delete its line in {event_log.suspects_file(folder)} if "
         "it is sound"
     )

@@ -241,7 +241,7 @@ class Guard:
         if self._peers.group is not None:
             timeout = 0 if self._observes else self._settings.teardown_timeout
             teardown.watch_teardown(self._settings.teardown_warning, timeout)
-            teardown.last_words[self._close_at_the_end] = self._peers.group
+            teardown.shutdown_hooks[self._close_at_the_end] = self._peers.group
 
     def _close_at_the_end(self) -> None:
         try:
@@ -270,7 +270,7 @@ class Guard:
 
     def _detach(self) -> None:
         self._hooks.close()
-        teardown.last_words.pop(self._close_at_the_end, None)
+        teardown.shutdown_hooks.pop(self._close_at_the_end, None)
         atexit.unregister(self._exit_unclosed)
         self._drop_monitor()
 
@@ -345,7 +345,7 @@ class Guard:
         except Exception as error:
             self.failure = error
             if not self._observes:
-                teardown.last_words.pop(self._close_at_the_end, None)
+                teardown.shutdown_hooks.pop(self._close_at_the_end, None)
                 raise
             say(f"warning: rank {self._peers.rank} checks nothing from here on: {error}")
             self._drop_monitor()

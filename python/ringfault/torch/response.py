@@ -7,10 +7,10 @@ from pathlib import Path
 
 from ringfault._native import InputError, RunError
 from ringfault._native import guard as native
-from ringfault.torch import ledger
+from ringfault.torch import event_log
 from ringfault.torch.checks.peers import Peers, clear_way_for_restart
 from ringfault.torch.devices import Place
-from ringfault.torch.hindsight import Comparison, Hindsight
+from ringfault.torch.gradient_log import Comparison, GradientLog
 from ringfault.torch.records import Alarm, CheckInfo, Checkpoint, StepRecord, Stopped, say
 from ringfault.torch.rollback import Choice, Rollback
 from ringfault.torch.score_log import ScoreLog
@@ -33,10 +33,10 @@ class Response:
         self._settings, self._peers, self._places = settings, peers, places
         self._folder, self._leads, self._observes = settings.state_dir, peers.rank == 0, observes
         self.stops = settings.recovers and not observes
-        self.ledger = ledger.Ledger(self._folder, writes=self._leads)
-        self._suspects = Suspects(self._folder, self.ledger, places)
-        self._hindsight = Hindsight(self._folder, settings.max_rollback + 1)
-        self.rollback = Rollback(settings, self.ledger, peers.size)
+        self.event_log = event_log.EventLog(self._folder, writes=self._leads)
+        self._suspects = Suspects(self._folder, self.event_log, places)
+        self._gradient_log = GradientLog(self._folder, settings.max_rollback + 1)
+        self.rollback = Rollback(settings, self.event_log, peers.size)
         # The last step that can be compared with the stopped run's, while that comparison lasts.
         self._compares_through: int | None = None
         self._responder: native.Responder | None = None
@@ -64,23 +64,23 @@ class Response:
             self.note(f"warning: {refusal}")
 
     def _open(self, execute: bool, injected: bool) -> None:
-        self.ledger.load()
+        self.event_log.load()
         self._responder = native.Responder(self._settings, execute, injected)
         if self.stops:
             # Now, and not at the alarm, is the time to find that it cannot be written.
             self._folder.mkdir(parents=True, exist_ok=True)
-            self.ledger.path.touch()
+            self.event_log.path.touch()
             if len({place.host for place in self._places}) > 1:
                 self._warn_unless_shared()
         self._suspects.refuse_listed_devices()
-        if self.ledger.open_alarm is None or not self.stops:
+        if self.event_log.open_alarm is None or not self.stops:
             return
-        if self.ledger.alarms_of_a_race > _MOST_TRIES_OF_A_RACE:
+        if self.event_log.alarms_of_a_race > _MOST_TRIES_OF_A_RACE:
             raise RunError(
                 f"{self.ledger.path}: a race in software has kept the job from getting any "
                 f"further in {_MOST_TRIES_OF_A_RACE} tries"
             )
-        if self.ledger.alarms_without_blame > self._settings.max_retries:
+        if self.event_log.alarms_without_blame > self._settings.max_retries:
             raise RunError(
                 f"{self.ledger.path}: {self.ledger.alarms_without_blame} alarms have blamed "
                 "nobody while the job got no further, and recovery.max_retries is "
@@ -101,7 +101,7 @@ class Response:
         found: Checkpoint | Exception | None = None
         if self._leads:
             try:
-                fresh = ledger.Ledger(self._folder, writes=False)
+                fresh = event_log.EventLog(self._folder, writes=False)
                 fresh.load()
                 found = fresh.newest()
                 if found is None:
@@ -119,26 +119,28 @@ class Response:
 
     def start(self, step: int) -> None:
         """Collective in a job that stops."""
-        alarm = self._peers.gather(self.ledger.open_alarm)[0] if self.stops else None
+        alarm = self._peers.gather(self.event_log.open_alarm)[0] if self.stops else None
         if alarm is not None and step > alarm["safe_through"]:
             raise RunError(
                 f"the job goes on after step {step}, but since the alarm in step {alarm['step']} "
                 f"nothing after step {alarm['safe_through']} is safe. Load guard.resume()"
             )
-        known = any(checkpoint.step == step for checkpoint in self.ledger.checkpoints)
+        known = any(checkpoint.step == step for checkpoint in self.event_log.checkpoints)
         with self.warning_of_errors():
-            self.ledger.start(step, self.stops)
+            self.event_log.start(step, self.stops)
         if self.stops:
             with self.warning_of_errors():
-                if (stopped := self.ledger.unreviewed) is not None:
-                    self._compares_through = self._hindsight.load(step, stopped["resumed"])
+                if (stopped := self.event_log.unreviewed) is not None:
+                    self._compares_through = self._gradient_log.load(step, stopped["resumed"])
             self._compares_through = self._peers.gather(self._compares_through)[0]
         if not known:
             # Nothing is known against the state that the user brought.
-            self.ledger.last_clean = dict.fromkeys((row[0] for row in self._settings.checks), step)
+            self.event_log.last_clean = dict.fromkeys(
+                (row[0] for row in self._settings.checks), step
+            )
 
     def add_checkpoint(self, checkpoint: Checkpoint, is_suspect: bool) -> None:
-        self.ledger.add_checkpoint(checkpoint, is_suspect)
+        self.event_log.add_checkpoint(checkpoint, is_suspect)
         if self._leads and self.stops and not is_suspect:
             self.rollback.warn_of_short_retention(checkpoint)
 
@@ -164,8 +166,8 @@ class Response:
         """Collective where an alarm stops the job, and while a restart is being reviewed."""
         stop = next((alarm for alarm in record.alarms if not alarm.cleared), None)
         if stop is None:
-            self.ledger.last_clean.update(dict.fromkeys(record.scores, record.step))
-        found = self._hindsight.add(record.step, own) if self._leads and self.stops else None
+            self.event_log.last_clean.update(dict.fromkeys(record.scores, record.step))
+        found = self._gradient_log.add(record.step, own) if self._leads and self.stops else None
         for alarm in record.alarms if self._leads else ():
             self._publish(alarm)
         if stop is not None and self.stops:
@@ -213,7 +215,7 @@ class Response:
 
     def _review(self, step: int, found: Comparison | None) -> None:
         """Collective. Stops the job again if the checkpoint that it resumed from is in doubt."""
-        alarm, older = self.ledger.unreviewed, None
+        alarm, older = self.event_log.unreviewed, None
         if found is not None and alarm is not None:
             with self.warning_of_errors():
                 older = self.rollback.review(alarm, found)
@@ -237,11 +239,11 @@ class Response:
         choice, facts = self.rollback.choose(alarm, checks)
         with self.warning_of_errors():
             devices = self._suspects.devices_of(alarm.ranks or alarm.shown_on)
-            self.ledger.add_alarm(alarm, devices, choice.step, facts)
+            self.event_log.add_alarm(alarm, devices, choice.step, facts)
         with self.warning_of_errors():
             self._suspects.add(alarm)
         with self.warning_of_errors():
-            self._hindsight.save()
+            self._gradient_log.save()
         self.close()
         with self.warning_of_errors():
             self._take_out([self._folder, *([choice.checkpoint.path] if choice.checkpoint else [])])
@@ -256,7 +258,7 @@ class Response:
                 say(line)
         finally:
             if cordoned := self._responder.cordoned():
-                self.ledger.add_cordon(cordoned)
+                self.event_log.add_cordon(cordoned)
 
     def _withdraw_blame(self, alarm: Alarm) -> None:
         devices, nodes = self._suspects.withdraw(alarm)

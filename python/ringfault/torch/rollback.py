@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ringfault._native import guard as native
+from ringfault.torch.event_log import Entry, EventLog
 from ringfault.torch.firings import Firings
-from ringfault.torch.hindsight import GROUPS, Comparison
-from ringfault.torch.ledger import Entry, Ledger
+from ringfault.torch.gradient_log import GROUPS, Comparison
 from ringfault.torch.records import Alarm, CheckInfo, Checkpoint, say
 
 # The first choice aims at this share of the limit. At most the same share of jobs then stop again.
@@ -29,8 +29,8 @@ class Choice(NamedTuple):
 class Rollback:
     """Only rank 0 uses it, since only rank 0 has read the ledger."""
 
-    def __init__(self, settings: native.Settings, entries: Ledger, ranks: int) -> None:
-        self._settings, self._ledger, self._ranks = settings, entries, ranks
+    def __init__(self, settings: native.Settings, entries: EventLog, ranks: int) -> None:
+        self._settings, self._event_log, self._ranks = settings, entries, ranks
         # Whether the ranks hold different parts of the optimizer's state.
         self.sharded_state = False
         self._oldest: Checkpoint | None = None
@@ -40,17 +40,17 @@ class Rollback:
         """Also returns what the alarm's entry in the ledger must hold for the review."""
         # A device that was caught by one check may have done earlier what only an audit sees.
         audits = {"replay", "fingerprint"} & checks.keys() if alarm.ranks or alarm.shown_on else ()
-        clean = min(self._ledger.last_clean.get(check, 0) for check in (alarm.check, *audits))
+        clean = min(self._event_log.last_clean.get(check, 0) for check in (alarm.check, *audits))
         # The job's last step may have been recorded as clean before its last checks ran.
         clean = min(clean, alarm.step - 1)
-        choice, facts = Choice(clean, self._ledger.newest(clean)), {}
+        choice, facts = Choice(clean, self._event_log.newest(clean)), {}
         if alarm.ranks and self._settings.walks_back:
             if self._checks_see_every_firing(alarm, checks):
                 # A checkpoint is saved after the checks of its own step.
-                older = self._ledger.newest(clean - 1)
+                older = self._event_log.newest(clean - 1)
                 choice = Choice(older.step, older, 0.0) if older else choice
             else:
-                firings = Firings.of(alarm, checks, self._ledger.last_clean)
+                firings = Firings.of(alarm, checks, self._event_log.last_clean)
                 facts = dataclasses.asdict(firings)
                 choice = self._by_risk(firings, alarm.step, clean, needs_one=True) or choice
         say(f"the checks were last clean in step {clean}; {self._describe(choice)}")
@@ -63,7 +63,7 @@ class Rollback:
         say(self._describe_comparison(found, suspects, is_explained))
         firings, start = Firings.stored_in(alarm), alarm["resumed"]
         if firings is None or found.everywhere or not is_explained:
-            self._ledger.add_review()
+            self._event_log.add_review()
             return None
         first = min(found.step if found.groups else found.step + 1, alarm["step"])
         risk = firings.risk_after_replay(start, first)
@@ -73,18 +73,18 @@ class Rollback:
                 say(f"{text}, so the state after step {start} was safe")
         elif older := self._by_risk(firings, first, start - 1, needs_one=False):
             say(f"{text}, so the job goes further back; {self._describe(older)}")
-            self._ledger.add_further_rollback(older.step, first, risk)
+            self._event_log.add_further_rollback(older.step, first, risk)
             return older
         else:
             say(f"warning: {text}. The job goes on, since {self._none_is_safe()}")
-        self._ledger.add_review(first_firing=first, risk=risk)
+        self._event_log.add_review(first_firing=first, risk=risk)
         return None
 
     def warn_of_short_retention(self, newest: Checkpoint) -> None:
         """Once, as soon as the script has deleted or overwritten its oldest checkpoint."""
         if self._has_warned or not (self._settings.walks_back and self._settings.checks):
             return
-        before, self._oldest = self._oldest, self._ledger.oldest()
+        before, self._oldest = self._oldest, self._event_log.oldest()
         if before is None or self._oldest is None or self._oldest.step <= before.step:
             return
         span, every = newest.step - before.step, max(row[1] for row in self._settings.checks)
@@ -109,7 +109,7 @@ class Rollback:
         """
         reach = firings.step - self._settings.max_rollback
         choice = None
-        for checkpoint in self._ledger.kept(at_or_before):
+        for checkpoint in self._event_log.kept(at_or_before):
             if checkpoint.step < reach and (choice or not needs_one):
                 break
             risk = firings.risk_before_replay(checkpoint.step, first)
@@ -118,7 +118,9 @@ class Rollback:
                 return choice
         # Step 0 leaves no risk at all, which is worth as many steps again.
         oldest = choice.step if choice else at_or_before + 1
-        may_start_over = self._ledger.can_start_over and reach <= 0 and self._ledger.checkpoints
+        may_start_over = (
+            self._event_log.can_start_over and reach <= 0 and self._event_log.checkpoints
+        )
         return Choice(0, None, 0.0) if may_start_over and 2 * oldest <= firings.step else choice
 
     def _describe(self, choice: Choice) -> str:

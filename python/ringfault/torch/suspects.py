@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ringfault._native import RunError
 from ringfault._native import guard as native
-from ringfault.torch import ledger
+from ringfault.torch import event_log
 from ringfault.torch.devices import Place, why_suspect
 from ringfault.torch.records import Alarm
 
@@ -19,11 +19,11 @@ _SAME_FAULT_STEPS = 10_000
 class Suspects:
     """Only rank 0 uses it, since only rank 0 has read the ledger."""
 
-    def __init__(self, folder: Path, entries: ledger.Ledger, places: Sequence[Place]) -> None:
-        self._folder, self._ledger, self._places = folder, entries, places
+    def __init__(self, folder: Path, entries: event_log.EventLog, places: Sequence[Place]) -> None:
+        self._folder, self._event_log, self._places = folder, entries, places
 
     def refuse_listed_devices(self) -> None:
-        listed = ledger.read_suspects(self._folder)
+        listed = event_log.read_suspects(self._folder)
         for rank, place in enumerate(self._places):
             if place.device in listed:
                 why = why_suspect(listed[place.device], self._folder)
@@ -52,8 +52,8 @@ class Suspects:
     def add(self, alarm: Alarm) -> None:
         for place in (self._places[rank] for rank in alarm.ranks):
             where = {"device": place.device, "node": place.node or place.host}
-            path = ledger.suspects_file(self._folder)
-            ledger.append(path, "suspect", **where, step=alarm.step, check=alarm.check)
+            path = event_log.suspects_file(self._folder)
+            event_log.append(path, "suspect", **where, step=alarm.step, check=alarm.check)
 
     def withdraw(self, alarm: Alarm) -> tuple[list[str], list[str]]:
         """Returns the devices that the alarm clears, and the nodes that were cordoned for them."""
@@ -65,8 +65,8 @@ class Suspects:
         if not devices:
             return [], []
         self._remove(devices)
-        self._ledger.add_withdrawal(devices)
-        in_doubt = {entry["node"] for entry in ledger.read_suspects(self._folder).values()}
+        self._event_log.add_withdrawal(devices)
+        in_doubt = {entry["node"] for entry in event_log.read_suspects(self._folder).values()}
         return devices, [node for node in dict.fromkeys(cordoned) if node not in in_doubt]
 
     def devices_of(self, ranks: Sequence[int]) -> list[str]:
@@ -84,14 +84,14 @@ class Suspects:
         ambiguous = any(node == place.node and host != place.host for host, node in machines)
         return rank, machines.index(place[:2]), "" if ambiguous else place.node, place.device
 
-    def _same_fault(self, alarm: Alarm, ranks: Sequence[int]) -> list[ledger.Entry]:
+    def _same_fault(self, alarm: Alarm, ranks: Sequence[int]) -> list[event_log.Entry]:
         """The earlier alarms that may have been the same fault.
 
         A fault is the same if it has followed its rank to the rank's next device. It is also the
         same if reruns have given the right result after both alarms, which is how a race looks.
         """
 
-        def is_same(entry: ledger.Entry) -> bool:
+        def is_same(entry: event_log.Entry) -> bool:
             # One wrong bit gives a NaN or only another gradient, so either check may find it.
             is_alike = entry["check"] == alarm.check or (entry["work_of"] and alarm.work_of)
             if not is_alike or abs(entry["step"] - alarm.step) > _SAME_FAULT_STEPS:
@@ -101,9 +101,9 @@ class Suspects:
             follows_rank = entry["shown_by"] == ranks and (both or entry["step"] == alarm.step)
             return bool(neither or follows_rank)
 
-        return list(filter(is_same, self._ledger.blames))
+        return list(filter(is_same, self._event_log.blames))
 
-    def _stands_out(self, alarm: Alarm, earlier: list[ledger.Entry]) -> bool:
+    def _stands_out(self, alarm: Alarm, earlier: list[event_log.Entry]) -> bool:
         """Whether a suspect has far more than its share of the alarms, as a bad GPU would."""
         # Each sighting is a device, and the rank whose work or state it got wrong.
         devices = self.devices_of(alarm.ranks)
@@ -121,7 +121,7 @@ class Suspects:
         return False
 
     def _remove(self, devices: Sequence[str]) -> None:
-        path = ledger.suspects_file(self._folder)
+        path = event_log.suspects_file(self._folder)
         lines = native.read_json_lines(path) if path.exists() else []
         kept = (line for line in lines if json.loads(line).get("device") not in devices)
         partial = path.with_suffix(".partial")

@@ -13,7 +13,7 @@ from ringfault._native import guard as native
 from ringfault.torch.checks import peers
 
 # What guards still have to do over a group, before that goes.
-last_words: dict[Callable[[], None], dist.ProcessGroup] = {}
+shutdown_hooks: dict[Callable[[], None], dist.ProcessGroup] = {}
 
 
 def watch_teardown(warn_after: float = 5, timeout: float = 0) -> None:
@@ -47,18 +47,18 @@ class _Watchdog:
 def _install() -> _Watchdog:
     watchdog, shutdown = _Watchdog(), dist.ProcessGroup.shutdown
 
-    def say_last_words_and_shut_down(group: dist.ProcessGroup) -> None:
-        for action, its_group in list(last_words.items()):
+    def run_hooks_and_shut_down(group: dist.ProcessGroup) -> None:
+        for action, its_group in list(shutdown_hooks.items()):
             # After an exception the other ranks may be anywhere, and must not be waited for.
             if its_group is group and sys.exc_info()[1] is None:
                 action()
         shutdown(group)
         if group is dist.group.WORLD:
-            last_words.clear()
+            shutdown_hooks.clear()
             peers.forget_side_group()
 
     # The method too, where NCCL waits, since a script may have imported the function by name.
-    dist.ProcessGroup.shutdown = watchdog.around(say_last_words_and_shut_down)  # type: ignore[method-assign]
+    dist.ProcessGroup.shutdown = watchdog.around(run_hooks_and_shut_down)  # type: ignore[method-assign]
     watched = watchdog.around(dist.destroy_process_group)
     dist.destroy_process_group = dist.distributed_c10d.destroy_process_group = watched
     return watchdog

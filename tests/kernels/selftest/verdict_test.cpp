@@ -5,8 +5,6 @@
 namespace ringfault::test {
 namespace {
 
-using ExitStatus;
-
 // The exit status and the last line.
 std::pair<ExitStatus, std::string> verdict_on(const cli::SelftestCoverage& coverage,
                                               bool tests_pass = true) {

@@ -10,10 +10,10 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 import ringfault.torch as rf
-from ringfault.torch import ledger, taps
+from ringfault.torch import event_log, taps
 from ringfault.torch.checks.micro_batch import Frozen
 from ringfault.torch.devices import Place
-from ringfault.torch.hindsight import Comparison, Hindsight
+from ringfault.torch.gradient_log import Comparison, GradientLog
 from ringfault.torch.suspects import Suspects
 
 
@@ -214,8 +214,8 @@ def test_a_line_that_a_crash_cut_short_loses_nothing_else(tmp_path):
     job = Job()
     job.step()
     job.save(tmp_path / "1.pt")
-    with (tmp_path / "ledger.jsonl").open("a") as ledger:
-        ledger.write('{"time":"2025-01-31T12:00:00Z","version":1,"eve')
+    with (tmp_path / "ledger.jsonl").open("a") as event_log:
+        event_log.write('{"time":"2025-01-31T12:00:00Z","version":1,"eve')
     assert Job().guard.resume() == rf.Checkpoint(tmp_path / "1.pt", 1)
 
 
@@ -237,7 +237,7 @@ def test_the_gradients_of_a_large_job_outlive_a_restart(tmp_path):
     def gradients(step):
         return [step * 10_000 + rank for rank in range(4096)]
 
-    stopped, restarted = Hindsight(tmp_path, 1000), Hindsight(tmp_path, 1000)
+    stopped, restarted = GradientLog(tmp_path, 1000), GradientLog(tmp_path, 1000)
     for step in range(1, 501):
         stopped.add(step, gradients(step) if step < 490 else [*gradients(step)[:-1], 7])
     stopped.save()
@@ -250,13 +250,13 @@ def test_gradients_that_release_0_3_0_wrote_rank_by_rank_are_compared(tmp_path):
     by_rank = "".join(f"{rank:016x}" for rank in range(200))
     entry = {"version": 1, "event": "gradients", "step": 3, "by_rank": by_rank}
     (tmp_path / "gradients.jsonl").write_text(json.dumps(entry) + "\n")
-    restarted = Hindsight(tmp_path, 1000)
+    restarted = GradientLog(tmp_path, 1000)
     restarted.load(2, 2)
     assert restarted.add(3, [*range(130), 0, *range(131, 200)]).groups == [2]
 
 
 def test_a_device_that_hides_behind_a_race_is_blamed_and_stays_so(tmp_path):
-    entries = ledger.Ledger(tmp_path, writes=False)
+    entries = event_log.EventLog(tmp_path, writes=False)
     suspects = Suspects(tmp_path, entries, [Place("a", "a", f"gpu{rank}") for rank in range(8)])
 
     def is_blamed(rank, owner):
@@ -269,10 +269,10 @@ def test_a_device_that_hides_behind_a_race_is_blamed_and_stays_so(tmp_path):
 
     # A race in the work of rank 2, which rank 3 audits.
     assert [is_blamed(2 + turn % 2, 2) for turn in range(20)] == [True] + [False] * 19
-    assert ledger.read_suspects(tmp_path) == {}
+    assert event_log.read_suspects(tmp_path) == {}
     assert any(is_blamed(6, 5 + turn % 2) for turn in range(20))
     assert not is_blamed(2, 2)
-    assert list(ledger.read_suspects(tmp_path)) == ["gpu6"]
+    assert list(event_log.read_suspects(tmp_path)) == ["gpu6"]
 
 
 def test_each_suspect_gets_a_spare_of_its_own(tmp_path):

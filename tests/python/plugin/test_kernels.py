@@ -9,7 +9,7 @@ import torch
 import ringfault.torch as rf
 from ringfault._native import kernels as native
 from ringfault.torch import kernels
-from ringfault.torch.checks.readout import Readout, Sheet, Survey
+from ringfault.torch.checks.readout import Readout, StatsTable, TensorStats
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 TYPES = [
@@ -120,7 +120,7 @@ def test_the_cuda_kernels_work_in_memory_from_pytorch(monkeypatch, path):
     scratch = torch.zeros(native.scratch_bytes(len(values)), dtype=torch.uint8)
     monkeypatch.setattr(kernels, "scratch_for", lambda *_: kernels.borrow(scratch))
     if path == "guard":
-        Sheet(Survey([values], Readout(values.device)), sketched=False).measure(0, values)
+        StatsTable(TensorStats([values], Readout(values.device)), sketched=False).measure(0, values)
     else:
         rf.summarize(values)
     # The first word of each block's part is the block's sum of squares.

@@ -62,7 +62,7 @@ void assign_roles(Columns& columns) {
     }
   }
   for (int column = 0; column < std::ssize(left); ++column) {
-    const auto meaning = meaning_of(left[column]);
+    const auto meaning = metric_of(left[column]);
     const bool repeated =
         std::find(left.begin(), left.begin() + column, left[column]) != left.begin() + column;
     if (meaning && !repeated) columns.readings.emplace_back(column, *meaning);

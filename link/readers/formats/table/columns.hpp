@@ -53,7 +53,7 @@ struct Columns {
   char separator = ',';
   std::vector<std::string> keys;
   std::array<int, kRoles> places{};
-  std::vector<std::pair<int, Meaning>> readings;
+  std::vector<std::pair<int, MetricInfo>> readings;
   std::vector<std::string> unknown;
   // The places of the unknown ones that seem to count errors.
   std::vector<int> unread_errors;

@@ -15,7 +15,7 @@ void tell_if_errors(Row& row, std::string_view name, int column) {
 }
 
 // The watch writes one as "rule: sentence".
-void add_warning(std::string_view cell, PortDraft& port) {
+void add_warning(std::string_view cell, PortBuilder& port) {
   const std::string_view rule = cell.substr(0, cell.find(": "));
   const bool has_rule = rule.size() < cell.size() && is_one_of(rule, kWarningRules);
   port.warnings[{std::string(has_rule ? rule : "advice"), ""}] =
@@ -26,16 +26,16 @@ void add_warning(std::string_view cell, PortDraft& port) {
 
 PortRows::Slot PortRows::slot_for(Row& row, Clock clock) {
   const Columns& columns = row.columns;
-  std::vector<std::pair<int, Meaning>> readings = columns.readings;
+  std::vector<std::pair<int, MetricInfo>> readings = columns.readings;
   const std::string metric = key_of(row[Role::metric]);
-  if (const auto meaning = meaning_of(metric)) {
+  if (const auto meaning = metric_of(metric)) {
     readings.emplace_back(columns[Role::value], *meaning);
   } else if (seems_to_count_errors(metric) && columns.has(Role::value)) {
     tell_if_errors(row, metric, columns[Role::value]);
   }
   if (columns.has(Role::bin_count)) {
     const std::string bin = key_of(row[Role::bin]);
-    if (const auto meaning = meaning_of(bin.starts_with("bin") ? bin : "bin" + bin))
+    if (const auto meaning = metric_of(bin.starts_with("bin") ? bin : "bin" + bin))
       readings.emplace_back(columns[Role::bin_count], *meaning);
   }
   const PortName name = row.port();
@@ -93,7 +93,7 @@ bool PortRows::add(Row& row, std::optional<Stamp> stamp, bool totals) {
     if (!row[role].empty())
       found->second.port->texts[row.columns.keys[row.columns[role]]] = row[role].substr(0, 200);
   }
-  PortDraft& port = *found->second.port;
+  PortBuilder& port = *found->second.port;
   if (!row[Role::warning].empty() && port.timing.keeps(when.clock, when.time + port.timing.offset))
     add_warning(row[Role::warning], port);
   return any;

@@ -164,7 +164,7 @@ void Row::fill_merged_cells() {
   }
 }
 
-std::optional<double> Row::reading(int column, const Meaning& meaning) {
+std::optional<double> Row::reading(int column, const MetricInfo& meaning) {
   if (cells[column].empty()) return std::nullopt;
   auto value = reading_of(meaning, plain(column, meaning.counts()));
   if (value && meaning.is_power() && !meaning.milliwatts && unit_of(column) == "mw")

@@ -15,7 +15,7 @@ class Row {
   std::string_view operator[](Role role) const {
     return columns.has(role) ? cells[columns[role]] : std::string_view();
   }
-  std::optional<double> reading(int column, const Meaning& meaning);
+  std::optional<double> reading(int column, const MetricInfo& meaning);
   std::optional<double> number(Role role);
   std::optional<double> seconds(Role in_seconds, Role in_milliseconds);
   std::optional<std::int64_t> index(Role role, double most);
@@ -63,7 +63,7 @@ class PortRows {
 
  private:
   struct Slot {
-    PortDraft* port = nullptr;
+    PortBuilder* port = nullptr;
     std::vector<std::pair<int, Track*>> tracks;
   };
 

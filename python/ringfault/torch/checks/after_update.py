@@ -9,11 +9,11 @@ from torch.optim import Optimizer
 
 from ringfault._native import guard as native
 from ringfault.torch import kernels
-from ringfault.torch.checks.readout import Reading, Readout, Survey
+from ringfault.torch.checks.readout import Reading, Readout, TensorStats
 from ringfault.torch.checks.training import Training
 
 
-class Aftermath(NamedTuple):
+class StateReadings(NamedTuple):
     """One rank's results, for the checks that were due."""
 
     weights: int | None = None
@@ -38,8 +38,8 @@ class Moments:
         if not states:
             return lambda: 0.0
         means, squares = ([kernels.local(s[k]) for s in states] for k in ("exp_avg", "exp_avg_sq"))
-        survey = Survey(means, self._readout)
-        first, second = survey.of(means, sketched=False), survey.of(squares, sketched=True)
+        stats = TensorStats(means, self._readout)
+        first, second = stats.of(means, sketched=False), stats.of(squares, sketched=True)
         beta1, beta2 = (self._readout.number(beta) for beta in group["betas"])
         updates = self._readout.number(torch.stack([s["step"] for s in states]).max())
         # Such a penalty is added after clipping.
@@ -50,8 +50,8 @@ class Moments:
             # A schedule may move it, and the lowest gives the widest bounds.
             self._lowest_beta1 = min(self._lowest_beta1, beta1.number())
             limits = self._lowest_beta1, beta2.number(), clip_norm, int(updates.number())
-            sketch = survey.totals([second]).sketch
-            return native.score_moments(*limits, survey.totals([first]).norm, sketch)
+            sketch = stats.totals([second]).sketch
+            return native.score_moments(*limits, stats.totals([first]).norm, sketch)
 
         return score
 

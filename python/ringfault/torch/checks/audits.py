@@ -8,11 +8,11 @@ from ringfault.torch.checks.diagnosis import Cause, Diagnoser, Diagnosis
 from ringfault.torch.checks.findings import Finding, Verdict, blames_most_nodes, verdicts_of
 from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.readout import Totals
+from ringfault.torch.checks.recomputer import Dispute, Recomputer
 from ringfault.torch.checks.replay import Replayer
 from ringfault.torch.checks.retest import Retest
 from ringfault.torch.checks.rounding import Rounding, epsilon_of, epsilon_of_convolutions
 from ringfault.torch.checks.training import Training
-from ringfault.torch.checks.witnesses import Dispute, Witnesses
 
 # A node's GPUs. No more ranks are blamed on one alarm, since each diagnosis takes several passes.
 _MOST_DIAGNOSES = 8
@@ -58,24 +58,24 @@ class Audits:
         if noise is not None:
             self._widen(noise)
 
-    def replay(self, step: int, least_tolerance: float, witnesses: Witnesses) -> Verdict:
+    def replay(self, step: int, least_tolerance: float, recomputer: Recomputer) -> Verdict:
         """The check `replay`. A vote that has shown rounding is held again with a tolerance."""
         while True:
             tolerance = max(least_tolerance, self.tolerance or 0)
-            (verdict,) = verdicts_of("replay", self._judge.replay(step, tolerance, witnesses))
-            verdict = self.reviewed(verdict, tolerance, witnesses)
+            (verdict,) = verdicts_of("replay", self._judge.replay(step, tolerance, recomputer))
+            verdict = self.reviewed(verdict, tolerance, recomputer)
             blames = verdict.finding is not None and verdict.finding.ranks
             if blames or (self.tolerance or 0) <= tolerance:
                 return verdict
 
-    def reviewed(self, verdict: Verdict, tolerance: float, witnesses: Witnesses) -> Verdict:
+    def reviewed(self, verdict: Verdict, tolerance: float, recomputer: Recomputer) -> Verdict:
         """An outvoted rank stays blamed only if its reruns show a fault in its device."""
         finding = verdict.finding
-        if finding is None or finding.cleared or witnesses.weights_differ:
+        if finding is None or finding.cleared or recomputer.weights_differ:
             return verdict
-        disputes = witnesses.disputes(finding.ranks, tolerance)
+        disputes = recomputer.disputes(finding.ranks, tolerance)
         if not finding.ranks or blames_most_nodes(self._judge, finding.ranks, self._peers.size):
-            disputes = witnesses.disputes([], tolerance)
+            disputes = recomputer.disputes([], tolerance)
             del disputes[1:-1]
             finding = self._without_vote(finding, self._diagnose(disputes, tolerance))
         else:
@@ -83,14 +83,14 @@ class Audits:
         return verdict._replace(finding=finding)
 
     def retested(
-        self, verdict: Verdict, rounds: int, least_tolerance: float, witnesses: Witnesses
+        self, verdict: Verdict, rounds: int, least_tolerance: float, recomputer: Recomputer
     ) -> Verdict:
         """Only blame for a wrong gradient can be retested, and not blame for stored state."""
         finding, ranks = verdict.finding, self._peers.size
-        if finding is None or not finding.ranks or witnesses.weights_differ:
+        if finding is None or not finding.ranks or recomputer.weights_differ:
             return verdict
         tolerance = max(least_tolerance, self.tolerance or 0)
-        disputes = witnesses.disputes(finding.ranks, tolerance)
+        disputes = recomputer.disputes(finding.ranks, tolerance)
         if not disputes or blames_most_nodes(self._judge, finding.ranks, ranks):
             return verdict
         retest = Retest(self.replayer, ranks, rounds, tolerance, self._diagnoser.rounding)

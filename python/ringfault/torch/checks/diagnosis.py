@@ -12,11 +12,11 @@ from typing import NamedTuple
 from ringfault.torch.checks import autotuning
 from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.readout import Totals
+from ringfault.torch.checks.recomputer import Dispute
 from ringfault.torch.checks.replay import Replayer
 from ringfault.torch.checks.rounding import Rounding, agree, distance
 from ringfault.torch.checks.trace import Difference, Point, Tracer
 from ringfault.torch.checks.training import Training
-from ringfault.torch.checks.witnesses import Dispute
 
 _RERUNS, _CONTROLS = 3, 2
 # The most ranks whose work the suspect and the reference are compared on.

@@ -13,7 +13,7 @@ from torch.autograd import Variable
 from torch.utils.hooks import RemovableHandle
 
 from ringfault.torch import kernels, taps
-from ringfault.torch.checks.readout import Reading, Readout, Sheet, Survey
+from ringfault.torch.checks.readout import Reading, Readout, StatsTable, TensorStats
 from ringfault.torch.checks.training import Training
 
 # Runs one of the guard's actions, under its rule for errors.
@@ -32,11 +32,11 @@ class Gradients:
     def __init__(self, training: Training, readout: Readout, attempt: Attempt) -> None:
         self._training, self._attempt = training, attempt
         self._weights = list(training.trained.values())
-        self.survey = Survey(self._weights, readout)
-        self.reduced_survey = Survey(map(kernels.local, self._weights), readout)
+        self.stats = TensorStats(self._weights, readout)
+        self.reduced_stats = TensorStats(map(kernels.local, self._weights), readout)
         self._handles: list[RemovableHandle] = []
         self._hooked: dict[int, torch.Tensor] = {}
-        self._sheet: Sheet | None = None
+        self._table: StatsTable | None = None
         # A reading for each backward pass of the step.
         self.own: list[Reading] = []
         self.reduced: Reading | None = None
@@ -62,21 +62,21 @@ class Gradients:
         self._handles, self._hooked = [], {}
 
     def forget(self) -> None:
-        self._sheet, self.own, self.reduced = None, [], None
+        self._table, self.own, self.reduced = None, [], None
 
     def open_pass(self, sketched: bool) -> None:
-        self._sheet = Sheet(self.survey, sketched)
+        self._table = StatsTable(self.stats, sketched)
 
     def close_pass(self) -> None:
-        if self._sheet is not None:
-            self.own.append(self._sheet.finish())
-        self._sheet = None
+        if self._table is not None:
+            self.own.append(self._table.finish())
+        self._table = None
 
     def current(self) -> list[torch.Tensor | None]:
         return [weight.grad for weight in self._weights]
 
     def measure_reduced(self, sketched: bool) -> None:
-        self.reduced = self.reduced_survey.of(self.current(), sketched)
+        self.reduced = self.reduced_stats.of(self.current(), sketched)
 
     def _hook(self, index: int, weight: torch.Tensor) -> None:
         hook = functools.partial(self._attempt, self._measure, index)
@@ -92,5 +92,5 @@ class Gradients:
                 self._hook(index, whole)
 
     def _measure(self, index: int, gradient: torch.Tensor | None) -> None:
-        if self._sheet is not None and gradient is not None and taps.recomputed_rank() is None:
-            self._sheet.measure(index, gradient)
+        if self._table is not None and gradient is not None and taps.recomputed_rank() is None:
+            self._table.measure(index, gradient)

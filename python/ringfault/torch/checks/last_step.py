@@ -54,7 +54,7 @@ class LastStep:
         self, checks: dict[str, CheckInfo], missed: Collection[str], probe: Probe, court: Court
     ) -> Iterator[Verdict]:
         if "nonfinite" in checks:
-            yield court.nonfinite_weights(self._peers.gather(probe.survey_weights()))
+            yield court.nonfinite_weights(self._peers.gather(probe.weight_totals()))
         if "seal" in checks:
             yield court.seals(self._peers.gather(probe.open_seals()))
         wanted = {"fingerprint"} & checks.keys() | {"moments"} & set(missed)
@@ -65,7 +65,7 @@ class LastStep:
         self, checks: dict[str, CheckInfo], replayer: Replayer, court: Court
     ) -> Iterator[Verdict]:
         """The old weights are gone, so owners too compute the micro-batches with the new ones."""
-        own = replayer.survey.totals(replayer.start(0, range(self._peers.size), sketched=True))
+        own = replayer.stats.totals(replayer.start(0, range(self._peers.size), sketched=True))
         reports = self._peers.gather(self._report._replace(own=own, reduced=None, repeat=None))
         yield from court.before_update(self.step, checks, reports, False, lambda: True)
 

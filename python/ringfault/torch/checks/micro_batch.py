@@ -53,7 +53,7 @@ class RandomState:
             torch.cuda.set_rng_state(self._gpu, device)
 
 
-class _Shelf(IntEnum):
+class _TensorList(IntEnum):
     LOCAL = 0
     TENSORS = 1
     DEVICE = 2
@@ -70,18 +70,18 @@ class Frozen:
         places: dict[int, tuple[int, object]] = {}
         name = None if device.index is None else str(device)
 
-        def set_aside(thing: object) -> tuple[_Shelf, int] | None:
+        def set_aside(thing: object) -> tuple[_TensorList, int] | None:
             if id(thing) in local:
-                return _Shelf.LOCAL, local[id(thing)]
+                return _TensorList.LOCAL, local[id(thing)]
             if isinstance(thing, torch.device | str) and str(thing) == name:
-                return _Shelf.DEVICE, isinstance(thing, str)
+                return _TensorList.DEVICE, isinstance(thing, str)
             if not is_plain_tensor(thing):
                 return None
             assert isinstance(thing, torch.Tensor)
             if id(thing) not in places:
                 places[id(thing)] = len(self._tensors), thing
                 self._tensors.append(copy_of(thing))
-            return _Shelf.TENSORS, places[id(thing)][0]
+            return _TensorList.TENSORS, places[id(thing)][0]
 
         try:
             self._shell = dump(value, set_aside)

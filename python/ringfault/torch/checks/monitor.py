@@ -13,7 +13,7 @@ import torch
 
 from ringfault._native import InputError
 from ringfault._native import guard as native
-from ringfault.torch.checks.after_update import Aftermath
+from ringfault.torch.checks.after_update import StateReadings
 from ringfault.torch.checks.audits import Audits
 from ringfault.torch.checks.findings import Verdict, blames_most_nodes
 from ringfault.torch.checks.gradients import Attempt
@@ -75,7 +75,7 @@ class Monitor:
         self._last_step: LastStep | None = None
         # The weights' fingerprints as the first step began.
         self._weights_before: Reading | None = None
-        self._aftermath: Callable[[], Aftermath] = Aftermath
+        self._state_readings: Callable[[], StateReadings] = StateReadings
 
     def drop_unsupported(self) -> None:
         for check in [*self.checks, *["norm.reduced"] * self._court.reduced_norm]:
@@ -110,10 +110,10 @@ class Monitor:
         if not self.probe.has_gradients():
             raise InputError("the step has no backward pass from a loss that guard.loss returned")
         self._look_for_obstacles()
-        gathered = self._peers.gather((self.probe.report(), self._aftermath()))
+        gathered = self._peers.gather((self.probe.report(), self._state_readings()))
         reports = [report for report, _ in gathered]
         self._report = reports[self._peers.rank]
-        self._finish([aftermath for _, aftermath in gathered])
+        self._finish([readings for _, readings in gathered])
         own = [report.own for report in reports if report.own is not None]
         self._overflowed = self._scaled and overflows([*own, *(each.reduced for each in reports)])
         self._test_self_if_needed(own)
@@ -133,25 +133,25 @@ class Monitor:
 
     def end(self, updated: bool) -> None:
         assert self._report is not None
-        self._aftermath = self.probe.after_update(updated and not self._overflowed)
+        self._state_readings = self.probe.after_update(updated and not self._overflowed)
         if "seal" in self.checks and (self._step + 1) % self.checks["seal"].every == 0:
             self.probe.seal_state()
         self._last_step = LastStep(self._step, self._due, self._report, self._training, self._peers)
 
     def flush(self) -> None:
         """Collective, between two steps."""
-        self._finish(self._peers.gather(self._aftermath()))
+        self._finish(self._peers.gather(self._state_readings()))
 
     def finish_job(self) -> None:
         """Collective. As `flush`, and the last step gets the checks that it has missed."""
         last, self._last_step = self._last_step, None
         if last is None or self._report is None:
             return self.flush()
-        results = self._peers.gather((self._aftermath(), self._report.loss))
+        results = self._peers.gather((self._state_readings(), self._report.loss))
         loss = sum(loss for _, loss in results) / len(results)
         self._record = self._record or StepRecord(last.step, loss)
         missed = last.verdicts(self.checks, self.probe, self._court, self._policy.note)
-        self._finish([aftermath for aftermath, _ in results], missed)
+        self._finish([readings for readings, _ in results], missed)
 
     def memory(self) -> Any:
         audits = self._court.audits
@@ -163,7 +163,7 @@ class Monitor:
         if self._court.audits is not None:
             self._court.audits.restore(tolerance)
         self.checks = dict(checks)
-        self._record, self._aftermath, self._last_step = None, Aftermath, None
+        self._record, self._state_readings, self._last_step = None, StateReadings, None
         self.probe.forget()
         self.probe.seals.clear()
 
@@ -226,8 +226,8 @@ class Monitor:
             "and miss what is smaller"
         )
 
-    def _finish(self, results: list[Aftermath], further: Iterable[Verdict] = ()) -> None:
-        self._aftermath = Aftermath
+    def _finish(self, results: list[StateReadings], further: Iterable[Verdict] = ()) -> None:
+        self._state_readings = StateReadings
         if self._record is not None:
             moved = list(self.probe.movement.weights)
             verdicts = self._court.after_update(self._record.step, self.checks, results, moved)

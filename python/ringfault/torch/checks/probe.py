@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from ringfault._native import guard as native
-from ringfault.torch.checks.after_update import Aftermath, Moments, Movement
+from ringfault.torch.checks.after_update import Moments, Movement, StateReadings
 from ringfault.torch.checks.cuda_graphs import GraphWatch
 from ringfault.torch.checks.gradients import Attempt, Gradients, after_backward
 from ringfault.torch.checks.micro_batch import MicroBatch, loss_in
@@ -41,7 +41,7 @@ class Probe:
         self._moments = Moments(training, self.readout, settings.clip_norm)
         self.replayer: Replayer | None = None
         if training.why_no_replay() is None:
-            self.replayer = Replayer(training, self.gradients.survey, peers, judge)
+            self.replayer = Replayer(training, self.gradients.stats, peers, judge)
         self._due: Collection[str] = ()
         self._losses: list[Reading] = []
         self._scale: Reading | None = None
@@ -124,18 +124,18 @@ class Probe:
             finite_loss=sum(finite) / max(1, len(finite)),
             loss_scale=self._scale.number() if self._scale else 1.0,
             passes=self._passes,
-            own=gradients.survey.totals(gradients.own) if self._watches else None,
-            reduced=gradients.reduced_survey.totals([reduced]) if reduced else None,
-            repeat=None if repeat is None else gradients.survey.totals(repeat),
+            own=gradients.stats.totals(gradients.own) if self._watches else None,
+            reduced=gradients.reduced_stats.totals([reduced]) if reduced else None,
+            repeat=None if repeat is None else gradients.stats.totals(repeat),
             broken_seals=self.seals.broken(),
         )
 
-    def after_update(self, updated: bool) -> Callable[[], Aftermath]:
-        aftermath = self.measure_state([name for name in self._due if updated or name != "update"])
+    def after_update(self, updated: bool) -> Callable[[], StateReadings]:
+        readings = self.measure_state([name for name in self._due if updated or name != "update"])
         self._forget_measurements()
-        return aftermath
+        return readings
 
-    def measure_state(self, checks: Collection[str]) -> Callable[[], Aftermath]:
+    def measure_state(self, checks: Collection[str]) -> Callable[[], StateReadings]:
         """Queues the measurements, which the result reads."""
         weights = moments = distances = None
         if "fingerprint" in checks:
@@ -144,21 +144,21 @@ class Probe:
             moments = self._moments.measure()
         if "update" in checks:
             distances = self.movement.measure()
-        return lambda: Aftermath(
+        return lambda: StateReadings(
             native.join_fingerprints(weights.data()) if weights else None,
             moments() if moments else None,
             distances() if distances else None,
         )
 
-    def survey_weights(self) -> Totals:
-        return self._survey(list(self._training.trained.values()))
+    def weight_totals(self) -> Totals:
+        return self._stats(list(self._training.trained.values()))
 
     def would_do_harm(self, updates: bool) -> bool:
         """Whether the weights, or the gradients that the optimizer is given, hold NaN or Inf."""
         # A GradScaler calls a fused optimizer in any case, and tells it whether to skip the update.
         skips = all(getattr(each, "found_inf", False) for each in self._training.optimizers)
-        applied = updates and not skips and self._survey(self.gradients.current()).nonfinite
-        return bool(applied or self.survey_weights().nonfinite)
+        applied = updates and not skips and self._stats(self.gradients.current()).nonfinite
+        return bool(applied or self.weight_totals().nonfinite)
 
     def open_seals(self) -> int:
         for what in Sealed:
@@ -176,9 +176,9 @@ class Probe:
         self._losses, self._passes, self._in_pass, self._kept = [], 0, False, None
         self.gradients.forget()
 
-    def _survey(self, tensors: Sequence[torch.Tensor | None]) -> Totals:
-        survey = self.gradients.reduced_survey
-        return survey.totals([survey.of(tensors, sketched=False)])
+    def _stats(self, tensors: Sequence[torch.Tensor | None]) -> Totals:
+        stats = self.gradients.reduced_stats
+        return stats.totals([stats.of(tensors, sketched=False)])
 
     def _enter_pass(
         self, seed: torch.Tensor, loss: Reading, kept: tuple[int, MicroBatch] | None, reduces: bool

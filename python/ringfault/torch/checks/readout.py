@@ -92,31 +92,33 @@ class Readout:
             start += tensor.numel()
 
 
-class Survey:
+class TensorStats:
     """Measures lists of tensors that are shaped like `pattern`."""
 
     def __init__(self, pattern: Iterable[torch.Tensor], readout: Readout) -> None:
         self.readout = readout
-        self.native = native.Survey([t.numel() * (2 if t.is_complex() else 1) for t in pattern])
+        self.native = native.TensorStats(
+            [t.numel() * (2 if t.is_complex() else 1) for t in pattern]
+        )
 
     def of(self, tensors: Iterable[torch.Tensor | None], sketched: bool) -> Reading:
-        sheet = Sheet(self, sketched)
+        table = StatsTable(self, sketched)
         for index, tensor in enumerate(tensors):
             if tensor is not None:
-                sheet.measure(index, tensor)
-        return sheet.finish()
+                table.measure(index, tensor)
+        return table.finish()
 
     def totals(self, readings: Iterable[Reading]) -> Totals:
         return Totals(*self.native.add_up([reading.data() for reading in readings]))
 
 
-class Sheet:
+class StatsTable:
     """One list's measurements, which may be taken in any order, thread and stream."""
 
-    def __init__(self, survey: Survey, sketched: bool) -> None:
-        self._survey = survey
-        self._device = survey.readout.device
-        size = survey.native.table_bytes(sketched)
+    def __init__(self, stats: TensorStats, sketched: bool) -> None:
+        self._stats = stats
+        self._device = stats.readout.device
+        size = stats.native.table_bytes(sketched)
         self._table = torch.zeros(size, dtype=torch.uint8, device=self._device)
 
     def measure(self, index: int, tensor: torch.Tensor) -> None:
@@ -128,9 +130,9 @@ class Sheet:
             ours = kernels.device_of(self._device)
             values, table = to_dlpack(tensor.detach()), to_dlpack(self._table)
             scratch = kernels.scratch_for(tensor, ours)
-            self._survey.native.measure(
+            self._stats.native.measure(
                 index, Borrowed(ours, values), Borrowed(ours, table), scratch
             )
 
     def finish(self) -> Reading:
-        return self._survey.readout.add(self._table)
+        return self._stats.readout.add(self._table)

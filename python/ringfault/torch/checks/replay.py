@@ -21,7 +21,7 @@ from ringfault.torch.checks.micro_batch import (
 )
 from ringfault.torch.checks.module_state import ModuleState
 from ringfault.torch.checks.peers import Peers, collectives_so_far
-from ringfault.torch.checks.readout import Reading, Sheet, Survey, Totals
+from ringfault.torch.checks.readout import Reading, StatsTable, TensorStats, Totals
 from ringfault.torch.checks.training import Training
 from ringfault.torch.checks.transfer import exchange
 
@@ -44,9 +44,9 @@ def _outside_graphs(function: Function) -> object:
 
 class Replayer:
     def __init__(
-        self, training: Training, survey: Survey, peers: Peers, judge: native.Judge
+        self, training: Training, stats: TensorStats, peers: Peers, judge: native.Judge
     ) -> None:
-        self._training, self.survey, self._peers, self._judge = training, survey, peers, judge
+        self._training, self.stats, self._peers, self._judge = training, stats, peers, judge
         self._device = training.device
         self._state = ModuleState(training.module, self._device)
         parts = (training.ddp or training.module).modules()
@@ -118,7 +118,7 @@ class Replayer:
 
     def ask(self, distance: int, owners: Sequence[int], sketched: bool) -> list[Totals]:
         """Collective. Only the owners' entries mean anything."""
-        totals = self.survey.totals(self.start(distance, owners, sketched))
+        totals = self.stats.totals(self.start(distance, owners, sketched))
         return self.by_owner(self._peers.gather(totals), distance)
 
     def ask_rank(self, auditor: int, owner: int) -> Totals:
@@ -157,12 +157,12 @@ class Replayer:
                 losses.append(loss_in(function(*args, **kwargs)))
             assert kept.seed is not None
             seeds.append(kept.seed)
-        sheet = Sheet(self.survey, sketched)
+        table = StatsTable(self.stats, sketched)
         trained = enumerate(self._training.trained.values())
         weights = {index: weight for index, weight in trained if weight.requires_grad}
         with contextlib.ExitStack() as hooks:
             for index, weight in weights.items():
-                hook = functools.partial(_measure_and_free, sheet, index)
+                hook = functools.partial(_measure_and_free, table, index)
                 hooks.enter_context(weight.register_hook(hook))
             try:
                 torch.autograd.grad(losses, list(weights.values()), seeds, allow_unused=True)
@@ -170,14 +170,14 @@ class Replayer:
                 if "use_reentrant" not in str(error):
                     raise
                 raise ObstacleError("checkpoint(use_reentrant=True); pass False") from error
-        return sheet.finish()
+        return table.finish()
 
 
 def _measure_and_free(
-    sheet: Sheet, index: int, gradient: torch.Tensor | None
+    table: StatsTable, index: int, gradient: torch.Tensor | None
 ) -> torch.Tensor | None:
     """Autograd keeps what this returns, a broadcast zero, so a replay holds no set of gradients."""
     if gradient is None:
         return None
-    sheet.measure(index, gradient)
+    table.measure(index, gradient)
     return gradient.new_zeros(()).expand_as(gradient) if gradient.layout == torch.strided else None

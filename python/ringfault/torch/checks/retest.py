@@ -2,9 +2,9 @@
 
 from ringfault.torch.checks.findings import Finding
 from ringfault.torch.checks.readout import Totals
+from ringfault.torch.checks.recomputer import Dispute
 from ringfault.torch.checks.replay import Replayer
 from ringfault.torch.checks.rounding import Rounding, agree, distance
-from ringfault.torch.checks.witnesses import Dispute
 
 
 class Retest:

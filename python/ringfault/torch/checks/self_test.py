@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from ringfault.torch.checks.diagnosis import Cause, Diagnoser
 from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.readout import Totals
+from ringfault.torch.checks.recomputer import Dispute
 from ringfault.torch.checks.replay import ObstacleError, Replayer
 from ringfault.torch.checks.rounding import distance
-from ringfault.torch.checks.witnesses import Dispute
 
 _REPEATS = 3
 _MOST_DIAGNOSES = 4
@@ -26,7 +26,7 @@ def first_repeats(replayer: Replayer, peers: Peers) -> list[Totals]:
         obstacle = error.obstacle
     if replayer.communicates:
         obstacle = "a collective in the function of guard.loss"
-    answers = peers.gather((replayer.survey.totals(readings), obstacle))
+    answers = peers.gather((replayer.stats.totals(readings), obstacle))
     for _, found in answers:
         if found is not None:
             raise ObstacleError(found)

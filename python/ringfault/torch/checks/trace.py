@@ -110,7 +110,7 @@ class Tracer:
             if readings := self._replayer.start(distance, [owner], sketched=True):
                 fingerprints = {point: int(bits) for point, bits in recorder.fingerprints.items()}
                 epsilon = epsilon_of(recorder.types, training.device)
-                gradient = self._replayer.survey.totals(readings)
+                gradient = self._replayer.stats.totals(readings)
                 return Trace(gradient, epsilon, fingerprints, recorder.kept)
         return None
 

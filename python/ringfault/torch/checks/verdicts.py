@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ringfault._native import guard as native
-from ringfault.torch.checks.after_update import Aftermath
+from ringfault.torch.checks.after_update import StateReadings
 from ringfault.torch.checks.audits import Audits
 from ringfault.torch.checks.findings import Verdict, verdicts_of
 from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.readout import Readout, Totals
+from ringfault.torch.checks.recomputer import Recomputer
 from ringfault.torch.checks.training import Training
-from ringfault.torch.checks.witnesses import Witnesses
 from ringfault.torch.records import CheckInfo
 
 SPIKES = ("norm", "loss", "megatron")
@@ -67,25 +67,25 @@ class Court:
         """`is_discarded` is collective: whether a gradient that is not finite will do no harm."""
         own = [report.own for report in reports if report.own is not None]
         repeats = [report.repeat for report in reports if report.repeat is not None]
-        witnesses = None
+        recomputer = None
         if self.audits is not None:
-            witnesses = Witnesses(self.audits.replayer, own, repeats, self.weights)
+            recomputer = Recomputer(self.audits.replayer, own, repeats, self.weights)
         bad = overflows([*own, *(report.reduced for report in reports)])
         is_discarded = functools.cache(is_discarded)
-        for verdict in self._before_update(step, due, reports, witnesses, scaler_overflowed):
+        for verdict in self._before_update(step, due, reports, recomputer, scaler_overflowed):
             unblamed = verdict.finding is not None and not verdict.finding.ranks
-            by_device = witnesses is not None and witnesses.suspect_a_device()
+            by_device = recomputer is not None and recomputer.suspect_a_device()
             by_data = bad and not by_device and verdict.check not in ("seal", "replay")
             harmless = unblamed and by_data and is_discarded()
             if harmless:
                 verdict = verdict.amended([], _DISCARDED, cleared=True)
-            elif self.audits and witnesses and self.retests is not None:
+            elif self.audits and recomputer and self.retests is not None:
                 least = due["replay"].threshold if "replay" in due else 0
-                verdict = self.audits.retested(verdict, self.retests, least, witnesses)
+                verdict = self.audits.retested(verdict, self.retests, least, recomputer)
             yield verdict
 
     def after_update(
-        self, step: int, due: dict[str, CheckInfo], results: list[Aftermath], moved: list[str]
+        self, step: int, due: dict[str, CheckInfo], results: list[StateReadings], moved: list[str]
     ) -> Iterator[Verdict]:
         if weights := [each.weights for each in results if each.weights is not None]:
             inspection = self._judge.fingerprints(weights, self.differing_weights)
@@ -125,15 +125,15 @@ class Court:
         step: int,
         due: dict[str, CheckInfo],
         reports: list[Report],
-        witnesses: Witnesses | None,
+        recomputer: Recomputer | None,
         scaler_overflowed: bool,
     ) -> Iterator[Verdict]:
         own = [report.own for report in reports if report.own is not None]
         reduced = [report.reduced for report in reports if report.reduced is not None]
         if "nonfinite" in due:
-            yield self._nonfinite(own, reduced, witnesses, scaler_overflowed)
-        if "replay" in due and self.audits and witnesses and not scaler_overflowed:
-            yield self.audits.replay(step, due["replay"].threshold, witnesses)
+            yield self._nonfinite(own, reduced, recomputer, scaler_overflowed)
+        if "replay" in due and self.audits and recomputer and not scaler_overflowed:
+            yield self.audits.replay(step, due["replay"].threshold, recomputer)
         if "seal" in due:
             yield self.seals([report.broken_seals for report in reports])
         if scaler_overflowed:
@@ -149,13 +149,13 @@ class Court:
         losses = [report.loss_to_judge for report in reports]
         for check, values in zip(SPIKES, (norms, losses, norms + losses), strict=True):
             if check in due:
-                yield from self._spikes(check, step, values, witnesses)
+                yield from self._spikes(check, step, values, recomputer)
         if "norm" in due and self.reduced_norm and reduced:
             both = [each.norm for each in own], [each.norm for each in reduced]
             yield from verdicts_of("norm", self._judge.reduced_norm(*both, copies))
 
     def _nonfinite(
-        self, own: list[Totals], reduced: list[Totals], witnesses: Witnesses | None, scaled: bool
+        self, own: list[Totals], reduced: list[Totals], recomputer: Recomputer | None, scaled: bool
     ) -> Verdict:
         if not overflows(own):
             verdict = self._nonfinite_copies(reduced or own)
@@ -163,11 +163,11 @@ class Court:
             # Where bits do not repeat, a replay may overflow a little later than its owner did.
             return Verdict("nonfinite", 0)
         else:
-            inspection = self._judge.nonfinite(own, self._nonfinite_in(own), False, witnesses)
+            inspection = self._judge.nonfinite(own, self._nonfinite_in(own), False, recomputer)
             (verdict,) = verdicts_of("nonfinite", inspection)
             finding = verdict.finding
-            if finding and finding.ranks and witnesses and not witnesses.weights_differ:
-                reruns = witnesses.ask(0, finding.ranks)
+            if finding and finding.ranks and recomputer and not recomputer.weights_differ:
+                reruns = recomputer.ask(0, finding.ranks)
                 verdict = verdict._replace(finding=finding._replace(reproducible=overflows(reruns)))
         blames = verdict.finding is not None and verdict.finding.ranks
         return Verdict("nonfinite", 0) if scaled and not blames else verdict
@@ -184,15 +184,15 @@ class Court:
         return [names[place] for place in sorted({p for t in totals for p in t.nonfinite})]
 
     def _spikes(
-        self, check: str, step: int, values: list[float], witnesses: Witnesses | None
+        self, check: str, step: int, values: list[float], recomputer: Recomputer | None
     ) -> Iterator[Verdict]:
         audits = self.audits
         tolerance = (audits and audits.tolerance) or 0
-        inspection = self._judge.spikes(check, step, values, tolerance, witnesses)
+        inspection = self._judge.spikes(check, step, values, tolerance, recomputer)
         for verdict in verdicts_of(check, inspection):
             reviews = all(map(math.isfinite, values)) or (verdict.finding and verdict.finding.ranks)
-            if audits and witnesses and reviews:
-                verdict = audits.reviewed(verdict, tolerance, witnesses)
+            if audits and recomputer and reviews:
+                verdict = audits.reviewed(verdict, tolerance, recomputer)
             yield verdict
 
     def _moments(self, scores: list[float], threshold: float) -> Verdict:

@@ -17,8 +17,8 @@ from ringfault._native import InputError
 from ringfault._native import faults as native
 from ringfault.torch import taps
 from ringfault.torch.faults import hooks
+from ringfault.torch.faults.location import FaultLocation
 from ringfault.torch.faults.places import Places
-from ringfault.torch.faults.residence import Residence
 from ringfault.torch.faults.strike import strike
 from ringfault.torch.kernels import local
 
@@ -124,13 +124,13 @@ class Injector:
                 f"{fault.where('site')}: FSDP hides a rank's own gradient; use backward or reduced"
             )
 
-    def _settle(self, folder: str | os.PathLike[str] | None, device: str) -> list[Residence]:
+    def _settle(self, folder: str | os.PathLike[str] | None, device: str) -> list[FaultLocation]:
         restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
         if folder is None and self._faults and restarts != "0":
             raise InputError("the job has restarted, and without a state_dir its faults are lost")
         ranks = dist.get_world_size() if dist.is_initialized() else 1
         homes = [
-            Residence(
+            FaultLocation(
                 fault,
                 Path(folder, f"fault-{i}.json") if folder else None,
                 device,

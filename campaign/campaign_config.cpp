@@ -1,0 +1,109 @@
+#include "ringfault/campaign/campaign_config.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace ringfault {
+namespace {
+
+// A second or two of a core for each check, on a small model.
+Step usual_cost_steps(const TrainingConfig& training) {
+  const double work = static_cast<double>(training.layout.parameter_count) *
+                      static_cast<double>(training.layout.shape.tokens()) *
+                      training.cluster.ranks();
+  return static_cast<Step>(std::clamp(5e9 / work, 10.0, 160.0));
+}
+
+// Not `checkpoint`: only a second fault would make a trial read one.
+TrialGround ground_of(const TrainingConfig& training) {
+  std::vector<TrialGround::Place> parameters, products;
+  parameters.reserve(training.layout.parameters.size());
+  products.reserve(training.layout.products.size());
+  for (const Parameter& parameter : training.layout.parameters)
+    parameters.push_back({parameter.name});
+  for (const ProductSite& product : training.layout.products)
+    products.push_back({product.name, 8 * bytes_per_element(training.layout.shape.activations)});
+  TrialGround ground{training.seed,
+                     training.cluster.ranks(),
+                     training.steps,
+                     {{"activation", products},
+                      {"backward", products},
+                      {"gradient", parameters},
+                      {"reduced", parameters},
+                      {"weight", parameters}},
+                     usual_cost_steps(training)};
+  if (training.cluster.ranks() > 1 && !training.ring.native) ground.places["link"] = parameters;
+  if (!training.optimizer.state_names().empty()) ground.places["optimizer"] = parameters;
+  return ground;
+}
+
+}  // namespace
+
+CampaignConfig CampaignConfig::read(Document& document) {
+  const Table root = document.root();
+  root.forbid(kPyTorchTable,
+              "this campaign ran on a PyTorch model; to see a trial again, give its `fault` to "
+              "ringfault.torch.Injector");
+  // Its place in the resolved scenario is part of what a resumed campaign compares.
+  root.table("campaign");
+  for (const char* key : {"faults", "links"})
+    root.forbid(key, "a campaign draws its own faults; list them under [campaign]");
+  // Unlike a run, a trial trains on after an alarm unless it is told otherwise.
+  root.table("recovery").boolean("enabled", false);
+  RunConfig parts = RunConfig::read_parts(root);
+  root.table("train").forbid("checkpoint_dir", "a campaign's trials would overwrite each other's");
+  CampaignConfig config{TrialDesign::read(root, ground_of(parts.training)), std::move(parts)};
+  if (root.has("expect"))
+    config.run.training.notes.emplace_back(
+        "[expect] is for `ringfault run`, and a campaign does not test it");
+  config.run.finish_reading(document, {"sim", "plan", "slow_gpus", "nodes", "alarms"});
+  return config;
+}
+
+CampaignRecord CampaignConfig::draw(std::int64_t number) const {
+  return TrialDesign::draw(number, [&](const CampaignRecord& trial) { fault_of(trial); });
+}
+
+Fault CampaignConfig::fault_of(const CampaignRecord& trial) const {
+  Document document = Document::parse(fmt::format("faults = [{}]", trial.fault),
+                                      fmt::format("trial {}", trial.number));
+  Fault fault = read_faults(document.root(), run.training).at(0);
+  if (fault.link) fault.link->network = run.network;
+  return fault;
+}
+
+std::string CampaignConfig::scenario_of(const CampaignRecord& trial) const {
+  Document document = Document::parse(run.resolved_scenario);
+  document.set(fmt::format("faults=[{}]", trial.fault));
+  document.set(fmt::format("train.stop_after={}", trial.step + horizon));
+  document.set("campaign={}");
+  return document.resolved();
+}
+
+RunConfig CampaignConfig::clean_config(std::int64_t number) const {
+  Document document = Document::parse(run.resolved_scenario);
+  document.set(fmt::format("seed={}", clean_seed(number)));
+  document.set(fmt::format("train.stop_after={}", clean_length(number)));
+  return RunConfig::read(document);
+}
+
+CampaignOutline CampaignConfig::outline() const {
+  CampaignOutline outline{*this, run.training.layout.parameter_count, run.resolved_scenario};
+  for (const CheckConfig& check : run.checks) {
+    constexpr std::array kKinds{"exact", "bound", "statistical"};
+    outline.checks.push_back({check.name, check.every,
+                              kKinds.at(static_cast<std::size_t>(check.limit.kind)),
+                              check.limit.threshold, check.limit.key});
+  }
+  return outline;
+}
+
+std::vector<std::string> CampaignConfig::check_names() const {
+  std::vector<std::string> names;
+  names.reserve(run.checks.size());
+  for (const CheckConfig& check : run.checks) names.push_back(check.name);
+  return names;
+}
+
+}  // namespace ringfault

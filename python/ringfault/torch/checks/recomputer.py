@@ -1,0 +1,99 @@
+"""The ranks' results for one step's micro-batches, as the C++ vote asks for them."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ringfault.torch.checks.readout import Totals
+from ringfault.torch.checks.replay import Replayer
+from ringfault.torch.checks.rounding import agree, distance
+
+
+class Dispute(NamedTuple):
+    """For the owner's work, the suspect has got `result`, and the reference `expected`."""
+
+    owner: int
+    suspect: int
+    reference: int
+    result: Totals
+    expected: Totals
+
+    @property
+    def distance(self) -> float:
+        return distance(self.result, self.expected)
+
+
+class Recomputer:
+    """`own`, `ask` and `weights` are collective, and answer by rank."""
+
+    def __init__(
+        self,
+        replayer: Replayer,
+        own: list[Totals],
+        repeats: list[Totals],
+        weights: Callable[[], list[int]],
+    ) -> None:
+        """`repeats` are by auditor, and empty in a step without `replay`."""
+        self._replayer, self._own, self._weights = replayer, own, weights
+        # By owner, and then by the auditor's distance from it.
+        self._heard: list[dict[int, Totals]] = [{} for _ in own]
+        for owner, repeat in enumerate(replayer.by_owner(repeats, 1) if repeats else ()):
+            self._heard[owner][1] = repeat
+        self.weights_differ = False
+
+    def own(self) -> list[Totals]:
+        return self._own
+
+    def ask(self, distance: int, owners: Sequence[int]) -> list[Totals | None]:
+        """No rank computes the same work twice for this."""
+        if missing := [owner for owner in owners if distance not in self._heard[owner]]:
+            results = self._replayer.ask(distance, missing, sketched=True)
+            for owner in missing:
+                self._heard[owner][distance] = results[owner]
+        return [heard.get(distance) for heard in self._heard]
+
+    def weights(self) -> list[int]:
+        fingerprints = self._weights()
+        self.weights_differ = len(set(fingerprints)) > 1
+        return fingerprints
+
+    def suspect_a_device(self) -> bool:
+        """Whether the weights differ, or a replay is finite where its owner's gradient is not."""
+        return self.weights_differ or any(
+            own.nonfinite and not result.nonfinite
+            for own, heard in zip(self._own, self._heard, strict=True)
+            for result in heard.values()
+        )
+
+    def disputes(self, outvoted: Sequence[int], tolerance: float) -> list[Dispute]:
+        """The largest of each outvoted rank, or without any each owner's with the next node.
+
+        The largest comes first.
+        """
+        found: list[Dispute] = []
+        suspects = set(outvoted)
+        for owner, heard in enumerate(self._heard):
+            if 1 not in heard:
+                continue
+            results = [(owner, self._own[owner])]
+            results += [(self._replayer.auditor(owner, way), heard[way]) for way in heard if way]
+            if not suspects:
+                found.append(Dispute(owner, results[1][0], owner, results[1][1], results[0][1]))
+                continue
+            others = [(rank, result) for rank, result in results if rank not in suspects]
+            for rank, result in results:
+                if rank in suspects and (reference := _best_supported(others, tolerance)):
+                    found.append(Dispute(owner, rank, reference[0], result, reference[1]))
+        found = [each for each in found if not agree(each.result, each.expected, tolerance)]
+        largest: dict[int, Dispute] = {}
+        for each in sorted(found, key=lambda each: -each.distance):
+            largest.setdefault(each.suspect, each)
+        return list(largest.values())
+
+
+def _best_supported(
+    results: list[tuple[int, Totals]], tolerance: float
+) -> tuple[int, Totals] | None:
+    def support(entry: tuple[int, Totals]) -> int:
+        return sum(agree(entry[1], other, tolerance) for _, other in results)
+
+    return max(results, key=support, default=None)

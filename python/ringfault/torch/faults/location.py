@@ -1,0 +1,55 @@
+"""Which device a fault lives in, and what it has done there, across restarts."""
+
+import json
+import os
+from pathlib import Path
+
+from ringfault._native import InputError
+from ringfault._native import faults as native
+
+_VERSION = 1
+
+
+class FaultLocation:
+    """`here` is whether the fault is in this process's device, or else in its rank's work."""
+
+    def __init__(
+        self, fault: native.Fault, path: Path | None, device: str, rank: int, ranks: int
+    ) -> None:
+        self._fault = fault
+        self._path = path
+        self._device = device
+        self._saved: tuple[int, bool, bool] | None = None
+        self.here = fault.rank == rank or fault.in_every_rank
+        # All processes count a software fault's steps alike, so one of them saves the count.
+        self._saves = fault.scope == "hardware" or fault.rank == rank
+        if path is not None and path.exists():
+            home = self._load(path)
+            self.here = home == device if fault.scope == "hardware" else self.here
+        elif fault.rank >= ranks:
+            raise InputError(
+                f"{fault.where('rank')}: there is no rank {fault.rank}; the last is {ranks - 1}"
+            )
+
+    def save(self) -> None:
+        is_ours = self.here and self._saves
+        if self._path is None or not is_ours or self._saved == self._fault.trigger:
+            return
+        self._saved = self._fault.trigger
+        state = {"fault": self._fault.description, "device": self._device, "trigger": self._saved}
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        partial = self._path.with_suffix(f".{os.getpid()}.partial")
+        partial.write_text(json.dumps({"version": _VERSION, **state}))
+        partial.replace(self._path)
+
+    def _load(self, path: Path) -> str:
+        advice = "remove it to start afresh"
+        try:
+            state = json.loads(path.read_bytes())
+            version, description, home = state["version"], state["fault"], str(state["device"])
+            self._fault.trigger = self._saved = tuple(state["trigger"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path}: is not the state of a fault; {advice}") from error
+        if version != _VERSION or description != self._fault.description:
+            raise InputError(f"{path}: is the state of another fault or version; {advice}")
+        return home
