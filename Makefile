@@ -8,7 +8,8 @@ FUZZ_SECONDS ?= 60
 KIT_VENV ?= build/kit-python
 NCCL = build/nccl/nvidia/nccl/lib/libnccl.so.2
 
-.PHONY: all demo install deb test test-all sanitize sanitize-build tsan fuzz lint format bench bench-gpu
+.PHONY: all demo install deb test test-all sanitize sanitize-build tsan tsan-build
+.PHONY: fuzz lint format bench bench-gpu
 .PHONY: bundle gpu-kit gpu-kit-rehearsal clean configure extension mpi python
 .NOTPARALLEL:
 
@@ -38,7 +39,7 @@ test-all: mpi python $(NCCL) test extension
 	@scripts/install-packages browser
 	@scripts/install-packages prometheus
 	@scripts/install-cluster-tools build/cluster-tools
-	$(PYTHON) -m pytest
+	$(PYTHON) -m pytest --numprocesses $(JOBS) --dist loadfile --durations 10
 
 sanitize-build: configure
 	cmake --preset sanitize $(CMAKE_FLAGS)
@@ -47,9 +48,11 @@ sanitize-build: configure
 sanitize: $(NCCL) sanitize-build
 	ctest --preset sanitize -j $(JOBS)
 
-tsan: configure
+tsan-build: configure
 	cmake --preset tsan $(CMAKE_FLAGS)
 	cmake --build build/tsan --target ringfault ringfault_tests selftest_tests -j $(JOBS)
+
+tsan: tsan-build
 	ctest --preset tsan -j $(JOBS)
 
 fuzz: configure

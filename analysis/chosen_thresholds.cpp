@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "ringfault/core/json_number.hpp"
-#include "ringfault/core/scenario/default_checks.hpp"
+#include "ringfault/detect/catalog/catalog.hpp"
 
 namespace ringfault::analysis {
 namespace {
@@ -47,8 +47,11 @@ ThresholdChoice ThresholdChoice::of(const StoredCheck& check, double alarms_per_
   // A tolerance below the given one would save no time, and a false alarm there costs a rollback.
   const double least = check.threshold_key == "tolerance" ? check.threshold : 0;
   if (interval.high <= least) return {check.threshold, Basis::unchanged, interval, beyond_data};
-  return {rounded_up(std::max(threshold, least), check), Basis::extrapolated, interval,
-          beyond_data};
+  // False alarms are rated on all the scores, whose tail may be heavier than this half's.
+  const HealthyScores all = HealthyScores::of(check);
+  const Estimate rated = all.has_tail() ? all.threshold_for(share) : Estimate();
+  return {rounded_up(std::max({threshold, rated.value, least}), check), Basis::extrapolated,
+          rated.value > threshold ? rated.interval : interval, beyond_data};
 }
 
 // A job's false alarms grow with its ranks, and the checks that can have any share the budget.
@@ -64,7 +67,8 @@ ChosenThresholds::ChosenThresholds(const std::vector<StoredCheck>& checks, int r
   alarms_per_step_ = per_step(budget.alarms_a_month.value_or(1));
   cleared_a_month_ = budget.alarms_a_month.value_or(kConfirmationShare * steps_a_month);
   for (const StoredCheck& check : checks) {
-    const bool cleared = clears_its_alarms(check.name) && !check.blamed_a_healthy_node;
+    const bool cleared =
+        definition_of(check.name).clears_its_alarms && !check.blamed_a_healthy_node;
     choices_.push_back(
         ThresholdChoice::of(check, cleared ? per_step(cleared_a_month_) : alarms_per_step_));
     false_alarms_.push_back(FalseAlarms::of(check, choices_.back().threshold, size));

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ringfault/core/scenario/default_checks.hpp"
+#include "ringfault/detect/catalog/catalog.hpp"
 
 namespace ringfault::analysis {
 namespace {
@@ -96,7 +96,7 @@ Estimate HealthyScores::threshold_for(double share) const {
 FalseAlarms FalseAlarms::of(const StoredCheck& check, double threshold, double size) {
   const HealthyScores scores = HealthyScores::of(check);
   const bool seen = scores.count_above(threshold) > 0;
-  const bool cleared = clears_its_alarms(check.name) && !check.blamed_a_healthy_node;
+  const bool cleared = definition_of(check.name).clears_its_alarms && !check.blamed_a_healthy_node;
   const bool by_design = check.kind == "exact" || (check.kind == "bound" && threshold >= 1);
   if (by_design && !seen) return {{}, cleared, "none by design"};
   const auto in_job = [size](double share) { return -std::expm1(size * std::log1p(-share)); };

@@ -7,7 +7,7 @@
 
 #include "ringfault/analysis/scored_campaign.hpp"
 
-// The one model of false alarms, which `thresholds` and `config` share. docs/campaigns.md derives
+// The one model of false alarms, which `thresholds` and `plan` share. docs/campaigns.md derives
 // it.
 namespace ringfault::analysis {
 

@@ -8,8 +8,8 @@
 #include "ringfault/analysis/threshold_curve.hpp"
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/json_number.hpp"
-#include "ringfault/core/scenario/default_checks.hpp"
 #include "ringfault/core/text.hpp"
+#include "ringfault/detect/catalog/catalog.hpp"
 
 namespace ringfault::analysis {
 namespace {
@@ -162,11 +162,14 @@ class Analysis {
 
   void add_missing_defaults(Json& set) {
     std::vector<std::string> added;
-    for (const auto& [name, every] : kDefaultChecks) {
-      if (std::count(set["checks"].begin(), set["checks"].end(), name) > 0) continue;
+    for (const CheckDefinition& check : catalog()) {
+      const std::string& name = check.name;
+      if (!check.is_default || std::count(set["checks"].begin(), set["checks"].end(), name) > 0)
+        continue;
       added.emplace_back(name);
       set["checks"].push_back(name);
-      set["table"].get_ref<std::string&>() += fmt::format("{} = {{ every = {} }}\n", name, every);
+      set["table"].get_ref<std::string&>() +=
+          fmt::format("{} = {{ every = {} }}\n", name, check.every);
     }
     if (added.empty()) return;
     notes_.push_back(fmt::format(

@@ -57,7 +57,7 @@ CampaignConfig CampaignConfig::read(Document& document) {
   if (root.has("expect"))
     config.run.training.notes.emplace_back(
         "[expect] is for `ringfault run`, and a campaign does not test it");
-  config.run.finish_reading(document, {"sim", "plan", "slow_gpus", "nodes", "alarms"});
+  config.run.finish_reading(document, Reader::campaign);
   return config;
 }
 

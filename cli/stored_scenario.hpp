@@ -8,13 +8,26 @@
 
 namespace ringfault::cli {
 
+// The scenario that a results file holds, as this release must read it.
+inline Document stored_scenario(const std::string& text, const std::string& file_name) {
+  Document document = Document::parse(text, file_name);
+  // Release 0.3.0 left `retests` out where it did none, and gave that window to a job without
+  // recovery.
+  const Table recovery = document.root().table("recovery");
+  if (recovery.has("window") && !recovery.has("retests")) {
+    const bool recovers = recovery.boolean("enabled", true);
+    document.set(recovers ? "recovery.retests=0" : "recovery.window=ledger", file_name);
+  }
+  return document;
+}
+
 // Whether the scenario in a results file is the `wanted` one. An earlier release may have stored
 // it without keys that have a default today, so `resolve` reads it again.
 inline bool resolves_to(const std::string& stored, const std::string& file_name,
                         const std::string& wanted, FunctionRef<std::string(Document&)> resolve) {
   if (stored == wanted) return true;
   try {
-    Document document = Document::parse(stored, file_name);
+    Document document = stored_scenario(stored, file_name);
     return resolve(document) == wanted;
   } catch (const InputError&) {
     return false;

@@ -28,7 +28,7 @@ foreach(folder scenarios deploy examples)
   install_link(${CMAKE_INSTALL_DOCDIR}/${folder} ${CMAKE_INSTALL_DATADIR}/ringfault/${folder})
 endforeach()
 
-# Installs a layer, with its headers and all the layers that it uses.
+# Installs a layer and all the layers that it uses.
 function(install_layer target)
   get_target_property(installed ${target} EXPORT_NAME)
   if(installed)
@@ -38,10 +38,6 @@ function(install_layer target)
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
   install(TARGETS ${target} EXPORT ringfault ARCHIVE DESTINATION ${home}
     INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-  get_target_property(source ${target} SOURCE_DIR)
-  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${source})
-  install(DIRECTORY ${source}/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/ringfault/${folder}
-    FILES_MATCHING PATTERN *.hpp PATTERN cuda EXCLUDE PATTERN mpi EXCLUDE)
   get_target_property(libraries ${target} LINK_LIBRARIES)
   list(FILTER libraries INCLUDE REGEX ^ringfault::)
   list(TRANSFORM libraries REPLACE :: _)
@@ -50,6 +46,27 @@ function(install_layer target)
   endforeach()
 endfunction()
 
+# Installs a header and all the headers that it includes.
+function(install_header header)
+  get_property(installed GLOBAL PROPERTY ringfault_headers)
+  if(header IN_LIST installed)
+    return()
+  endif()
+  set_property(GLOBAL APPEND PROPERTY ringfault_headers ${header})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/ringfault/${folder})
+  file(STRINGS ${header} includes REGEX "^#include \"ringfault/")
+  list(TRANSFORM includes REPLACE "^#include \"ringfault/([^\"]+)\".*" "\\1")
+  foreach(included ${includes})
+    install_header(${included})
+  endforeach()
+endfunction()
+
+# The public headers. What they include is installed for their sake, and may change.
+foreach(header testing/matchers.hpp testing/scenario.hpp campaign/run_result.hpp)
+  install_header(${header})
+endforeach()
 install_layer(ringfault_testing)
 # So that `make` builds all that is installed.
 add_dependencies(ringfault ringfault_testing)

@@ -26,3 +26,12 @@ function(ringfault_layer name)
     target_compile_options(ringfault_${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   endif()
 endfunction()
+
+# ringfault_not_in_wheel(<source>...)
+#
+# For sources that the Python module does not use, and whose libraries pip should not need.
+function(ringfault_not_in_wheel)
+  if(RINGFAULT_WHEEL)
+    set_source_files_properties(${ARGN} PROPERTIES HEADER_FILE_ONLY ON)
+  endif()
+endfunction()

@@ -3,3 +3,4 @@ ringfault_layer(core
   LIBRARIES nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 target_link_libraries(ringfault_core PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(ringfault_core SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
+ringfault_not_in_wheel(interval_of_mean.cpp)

@@ -21,4 +21,7 @@ struct Gpu {
   bool operator==(const Gpu&) const = default;
 };
 
+// The points at which all ranks have finished a part of the step.
+enum class Stage : std::uint8_t { own_gradient, reduced_gradient, updated_weights };
+
 }  // namespace ringfault

@@ -9,42 +9,26 @@
 // nested without limit would overflow the stack.
 namespace ringfault {
 
-inline constexpr int kDeepestJson = 32;
-
-// The offset of the first bracket past that limit, or npos.
-inline std::size_t find_deep_bracket(std::string_view text) {
-  int depth = 0;
-  bool quoted = false;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const char letter = text[i];
-    if (letter == '"') quoted = !quoted;
-    if (quoted) {
-      i += letter == '\\' ? 1 : 0;
-    } else if (letter == '[' || letter == '{') {
-      if (++depth > kDeepestJson) return i;
-    } else if (letter == ']' || letter == '}') {
-      --depth;
-    }
-  }
-  return std::string_view::npos;
-}
+// Throws as Json::parse does, if the input is nested past the limit. It leaves all other errors to
+// the parser.
+void refuse_deep_json(std::string_view input,
+                      nlohmann::json::input_format_t format = nlohmann::json::input_format_t::json);
 
 // Throws as Json::parse does.
 template <class Json = nlohmann::json>
 Json parse_json(std::string_view text) {
-  if (const std::size_t offset = find_deep_bracket(text); offset != std::string_view::npos) {
-    throw Json::parse_error::create(
-        101, offset + 1, "nested deeper than the limit of " + std::to_string(kDeepestJson),
-        nullptr);
-  }
+  refuse_deep_json(text);
   return Json::parse(text);
 }
 
 // A discarded value in place of an error.
 template <class Json = nlohmann::json>
 Json try_parse_json(std::string_view text) {
-  const bool shallow = find_deep_bracket(text) == std::string_view::npos;
-  return Json::parse(shallow ? text : std::string_view(), nullptr, false);
+  try {
+    return parse_json<Json>(text);
+  } catch (const nlohmann::json::exception&) {
+    return Json::value_t::discarded;
+  }
 }
 
 }  // namespace ringfault

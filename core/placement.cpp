@@ -15,7 +15,8 @@ ClusterShape ClusterShape::read(const Table& cluster) {
           .spare_nodes = static_cast<int>(cluster.integer("spare_nodes", 1, {0, 1024}))};
 }
 
-Placement::Placement(ClusterShape shape) : shape_(shape), spares_(shape.spare_nodes) {
+Placement::Placement(ClusterShape shape, int shards)
+    : shape_(shape), shards_(shards), spares_(shape.spare_nodes) {
   std::iota(spares_.begin(), spares_.end(), shape.nodes);
   for (Rank rank = 0; rank < shape.ranks(); ++rank) {
     gpus_.push_back(shape.first_gpu_of(rank));
@@ -34,11 +35,6 @@ std::vector<Node> Placement::nodes_of(const std::vector<Rank>& ranks) const {
   std::set<Node> nodes;
   for (const Rank rank : ranks) nodes.insert(node_of(rank));
   return {nodes.begin(), nodes.end()};
-}
-
-Rank Placement::along_ring(Rank rank, int distance) const {
-  const int forward = (distance % nodes() + nodes()) % nodes();
-  return (rank + forward * shape_.gpus_per_node) % ranks();
 }
 
 Node Placement::replace(Node node) {

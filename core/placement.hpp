@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "ringfault/core/ids.hpp"
+#include "ringfault/core/parallel_layout.hpp"
 #include "ringfault/core/scenario/table.hpp"
 
 namespace ringfault {
@@ -22,8 +23,9 @@ struct ClusterShape {
 // Which GPU holds which rank. A spare takes the place in the ring of the node that it replaces.
 class Placement {
  public:
-  explicit Placement(ClusterShape shape);
+  explicit Placement(ClusterShape shape, int shards = 1);
 
+  ParallelLayout layout() const { return {ranks(), shape_.gpus_per_node, shards_}; }
   int ranks() const { return shape_.ranks(); }
   int nodes() const { return shape_.nodes; }
   int spares_left() const { return static_cast<int>(spares_.size()); }
@@ -39,9 +41,6 @@ class Placement {
   // Sorted, each once.
   std::vector<Node> nodes_of(const std::vector<Rank>& ranks) const;
 
-  // The rank with the same local index, `distance` nodes further along the ring.
-  Rank along_ring(Rank rank, int distance) const;
-
   // Takes the node out, and returns the spare that now holds its ranks.
   Node replace(Node node);
   // Makes a node that was taken out the last of the spares. Nothing changes if it is in the job.
@@ -56,6 +55,7 @@ class Placement {
 
  private:
   ClusterShape shape_;
+  int shards_;
   std::vector<Node> spares_;
   std::vector<Gpu> gpus_;
 };

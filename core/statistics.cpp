@@ -12,13 +12,6 @@ namespace {
 
 constexpr double kZ95 = 1.959963984540054;
 
-// A table, and from there the first terms of its expansion about the normal's.
-double students_t95(double degrees) {
-  constexpr std::array kFew{12.706, 4.303, 3.182, 2.776};
-  if (degrees <= kFew.size()) return kFew[static_cast<std::size_t>(degrees) - 1];
-  return kZ95 + (2.3723 + (2.8225 + 2.5558 / degrees) / degrees) / degrees;
-}
-
 }  // namespace
 
 Interval wilson_interval(double successes, double trials) {
@@ -28,15 +21,6 @@ Interval wilson_interval(double successes, double trials) {
   const double half =
       kZ95 * std::sqrt(successes * (trials - successes) / trials + pull / 4) / (trials + pull);
   return {successes == 0 ? 0 : centre - half, successes == trials ? 1 : centre + half};
-}
-
-Interval interval_of_mean(std::span<const double> values) {
-  const auto count = static_cast<double>(values.size());
-  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
-  double squares = 0;
-  for (const double value : values) squares += (value - mean) * (value - mean);
-  const double half = students_t95(count - 1) * std::sqrt(squares / (count - 1) / count);
-  return {mean - half, mean + half};
 }
 
 LineFit fit_line(std::span<const WeightedPoint> points) {

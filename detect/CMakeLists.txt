@@ -1,8 +1,4 @@
-add_subdirectory(scoring)
+add_subdirectory(vote)
+add_subdirectory(catalog)
 
-ringfault_layer(detect COLD
-  SOURCES auditor.cpp check_table.cpp fingerprint.cpp matmul.cpp moments.cpp monitor.cpp
-          nonfinite.cpp reduce.cpp replay.cpp seal.cpp sketch.cpp spikes.cpp update.cpp
-  USES train scoring)
-
-add_subdirectory(counters)
+ringfault_layer(detect COLD SOURCES *.cpp counters/*.cpp measure/*.cpp USES catalog train)

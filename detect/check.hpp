@@ -6,14 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "ringfault/detect/scoring/finding.hpp"
-#include "ringfault/detect/scoring/history.hpp"
+#include "ringfault/detect/catalog/check_definition.hpp"
 #include "ringfault/train/trainer.hpp"
 
 namespace ringfault {
 
-// A check sees what a real job could see: the replicas, through the trainer. One that needs more
-// than stages can also have a Tap of its own.
+// A check that reads a trainer itself, and so works only there. It sees what a real job could see:
+// the replicas. One that needs more than the stages can also have a Tap of its own.
 class Check {
  public:
   Check() = default;
@@ -38,12 +37,10 @@ struct CheckRecipe {
   Limit limit;
 };
 
-// One entry of [checks].
-struct CheckConfig {
-  std::string name;
-  Step every = 1;
+// One entry of [checks] in a trainer.
+struct CheckConfig : CheckSettings {
+  // Empty for a check of the catalog, which has rules instead.
   MakeCheck make;
-  Limit limit;
 };
 
 }  // namespace ringfault

@@ -19,18 +19,7 @@ using ReadCheck = std::function<CheckRecipe(const Table& settings)>;
 // Lets [checks] name one more, which runs after the others. Call it before any scenario is read.
 void add_check(const std::string& name, ReadCheck read, Step usual_every = 1);
 
-// Each is defined in its check's file.
-CheckRecipe read_nonfinite_check(const Table& settings);
-CheckRecipe read_replay_check(const Table& settings);
-CheckRecipe read_fingerprint_check(const Table& settings);
-CheckRecipe read_seal_check(const Table& settings);
-CheckRecipe read_reduce_check(const Table& settings);
-CheckRecipe read_matmul_check(const Table& settings);
-CheckRecipe read_norm_check(const Table& settings);
-CheckRecipe read_loss_check(const Table& settings);
-CheckRecipe read_megatron_check(const Table& settings);
-CheckRecipe read_moments_check(const Table& settings);
-CheckRecipe read_update_check(const Table& settings);
+// Each is defined in its check's file in counters/.
 CheckRecipe read_skips_check(const Table& settings);
 CheckRecipe read_rows_check(const Table& settings);
 CheckRecipe read_transfers_check(const Table& settings);

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "ringfault/detect/scoring/copies.hpp"
+#include "ringfault/detect/vote/copies.hpp"
 #include "ringfault/train/trainer.hpp"
 
 namespace ringfault {

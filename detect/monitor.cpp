@@ -8,6 +8,30 @@
 namespace ringfault {
 namespace {
 
+// Runs the rules of a check of the catalog.
+class CatalogCheck final : public Check {
+ public:
+  CatalogCheck(const CheckSettings& settings, Measurer& measurer, JobQueries& job)
+      : settings_(settings), measurer_(measurer), job_(job) {
+    measurer.prepare(settings);
+  }
+
+  History* history() override { return &memory_.values; }
+
+  std::optional<Inspection> inspect(Stage stage, Step step) override {
+    const Measurements& measured = measurer_.take(stage, settings_.needs());
+    const auto rule = std::ranges::find(settings_.rules, stage, &CheckRule::stage);
+    if (rule == settings_.rules.end()) return std::nullopt;
+    return rule->judge({step, measured, job_, memory_});
+  }
+
+ private:
+  const CheckSettings& settings_;
+  Measurer& measurer_;
+  JobQueries& job_;
+  CheckMemory memory_;
+};
+
 // Most of a job's GPUs do not go bad in the same step.
 void clear_if_most_nodes(Alarm& alarm, int nodes) {
   if (alarm.nodes.size() < 2 || 2 * std::ssize(alarm.nodes) <= nodes) return;
@@ -25,9 +49,16 @@ void clear_hardware(Alarm& alarm, std::string reason) {
 
 Monitor::Monitor(const std::vector<CheckConfig>& configs, Trainer& trainer, Flow on_alarm,
                  Step last_step)
-    : configs_(configs), on_alarm_(on_alarm), last_step_(last_step), scores_(configs.size()) {
+    : configs_(configs),
+      on_alarm_(on_alarm),
+      last_step_(last_step),
+      measurer_(trainer),
+      queries_(trainer, measurer_),
+      scores_(configs.size()) {
   for (const CheckConfig& config : configs) {
-    if (Tap* tap = checks_.emplace_back(config.make(trainer))->tap()) trainer.taps().attach(*tap);
+    checks_.push_back(config.make ? config.make(trainer)
+                                  : std::make_unique<CatalogCheck>(config, measurer_, queries_));
+    if (Tap* tap = checks_.back()->tap()) trainer.taps().attach(*tap);
   }
 }
 
@@ -49,7 +80,16 @@ void Monitor::restore(const std::vector<History::Rows>& histories) {
   }
 }
 
+MeasurementSet Monitor::needs_in(Step step) const {
+  MeasurementSet needs;
+  for (std::size_t i = 0; i < configs_.size(); ++i) {
+    if (is_due(i, step)) needs.add(configs_[i].needs());
+  }
+  return needs;
+}
+
 void Monitor::begin_step(Step step) {
+  measurer_.begin(step, needs_in(step), needs_in(step + 1));
   for (std::size_t i = 0; i < checks_.size(); ++i) {
     if (History* history = checks_[i]->history()) history->drop_from(step);
     checks_[i]->begin(step, is_due(i, step));

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ringfault/detect/check.hpp"
+#include "ringfault/detect/measure/trainer_queries.hpp"
 
 namespace ringfault {
 
@@ -48,12 +49,15 @@ class Monitor final : public Tap {
   bool is_due(std::size_t check, Step step) const {
     return step % configs_[check].every == 0 || step == last_step_;
   }
+  MeasurementSet needs_in(Step step) const;
   bool has_alarmed(const std::string& check) const;
 
   const std::vector<CheckConfig>& configs_;
   Flow on_alarm_;
   Step last_step_;
   bool saw_update_ = false;
+  Measurer measurer_;
+  TrainerQueries queries_;
   std::vector<std::unique_ptr<Check>> checks_;
   std::vector<std::optional<double>> scores_;
   std::vector<Alarm> alarms_;

@@ -4,6 +4,8 @@ ringfault_layer(net
   LIBRARIES nlohmann_json::nlohmann_json)
 
 # The Python module leaves the launch to torchrun.
+ringfault_not_in_wheel(process_group.cpp process_transport.cpp nccl/nccl_transport.cpp
+  sockets/socket.cpp sockets/socket_group.cpp)
 if(RINGFAULT_WHEEL)
   return()
 endif()

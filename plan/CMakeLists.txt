@@ -1,3 +1,3 @@
 ringfault_layer(plan
   SOURCES *.cpp
-  USES analysis risk sim)
+  USES analysis recovery_policy sim)

@@ -65,12 +65,13 @@ class CampaignEvidence {
     }
     if (stored == scores_.checks.end())
       throw InputError(fmt::format("{}: {} did not run this check", facts.origin, scores_.name));
-    const auto then = sim::CheckSettings::read(name, scenario_.root().table("checks").table(name));
-    if (then.scoring != facts.cost.settings.scoring) {
+    const std::vector<CheckSettings> measured = read_catalog_checks(scenario_.root());
+    const CheckSettings& then = *std::ranges::find(measured, name, &CheckSettings::name);
+    if (const std::string scoring = scoring_of(scenario_.root(), then); scoring != facts.scoring) {
       throw InputError(fmt::format("{}: has {}, but {} measured it with {}", facts.origin,
-                                   facts.cost.settings.scoring, scores_.name, then.scoring));
+                                   facts.scoring, scores_.name, scoring));
     }
-    if (then.sample != 1 && then.sample != facts.cost.settings.sample) {
+    if (then.sample != 1 && then.sample != facts.cost.sample) {
       throw InputError(
           fmt::format("{}: {} measured it with sample = {}; only 1 carries over to another",
                       facts.origin, scores_.name, then.sample));
@@ -83,7 +84,7 @@ class CampaignEvidence {
     const PlanScenario::CheckFacts& facts = plan.checks[check];
     const CheckModel& check_model = plan.job.checks[check];
     const auto alarms =
-        analysis::FalseAlarms::of(scores_.checks[column.index], facts.cost.settings.threshold,
+        analysis::FalseAlarms::of(scores_.checks[column.index], facts.cost.limit.threshold,
                                   static_cast<double>(plan.job.gpus) / scores_.ranks);
     if (alarms.noisy) {
       plan.notes.push_back(
@@ -131,7 +132,7 @@ class CampaignEvidence {
           const std::optional<Column>& column = columns_[i];
           if (!column) continue;
           require_a_run(plan.checks[i].origin, *column, trial);
-          sight[i] = sight_in(trial, *column, plan.checks[i].cost.settings.threshold);
+          sight[i] = sight_in(trial, *column, plan.checks[i].cost.limit.threshold);
         }
         ++counts[sight];
         ++plan.trials;
@@ -144,14 +145,34 @@ class CampaignEvidence {
           "its interval; add \"permanent\" to its campaign.lifetimes{}",
           scores_.name, harm, only_harmful_ ? ", or set plan.trials = \"all\"" : ""));
     }
-    std::vector<FaultKind> kinds;
-    kinds.reserve(counts.size());
-    for (const auto& [sight, count] : counts)
-      kinds.push_back({count / static_cast<double>(plan.trials), 0, sight});
-    plan.set_coverage(std::move(kinds));
+    plan.set_coverage(kinds_of(std::move(counts), plan));
     plan.coverage_basis =
         fmt::format("measured on {}{} permanent faults on {} in {}", with_commas(plan.trials), harm,
                     counted(scores_.ranks, "rank"), scores_.name);
+  }
+
+  // A few trials that were all caught say little, so the plan then counts on the least that they
+  // show.
+  std::vector<FaultKind> kinds_of(std::map<std::vector<double>, double> counts,
+                                  PlanScenario& plan) const {
+    // A set that catches all of so many faults is known to catch 90%.
+    constexpr std::int64_t kEnoughTrials = 35;
+    const auto trials = static_cast<double>(plan.trials);
+    const std::vector<double> unseen(columns_.size());
+    const double seen = trials - counts[unseen];
+    if (plan.trials < kEnoughTrials && seen > 0) {
+      const double least = wilson_interval(seen, trials).low;
+      for (auto& [sight, count] : counts) count *= least * trials / seen;
+      counts[unseen] = (1 - least) * trials;
+      plan.notes.push_back(
+          fmt::format("{} has only {} that count, so the plan takes the checks to see {} of the "
+                      "faults, which is the low end of what those show. {} trials would do",
+                      scores_.name, counted(plan.trials, "trial"), percent(least), kEnoughTrials));
+    }
+    std::vector<FaultKind> kinds;
+    kinds.reserve(counts.size());
+    for (const auto& [sight, count] : counts) kinds.push_back({count / trials, 0, sight});
+    return kinds;
   }
 
   void require_a_run(const std::string& origin, Column column, const CampaignRecord& trial) const {

@@ -10,9 +10,9 @@ namespace {
 
 double latency_of(sim::CheckCost check, Step every, double probability, double sight) {
   check.every = every;
-  check.settings.sample = sight;
+  check.sample = sight;
   // A check that finds what earlier steps left behind has no `sample`, and needs 1 / sight runs.
-  const double further_runs = check.chances == 0 ? 1 / sight - 1 : 0;
+  const double further_runs = check.chances() == 0 ? 1 / sight - 1 : 0;
   return check.mean_latency(probability) + further_runs * static_cast<double>(every);
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ringfault/core/ids.hpp"
+#include "ringfault/recover/policy/recovery_config.hpp"
 
 // The job that is planned. The forecast and the Monte Carlo share this and nothing else.
 // docs/planning.md has its rules. All times are in seconds.
@@ -38,7 +39,7 @@ struct FaultKind {
   std::vector<double> sight;
 };
 
-enum class Window : std::uint8_t { ledger, last_clean };
+using Window = RecoveryConfig::Window;
 
 struct JobModel {
   static constexpr Step kMostKept = 500;

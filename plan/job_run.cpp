@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "ringfault/recover/risk/rollback_risk.hpp"
+#include "ringfault/recover/policy/rollback_risk.hpp"
 
 namespace ringfault::plan {
 namespace {

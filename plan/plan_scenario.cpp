@@ -1,15 +1,16 @@
 #include "ringfault/plan/plan_scenario.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <ranges>
 #include <set>
 
-#include "ringfault/core/scenario/default_checks.hpp"
 #include "ringfault/core/text.hpp"
-#include "ringfault/recover/risk/rollback_risk.hpp"
+#include "ringfault/detect/catalog/catalog.hpp"
+#include "ringfault/recover/policy/rollback_risk.hpp"
 #include "ringfault/sim/simulation.hpp"
 
 namespace ringfault::plan {
@@ -17,21 +18,13 @@ namespace {
 
 constexpr Step kMostPlannedSteps = 1'000'000'000;
 
-// Round assumptions for a first look. A check that is not here sees nothing until it is told to.
-double assumed_coverage(const std::string& check) {
-  const std::map<std::string, double> assumed{{"nonfinite", 0.01}, {"replay", 0.9},
-                                              {"norm", 0.15},      {"loss", 0.15},
-                                              {"megatron", 0.15},  {"moments", 0.3}};
-  return assumed.contains(check) ? assumed.at(check) : 0;
-}
-
 // The keys that `sim` passes over. They are read before it does, so that it has no note on them.
 void read_recovery_rules(const Table& root, JobModel& job) {
-  const Table recovery = root.table("recovery");
-  job.window = static_cast<Window>(recovery.choice("window", "ledger", {"ledger", "last_clean"}));
-  job.risk_limit = read_risk_limit(recovery);
-  if (!recovery.boolean("enabled", true))
-    recovery.fail("enabled", "a plan is for a job that recovers from its alarms");
+  const RecoveryConfig recovery = RecoveryConfig::read(root);
+  job.window = recovery.window;
+  job.risk_limit = recovery.risk;
+  if (!recovery.enabled)
+    root.table("recovery").fail("enabled", "a plan is for a job that recovers from its alarms");
   job.keep_checkpoints =
       root.table("train").integer("keep_checkpoints", 25, {1, JobModel::kMostKept});
 }
@@ -73,7 +66,8 @@ void read_coverage(const Table& plan, PlanScenario& scenario) {
   for (const CheckModel& check : scenario.job.checks) {
     const Table table = plan.table("coverage");
     const bool given = table.has(check.name);
-    coverages.push_back(table.number(check.name, assumed_coverage(check.name), {0, 1}));
+    coverages.push_back(
+        table.number(check.name, definition_of(check.name).assumed_coverage, {0, 1}));
     if (!given) assumed.push_back(fmt::format("{} for {}", percent(coverages.back()), check.name));
   }
   std::set<double> cuts(coverages.begin(), coverages.end());
@@ -95,15 +89,17 @@ void add_check(const Table& root, const sim::CheckCost& cost, Duration time,
                PlanScenario& scenario) {
   JobModel& job = scenario.job;
   const Table alarms = root.table("plan").table("false_alarms");
-  const bool statistical = cost.settings.statistical;
+  const CheckDefinition& definition = definition_of(cost.name);
+  // 1 is the bound on rounding, and below it a healthy run can raise an alarm.
+  const bool statistical = cost.limit.kind == Limit::Kind::statistical ||
+                           (cost.limit.kind == Limit::Kind::bound && cost.limit.threshold < 1);
   PlanScenario::CheckFacts& facts = scenario.checks.emplace_back();
   facts.cost = cost;
   facts.origin = root.table("checks").where(cost.name);
-  // A NaN does last, but after its own step nobody can be blamed for it.
   job.checks.push_back({.name = cost.name,
                         .seconds = time.count(),
-                        .lasting = cost.chances == 0 && cost.name != "nonfinite",
-                        .audits = cost.chances == 2,
+                        .lasting = definition.trace == CheckDefinition::Trace::lasts,
+                        .audits = cost.chances() == 2,
                         .usual_every = default_interval(cost.name).value_or(0)});
   const char* unless_given = statistical ? "assumed" : "none by design";
   const char* basis = alarms.has(cost.name) ? "given" : unless_given;
@@ -111,7 +107,7 @@ void add_check(const Table& root, const sim::CheckCost& cost, Duration time,
   const double chance =
       alarms.number(cost.name, statistical ? 1 : 0, {0, steps_a_month}) / steps_a_month;
   scenario.set_false_alarms(job.checks.size() - 1,
-                            {{chance, {chance, chance}}, clears_its_alarms(cost.name), basis});
+                            {{chance, {chance, chance}}, definition.clears_its_alarms, basis});
   scenario.given.checks.push_back(cost.every > job.steps ? Intervals::kNever : cost.every);
 }
 
@@ -120,8 +116,11 @@ std::set<std::string> add_default_checks(Document& document,
                                          const std::map<std::string, std::string>& measured) {
   const bool has_table = document.root().has("checks");
   std::set<std::string> added;
-  for (const auto& [name, every] : kDefaultChecks) {
-    if (document.root().has("checks") && document.root().table("checks").has(name)) continue;
+  for (const CheckDefinition& check : catalog()) {
+    const std::string& name = check.name;
+    if (!check.is_default ||
+        (document.root().has("checks") && document.root().table("checks").has(name)))
+      continue;
     document.set(
         fmt::format("checks.{}={}", name, measured.contains(name) ? measured.at(name) : "{}"),
         "by default,");
@@ -160,11 +159,10 @@ std::optional<Duration> read_step_time(Document& document, PlanScenario& scenari
 // The simulator's reader refuses unknown keys, and which of these are known depends on its checks.
 void read_keys_by_check(const Table& root) {
   const Table plan = root.table("plan");
-  plan.choices("fixed", {}, [] {
-    std::vector<std::string> names = sim::costed_checks();
-    names.emplace_back("checkpoint");
-    return names;
-  }());
+  std::vector<std::string> names;
+  for (const CheckDefinition& check : catalog()) names.push_back(check.name);
+  names.emplace_back("checkpoint");
+  plan.choices("fixed", {}, names);
   if (plan.path("campaign")) {
     plan.forbid("coverage", "cannot go with a campaign");
     plan.choice("trials", "harmful", {"harmful", "all"});
@@ -172,18 +170,33 @@ void read_keys_by_check(const Table& root) {
     plan.forbid("trials", "needs a campaign");
   }
   for (const char* key : {"coverage", "false_alarms"}) {
-    for (const std::string& check : sim::costed_checks()) {
-      if (plan.has(key) && plan.table(key).has(check)) plan.table(key).number(check, 0, {});
+    for (const CheckDefinition& check : catalog()) {
+      if (plan.has(key) && plan.table(key).has(check.name))
+        plan.table(key).number(check.name, 0, {});
     }
   }
 }
 
 }  // namespace
 
+std::string scoring_of(const Table& root, const CheckSettings& check) {
+  if (check.limit.key == "tolerance")
+    return check.limit.threshold > 0 ? "a tolerance" : "no tolerance";
+  const std::string keys = root.table("checks")
+                               .table(check.name)
+                               .inline_text({"every", "threshold", "sample", "third_opinion"});
+  // The keys come in the scenario's order, each after a comma.
+  std::set<std::string> sorted;
+  for (const auto key : std::views::split(keys, std::string_view(", ")))
+    sorted.emplace(key.begin(), key.end());
+  sorted.erase("");
+  return fmt::format("{}", fmt::join(sorted, ", "));
+}
+
 void PlanScenario::set_coverage(std::vector<FaultKind> kinds) {
   job.kinds.clear();
   for (FaultKind& kind : kinds) {
-    for (std::size_t i = 0; i < checks.size(); ++i) kind.sight[i] *= checks[i].cost.settings.sample;
+    for (std::size_t i = 0; i < checks.size(); ++i) kind.sight[i] *= checks[i].cost.sample;
     job.kinds.push_back({kind.share * (1 - transient_share), fault_probability, kind.sight});
     job.kinds.push_back({kind.share * transient_share, 0, kind.sight});
   }
@@ -205,7 +218,8 @@ PlanScenario PlanScenario::read(Document& document,
   JobModel& job = scenario.job;
   const std::set<std::string> added = add_default_checks(document, measured);
   std::map<std::string, std::string> keys;
-  for (const std::string& check : sim::costed_checks()) {
+  for (const CheckDefinition& definition : catalog()) {
+    const std::string& check = definition.name;
     if (root.table("checks").has(check))
       keys[check] = root.table("checks").table(check).inline_text({"every"});
   }
@@ -220,7 +234,7 @@ PlanScenario PlanScenario::read(Document& document,
   if (!root.table("sim").has("gradient_size"))
     scenario.notes.emplace_back("sim.gradient_size is not given, so the checks scan 1 GiB a GPU");
 
-  const sim::SimConfig simulated = sim::SimConfig::read(document, false);
+  const sim::SimConfig simulated = sim::SimConfig::read(document, Reader::plan);
   const sim::SimResult result = sim::Simulation(simulated, false).run();
   Duration unchecked = result.mean_step;
   for (const sim::CheckResult& check : result.checks)
@@ -243,6 +257,7 @@ PlanScenario PlanScenario::read(Document& document,
   for (std::size_t i = 0; i < simulated.checks.size(); ++i) {
     add_check(root, simulated.checks[i], result.checks[i].time_per_run, scenario);
     scenario.checks.back().keys = keys.at(simulated.checks[i].name);
+    scenario.checks.back().scoring = scoring_of(root, simulated.checks[i]);
     scenario.checks.back().added = added.contains(simulated.checks[i].name);
     if (scenario.checks.back().added) scenario.given.checks.back() = Intervals::kNever;
   }
@@ -251,7 +266,8 @@ PlanScenario PlanScenario::read(Document& document,
   if (simulated.topology.cluster().nodes < 3)
     scenario.notes.emplace_back(
         "with fewer than three nodes most alarms blame nobody, which the plan leaves out");
-  for (const std::string& check : sim::costed_checks()) {
+  for (const CheckDefinition& definition : catalog()) {
+    const std::string& check = definition.name;
     if (!keys.contains(check) && plan.has("coverage") && plan.table("coverage").has(check))
       scenario.notes.push_back(
           fmt::format("plan.coverage.{} is not used, since [checks] lacks it", check));

@@ -12,6 +12,9 @@
 
 namespace ringfault::plan {
 
+// The settings that decide a check's scores, other than its threshold and its sample.
+std::string scoring_of(const Table& root, const CheckSettings& check);
+
 // A scenario as `ringfault plan` reads it.
 struct PlanScenario {
   // What the job does not need to know of a check.
@@ -19,6 +22,8 @@ struct PlanScenario {
     sim::CheckCost cost;
     // Its keys in the scenario but `every`, each after a comma.
     std::string keys;
+    // From scoring_of().
+    std::string scoring;
     std::string origin;
     // Its basis can also be "assumed" or "given".
     analysis::FalseAlarms false_alarms;

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "ringfault/recover/risk/rollback_risk.hpp"
+#include "ringfault/recover/policy/rollback_risk.hpp"
 
 namespace ringfault::plan {
 

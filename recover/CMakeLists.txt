@@ -1,5 +1,5 @@
-add_subdirectory(risk)
+add_subdirectory(policy)
 
 ringfault_layer(recover COLD
   SOURCES *.cpp
-  USES detect risk)
+  USES detect recovery_policy)

@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "ringfault/recover/risk/alarm_share.hpp"
+#include "ringfault/recover/policy/alarm_share.hpp"
 
 namespace ringfault {
 namespace {

@@ -43,31 +43,6 @@ std::string why_out_of_retries(bool in_software, const SoftwareRetries& retries,
 
 }  // namespace
 
-RecoveryConfig RecoveryConfig::read(const Table& root) {
-  const Table table = root.table("recovery");
-  RecoveryConfig config;
-  config.enabled = table.boolean("enabled", config.enabled);
-  config.max_retries = table.integer("max_retries", config.max_retries, {0, 1'000'000});
-  config.window = static_cast<Window>(
-      table.choice("window", config.enabled ? "ledger" : "last_clean", {"last_clean", "ledger"}));
-  // A stored scenario with `last_clean` must run, and resolve, as it did without these keys.
-  const auto applies = [&](const char* key) {
-    return config.window == Window::ledger || table.has(key);
-  };
-  config.keep_transient = applies("keep_transient") && table.boolean("keep_transient", false);
-  config.retests =
-      applies("retests") || config.keep_transient
-          ? table.integer("retests", config.retests, {config.keep_transient ? 1 : 0, 100'000})
-          : 0;
-  if (applies("risk")) config.risk = read_risk_limit(table);
-  if (applies("no_spare"))
-    config.no_spare =
-        static_cast<NoSpare>(table.choice("no_spare", "stop", {"stop", "shrink", "restart"}));
-  if (config.no_spare == NoSpare::restart && !root.table("train").has("checkpoint_dir"))
-    table.fail("no_spare", "a restart needs train.checkpoint_dir");
-  return config;
-}
-
 void Rollback::apply_to(Placement& placement) const {
   for (const Withdrawal& withdrawal : given_back) placement.give_back(withdrawal.node);
   for (std::size_t i = 0; i < nodes.size(); ++i) {

@@ -6,8 +6,8 @@
 
 #include "ringfault/detect/monitor.hpp"
 #include "ringfault/recover/ledger.hpp"
+#include "ringfault/recover/policy/rollback_risk.hpp"
 #include "ringfault/recover/retest.hpp"
-#include "ringfault/recover/risk/rollback_risk.hpp"
 #include "ringfault/train/state/checkpoints.hpp"
 
 namespace ringfault {

@@ -1,6 +1,6 @@
 #include "ringfault/recover/retest.hpp"
 
-#include "ringfault/recover/risk/alarm_share.hpp"
+#include "ringfault/recover/policy/alarm_share.hpp"
 
 namespace ringfault {
 

@@ -5,6 +5,7 @@
 
 #include "ringfault/run/checked_run.hpp"
 #include "ringfault/run/damage/rounding.hpp"
+#include "ringfault/run/sum_over_processes.hpp"
 #include "ringfault/run/symptoms/watcher.hpp"
 
 namespace ringfault {

@@ -53,8 +53,11 @@ RunConfig RunConfig::read(Document& document) {
   RunConfig config = read_parts(document.root());
   config.operations = OperationsConfig::read(document.root());
   read_test_tables(document.root(), config);
+  if (config.recovery.no_spare == RecoveryConfig::NoSpare::restart &&
+      !config.training.checkpoints.folder)
+    document.root().table("recovery").fail("no_spare", "a restart needs train.checkpoint_dir");
   note_short_retention(config);
-  config.finish_reading(document, {"campaign", "sim", "plan", "slow_gpus"});
+  config.finish_reading(document, Reader::run);
   return config;
 }
 
@@ -82,12 +85,8 @@ RunConfig RunConfig::control() const {
   return config;
 }
 
-void RunConfig::finish_reading(Document& document, std::initializer_list<const char*> ignored) {
-  const Table root = document.root();
-  for (const char* key : ignored) root.ignore(key, training.notes);
-  root.ignore("guard", training.notes);
-  for (const char* key : link::kFabricKeys) root.table("network").ignore(key, training.notes);
-  document.refuse_unknown_keys();
+void RunConfig::finish_reading(Document& document, Reader reader) {
+  ringfault::finish_reading(document, reader, training.notes);
   resolved_scenario = document.resolved();
 }
 

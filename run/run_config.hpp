@@ -2,6 +2,7 @@
 
 #include "ringfault/cluster/operations_config.hpp"
 #include "ringfault/core/scenario/document.hpp"
+#include "ringfault/core/scenario/readers.hpp"
 #include "ringfault/run/expect.hpp"
 #include "ringfault/run/failure_report.hpp"
 
@@ -15,7 +16,7 @@ struct RunConfig {
   // The two halves of that, for a command with a table of its own to read between them. `ignored`
   // are other commands' tables.
   static RunConfig read_parts(const Table& root);
-  void finish_reading(Document& document, std::initializer_list<const char*> ignored);
+  void finish_reading(Document& document, Reader reader);
 
   // The same without the defect. It stores nothing, and acts on no node.
   RunConfig control() const;

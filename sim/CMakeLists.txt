@@ -1,6 +1,6 @@
 ringfault_layer(sim
   SOURCES *.cpp
-  USES link_model results
+  USES catalog link_model recovery_policy results
   LIBRARIES Boost::headers)
 target_link_libraries(ringfault_sim PUBLIC nlohmann_json::nlohmann_json)
 target_compile_definitions(ringfault_sim PRIVATE RINGFAULT_VERSION="${PROJECT_VERSION}")

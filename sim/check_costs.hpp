@@ -1,38 +1,44 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "ringfault/sim/check_settings.hpp"
+#include "ringfault/detect/catalog/catalog.hpp"
 #include "ringfault/sim/topology.hpp"
 #include "ringfault/sim/workload.hpp"
 
 namespace ringfault::sim {
 
-// One run of a check: it computes, then sends its messages, and the step waits for both.
-struct CheckCost {
-  // Of a fault that fires in each piece of a GPU's work with this probability: the mean steps from
-  // its start to the alarm.
-  double mean_latency(double probability) const;
-
-  std::string name;
-  Step every = 1;
-  // The faults that it can find at all.
-  std::string sees;
-  // 0 if it finds what any earlier step left behind. Else it finds only what goes wrong in its own
-  // step, in this many pieces of the bad GPU's work.
-  int chances = 0;
+// Work that is added to a step: each GPU computes, then sends its messages, and the step waits.
+struct StepWork {
   Duration compute{0};
   std::vector<Phase> messages;
-  // Where `compute` comes from.
-  std::string basis;
-  CheckSettings settings;
+  // What each GPU scans, and what it tells all other ranks.
+  double scanned_bytes = 0, gathered_bytes = 0;
 };
 
-std::vector<std::string> costed_checks();
+// One run of a check, without the measurements that another check takes in the same steps.
+struct CheckCost : CheckSettings, StepWork {
+  // The mean steps from a fault's start to its alarm, if it fires in each piece of a GPU's work
+  // with this probability.
+  double mean_latency(double probability) const;
 
-// Only those that [checks] names. Reads the keys of [sim] that say what checks cost.
-std::vector<CheckCost> read_check_costs(const Table& root, const Topology& topology,
-                                        const Workload& workload, std::vector<std::string>& notes);
+  // In how many pieces of the bad GPU's work a run can see a firing of its own step. It is 0 for a
+  // check that sees what any earlier step has left behind.
+  int chances() const;
+
+  // Where `compute` comes from.
+  std::string basis;
+};
+
+struct CheckCosts {
+  std::vector<CheckCost> checks;
+  // What the ledger of [recovery] adds to every step. It is nothing if a check takes the same
+  // measurement in every step.
+  StepWork ledger;
+};
+
+// Of the checks that [checks] names. It reads the keys of [sim] that say what they cost.
+// With `intervals_may_change`, a check relies only on measurements that every plan takes in every
+// step.
+CheckCosts read_check_costs(const Table& root, const Topology& topology, const Workload& workload,
+                            bool intervals_may_change, std::vector<std::string>& notes);
 
 }  // namespace ringfault::sim

@@ -2,7 +2,7 @@
 
 namespace ringfault::sim {
 
-SimConfig SimConfig::read(Document& document, bool pass_over_plan, bool pass_over_case) {
+SimConfig SimConfig::read(Document& document, Reader reader) {
   const Table root = document.root();
   const Table sim = root.table("sim");
   const auto seed = static_cast<std::uint64_t>(root.integer("seed", 1, {}));
@@ -10,7 +10,7 @@ SimConfig SimConfig::read(Document& document, bool pass_over_plan, bool pass_ove
   Workload workload(root, topology.cluster().ranks(), seed);
   std::vector<std::string> notes;
   std::vector<DegradedLink> links = read_links(root, topology, workload.busy(), seed, notes);
-  std::vector<CheckCost> checks = read_check_costs(root, topology, workload, notes);
+  CheckCosts costs = read_check_costs(root, topology, workload, reader == Reader::plan, notes);
   if (topology.cluster().ranks() == 1 && workload.compute_time() == Duration(0)) {
     sim.fail("compute_time", "must be above 0 for one rank, which has no all-reduce");
   }
@@ -21,7 +21,8 @@ SimConfig SimConfig::read(Document& document, bool pass_over_plan, bool pass_ove
       .topology = std::move(topology),
       .workload = std::move(workload),
       .links = std::move(links),
-      .checks = std::move(checks),
+      .checks = std::move(costs.checks),
+      .ledger = std::move(costs.ledger),
       .pipelined = sim.boolean("pipelined", false),
       .engine = static_cast<Engine>(sim.choice("engine", "auto", {"auto", "simgrid", "fast"})),
       .steps = sim.integer("steps", 100, {1, 1'000'000'000'000}),
@@ -33,18 +34,7 @@ SimConfig SimConfig::read(Document& document, bool pass_over_plan, bool pass_ove
       .engine_origin = sim.where("engine"),
       .steps_origin = sim.where("steps"),
       .notes = std::move(notes)};
-  // These are `run`'s.
-  for (const char* key :
-       {"model", "data", "noise", "campaign", "train", "recovery", "damage", "faults", "report"})
-    root.ignore(key, config.notes);
-  for (const char* key : {"nodes", "alarms", "guard"}) root.ignore(key, config.notes);
-  for (const char* key : {"device", "timeout", "transport", "all_reduce"})
-    root.table("cluster").ignore(key, config.notes);
-  for (const char* key : {"expect", "control", "doctor"}) {
-    if (pass_over_case) root.ignore(key, config.notes);
-  }
-  if (pass_over_plan) root.ignore("plan", config.notes);
-  document.refuse_unknown_keys();
+  finish_reading(document, reader, config.notes);
   config.resolved_scenario = document.resolved();
   return config;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ringfault/core/scenario/document.hpp"
+#include "ringfault/core/scenario/readers.hpp"
 #include "ringfault/sim/check_costs.hpp"
 #include "ringfault/sim/degraded_link.hpp"
 
@@ -10,10 +11,8 @@ enum class Engine : std::uint8_t { automatic, simgrid, fast };
 
 // A scenario as `ringfault sim` reads it.
 struct SimConfig {
-  // Throws InputError, also for a key that no part knows. The planner reads [plan] first, and
-  // does not have it passed over, so that a misspelt key there is refused too.
-  // So it is with the tables of a case for the link doctor.
-  static SimConfig read(Document& document, bool pass_over_plan = true, bool pass_over_case = true);
+  // A reader other than `sim` has read its own tables before. Throws InputError.
+  static SimConfig read(Document& document, Reader reader = Reader::sim);
 
   // Without its slow GPUs, and the entries of [[links]] that stall or lose frames.
   SimConfig without_defects() const;
@@ -23,6 +22,7 @@ struct SimConfig {
   Workload workload;
   std::vector<DegradedLink> links;
   std::vector<CheckCost> checks;
+  StepWork ledger;
   bool pipelined;
   Engine engine;
   Step steps;

@@ -46,7 +46,7 @@ Json checks_of(const SimConfig& config, const SimResult& result) {
                     {"message_seconds", (check.time_per_run - cost.compute).count()},
                     {"basis", cost.basis},
                     {"step_time_penalty", check.penalty},
-                    {"sees", cost.sees},
+                    {"sees", definition_of(cost.name).sees},
                     {"latency_steps", check.latency_steps},
                     {"latency_seconds", check.latency.count()},
                     {"gpu_hours_lost", check.gpu_hours_lost}});
@@ -80,6 +80,7 @@ Json to_json(const SimConfig& config, const SimResult& result, const Calibration
       {"link_failures", link::json_of_count(result.link_failures)},
       {"fault_probability", config.fault_probability},
       {"checks", checks_of(config, result)},
+      {"ledger_penalty", result.ledger_time / result.clean_step},
       {"extrapolation", calibration != nullptr ? extrapolation_of(config, *calibration) : Json()},
       {"not_modelled", kNotModelled},
       {"notes", result.notes},

@@ -94,6 +94,7 @@ SimResult Simulation::run(const std::vector<SimObserver*>& observers) {
                    .simulated_steps = samples_,
                    .notes = config_.notes};
   for (const CheckCost& check : config_.checks) result.checks.push_back({model_.time_of(check)});
+  result.ledger_time = model_.time_of(config_.ledger);
   const bool few_ports =
       config_.topology.cluster().ranks() <= static_cast<int>(PortTally::kMostLinks);
   PortTally port_tally(config_, model_.clean_step(), model_.bytes_per_link(),
@@ -115,6 +116,7 @@ SimResult Simulation::run(const std::vector<SimObserver*>& observers) {
     for (std::size_t i = 0; i < config_.checks.size(); ++i) {
       if (step % config_.checks[i].every == 0) time += result.checks[i].time_per_run;
     }
+    time += result.ledger_time;
     times.push_back(time.count());
     port_tally.add(step, time, weight, tallies);
     for (link::LinkTally& tally : tallies) {
@@ -140,7 +142,7 @@ void Simulation::summarize(std::vector<double>& unchecked, std::vector<double>& 
   for (double& seconds : unchecked) seconds -= result.clean_step.count();
   const Duration delay(std::accumulate(unchecked.begin(), unchecked.end(), 0.0) /
                        static_cast<double>(samples_));
-  result.mean_step = result.clean_step + delay;
+  result.mean_step = result.clean_step + delay + result.ledger_time;
   // As in the long run, so that a check which is rarer than the steps simulated is not free.
   for (std::size_t i = 0; i < config_.checks.size(); ++i) {
     result.mean_step +=

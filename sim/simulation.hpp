@@ -33,6 +33,8 @@ struct SimResult {
   double lost_frames = 0, timeouts = 0, link_failures = 0;
   // By check.
   std::vector<CheckResult> checks;
+  // What the ledger adds to every step, beyond the checks.
+  Duration ledger_time{0};
   Ports ports;
   std::vector<std::string> notes;
 

@@ -34,6 +34,7 @@ StepModel::StepModel(const SimConfig& config) : config_(config) {
   for (const CheckCost& check : config.checks) {
     for (const Phase& phase : check.messages) add_phase(phase, false);
   }
+  for (const Phase& phase : config.ledger.messages) add_phase(phase, false);
   look_ahead();
 }
 
@@ -180,9 +181,9 @@ double StepModel::bytes_per_link() const {
          (config_.topology.collective() == Collective::rails ? 1 : config_.topology.gpus_per_nic());
 }
 
-Duration StepModel::time_of(const CheckCost& check) const {
-  Duration time = check.compute;
-  for (const Phase& phase : check.messages)
+Duration StepModel::time_of(const StepWork& work) const {
+  Duration time = work.compute;
+  for (const Phase& phase : work.messages)
     time += Duration(std::ranges::find(timed_, phase, &Timed::phase)->clean_seconds);
   return time;
 }

@@ -38,7 +38,7 @@ class StepModel {
   std::int64_t ring_steps() const;
   // That a link has to send, in a step.
   double bytes_per_link() const;
-  Duration time_of(const CheckCost& check) const;
+  Duration time_of(const StepWork& work) const;
 
   // Without checks. `tallies` is by link.
   Duration run(Step step, std::span<link::LinkTally> tallies);

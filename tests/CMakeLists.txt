@@ -25,6 +25,13 @@ add_subdirectory(kernels/selftest)
 add_subdirectory(net)
 add_dependencies(ringfault_tests ringfault break_at)
 
+if(TARGET _native)
+  add_library(module_with_largest MODULE EXCLUDE_FROM_ALL detect/module_with_largest.cpp $<TARGET_OBJECTS:_native>)
+  target_link_libraries(module_with_largest PRIVATE ringfault::guard_bindings ringfault::faults_bindings)
+  target_link_options(module_with_largest PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections)
+  add_dependencies(ringfault_python module_with_largest)
+endif()
+
 # Tests that have a case for a GPU go here. The GPU kit carries them as the program gpu_tests.
 add_library(ringfault_cuda_tests OBJECT kernels/cuda_stream_test.cpp kernels/cuda_test.cpp)
 target_link_libraries(ringfault_cuda_tests PUBLIC ringfault_test_support ringfault_cuda_emulator)

@@ -24,9 +24,6 @@ struct Work {
   Replica& replica;
 };
 
-// The points at which all ranks have finished a part of the step.
-enum class Stage : std::uint8_t { own_gradient, reduced_gradient, updated_weights };
-
 enum class Flow : bool { go_on, end_step };
 
 // How faults and checks attach to training, which knows neither. A hook with `next` wraps what it

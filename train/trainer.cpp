@@ -256,14 +256,15 @@ void Trainer::audit_on_cpu(Step step, Rank owner, FunctionRef<void(Replica&)> ju
 void Trainer::recompute(Step step, int distance, FunctionRef<bool(Rank)> is_owner,
                         std::vector<Summary>& by_rank) {
   gather(audit_results_, [&](Replica& replica, Rank auditor) {
-    const Rank owner = placement_.along_ring(auditor, -distance);
+    const Rank owner = placement_.layout().recomputer_of(auditor, -distance);
     if (!is_owner(owner)) return Summary{};
     audit(step, owner, auditor);
     return replica.summarize(replica.audit_gradient);
   });
   by_rank.resize(placement_.ranks());
   for (Rank owner = 0; owner < placement_.ranks(); ++owner) {
-    if (is_owner(owner)) by_rank[owner] = audit_results_[placement_.along_ring(owner, distance)];
+    if (is_owner(owner))
+      by_rank[owner] = audit_results_[placement_.layout().recomputer_of(owner, distance)];
   }
 }
 

@@ -58,7 +58,7 @@ void merge(const Arguments& arguments) {
   }
   Journal journal(std::nullopt, "");
   const CampaignFacts facts = merge_shards(arguments.operands(), journal);
-  Document scenario = Document::parse(CampaignFile(arguments.operands().front()).scenario(),
+  Document scenario = stored_scenario(CampaignFile(arguments.operands().front()).scenario(),
                                       arguments.operands().front());
   conclude(arguments, CampaignConfig::read(scenario), facts, journal);
 }

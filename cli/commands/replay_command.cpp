@@ -4,6 +4,7 @@
 #include "ringfault/cli/arguments.hpp"
 #include "ringfault/cli/commands.hpp"
 #include "ringfault/cli/print/campaign_report.hpp"
+#include "ringfault/cli/stored_scenario.hpp"
 #include "ringfault/core/json_number.hpp"
 
 namespace ringfault::cli {
@@ -34,7 +35,7 @@ ExitStatus replay_command(const std::vector<std::string>& words) {
     if (static_cast<double>(trial.number) == *number) recorded = std::move(trial);
   });
   if (!recorded) throw InputError(fmt::format("{}: has no trial {:g}", file.name(), *number));
-  Document scenario = Document::parse(file.scenario(), file.name());
+  Document scenario = stored_scenario(file.scenario(), file.name());
   for (const std::string& change : arguments.texts("set")) scenario.set(change);
   const CampaignConfig config = CampaignConfig::read(scenario);
   if (arguments.has("scenario")) {

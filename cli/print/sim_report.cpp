@@ -74,6 +74,8 @@ void print_checks(const Json& json) {
   fmt::print("Means, for a fault that fires in {} of steps; {}.\n",
              percent(json.at("fault_probability")),
              printable(listed({bases.begin(), bases.end()})));
+  if (const double ledger = json.at("ledger_penalty"); ledger > 0)
+    fmt::print("The ledger for rollbacks adds {} to each step.\n", percent(ledger));
 }
 
 std::string error_text(const Json& error) {

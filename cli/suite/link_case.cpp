@@ -55,7 +55,7 @@ std::string run_link_case(Document& scenario, CaseResult& outcome) {
   if (report && report->real) root.table("report").fail("ran_on", "of a simulation is \"model\"");
   for (const char* key : {"faults", "campaign"})
     root.forbid(key, "is for training, and a scenario with [doctor] is only simulated");
-  const sim::SimConfig config = sim::SimConfig::read(scenario, true, false);
+  const sim::SimConfig config = sim::SimConfig::read(scenario, Reader::link_case);
 
   ExaminedRun run(config, settings, expect, outcome);
   for (const std::string& note : run.notes) print_notes({outcome.path + ": " + note});

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "ringfault/core/scenario/readers.hpp"
 #include "ringfault/inject/nccl/link_state.hpp"
 #include "ringfault/inject/nccl/message_fault.hpp"
 #include "ringfault/link/model/link_ends.hpp"
@@ -45,18 +46,6 @@ bool check_fault(const Table& entry) {
   return true;
 }
 
-void refuse_unknown_keys(Document& file, std::vector<std::string>& notes) {
-  const Table root = file.root();
-  // A scenario of `ringfault sim` or the guard's settings can serve as the fault file.
-  for (const char* key :
-       {"alarms",   "campaign", "checks", "cluster",   "control",  "damage", "data",
-        "doctor",   "expect",   "guard",  "model",     "nodes",    "noise",  "plan",
-        "recovery", "report",   "sim",    "slow_gpus", "teardown", "train"})
-    root.ignore(key, notes);
-  for (const char* key : link::kFabricKeys) root.table("network").ignore(key, notes);
-  file.refuse_unknown_keys();
-}
-
 }  // namespace
 
 RankFaults::RankFaults(Document& file, Rank rank, std::optional<int> ranks) {
@@ -83,7 +72,7 @@ RankFaults::RankFaults(Document& file, Rank rank, std::optional<int> ranks) {
       if (!named || std::ranges::binary_search(*named, rank)) entries_.push_back(std::move(entry));
     }
   }
-  refuse_unknown_keys(file, notes_);
+  finish_reading(file, Reader::nccl_plugin, notes_);
   if (total == 0) notes_.emplace_back("the file has no [[faults]] and no [[links]]");
 }
 

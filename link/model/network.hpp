@@ -22,10 +22,6 @@ struct Retransmission {
   double ecn_rate = 0.5;
 };
 
-// The rest of [network], which says how links are joined.
-inline constexpr std::array kFabricKeys{"fabric",        "nodes_per_leaf",   "oversubscription",
-                                        "nics_per_node", "nvlink_bandwidth", "nvlink_latency"};
-
 // The part of [network] that describes one link.
 struct Network {
   static Network read(const Table& network);

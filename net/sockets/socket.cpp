@@ -1,134 +1,107 @@
 #include "ringfault/net/sockets/socket.hpp"
 
+#include <boost/asio/io_context.hpp>
 #include <fmt/core.h>
-#include <netdb.h>
-#include <netinet/tcp.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstring>
 
 #include "ringfault/core/error.hpp"
-#include "ringfault/core/file.hpp"
 
 namespace ringfault {
+namespace {
 
-SocketAddress SocketAddress::resolve(const std::string& host, int port) {
-  int status = 0;
-  for (const int family : {AF_INET, AF_INET6}) {
-    const addrinfo wanted{.ai_family = family, .ai_socktype = SOCK_STREAM};
-    addrinfo* found = nullptr;
-    status = getaddrinfo(host.c_str(), nullptr, &wanted, &found);
-    if (status != 0) continue;
-    SocketAddress address;
-    std::memcpy(&address.storage_, found->ai_addr, found->ai_addrlen);
-    freeaddrinfo(found);
-    return address.with_port(port);
+namespace asio = boost::asio;
+using asio::ip::tcp;
+using boost::system::error_code;
+
+asio::io_context& io_context() {
+  static asio::io_context context;
+  return context;
+}
+
+bool is_failure(const error_code& error) {
+  return error && error != asio::error::would_block && error != asio::error::interrupted;
+}
+
+}  // namespace
+
+SocketAddress resolve_host(const std::string& host, int port) {
+  error_code error;
+  for (const tcp family : {tcp::v4(), tcp::v6()}) {
+    const auto found =
+        tcp::resolver(io_context())
+            .resolve(family, host, std::to_string(port), tcp::resolver::numeric_service, error);
+    if (!error) return *found.begin();
   }
-  throw RunError(fmt::format("cannot find the host '{}': {}", host, gai_strerror(status)));
+  throw RunError(fmt::format("cannot find the host '{}': {}", host, error.message()));
 }
 
-// Both families keep the port in the same place.
-int SocketAddress::port() const {
-  return ntohs(storage_.v4.sin_port);
-}
+Socket::Socket() : socket_(io_context()) {}
 
-SocketAddress SocketAddress::with_port(int port) const {
-  SocketAddress address = *this;
-  address.storage_.v4.sin_port = htons(port);
-  return address;
-}
-
-SocketAddress SocketAddress::any() const {
-  SocketAddress address;
-  address.storage_.v4.sin_family = family();
-  return address.with_port(port());
-}
-
-bool SocketAddress::is_loopback() const {
-  if (family() == AF_INET6) return IN6_IS_ADDR_LOOPBACK(&storage_.v6.sin6_addr);
-  return ntohl(storage_.v4.sin_addr.s_addr) >> 24U == IN_LOOPBACKNET;
-}
-
-Socket::Socket(int descriptor) : descriptor_(descriptor) {
-  const int on = 1;
-  setsockopt(descriptor_, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  setsockopt(descriptor_, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-}
-
-Socket Socket::create(int family) {
-  const int descriptor = ::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  if (descriptor < 0) throw RunError(system_failure("TCP", "make a socket"));
-  return Socket(descriptor);
-}
-
-Socket Socket::listen(const SocketAddress& address) {
-  Socket socket = create(address.family());
-  if (bind(socket.descriptor_, &address.storage_.raw, sizeof address.storage_) != 0 ||
-      ::listen(socket.descriptor_, SOMAXCONN) != 0) {
-    throw RunError(system_failure(fmt::format("port {}", address.port()), "listen") +
-                   "; RINGFAULT_PORT chooses another");
-  }
-  return socket;
-}
-
+// A failure shows in the first send, so the handler has nothing to do.
 Socket Socket::connect(const SocketAddress& address) {
-  Socket socket = create(address.family());
-  if (::connect(socket.descriptor_, &address.storage_.raw, sizeof address.storage_) != 0 &&
-      errno != EINPROGRESS) {
-    return {};
-  }
+  Socket socket;
+  socket.socket_.async_connect(address, [](const error_code& /*error*/) {});
+  socket.set_options();
+  io_context().restart();
+  io_context().poll();
   return socket;
 }
 
-Socket& Socket::operator=(Socket&& other) noexcept {
-  std::swap(descriptor_, other.descriptor_);
-  return *this;
+void Socket::set_options() {
+  error_code error;
+  socket_.non_blocking(true, error);
+  if (!error) socket_.set_option(tcp::no_delay(true), error);
+  close_on_failure(error);
 }
 
-Socket::~Socket() {
-  if (is_open()) close(descriptor_);
+void Socket::close_on_failure(const error_code& error) {
+  error_code ignored;
+  if (is_failure(error)) socket_.close(ignored);
 }
 
-bool Socket::has_ended() const {
+bool Socket::has_ended() {
   char next = 0;
-  const long result = recv(descriptor_, &next, 1, MSG_PEEK);
-  return result == 0 || (result < 0 && errno != EAGAIN && errno != EINTR);
+  error_code error;
+  socket_.receive(asio::buffer(&next, 1), tcp::socket::message_peek, error);
+  return is_failure(error);
 }
 
-SocketAddress Socket::own_address() const {
-  SocketAddress address;
-  socklen_t size = sizeof address.storage_;
-  getsockname(descriptor_, &address.storage_.raw, &size);
-  return address;
-}
-
-SocketAddress Socket::peer_address() const {
-  SocketAddress address;
-  socklen_t size = sizeof address.storage_;
-  getpeername(descriptor_, &address.storage_.raw, &size);
-  return address;
-}
-
-Socket Socket::accept() const {
-  const int descriptor = accept4(descriptor_, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
-  return descriptor < 0 ? Socket() : Socket(descriptor);
+asio::ip::address Socket::peer() const {
+  error_code gone;
+  return socket_.remote_endpoint(gone).address();
 }
 
 std::size_t Socket::send(std::span<const std::byte> bytes) {
-  if (!is_open() || bytes.empty()) return 0;
-  return progress_of(::send(descriptor_, bytes.data(), bytes.size(), MSG_NOSIGNAL));
+  error_code error;
+  const std::size_t sent = socket_.write_some(asio::buffer(bytes.data(), bytes.size()), error);
+  close_on_failure(error);
+  return sent;
 }
 
 std::size_t Socket::receive(std::span<std::byte> bytes) {
-  if (!is_open() || bytes.empty()) return 0;
-  return progress_of(recv(descriptor_, bytes.data(), bytes.size(), 0));
+  error_code error;
+  const std::size_t received = socket_.read_some(asio::buffer(bytes.data(), bytes.size()), error);
+  close_on_failure(error);
+  return received;
 }
 
-std::size_t Socket::progress_of(long result) {
-  if (result > 0) return result;
-  if (result == 0 || (errno != EAGAIN && errno != EINTR)) close(std::exchange(descriptor_, -1));
-  return 0;
+Listener::Listener() : acceptor_(io_context()) {}
+
+void Listener::listen(const SocketAddress& address) {
+  try {
+    acceptor_ = tcp::acceptor(io_context(), address);
+    acceptor_.non_blocking(true);
+  } catch (const boost::system::system_error& error) {
+    throw RunError(fmt::format("port {}: cannot listen: {}; RINGFAULT_PORT chooses another",
+                               address.port(), error.code().message()));
+  }
+}
+
+Socket Listener::accept() {
+  Socket socket;
+  error_code nobody;
+  acceptor_.accept(socket.socket_, nobody);
+  if (socket.is_open()) socket.set_options();
+  return socket;
 }
 
 }  // namespace ringfault

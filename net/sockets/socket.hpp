@@ -1,70 +1,55 @@
 #pragma once
 
-#include <netinet/in.h>
+#include <boost/asio/ip/tcp.hpp>
 
-#include <cstddef>
 #include <span>
 #include <string>
-#include <utility>
 
 namespace ringfault {
 
-// IPv4 or IPv6. It can be sent to another host as it is.
-class SocketAddress {
- public:
-  // Prefers IPv4. A name that is not known is a RunError.
-  static SocketAddress resolve(const std::string& host, int port);
+// IPv4 or IPv6. Its bytes can be sent to another host as they are.
+using SocketAddress = boost::asio::ip::tcp::endpoint;
 
-  int port() const;
-  SocketAddress with_port(int port) const;
-  // Every interface of this host, in the same family.
-  SocketAddress any() const;
-  bool is_loopback() const;
+// Prefers IPv4. A name that is not known is a RunError.
+SocketAddress resolve_host(const std::string& host, int port);
 
- private:
-  friend class Socket;
-
-  int family() const { return storage_.v4.sin_family; }
-
-  union {
-    sockaddr_in6 v6;
-    sockaddr_in v4;
-    sockaddr raw;
-  } storage_{};
-};
-
-// A TCP socket on which no call blocks. One whose other end is gone closes itself.
+// A TCP connection on which no call blocks. It closes itself when its other end is gone.
 class Socket {
  public:
-  Socket() = default;
-  static Socket listen(const SocketAddress& address);
+  Socket();
   // Returns at once. Sending makes no progress until the connection stands.
   static Socket connect(const SocketAddress& address);
 
-  Socket(Socket&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
-  Socket& operator=(Socket&& other) noexcept;
-  Socket(const Socket&) = delete;
-  Socket& operator=(const Socket&) = delete;
-  ~Socket();
-
-  bool is_open() const { return descriptor_ >= 0; }
+  bool is_open() const { return socket_.is_open(); }
   // Whether the other end is gone, and all that it sent has been read.
-  bool has_ended() const;
-  SocketAddress own_address() const;
-  SocketAddress peer_address() const;
+  bool has_ended();
+  boost::asio::ip::address peer() const;
 
-  // Not open if nobody is calling.
-  Socket accept() const;
   // Each moves what it can, and returns how many bytes that was.
   std::size_t send(std::span<const std::byte> bytes);
   std::size_t receive(std::span<std::byte> bytes);
 
  private:
-  explicit Socket(int descriptor);
-  static Socket create(int family);
-  std::size_t progress_of(long result);
+  friend class Listener;
 
-  int descriptor_ = -1;
+  void set_options();
+  void close_on_failure(const boost::system::error_code& error);
+
+  boost::asio::ip::tcp::socket socket_;
+};
+
+class Listener {
+ public:
+  Listener();
+
+  // Throws RunError.
+  void listen(const SocketAddress& address);
+  int port() const { return acceptor_.local_endpoint().port(); }
+  // The socket is not open if nobody is calling.
+  Socket accept();
+
+ private:
+  boost::asio::ip::tcp::acceptor acceptor_;
 };
 
 }  // namespace ringfault

@@ -26,7 +26,7 @@ void allow_many_sockets() {
 SocketAddress find_leader(const Rendezvous& rendezvous, Duration deadline) {
   for (const Stopwatch watch;; std::this_thread::sleep_for(Duration(1))) {
     try {
-      return SocketAddress::resolve(rendezvous.host, rendezvous.port);
+      return resolve_host(rendezvous.host, rendezvous.port);
     } catch (const RunError&) {
       if (watch.elapsed() > deadline) throw;
     }
@@ -44,8 +44,9 @@ SocketGroup::SocketGroup(Rendezvous rendezvous, Duration deadline)
   // Debian gives a host's own name a loopback address, so the name decides and not the address.
   const bool local = rendezvous_.host == "localhost" || rendezvous_.host == "::1" ||
                      rendezvous_.host.starts_with("127.");
-  listener_ = Socket::listen(
-      (local ? leader_ : leader_.any()).with_port(rendezvous_.index == 0 ? leader_.port() : 0));
+  SocketAddress own = local ? leader_ : SocketAddress(leader_.protocol(), leader_.port());
+  if (rendezvous_.index != 0) own.port(0);
+  listener_.listen(own);
   addresses_[0] = leader_;
   if (rendezvous_.index == 0) {
     await_the_others();
@@ -81,9 +82,10 @@ void SocketGroup::report_to_leader() {
 PendingConnection SocketGroup::call(int process, HandshakePurpose purpose) const {
   // The leader saw the addresses, so a loopback one means the leader's host.
   const SocketAddress& seen = addresses_[process];
-  const SocketAddress address = seen.is_loopback() ? leader_.with_port(seen.port()) : seen;
+  const SocketAddress address =
+      seen.address().is_loopback() ? SocketAddress(leader_.address(), seen.port()) : seen;
   return {address.port() == 0 ? Socket() : Socket::connect(address),
-          {rendezvous_.job, purpose, index(), listener_.own_address().port()}};
+          {rendezvous_.job, purpose, index(), listener_.port()}};
 }
 
 void SocketGroup::answer_roll_calls() {
@@ -95,7 +97,7 @@ void SocketGroup::answer_roll_calls() {
   }
   std::erase_if(callers_, [](const PendingConnection& caller) { return !caller.socket.is_open(); });
   // The wait may be for NCCL, which need not notice that a process has died.
-  for (const auto& [process, socket] : incoming_) {
+  for (auto& [process, socket] : incoming_) {
     if (watch_lines_ && socket.has_ended()) lose(process);
   }
 }
@@ -106,8 +108,7 @@ void SocketGroup::take(PendingConnection& caller) {
   if (handshake.job != rendezvous_.job || handshake.from < 0 || handshake.from >= size()) return;
   taken.answer();
   if (handshake.purpose == HandshakePurpose::join) {
-    addresses_[handshake.from] =
-        taken.socket.peer_address().with_port(static_cast<int>(handshake.port));
+    addresses_[handshake.from] = {taken.socket.peer(), static_cast<std::uint16_t>(handshake.port)};
   } else if (handshake.purpose == HandshakePurpose::data) {
     incoming_[handshake.from] = std::move(taken.socket);
   } else if (handshake.purpose == HandshakePurpose::end_job && !std::exchange(ending_, true)) {

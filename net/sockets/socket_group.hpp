@@ -40,7 +40,7 @@ class SocketGroup final : public ProcessGroup {
 
   Rendezvous rendezvous_;
   SocketAddress leader_;
-  Socket listener_;
+  Listener listener_;
   // By process. The port is 0 where it is not known yet.
   std::vector<SocketAddress> addresses_;
   std::vector<PendingConnection> callers_;

@@ -1,5 +1,6 @@
 #include "ringfault/run/operations/operations.hpp"
 
+#include <boost/asio/post.hpp>
 #include <fmt/core.h>
 
 #include "ringfault/core/host.hpp"
@@ -47,17 +48,18 @@ void Operations::on_step(const StepRecord& record) {
     busy_ = true;
     cluster::AlarmReport report = report_of(alarm);
     if (left) report.gpus.clear();
-    errands_.add([this, report] { publish(report); });
+    boost::asio::post(background_, [this, report] { publish(report); });
   }
   if (record.rollback == nullptr && record.stop == nullptr) return;
   const std::vector<Withdrawal> sound =
       record.stop != nullptr ? record.stop->given_back : record.rollback->given_back;
-  if (fleet_ && !sound.empty()) errands_.add([this, sound] { uncordon(sound); });
+  if (fleet_ && !sound.empty()) boost::asio::post(background_, [this, sound] { uncordon(sound); });
   std::vector<cluster::Target> targets;
   for (const Node node : record.stop != nullptr ? record.stop->nodes : record.rollback->nodes) {
     targets.push_back(target_of(node, record));
   }
-  if (fleet_ && !targets.empty() && !left) errands_.add([this, targets] { cordon(targets); });
+  if (fleet_ && !targets.empty() && !left)
+    boost::asio::post(background_, [this, targets] { cordon(targets); });
   if (record.rollback != nullptr) record.rollback->apply_to(placement_);
 }
 
@@ -185,7 +187,7 @@ void Operations::act(const cluster::Request& request) {
 }
 
 std::vector<cluster::Outcome> Operations::finish(std::vector<cluster::Needed> results) {
-  errands_.finish();
+  background_.join();
   if (config_.operations.replace && !blamed_.empty()) {
     const auto& folder = config_.training.checkpoints.folder;
     results.insert(results.begin(),

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <boost/asio/thread_pool.hpp>
+
 #include "ringfault/cluster/alarm_files.hpp"
 #include "ringfault/cluster/fleet.hpp"
-#include "ringfault/run/operations/errands.hpp"
 #include "ringfault/run/run_config.hpp"
 
 namespace ringfault {
@@ -18,6 +19,8 @@ class Operations final : public RunObserver {
   // cannot be used. `injected` says that the job has faults of ours, so that its alarms are drills.
   Operations(const RunConfig& config, std::vector<PeerInfo> places, cluster::Mode mode,
              bool injected, Warn warn);
+  // A job that fails must still finish its cordons.
+  ~Operations() override { background_.join(); }
 
   void on_step(const StepRecord& record) override;
   void on_resume(const RunResult& so_far) override;
@@ -45,7 +48,7 @@ class Operations final : public RunObserver {
   Warn warn_;
   bool busy_ = false;
 
-  // The errands' own, until they are finished.
+  // Only the background thread uses these, until it is joined.
   cluster::AlarmFiles files_;
   std::optional<cluster::Fleet> fleet_;
   cluster::Json last_incident_;
@@ -53,7 +56,8 @@ class Operations final : public RunObserver {
   std::vector<cluster::Target> blamed_;
   std::vector<cluster::Outcome> outcomes_;
 
-  Errands errands_;
+  // Runs the slow tools in order, so that training does not wait for them.
+  boost::asio::thread_pool background_{1};
 };
 
 }  // namespace ringfault

@@ -150,5 +150,13 @@ TEST_F(Advice, ASummaryShowsTheSitesAtWhichNothingWasDetected) {
                              testing::HasSubstr("false alarms were not measured")));
 }
 
+TEST_F(Advice, APlanOnAFewTrialsClaimsOnlyWhatThoseShow) {
+  campaign("", {"campaign.trials=6", "campaign.sites=['gradient']", "campaign.kinds=['nan']",
+                "campaign.strides=[0]"});
+  const nlohmann::json few = plan("", {"plan.campaign='" + scratch_.path("c.h5") + "'"});
+  // Six of six has Wilson's lower bound 6 / (6 + 1.96^2).
+  EXPECT_NEAR(few.at("blind_share"), 1 - 6 / (6 + 1.96 * 1.96), 1e-4);
+}
+
 }  // namespace
 }  // namespace ringfault::test

@@ -188,7 +188,7 @@ TEST(AllChecks, LeaveHealthyTrainingAlone) {
     EXPECT_EQ(result.final_state.fingerprint, run_tiny(plain).final_state.fingerprint);
   }
   // The five that count have their tests in counter_checks_test.cpp.
-  EXPECT_EQ(tiny_config({kAllChecks}).checks.size() + 5, check_names().size());
+  EXPECT_EQ(tiny_config({kAllChecks}).checks.back().name, "update") << "the catalog's last";
 }
 
 TEST(AllChecks, GiveTheSameAlarmsOnTheEmulatorAndAcrossProcesses) {

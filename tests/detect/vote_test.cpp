@@ -1,6 +1,6 @@
 #include <map>
 
-#include "ringfault/detect/scoring/audit.hpp"
+#include "ringfault/detect/vote/audit.hpp"
 #include "support/runs.hpp"
 
 namespace ringfault::test {

@@ -82,8 +82,8 @@ TEST(Ring, AddsChunkCInRingOrderFromRankC) {
 
 TEST(Placement, ASpareTakesThePlaceInTheRing) {
   Placement placement({.nodes = 3, .gpus_per_node = 8, .spare_nodes = 2});
-  EXPECT_EQ(placement.along_ring(19, 1), 3);
-  EXPECT_EQ(placement.along_ring(3, -1), 19);
+  EXPECT_EQ(placement.layout().recomputer_of(19, 1), 3);
+  EXPECT_EQ(placement.layout().recomputer_of(3, -1), 19);
   EXPECT_EQ(placement.replace(1), 3);
   EXPECT_EQ(placement.gpus()[13], (Gpu{3, 5}));
   EXPECT_EQ(placement.replace(3), 4);

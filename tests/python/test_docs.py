@@ -14,6 +14,7 @@ ROOT = Path(__file__).resolve().parents[2]
 FIRST = [ROOT / "README.md", ROOT / "docs/results.md"]
 PAGES = FIRST + sorted(set(ROOT.glob("docs/*.md")) - set(FIRST))
 BLOCK = re.compile(r"(<!-- not run: [^\n]+ -->\n)?```sh\n(.*?)```", re.DOTALL)
+FINDING = re.compile(r"\b[Aa] bad link|bad links|\bfails?\b|\"bad\"")
 # A campaign is the one command that does not run at the size shown.
 SMALL_CAMPAIGN = (
     " --set campaign.trials=24 --set campaign.clean_steps=120 --set campaign.cost_steps=2"
@@ -48,9 +49,8 @@ def shell(tmp_path_factory):
         result = subprocess.run(
             command, shell=True, cwd=folder, env=variables, capture_output=True, text=True
         )
-        # The doctor's 1 is a bad link.
-        fine = (0, 1) if "link doctor" in command else (0,)
-        assert result.returncode in fine, f"{command}\n{result.stderr}"
+        finds_fault = "link doctor" in command and FINDING.search(result.stdout)
+        assert result.returncode == (1 if finds_fault else 0), f"{command}\n{result}"
 
     return run
 
@@ -61,6 +61,12 @@ def shell(tmp_path_factory):
 def test_its_commands_run(page, shell):
     for command in commands_of(page, to_run=True):
         shell(command)
+
+
+def test_the_readme_shows_what_the_demo_prints(program):
+    shown = re.search(r"(?s)```text\n(.*?)```", FIRST[0].read_text())[1].splitlines()
+    printed = subprocess.check_output([program, "run", "bad-gpu"], text=True).splitlines()
+    assert [line for line in shown if line not in printed] == []
 
 
 def test_commands_that_cannot_run_here_have_real_flags_and_targets(program):

@@ -58,12 +58,16 @@ def test_a_checkpoint_goes_on_to_the_same_bits(stored, said):
     assert run["first_loss"] == pytest.approx(4.821512699)
 
 
-def test_finished_results_are_recognised_although_scenarios_have_new_keys(stored, said):
+def test_finished_results_are_recognised_although_scenarios_have_new_keys(stored, program):
     for command, name in (("run", "run.h5"), ("campaign", "campaign.h5")):
         before = (stored / name).read_bytes()
         with h5py.File(stored / name) as file:
-            (stored / "same.toml").write_text(file["scenario"].asstr()[()])
-        said(command, "same.toml", "--resume", "--out", name)
+            text = file["scenario"].asstr()[()]
+        # The release gave that window to every job without recovery.
+        (stored / "same.toml").write_text(text.replace('window = "last_clean"', ""))
+        words = [program, command, "same.toml", "--resume", "--out", name]
+        done = subprocess.run(words, cwd=stored, capture_output=True, text=True)
+        assert ("had finished" in done.stderr) if command == "run" else done.returncode == 0
         assert (stored / name).read_bytes() == before
 
 

@@ -1,4 +1,4 @@
-#include "ringfault/recover/risk/rollback_risk.hpp"
+#include "ringfault/recover/policy/rollback_risk.hpp"
 
 #include <cmath>
 #include <random>

@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 
+#include "kernels/selftest/faulty_backend.hpp"
 #include "ringfault/detect/check_table.hpp"
+#include "ringfault/detect/monitor.hpp"
 #include "support/simulations.hpp"
 
 namespace ringfault::test {
@@ -14,32 +16,96 @@ sim::CheckResult cost_on_two_ranks(const std::string& check) {
       .checks.at(0);
 }
 
-TEST(CheckCosts, AreThePassesAndBytesOfEachCheck) {
-  struct Case {
-    const char* check;
-    double seconds;
-    int rounds, bytes;
-  };
-  for (const auto& [check, seconds, rounds, bytes] :
-       {Case{"nonfinite={}", 0.5, 1, 40},
-        {"fingerprint={}", 0.5, 1, 8},
-        {"replay={}", 3 + 1, 2, 80 + 65536},
-        {"replay={tolerance=1e-5}", 3 + 1, 3, 520 + 512 + 65536},
-        {"seal={}", 1 + 3 + 1.5, 1, 4},
-        {"seal={optimizer=false}", 1 + 1.5, 1, 4},
-        {"seal={weights=false, gradients=false}", 3, 1, 4},
-        {"reduce={}", 1, 2, 1024},
-        {"matmul={}", 0.6, 1, 16},
-        {"matmul={sample=0.25}", 0.15, 1, 16},
-        {"norm={}", 0.5, 1, 40},
-        {"loss={}", 0, 1, 4},
-        {"megatron={}", 0.5, 2, 44},
-        {"moments={}", 1.5, 1, 8},
-        {"update={}", 4, 1, 800}}) {
-    EXPECT_NEAR(cost_on_two_ranks(check).time_per_run.count(),
-                seconds + rounds * 5e-6 + bytes * 1e-6, 1e-10)
-        << check;
+// What one rank scans, and what it tells the other ranks.
+struct Traffic {
+  double scanned = 0, gathered = 0;
+};
+
+class CountingTransport final : public Transport {
+ public:
+  CountingTransport(ThreadPool& pool, double& gathered) : inner_(pool), gathered_(gathered) {}
+
+  bool hosts(Gpu /*gpu*/) const override { return true; }
+  void exchange(std::span<const Message> messages, FunctionRef<void(int)> arrived) override {
+    inner_.exchange(messages, arrived);
   }
+  void all_gather(std::span<std::byte> rows, std::span<const Gpu> owners) override {
+    gathered_ += static_cast<double>(rows.size()) / static_cast<double>(owners.size());
+  }
+
+ private:
+  ThreadTransport inner_;
+  double& gathered_;
+};
+
+// Only over flat tensors of the model's size: an audit's own pass is priced as compute.
+double bytes_scanned_by(const Operation& operation, std::int64_t parameters) {
+  if (const auto* summarize = std::get_if<op::Summarize>(&operation))
+    return summarize->input.bytes();
+  if (const auto* fingerprint = std::get_if<op::Fingerprint>(&operation))
+    return fingerprint->input.bytes();
+  const auto if_whole = [&](Tensor tensor) {
+    return tensor.count == parameters ? tensor.bytes() : 0;
+  };
+  if (const auto* checksum = std::get_if<op::Checksum>(&operation))
+    return if_whole(checksum->matrix);
+  if (const auto* zero = std::get_if<op::Zero>(&operation)) return if_whole(zero->target);
+  if (const auto* add = std::get_if<op::Accumulate>(&operation)) return 3 * if_whole(add->into);
+  return 0;
+}
+
+// Of steps 5 to 8 of a real trainer on two ranks.
+Traffic traffic_of_trainer(const std::string& checks) {
+  const RunConfig config = tiny_config({"cluster.nodes=2", "checks={" + checks + "}"});
+  Traffic traffic;
+  const FaultyBackend backend([&](Device& device, const Operation& operation) {
+    traffic.scanned += bytes_scanned_by(operation, config.training.layout.parameter_count) / 2;
+    device.run(operation);
+  });
+  ThreadPool pool(1);
+  CountingTransport transport(pool, traffic.gathered);
+  Trainer trainer(config.training, {backend, transport, pool});
+  Monitor monitor(config.checks, trainer, Flow::go_on);
+  trainer.taps().attach(monitor);
+  for (Step step = 1; step <= 8; ++step) {
+    if (step == 5) traffic = {};
+    trainer.run_step(step);
+    EXPECT_THAT(monitor.alarms(), testing::IsEmpty());
+  }
+  return traffic;
+}
+
+TEST(CheckCosts, AreThePassesAndBytesThatTheTrainerCounts) {
+  const Layout layout = tiny_config({}).training.layout;
+  const Traffic without_checks = traffic_of_trainer("");
+  for (const std::string checks :
+       {"nonfinite={}", "replay={every=1}", "replay={every=2, tolerance=1e-5}",
+        "fingerprint={every=2}", "seal={}", "seal={optimizer=false}",
+        "seal={weights=false, gradients=false, every=2}", "reduce={}", "matmul={}",
+        "norm={reduced=true}", "loss={}", "megatron={}", "moments={}", "update={}",
+        "nonfinite={}, norm={}, loss={}, megatron={}",
+        "nonfinite={every=4}, replay={every=2}, norm={}",
+        "replay={every=4, tolerance=1e-5}, reduce={every=2}"}) {
+    const sim::SimConfig config =
+        sim_config({"cluster.nodes=2", "recovery.enabled=false", "checks={" + checks + "}",
+                    fmt::format("sim={{gradient_size='{}B', tensors={}}}",
+                                4 * layout.parameter_count, layout.parameters.size())});
+    Traffic simulated = without_checks;
+    for (const sim::CheckCost& cost : config.checks) {
+      simulated.scanned += cost.scanned_bytes * 4 / static_cast<double>(cost.every);
+      simulated.gathered += cost.gathered_bytes * 4 / static_cast<double>(cost.every);
+    }
+    const Traffic real = traffic_of_trainer(checks);
+    EXPECT_EQ(simulated.scanned, real.scanned) << checks;
+    EXPECT_EQ(simulated.gathered, real.gathered) << checks;
+  }
+}
+
+TEST(CheckCosts, TheLedgerTakesAPassInEveryStepThatNoCheckDoes) {
+  const Changes job{"sim.gradient_size=8GB", "sim.scan_rate=2TB/s", "checks={fingerprint={}}"};
+  EXPECT_DOUBLE_EQ(sim_config(job).ledger.compute.count(), 0.004);
+  for (const char* change : {"checks.nonfinite={}", "recovery.window=last_clean", "checks={}"})
+    EXPECT_EQ(sim_config(job, {change}).ledger.compute.count(), 0) << change;
 }
 
 TEST(CheckCosts, ASampleOfTheProductsFindsAFaultLater) {
@@ -47,23 +113,12 @@ TEST(CheckCosts, ASampleOfTheProductsFindsAFaultLater) {
   EXPECT_NEAR(cost_on_two_ranks("matmul={every=5, sample=0.25}").latency_steps, 2 + 39 * 5, 1e-9);
 }
 
-TEST(CheckCosts, TakeEveryKeyOfEveryCheckWithRunsDefaults) {
+TEST(CheckCosts, EveryCheckOfARunIsCostedOrNamed) {
   for (const std::string& name : check_names()) {
-    const std::string text = fmt::format("[checks]\n{} = {{}}\n", name);
-    if (std::ranges::count(sim::costed_checks(), name) == 0) {
-      EXPECT_THAT(sim_config({fmt::format("checks.{}={{}}", name)}).notes,
-                  testing::Contains(testing::HasSubstr("is not costed")));
-      continue;
-    }
-    Document for_run = Document::parse(text);
-    const CheckConfig real = read_checks(for_run.root()).at(0);
-    Document with_all_keys = Document::parse(for_run.resolved());
-    const sim::CheckCost given = sim::SimConfig::read(with_all_keys).checks.at(0);
-    const sim::CheckCost usual = sim_config({fmt::format("checks.{}={{}}", name)}).checks.at(0);
-    EXPECT_EQ(usual.every, real.every) << name;
-    EXPECT_EQ(usual.settings.threshold, real.limit.threshold) << name;
-    EXPECT_EQ(usual.settings.statistical, real.limit.kind == Limit::Kind::statistical) << name;
-    EXPECT_EQ(usual.settings.scoring, given.settings.scoring) << name;
+    const sim::SimConfig config = sim_config({fmt::format("checks.{}={{}}", name)});
+    EXPECT_NE(config.checks.size() == 1,
+              testing::Value(config.notes, testing::Contains(testing::HasSubstr("is not costed"))))
+        << name;
   }
   EXPECT_THAT(refusal_of([] { simulate({"checks.norm.treshold=3"}); }),
               testing::HasSubstr("did you mean 'threshold'"));

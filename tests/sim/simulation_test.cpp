@@ -9,10 +9,15 @@ namespace {
 
 using testing::HasSubstr;
 
-double slowdown_in(const std::string& scenario) {
-  return json_of({"sim", RINGFAULT_SOURCE_DIR "/scenarios/sim/" + scenario + ".toml",
-                  "--set=sim.engine=fast"})
-      .at("slowdown");
+sim::SimResult example(const std::string& name, const std::string& change = "sim.engine=fast") {
+  Document document = Document::load(RINGFAULT_SOURCE_DIR "/scenarios/sim/" + name + ".toml");
+  for (const std::string& setting : {change, std::string("sim.engine=fast")}) document.set(setting);
+  const sim::SimConfig config = sim::SimConfig::read(document);
+  return sim::Simulation(config, false).run();
+}
+
+double slowdown_in(const std::string& name) {
+  return slowdown_of(example(name));
 }
 
 TEST(Simulation, SettlesTheClaimOf8Percent) {
@@ -23,9 +28,17 @@ TEST(Simulation, SettlesTheClaimOf8Percent) {
   EXPECT_NEAR(slowdown_in("bursts"), 0.085, 0.015);
 }
 
-TEST(Simulation, TheOtherExamplesRun) {
-  for (const char* name : {"checks-at-scale", "100000-gpus", "failing-link"})
-    EXPECT_GT(slowdown_in(name), 0.01);
+TEST(Simulation, TheOtherExamplesGiveWhatTheirNumbersImply) {
+  // A pass over 16 GB takes 8 ms. One is made in each step; in one of 100, two more and 2 s of
+  // compute.
+  const sim::SimResult checks = example("checks-at-scale");
+  EXPECT_NEAR((checks.mean_step - checks.clean_step).count(), 0.008 + (2 + 2 * 0.008) / 100, 3e-4);
+  // Each of 5 links carries twice an eighth of 16 GB in each of 100,000 steps.
+  const double bit_errors = 5 * 4e9 * 8 * 1e5 * 1e-10;
+  EXPECT_NEAR(example("100000-gpus").lost_frames / bit_errors, 1, 0.15);
+  // Its errors double every 30 minutes, so the second half of the run has most of them.
+  EXPECT_GT(example("failing-link").lost_frames,
+            2.5 * example("failing-link", "sim.steps=10000").lost_frames);
 }
 
 // With pipelining and selective repeat, a drop costs one frame, and only the last chunk has a tail.
@@ -108,9 +121,9 @@ TEST(Simulation, ACheckCostsItsComputeAndItsMessages) {
   const sim::SimResult result =
       simulate({"cluster.nodes=8", "sim.compute_time=1s", "sim.scan_rate=1GiB/s",
                 "sim.costs.fingerprint=2ms", "checks={replay={every=20}, fingerprint={every=5}}",
-                "sim.restart_time=1min"});
-  const double gather = 3 * 5e-6 + (1 + 2 + 4) * 80 / 50e9;
-  const double replay = 1 + 2 + gather + 5e-6 + 65536 / 50e9;
+                "sim.restart_time=1min", "recovery.window=last_clean"});
+  const double gather = 3 * 5e-6 + (1 + 2 + 4) * 40 / 50e9;
+  const double replay = 1 + 2 + 2 * gather + 5e-6 + 65536 / 50e9;
   EXPECT_NEAR(result.checks.at(0).time_per_run.count(), replay, 1e-10);
   EXPECT_NEAR(result.checks.at(1).time_per_run.count(), 2e-3 + 15e-6, 1e-8);
   EXPECT_NEAR(slowdown_of(result), result.checks[0].penalty + result.checks[1].penalty, 1e-12);

@@ -9,7 +9,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "ringfault/detect/scoring/sketch.hpp"
+#include "ringfault/detect/vote/sketch.hpp"
 #include "ringfault/python/native/borrowed.hpp"
 
 namespace ringfault::python {
@@ -18,7 +18,7 @@ namespace ringfault::python {
 Sketch sketch_from(const nb::bytes& bytes);
 
 void bind_guard_settings(nb::module_& module);
-void bind_judge(nb::module_& module);
+void bind_scorer(nb::module_& module);
 void bind_responder(nb::module_& module);
 void bind_risk(nb::module_& module);
 void bind_tensor_stats(nb::module_& module);

@@ -4,10 +4,30 @@
 #include <array>
 
 #include "ringfault/core/scenario/document.hpp"
+#include "ringfault/core/scenario/readers.hpp"
 #include "ringfault/python/native/guard/bindings.hpp"
-#include "ringfault/recover/risk/rollback_risk.hpp"
 
 namespace ringfault::python {
+
+namespace {
+
+// The rows of checks.rules.Rule.
+nb::list rules_of(const GuardSettings& settings) {
+  nb::list rows;
+  for (const CheckSettings& check : settings.checks) {
+    for (const CheckRule& rule : check.rules) {
+      std::vector<std::string> needs;
+      for (std::size_t i = 0; i < kMeasurementNames.size(); ++i) {
+        if (rule.needs.has(static_cast<Measurement>(i))) needs.emplace_back(kMeasurementNames[i]);
+      }
+      rows.append(nb::make_tuple(check.name, static_cast<int>(rule.stage), needs,
+                                 rule.needs_the_mean, rule.key));
+    }
+  }
+  return rows;
+}
+
+}  // namespace
 
 GuardSettings::GuardSettings(const std::filesystem::path& path,
                              const std::optional<std::string>& text,
@@ -20,53 +40,31 @@ GuardSettings::GuardSettings(const std::filesystem::path& path,
   operations = OperationsConfig::read(root);
   has_faults = root.has("faults") && !root.tables("faults").empty();
 
-  const Table recovery = root.table("recovery");
-  recovers = recovery.boolean("enabled", recovers);
-  max_retries = recovery.integer("max_retries", max_retries, {0, 1'000'000});
-  walks_back = recovery.choice("window", "ledger", {"last_clean", "ledger"}) == 1;
-  retests = recovery.integer("retests", walks_back ? retests : 0, {0, 100'000});
-  risk = read_risk_limit(recovery);
+  recovery = RecoveryConfig::read(root);
   const Table cluster = root.table("cluster");
   if (cluster.has("gpus_per_node"))
     gpus_per_node = static_cast<int>(cluster.integer("gpus_per_node", 1, {1, 1024}));
 
   std::vector<std::string> notes;
-  for (const char* key : {"keep_transient", "no_spare"}) recovery.ignore(key, notes);
-  for (const char* key : {"seed", "cluster", "model", "data", "train", "noise", "faults", "expect",
-                          "damage", "campaign", "network", "links", "sim", "plan", "slow_gpus",
-                          "control", "report", "teardown"})
-    root.ignore(key, notes);
-  document.refuse_unknown_keys();
+  finish_reading(document, Reader::guard, notes);
 }
 
 void GuardSettings::read_checks(const Table& root) {
-  for (const char* name : {"nonfinite", "replay", "fingerprint", "seal", "reduce", "norm", "loss",
-                           "megatron", "moments", "update"}) {
-    const std::optional<Step> every = read_interval(root, name);
-    if (!every) continue;
-    const Table table = root.table("checks").table(name);
-    const Limit limit = read_check(name, table);
-    checks.push_back({name, *every, limit, table.inline_text({"every", limit.key})});
+  for (const CheckSettings& check : read_catalog_checks(root)) {
+    const Table table = root.table("checks").table(check.name);
+    const MeasurementSet needs = check.needs();
+    if (needs.has(Measurement::product_checksums))
+      root.table("checks").fail(check.name,
+                                "needs ringfault's own products, and a PyTorch job has none");
+    const bool recomputes =
+        needs.has_any_of({Measurement::recomputed_summary, Measurement::recomputed_sketch});
+    if (recomputes && AuditOptions::read(table, {}).ask_cpu)
+      table.fail("third_opinion", "PyTorch gives other bits on a CPU");
+    checks.push_back({check, table.inline_text({"every", check.limit.key})});
   }
-  root.table("checks").forbid("matmul",
-                              "needs ringfault's own products, and a PyTorch job has none");
-  for (const char* name : {"skips", "rows", "transfers", "dispatch", "checkpoint"})
+  for (const char* name : kTrainerOnlyChecks)
     root.table("checks").forbid(
         name, "watches ringfault's own trainer, and is not available in a PyTorch job");
-}
-
-Limit GuardSettings::read_check(const std::string& name, const Table& table) {
-  if (name == "replay") {
-    const AuditOptions options = AuditOptions::read(table, {});
-    if (options.ask_cpu) table.fail("third_opinion", "PyTorch gives other bits on a CPU");
-    return options.limit();
-  }
-  if (name == "reduce" || name == "moments") return read_bound(table);
-  if (name == "norm" || name == "loss" || name == "megatron")
-    return (spikes[name] = SpikeSettings::read(name, table)).limit();
-  if (name == "update") return (update = UpdateSettings::read(table)).limit();
-  if (name == "seal") seal = SealSettings::read(table);
-  return {};
 }
 
 void GuardSettings::read_guard(const Table& table, const std::filesystem::path& path) {
@@ -101,24 +99,19 @@ void bind_guard_settings(nb::module_& module) {
                      }
                      return rows;
                    })
-      .def_prop_ro("sealed",
-                   [](const Self& self) {
-                     return std::tuple(self.seal.weights, self.seal.optimizer, self.seal.gradients);
-                   })
-      .def_prop_ro("reduced_norm",
-                   [](const Self& self) {
-                     return self.spikes.contains("norm") && self.spikes.at("norm").reduced;
-                   })
+      .def_prop_ro("rules", rules_of)
       .def_prop_ro("timeout", [](const Self& self) { return self.timeout.count(); })
       .def_prop_ro("teardown_warning",
                    [](const Self& self) { return self.teardown_warning.count(); })
       .def_prop_ro("teardown_timeout",
                    [](const Self& self) { return self.teardown_timeout.count(); })
-      .def_ro("recovers", &Self::recovers)
-      .def_ro("walks_back", &Self::walks_back)
-      .def_ro("max_retries", &Self::max_retries)
-      .def_ro("retests", &Self::retests)
-      .def_ro("risk", &Self::risk)
+      .def_prop_ro("recovers", [](const Self& self) { return self.recovery.enabled; })
+      .def_prop_ro(
+          "walks_back",
+          [](const Self& self) { return self.recovery.window == RecoveryConfig::Window::ledger; })
+      .def_prop_ro("max_retries", [](const Self& self) { return self.recovery.max_retries; })
+      .def_prop_ro("retests", [](const Self& self) { return self.recovery.retests; })
+      .def_prop_ro("risk", [](const Self& self) { return self.recovery.risk; })
       .def_ro("max_rollback", &Self::max_rollback)
       .def_ro("gpus_per_node", &Self::gpus_per_node)
       .def_ro("has_faults", &Self::has_faults)

@@ -1,19 +1,15 @@
 #pragma once
 
-#include <map>
-
 #include "ringfault/cluster/operations_config.hpp"
-#include "ringfault/core/scenario/check_keys.hpp"
+#include "ringfault/detect/catalog/catalog.hpp"
+#include "ringfault/recover/policy/recovery_config.hpp"
 
 namespace ringfault::python {
 
-// What a scenario says to a guard. It passes over the tables that only ringfault's commands read.
+// What a scenario says to a guard.
 struct GuardSettings {
-  struct Check {
-    std::string name;
-    Step every = 1;
-    Limit limit;
-    // As Table::inline_text gives them, without the limit's.
+  struct Check : CheckSettings {
+    // As Table::inline_text gives them, without `every` and the limit's.
     std::string keys;
   };
 
@@ -22,13 +18,7 @@ struct GuardSettings {
                 const std::vector<std::string>& changes);
 
   std::vector<Check> checks;
-  SealSettings seal;
-  std::map<std::string, SpikeSettings> spikes;
-  UpdateSettings update;
-
-  bool recovers = true, walks_back = true;
-  std::int64_t max_retries = 3, retests = 20;
-  double risk = 0;
+  RecoveryConfig recovery;
   // The most steps that a rollback gives up to lower its risk.
   Step max_rollback = 10'000;
   // 0 if the machines decide.
@@ -44,7 +34,6 @@ struct GuardSettings {
 
  private:
   void read_checks(const Table& root);
-  Limit read_check(const std::string& name, const Table& table);
   void read_guard(const Table& table, const std::filesystem::path& path);
 };
 

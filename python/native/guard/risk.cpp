@@ -1,6 +1,6 @@
 #include "ringfault/python/native/guard/bindings.hpp"
-#include "ringfault/recover/risk/alarm_share.hpp"
-#include "ringfault/recover/risk/rollback_risk.hpp"
+#include "ringfault/recover/policy/alarm_share.hpp"
+#include "ringfault/recover/policy/rollback_risk.hpp"
 
 namespace ringfault::python {
 

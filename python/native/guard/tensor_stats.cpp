@@ -14,9 +14,10 @@ namespace {
 // that is left out counts as zeros.
 class TensorStats {
  public:
-  // Fingerprint, norm, NaNs, infinities, sketch, and the tensors that are not finite.
-  using Totals =
-      std::tuple<std::uint64_t, double, std::int64_t, std::int64_t, nb::bytes, std::vector<int>>;
+  // Fingerprint, norm, largest element, NaNs, infinities, sketch, and the tensors that are not
+  // finite.
+  using Totals = std::tuple<std::uint64_t, double, double, std::int64_t, std::int64_t, nb::bytes,
+                            std::vector<int>>;
 
   explicit TensorStats(const std::vector<std::int64_t>& sizes)
       : sizes_(sizes), pieces_(sizes.size()), end_(table_bytes(false)) {
@@ -60,26 +61,30 @@ class TensorStats {
     }
   }
 
-  // Of the sum of what the tables measured. For several, the norm and the magnitudes are bounds.
+  // Of the sum of what the tables measured. For several, the norm, the largest element and the
+  // magnitudes are bounds.
   Totals add_up(const std::vector<nb::bytes>& tables) const {
     Summary total;
-    double norm = 0;
+    double norm = 0, largest = 0;
     std::int64_t position = 0;
     std::vector<int> nonfinite;
     for (const nb::bytes& table : tables) {
       is_sketched(static_cast<std::int64_t>(table.size()));
-      double squares = 0;
+      double squares = 0, most = 0;
       for (int tensor = 0; tensor < std::ssize(sizes_); ++tensor) {
         const auto summary = load<Summary>(table, tensor * kSummaryBytes);
         total.fingerprint += fingerprint::word_term(summary.fingerprint, position++);
         total.nans += summary.nans;
         total.infinities += summary.infinities;
         squares += summary.sum_of_squares;
+        most = std::max(most, summary.largest_magnitude);
         if (summary.nonfinite() > 0) nonfinite.push_back(tensor);
       }
       norm += std::sqrt(squares);
+      largest += most;
     }
-    return {total.fingerprint, norm, total.nans, total.infinities, sketch_of(tables), nonfinite};
+    return {total.fingerprint, norm,     largest, total.nans, total.infinities,
+            sketch_of(tables), nonfinite};
   }
 
  private:

@@ -5,14 +5,11 @@ from typing import Any, TypeVar
 from ringfault._native.kernels import Borrowed
 
 _Result = TypeVar("_Result")
-_Memory = list[tuple[str, list[tuple[int, list[float]]]]]
-_Fingerprints = Callable[[], list[int]]
 
 class Settings:
     def __init__(self, path: Path, text: str | None, changes: Sequence[str], /) -> None: ...
     checks: list[tuple[str, int, float, str, str, str]]
-    sealed: tuple[bool, bool, bool]
-    reduced_norm: bool
+    rules: list[tuple[str, int, list[str], bool, str]]
     timeout: float
     teardown_warning: float
     teardown_timeout: float
@@ -37,47 +34,35 @@ class TensorStats:
     ) -> None: ...
     def add_up(
         self, tables: Sequence[bytes], /
-    ) -> tuple[int, float, int, int, bytes, list[int]]: ...
+    ) -> tuple[int, float, float, int, int, bytes, list[int]]: ...
 
 class Inspection:
     score: float
     finding: tuple[str, str, list[str], list[int], str, bool] | None
 
-class Judge:
-    def __init__(self, settings: Settings, nodes: int, gpus_per_node: int, /) -> None: ...
-    def along_ring(self, rank: int, distance: int, /) -> int: ...
+class Measurements:
+    def __init__(self, own: list[Any], reduced: list[Any], scales: Sequence[float], /) -> None: ...
+    losses: list[float]
+    broken_seals: list[int]
+    weights: list[int]
+    moment_bounds: list[float]
+    distances: list[float]
+    tensor_names: list[str]
+    roundoff: float
+    further_roundings: int
+    least_tolerance: float
+
+class Scorer:
+    def __init__(
+        self, settings: Settings, nodes: int, gpus_per_node: int, shards: int, /
+    ) -> None: ...
+    def recomputer_of(self, owner: int, distance: int, /) -> int: ...
     def nodes_of(self, ranks: Sequence[int], /) -> list[int]: ...
-    def nonfinite(
-        self, totals: list[Any], tensors: Sequence[str], reduced: bool, ranks: object, /
-    ) -> Inspection: ...
-    def replay(self, step: int, tolerance: float, ranks: object, /) -> Inspection: ...
-    def spikes(
-        self, check: str, step: int, values: Sequence[float], tolerance: float, ranks: object, /
+    def judge(
+        self, check: str, stage: int, step: int, measured: Measurements, job: object, /
     ) -> Inspection | None: ...
-    def reduced_norm(
-        self, own: Sequence[float], reduced: Sequence[float], copies: Sequence[int], /
-    ) -> Inspection | None: ...
-    def reduce(
-        self,
-        own: Sequence[bytes],
-        reduced: Sequence[bytes],
-        copies: Sequence[int],
-        threshold: float,
-        roundoff: float,
-        further_roundings: int,
-        /,
-    ) -> Inspection: ...
-    def fingerprints(
-        self, weights: Sequence[int], differing: Callable[[], list[str]], /
-    ) -> Inspection: ...
-    def moments(
-        self, scores: Sequence[float], threshold: float, states: _Fingerprints, /
-    ) -> Inspection: ...
-    def update(
-        self, step: int, tensors: Sequence[str], moved: Sequence[float], states: _Fingerprints, /
-    ) -> Inspection | None: ...
-    def memory(self) -> _Memory: ...
-    def restore(self, memory: _Memory, /) -> None: ...
+    def memory(self) -> object: ...
+    def restore(self, memory: object, /) -> None: ...
 
 class Responder:
     def __init__(self, settings: Settings, execute: bool, injected: bool, /) -> None: ...
@@ -90,7 +75,6 @@ class Responder:
 
 def distance(one: bytes, other: bytes, /) -> float: ...
 def join_fingerprints(words: bytes, /) -> int: ...
-def judge_seals(broken: Sequence[int], /) -> Inspection: ...
 def score_moments(
     beta1: float, beta2: float, clip_norm: float, updates: int, mean_norm: float, squares: bytes, /
 ) -> float: ...

@@ -23,6 +23,7 @@ from ringfault.torch.checks.training import Training
 from ringfault.torch.devices import Place, Source, ranks_per_node, read_settings
 from ringfault.torch.records import Alarm, CheckInfo, Checkpoint, StepRecord, Stopped, say
 from ringfault.torch.response import Response, checks_toml
+from ringfault.torch.step_events import StepEvents
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -50,17 +51,17 @@ class Guard:
         text: str | None = None,
         changes: Sequence[str] = (),
     ) -> None:
-        self._settings = plan = read_settings(settings, state_dir, text, changes)
-        self._observes = observe or plan.observe
+        self._settings = config = read_settings(settings, state_dir, text, changes)
+        self._observes = observe or config.observe
         self._optimizers = [optimizer] if isinstance(optimizer, Optimizer) else list(optimizer)
         self._scaler = scaler if scaler is not None and scaler.is_enabled() else None
-        self._on_record, self._last_step = on_record, last_step
+        self._on_record = on_record
         self.alarms: collections.deque[Alarm] = collections.deque(maxlen=1000)
         # The error that has ended the checks. Only an observer trains on after it.
         self.failure: Exception | None = None
-        self._monitor: Monitor | None = None
+        self._events = StepEvents(last_step, self._fail)
         self._checks: dict[str, CheckInfo] = {}
-        self._started = self._stopped = self._in_step = self._judged = False
+        self._started = self._stopped = False
         self._stepped: set[int] = set()
         self._hooks = contextlib.ExitStack()
         _check_arguments(step, last_step, node_actions)
@@ -75,15 +76,19 @@ class Guard:
                 "the job injects faults; to take real nodes out for them, pass 'drill'"
             )
         self.nodes = len(places) // self.gpus_per_node
-        self._response = Response(plan, self._peers, places, self._observes)
+        self._response = Response(config, self._peers, places, self._observes)
         # A script that takes the records itself, and trains on, has no use for files or messages.
-        self._silent = on_record is not None and not plan.recovers and not self._observes
+        self._silent = on_record is not None and not config.recovers and not self._observes
         if not self._silent:
             self._response.open(node_actions != "dry_run" and not self._observes, injected)
         if self.failure is None:
             self._open_monitor(model)
         self._attach()
-        self._go_to(step)
+        self._events.go_to(step)
+
+    @property
+    def steps_done(self) -> int:
+        return self._events.steps_done
 
     @property
     def checks(self) -> list[CheckInfo]:
@@ -104,28 +109,26 @@ class Guard:
         """Returns function(*args, **kwargs), which another rank may be asked to compute again."""
         if not torch.is_grad_enabled() or taps.recomputed_rank() is not None:
             return function(*args, **kwargs)
-        self._attempt(refuse_capture)
-        if self._in_step and self._monitor and self._monitor.probe.was_abandoned():
+        self._events.attempt(refuse_capture)
+        if (
+            self._events.in_step
+            and self._events.monitor
+            and self._events.monitor.probe.was_abandoned()
+        ):
             self.step()
-        if not self._in_step:
-            self._in_step = True
-            taps.begin_step(self.steps_done + 1)
-            self._attempt(self._begin)
-        with contextlib.ExitStack() as around:
-            self._check(lambda monitor: monitor.probe.before_loss(function, args, kwargs, around))
+        if not self._events.in_step:
+            self._stepped.clear()
+            self._events.attempt(self._start)
+            self._events.begin_step(self._loss_scale)
+        with self._events.forward(function, args, kwargs):
             result = function(*args, **kwargs)
-        self._check(lambda monitor: monitor.probe.after_loss(result))
+        self._events.loss_ready(result)
         return result
 
     def step(self) -> None:
         """Ends a step in which the script skipped the update. After any other it does nothing."""
-        if not self._in_step:
-            return
-        # A script may also skip the backward pass of a bad batch, which leaves nothing to judge.
-        if self._judged or (self._monitor is not None and self._monitor.probe.has_gradients()):
-            self._judge(updates=False)
-            self._check(lambda monitor: monitor.end(updated=bool(self._stepped)))
-        self._go_to(self.steps_done + 1)
+        if self._events.in_step:
+            self._events.end_step(updated=bool(self._stepped))
 
     def checkpoint(self, path: str | os.PathLike[str], step: int | None = None) -> None:
         """Registers a file or folder that holds the state after `step`. Only rank 0's call counts.
@@ -142,13 +145,13 @@ class Guard:
         """The newest registered checkpoint that no alarm has cast doubt on. All ranks call it."""
         found = self._response.resume()
         if found is not None:
-            self._go_to(found.step)
+            self._events.go_to(found.step)
         return found
 
     def flush(self) -> None:
         """Judges the last step's update now, and not during the next. All ranks call it."""
         self._end_open_step()
-        self._check(Monitor.flush)
+        self._events.check(Monitor.flush)
 
     def close(self) -> None:
         """Runs every check on the last step, and takes the hooks off. All ranks call it.
@@ -157,25 +160,25 @@ class Guard:
         """
         try:
             self._end_open_step()
-            if self._monitor is not None and not self._started:
+            if self._events.monitor is not None and not self._started:
                 self._note("warning: no step has gone through guard.loss, so nothing was checked")
             taps.begin_step(self.steps_done)
-            self._check(Monitor.finish_job)
+            self._events.check(Monitor.finish_job)
             # A rank that has failed in those checks must find the others at a meeting.
-            self._check(lambda _: self._peers.meet())
+            self._events.check(lambda _: self._peers.meet())
         finally:
             taps.begin_step(self.steps_done + 1)
             self._detach()
 
     def memory(self) -> Any:
         """What the checks remember, after a flush, for `restore`."""
-        return self._monitor and self._monitor.memory()
+        return self._events.monitor and self._events.monitor.memory()
 
     def restore(self, memory: Any, step: int) -> None:
-        if self._monitor is not None:
-            self._monitor.restore(memory)
-            self._checks = self._monitor.checks
-        self._go_to(step)
+        if self._events.monitor is not None:
+            self._events.monitor.restore(memory)
+            self._checks = self._events.monitor.checks
+        self._events.go_to(step)
 
     def _meet(self) -> tuple[list[Place], bool]:
         """Returns where the ranks are, and whether any of them injects faults."""
@@ -207,14 +210,15 @@ class Guard:
 
     def _open_monitor(self, model: torch.nn.Module) -> None:
         stops = self._response.stops
-        policy = Policy(stops, self._observes, self._attempt, self._note, self._record)
+        policy = Policy(stops, self._observes, self._events.attempt, self._note, self._record)
         with self._setting_up():
             training = Training(model, self._optimizers)
             training.refuse_if_unsupported()
             self._response.rollback.sharded_state = training.sharded_state
-            judge = native.Judge(self._settings, self.nodes, self.gpus_per_node)
-            self._monitor = Monitor(self._settings, training, self._peers, judge, policy)
-            self._checks = self._monitor.checks
+            shards = self._peers.size if training.sharded else 1
+            scorer = native.Scorer(self._settings, self.nodes, self.gpus_per_node, shards)
+            self._events.monitor = Monitor(self._settings, training, self._peers, scorer, policy)
+            self._checks = self._events.monitor.checks
         if not self._observes:
             return
         # Or the others would wait in the first step for a rank that checks nothing.
@@ -222,7 +226,7 @@ class Guard:
         failures = [answer for answer in answers if answer is not None]
         if failures and self.failure is None:
             with self._setting_up():
-                self._monitor, self._checks = None, {}
+                self._events.monitor, self._checks = None, {}
                 raise PeerError(failures[0])
 
     def _attach(self) -> None:
@@ -252,8 +256,12 @@ class Guard:
 
     def _exit_unclosed(self) -> None:
         """Checks the last step of a script that has ended without `close`."""
-        if self._monitor is not None and self.failure is None and not hasattr(sys, "last_value"):
-            is_mid_step = self._in_step and self._monitor.probe.has_gradients()
+        if (
+            self._events.monitor is not None
+            and self.failure is None
+            and not hasattr(sys, "last_value")
+        ):
+            is_mid_step = self._events.in_step and self._events.has_gradients()
             if is_mid_step or not self._peers.all_exit_after(self.steps_done):
                 self._note(
                     "warning: the ranks do not all exit after the same step, so the last steps "
@@ -275,47 +283,37 @@ class Guard:
         self._drop_monitor()
 
     def _drop_monitor(self) -> None:
-        monitor, self._monitor = self._monitor, None
+        monitor, self._events.monitor = self._events.monitor, None
         if monitor is not None:
             monitor.probe.detach()
         self._response.close()
 
-    def _go_to(self, step: int) -> None:
-        self.steps_done = step
-        self._in_step = self._judged = False
-        self._stepped.clear()
-        taps.begin_step(step + 1)
-
-    def _begin(self) -> None:
+    def _start(self) -> None:
         if not self._started and not self._silent:
             self._response.start(self.steps_done)
         self._started = True
-        scale = self._scaler.scale(torch.ones((), device=self._device)) if self._scaler else None
-        step = self.steps_done + 1
-        self._check(lambda monitor: monitor.begin(step, scale, step == self._last_step))
+
+    def _loss_scale(self) -> torch.Tensor | None:
+        return self._scaler.scale(torch.ones((), device=self._device)) if self._scaler else None
 
     def _end_open_step(self) -> None:
         """A loss that had no backward pass was an evaluation, and is no step."""
-        if self._monitor is not None and not self._monitor.probe.has_gradients():
-            self._in_step = False
+        if self._events.monitor is not None and not self._events.monitor.probe.has_gradients():
+            self._events.in_step = False
         self.step()
 
     def _before_update(self, *_: object) -> None:
-        self._attempt(refuse_capture)
-        if not self._in_step:
-            self._in_step = True
-            self._attempt(_refuse_unguarded_step)
-        self._judge(updates=True)
+        self._events.attempt(refuse_capture)
+        if not self._events.in_step:
+            self._events.in_step = True
+            self._stepped.clear()
+            self._events.attempt(_refuse_unguarded_step)
+        self._events.before_update()
 
     def _after_update(self, optimizer: Optimizer, *_: object) -> None:
         self._stepped.add(id(optimizer))
         if len(self._stepped) == len(self._optimizers):
             self.step()
-
-    def _judge(self, updates: bool) -> None:
-        if not self._judged:
-            self._judged = True
-            self._check(lambda monitor: monitor.judge(updates))
 
     def _record(self, record: StepRecord, own: list[int]) -> None:
         record.alarms = self._response.reconsidered(record.alarms)
@@ -325,32 +323,24 @@ class Guard:
         if self._silent:
             return
         # Before the self-test, the limits that the file records are not known.
-        if self._monitor is not None and not self._monitor.needs_self_test():
+        if self._events.monitor is not None and not self._events.monitor.needs_self_test():
             self._response.log_scores(record, self._checks)
         self._response.record(record, own, self._checks)
 
-    def _check(self, action: Callable[[Monitor], None]) -> None:
-        self._attempt(action, self._monitor)
-
-    def _attempt(self, action: Callable[..., None], *args: object) -> None:
+    def _fail(self, error: Exception | Stopped) -> None:
         """An observer's first error ends its checks on all ranks, and training goes on."""
-        if self._monitor is None:
-            return
-        try:
-            action(*args)
-        except Stopped:
+        if isinstance(error, Stopped):
             self._stopped = True
             self._detach()
-            raise
-        except Exception as error:
-            self.failure = error
-            if not self._observes:
-                teardown.shutdown_hooks.pop(self._close_at_the_end, None)
-                raise
-            say(f"warning: rank {self._peers.rank} checks nothing from here on: {error}")
-            self._drop_monitor()
-            with contextlib.suppress(Exception):
-                self._peers.leave(error)
+            raise error
+        self.failure = error
+        if not self._observes:
+            teardown.shutdown_hooks.pop(self._close_at_the_end, None)
+            raise error
+        say(f"warning: rank {self._peers.rank} checks nothing from here on: {error}")
+        self._drop_monitor()
+        with contextlib.suppress(Exception):
+            self._peers.leave(error)
 
 
 def _refuse_unguarded_step() -> None:

@@ -77,12 +77,12 @@ class Response:
             return
         if self.event_log.alarms_of_a_race > _MOST_TRIES_OF_A_RACE:
             raise RunError(
-                f"{self.ledger.path}: a race in software has kept the job from getting any "
+                f"{self.event_log.path}: a race in software has kept the job from getting any "
                 f"further in {_MOST_TRIES_OF_A_RACE} tries"
             )
         if self.event_log.alarms_without_blame > self._settings.max_retries:
             raise RunError(
-                f"{self.ledger.path}: {self.ledger.alarms_without_blame} alarms have blamed "
+                f"{self.event_log.path}: {self.ledger.alarms_without_blame} alarms have blamed "
                 "nobody while the job got no further, and recovery.max_retries is "
                 f"{self._settings.max_retries}"
             )

@@ -1,4 +1,4 @@
-"""The checks under the real torchrun. The jobs are the cases in guard_jobs/, many to a launch."""
+"""The checks under the real torchrun. The jobs are the cases in guard_jobs/."""
 
 import json
 import subprocess
@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from guard_jobs.launch import run_cases
+from guard_jobs.launch import Cases
 
 import ringfault
 
@@ -21,12 +21,14 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def three(folder):
     healthy = "healthy", "gpt2", "stateful", "other_kernels", "bad_data"
-    return run_cases(3, folder, *healthy, "faulty", "limits", "restarts", "rollbacks")
+    with Cases(3, folder, *healthy, "faulty", "limits", "restarts", "rollbacks") as cases:
+        yield cases
 
 
 @pytest.fixture(scope="module")
 def four(tmp_path_factory):
-    return run_cases(4, tmp_path_factory.mktemp("four"), "two_by_two")
+    with Cases(4, tmp_path_factory.mktemp("four"), "two_by_two") as cases:
+        yield cases
 
 
 def alarms_of(ranks):
@@ -122,6 +124,8 @@ def test_the_scaler_did_overflow(three, case):
         ("lasting_last_bit_of_a_gradient", 4, "replay"),
         ("lasting_low_bit_of_an_activation", 4, "replay"),
         ("lasting_last_bit_in_bf16", 4, "replay"),
+        ("lasting_small_error_in_one_column", 4, "replay"),
+        ("lasting_second_bit_anywhere_in_bf16", 4, "replay"),
         ("last_bit_stuck_everywhere", 4, "replay"),
         ("lost_precision", 4, "replay"),
         ("last_gradients_are_wrong", 3, "replay"),

@@ -17,12 +17,6 @@ def without_ringfault(script):
     )
 
 
-def test_five_lines_guard_it():
-    lines = EXAMPLE.read_text().split('"""')[2].splitlines()
-    ours = [line.split("  # ")[-1] for line in lines if re.search(r"\b(rf|guard)\b", line)]
-    assert sorted(ours) == ["drill"] * 2 + ["guard"] * 5
-
-
 @pytest.mark.parametrize(("model", "processes"), [("gpt2", 3), ("conv", 4)])
 def test_the_job_restarts_without_the_faulty_device(tmp_path, model, processes):
     flags = f"--model={model}", "--steps=45"
@@ -35,7 +29,11 @@ def test_the_job_restarts_without_the_faulty_device(tmp_path, model, processes):
     assert "resumes after step 20" in faulty.stderr
     assert "first went wrong in step 33, in the gradient of rank 1" in faulty.stderr
 
-    (tmp_path / "plain.py").write_text(without_ringfault(EXAMPLE.read_text()))
+    script = EXAMPLE.read_text()
+    (tmp_path / "plain.py").write_text(plain_script := without_ringfault(script))
+    # The five lines of the guard and the two of the drill are all that the working job lacks.
+    code = script.split('"""', 2)[2].splitlines()
+    assert len([line for line in code if line not in plain_script.splitlines()]) == 5 + 2
     plain = torchrun(processes, "plain.py", *flags, "--out=plain", cwd=tmp_path)
     assert plain.returncode == 0, plain.stderr
     ours, theirs = (torch.load(tmp_path / out / "step-45.pt") for out in ("faulty", "plain"))

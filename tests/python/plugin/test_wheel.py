@@ -36,8 +36,6 @@ def said_by(*command, folder=None, status=0, **variables):
 @pytest.fixture(scope="module")
 def fresh(pytestconfig, tmp_path_factory):
     root, folder = pytestconfig.rootpath, tmp_path_factory.mktemp("wheel")
-    if not os.environ.get("RINGFAULT_TEST_WHEEL"):
-        pytest.skip("building a wheel takes minutes; set RINGFAULT_TEST_WHEEL=1")
     # The files as they are now, and not as they were last committed.
     said_by("git", "init", "-q", folder / "repository")
     git = ["git", f"--git-dir={folder}/repository/.git", f"--work-tree={root}"]

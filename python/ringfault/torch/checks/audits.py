@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from ringfault._native import guard as native
-from ringfault.torch.checks import autotuning, self_test
+from ringfault.torch import _compat
+from ringfault.torch.checks import self_test
 from ringfault.torch.checks.diagnosis import Cause, Diagnoser, Diagnosis
-from ringfault.torch.checks.findings import Finding, Verdict, blames_most_nodes, verdicts_of
+from ringfault.torch.checks.findings import Finding, Verdict, blames_most_nodes
 from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.readout import Totals
 from ringfault.torch.checks.recomputer import Dispute, Recomputer
@@ -25,12 +26,12 @@ class Audits:
         self,
         training: Training,
         peers: Peers,
-        judge: native.Judge,
+        scorer: native.Scorer,
         replayer: Replayer,
         on_tolerance: Callable[[float, float], None],
     ) -> None:
         """`on_tolerance` gets each new tolerance, and the distance that has called for it."""
-        self._training, self._peers, self._judge, self.replayer = training, peers, judge, replayer
+        self._training, self._peers, self._scorer, self.replayer = training, peers, scorer, replayer
         self._on_tolerance = on_tolerance
         elements = sum(weight.numel() for weight in training.trained.values())
         self._diagnoser = Diagnoser(training, peers, replayer, Rounding(0, max(1, elements)))
@@ -44,7 +45,7 @@ class Audits:
         self.tolerance, self._lasting_faults = tolerance, {}
 
     def begin(self) -> None:
-        self._graphs = autotuning.compiled_graphs()
+        self._graphs = _compat.compiled_graphs()
 
     def test_self(self, own: list[Totals]) -> None:
         """Raises ObstacleError if the job cannot be replayed."""
@@ -58,11 +59,14 @@ class Audits:
         if noise is not None:
             self._widen(noise)
 
-    def replay(self, step: int, least_tolerance: float, recomputer: Recomputer) -> Verdict:
+    def replay(
+        self, judge: Callable[[], Verdict | None], least_tolerance: float, recomputer: Recomputer
+    ) -> Verdict:
         """The check `replay`. A vote that has shown rounding is held again with a tolerance."""
         while True:
             tolerance = max(least_tolerance, self.tolerance or 0)
-            (verdict,) = verdicts_of("replay", self._judge.replay(step, tolerance, recomputer))
+            verdict = judge()
+            assert verdict is not None
             verdict = self.reviewed(verdict, tolerance, recomputer)
             blames = verdict.finding is not None and verdict.finding.ranks
             if blames or (self.tolerance or 0) <= tolerance:
@@ -74,7 +78,7 @@ class Audits:
         if finding is None or finding.cleared or recomputer.weights_differ:
             return verdict
         disputes = recomputer.disputes(finding.ranks, tolerance)
-        if not finding.ranks or blames_most_nodes(self._judge, finding.ranks, self._peers.size):
+        if not finding.ranks or blames_most_nodes(self._scorer, finding.ranks, self._peers.size):
             disputes = recomputer.disputes([], tolerance)
             del disputes[1:-1]
             finding = self._without_vote(finding, self._diagnose(disputes, tolerance))
@@ -91,7 +95,7 @@ class Audits:
             return verdict
         tolerance = max(least_tolerance, self.tolerance or 0)
         disputes = recomputer.disputes(finding.ranks, tolerance)
-        if not disputes or blames_most_nodes(self._judge, finding.ranks, ranks):
+        if not disputes or blames_most_nodes(self._scorer, finding.ranks, ranks):
             return verdict
         retest = Retest(self.replayer, ranks, rounds, tolerance, self._diagnoser.rounding)
         return verdict._replace(finding=retest.run(finding, disputes))
@@ -99,7 +103,7 @@ class Audits:
     def _diagnose(self, disputes: list[Dispute], tolerance: float) -> dict[int, Diagnosis]:
         """By suspect. It ends at the first that is rounding, since the rest are smaller."""
         diagnoses: dict[int, Diagnosis] = {}
-        has_compiled = autotuning.compiled_graphs() != self._graphs
+        has_compiled = _compat.compiled_graphs() != self._graphs
         for dispute in disputes[:_MOST_DIAGNOSES]:
             known = self._lasting_faults.get(dispute.suspect)
             diagnosis = known or self._diagnoser.diagnose(dispute, tolerance, has_compiled)

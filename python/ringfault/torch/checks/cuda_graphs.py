@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import sys
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import torch
 
 from ringfault._native import InputError
-from ringfault.torch import kernels
+from ringfault.torch import _compat, kernels
 from ringfault.torch.checks.gradients import Attempt
 from ringfault.torch.checks.training import Training
 
@@ -47,7 +46,7 @@ class GraphWatch:
 
     def obstacle(self) -> str | None:
         """What rules replays out, if the user's function runs graphs."""
-        if self._replayed_in_loss or _inductor_has_graphs(self._training.device):
+        if self._replayed_in_loss or _compat.inductor_has_cuda_graphs(self._training.device):
             return 'CUDA graphs in the function of guard.loss, as with mode="reduce-overhead"'
         return None
 
@@ -68,12 +67,6 @@ class GraphWatch:
 
 def _refuse_whole_step() -> None:
     raise InputError(_WHOLE_STEP)
-
-
-def _inductor_has_graphs(device: torch.device) -> bool:
-    """It has a manager for them from its first pass on, and replays them only from its second."""
-    trees = sys.modules.get("torch._inductor.cudagraph_trees")
-    return bool(trees and trees.get_manager(device.index, create_if_none_exists=False))
 
 
 @functools.cache

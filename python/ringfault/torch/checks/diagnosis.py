@@ -129,10 +129,10 @@ class Diagnoser:
                 return f"{point.name} is wrong in only some of its reruns"
             if found.beyond_rounding:
                 return f"{point.name} is off by more than rounding can be"
-            # Rounding flips a longer run of bits in half of the elements that it changes.
-            if found.same_bits and found.changed >= 20:
-                return f"the same bit is wrong in {found.changed} elements of {point.name}"
             differences.append(found)
+            if _have_one_wrong_bit(differences):
+                changed = sum(each.changed for each in differences)
+                return f"the same bit is wrong in {changed} elements of {point.name}"
         if differences and self._are_isolated(differences):
             return f"its reruns are wrong in isolated elements of {point.name}"
         return None
@@ -144,7 +144,20 @@ class Diagnoser:
         ):
             return True
         few = all(4 * each.changed <= each.nonzero for each in differences)
-        return few and len(differences) >= 3 and len({each.pattern for each in differences}) == 1
+        return few and len(differences) >= 3 and len({each.places for each in differences}) == 1
 
     def _is_near(self, one: Totals, other: Totals) -> bool:
         return distance(one, other) <= self.rounding.largest_distance
+
+
+def _have_one_wrong_bit(differences: list[Difference]) -> bool:
+    """Rounding mostly moves a value to its neighbour, which flips a run of the lowest bits.
+
+    That run has a different length in half of the elements.
+    """
+    masks = {each.bits for each in differences}
+    if len(masks) > 1 or (mask := masks.pop()) == 0:
+        return False
+    is_lowest_run = mask & (mask + 1) == 0
+    many = sum(each.changed for each in differences) >= 20
+    return many or (len(differences) >= 3 and not is_lowest_run)

@@ -35,14 +35,14 @@ class Verdict(NamedTuple):
         return self._replace(finding=finding)
 
 
-def verdicts_of(check: str, inspection: native.Inspection | None) -> list[Verdict]:
+def verdict_of(check: str, inspection: native.Inspection | None) -> Verdict | None:
     """None stands for a check that has nothing to go by yet."""
     if inspection is None:
-        return []
+        return None
     found = inspection.finding
-    return [Verdict(check, inspection.score, Finding(*found) if found else None)]
+    return Verdict(check, inspection.score, Finding(*found) if found else None)
 
 
-def blames_most_nodes(judge: native.Judge, blamed: Sequence[int], ranks: int) -> bool:
+def blames_most_nodes(scorer: native.Scorer, blamed: Sequence[int], ranks: int) -> bool:
     """Most of a job's nodes do not fail in one step, so the cause is one that they share."""
-    return 2 * len(judge.nodes_of(blamed)) > max(len(judge.nodes_of(range(ranks))), 2)
+    return 2 * len(scorer.nodes_of(blamed)) > max(len(scorer.nodes_of(range(ranks))), 2)

@@ -9,10 +9,9 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.autograd import Variable
 from torch.utils.hooks import RemovableHandle
 
-from ringfault.torch import kernels, taps
+from ringfault.torch import _compat, kernels, taps
 from ringfault.torch.checks.readout import Reading, Readout, StatsTable, TensorStats
 from ringfault.torch.checks.training import Training
 
@@ -24,7 +23,7 @@ _CALLBACK_DEPTH = 3
 
 
 def after_backward(action: Callable[[], None], depth: int = _CALLBACK_DEPTH) -> None:
-    queue = Variable._execution_engine.queue_callback
+    queue = _compat.queue_after_backward
     queue(action if depth == 1 else lambda: after_backward(action, depth - 1))
 
 
@@ -51,7 +50,9 @@ class Gradients:
             return
         places = {id(weight): index for index, weight in enumerate(self._weights)}
         for part in self._training.module.modules():
-            held = {n: places[id(w)] for n, w in part._parameters.items() if id(w) in places}
+            held = {
+                n: places[id(w)] for n, w in _compat.own_parameters(part).items() if id(w) in places
+            }
             if held:
                 hook = functools.partial(self._attempt, self._hook_unsharded, held)
                 self._handles.append(part.register_forward_hook(hook))
@@ -86,7 +87,7 @@ class Gradients:
     def _hook_unsharded(self, held: dict[str, int], part: nn.Module, *_: Any) -> None:
         """FSDP2 lends a module its whole parameters for the pass, and their gradients are ours."""
         for name, index in held.items():
-            whole = part._parameters[name]
+            whole = _compat.own_parameters(part)[name]
             lent = whole is not None and whole is not self._weights[index]
             if lent and whole is not None and self._hooked.get(index) is not whole:
                 self._hook(index, whole)

@@ -4,46 +4,58 @@ No later step can find what went wrong in that step, and its weights are the one
 """
 
 import hashlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 
+from ringfault.torch import _compat
 from ringfault.torch.checks.findings import Verdict
 from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.probe import Probe
+from ringfault.torch.checks.queries import Queries
 from ringfault.torch.checks.replay import Replayer
+from ringfault.torch.checks.rules import COMPARED, SEALS, Rule, Stage, needs_of
 from ringfault.torch.checks.training import Training
-from ringfault.torch.checks.verdicts import SPIKES, Court, Report
+from ringfault.torch.checks.verdicts import Report, Verdicts
 from ringfault.torch.records import CheckInfo
 
-# They need a measurement from before the update, which a check that is not due does not take.
-_ONLY_WHEN_DUE = ("seal", "reduce", "update")
+# These can still be measured when the job has ended.
+_OF_THE_STATE = frozenset(("weights_fingerprint", "moment_bounds"))
 
 
 class LastStep:
     """It is made at the end of every step."""
 
     def __init__(
-        self, step: int, due: Collection[str], report: Report, training: Training, peers: Peers
+        self, step: int, due: list[Rule], report: Report, training: Training, peers: Peers
     ) -> None:
         self.step, self._due, self._report = step, due, report
         self._training, self._peers = training, peers
         self._stamps = self._stamp()
 
     def verdicts(
-        self, checks: dict[str, CheckInfo], probe: Probe, court: Court, note: Callable[[str], None]
+        self,
+        rules: list[Rule],
+        checks: dict[str, CheckInfo],
+        probe: Probe,
+        verdicts: Verdicts,
+        note: Callable[[str], None],
     ) -> Iterator[Verdict]:
         """Collective."""
-        missed = {name: check for name, check in checks.items() if name not in self._due}
-        unchecked = list(missed)
-        if not self._script_has_replaced_weights(court):
-            yield from self._judge_state(checks, missed, probe, court)
-            unchecked = [name for name in missed if name in _ONLY_WHEN_DUE]
-            if again := {name: missed[name] for name in ("replay", *SPIKES) if name in missed}:
-                audits = court.audits
-                tested = audits is not None and audits.tolerance is not None
-                if audits and tested and all(self._peers.gather(bool(audits.replayer.passes))):
-                    yield from self._judge_work_again(again, audits.replayer, court)
-                else:
-                    unchecked += again
+        missed = [rule for rule in rules if rule not in self._due]
+        unchecked = dict.fromkeys(rule.check for rule in missed)
+        if not self._script_has_replaced_weights(verdicts.queries()):
+            yield from filter(None, self._judge_state(rules, checks, probe, verdicts))
+            done = [r.check for r in missed if r.needs <= _OF_THE_STATE or r.check == "nonfinite"]
+            again, audits = [rule for rule in missed if rule.needs & COMPARED], verdicts.audits
+            tested = audits is not None and audits.tolerance is not None
+            if (
+                again
+                and audits
+                and tested
+                and all(self._peers.gather(bool(audits.replayer.passes)))
+            ):
+                yield from self._judge_work_again(again, checks, audits.replayer, verdicts)
+                done += [rule.check for rule in again]
+            unchecked = {check: None for check in unchecked if check not in done}
         if unchecked:
             note(
                 f"warning: the last step, {self.step}, was not checked by {', '.join(unchecked)}. "
@@ -51,25 +63,31 @@ class LastStep:
             )
 
     def _judge_state(
-        self, checks: dict[str, CheckInfo], missed: Collection[str], probe: Probe, court: Court
-    ) -> Iterator[Verdict]:
-        if "nonfinite" in checks:
-            yield court.nonfinite_weights(self._peers.gather(probe.weight_totals()))
-        if "seal" in checks:
-            yield court.seals(self._peers.gather(probe.open_seals()))
-        wanted = {"fingerprint"} & checks.keys() | {"moments"} & set(missed)
-        results = self._peers.gather(probe.measure_state(wanted)())
-        yield from court.after_update(self.step, checks, results, [])
+        self, rules: list[Rule], checks: dict[str, CheckInfo], probe: Probe, verdicts: Verdicts
+    ) -> Iterator[Verdict | None]:
+        for rule in rules:
+            if rule.check == "nonfinite" and rule.stage is Stage.REDUCED_GRADIENT:
+                yield verdicts.nonfinite_weights(rule, self._peers.gather(probe.weight_totals()))
+            if rule.needs & SEALS:
+                yield verdicts.seals(rule, self._peers.gather(probe.open_seals()))
+        # The weights are compared again in any case, since they may have changed since the update.
+        wanted = (needs_of(rules) - (needs_of(self._due) - {"weights_fingerprint"})) & _OF_THE_STATE
+        readings = self._peers.gather(probe.measure_state(wanted)())
+        yield from verdicts.after_update(self.step, rules, checks, readings, [])
 
     def _judge_work_again(
-        self, checks: dict[str, CheckInfo], replayer: Replayer, court: Court
+        self,
+        rules: list[Rule],
+        checks: dict[str, CheckInfo],
+        replayer: Replayer,
+        verdicts: Verdicts,
     ) -> Iterator[Verdict]:
         """The old weights are gone, so owners too compute the micro-batches with the new ones."""
         own = replayer.stats.totals(replayer.start(0, range(self._peers.size), sketched=True))
         reports = self._peers.gather(self._report._replace(own=own, reduced=None, repeat=None))
-        yield from court.before_update(self.step, checks, reports, False, lambda: True)
+        yield from verdicts.before_update(self.step, rules, checks, reports, False, lambda: True)
 
-    def _script_has_replaced_weights(self, court: Court) -> bool:
+    def _script_has_replaced_weights(self, job: Queries) -> bool:
         """As when it has moved the model to the host, or rank 0 has loaded averaged weights."""
         pairs = list(zip(self._stamps, self._stamp(), strict=True))
         moved = any(old[1:] != new[1:] for old, new in pairs)
@@ -84,10 +102,10 @@ class LastStep:
             return False
         # PyTorch does not count a write through .data, which is how scripts usually load averaged
         # weights or merge adapters before rank 0 saves. A flip in memory changes only one tensor.
-        fingerprints = court.weights()
+        fingerprints = job.weights()
         is_outvoted = 2 * fingerprints.count(fingerprints[0]) <= len(fingerprints)
-        return is_outvoted and len(court.differing_weights()) > 1
+        return is_outvoted and len(job.differing_weights()) > 1
 
     def _stamp(self) -> list[tuple[object, ...]]:
         weights = self._training.weights.values()
-        return [(w._version, w.device, w.dtype, w.requires_grad) for w in weights]
+        return [(_compat.version_of(w), w.device, w.dtype, w.requires_grad) for w in weights]

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from ringfault.torch import _compat
 from ringfault.torch.checks.tensor_copy import copy_of
 from ringfault.torch.checks.transfer import is_plain_tensor
 
@@ -105,7 +106,7 @@ class ModuleState:
         return (ours, theirs) in (gpus, tuple(f"cuda:{gpu}" for gpu in gpus))
 
     def _buffer_holders(self) -> dict[str, dict[str, Any]]:
-        return {path: part._buffers for path, part in self._parts.items()}
+        return {path: _compat.own_buffers(part) for path, part in self._parts.items()}
 
     def _holders(self) -> dict[str, dict[str, Any]]:
         """The dictionaries of attributes."""

@@ -22,13 +22,11 @@ from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.probe import Probe
 from ringfault.torch.checks.readout import Reading, Totals
 from ringfault.torch.checks.replay import ObstacleError
+from ringfault.torch.checks.rules import COMPARED, REPLAYED, Rule, needs_of, of_checks, rules_of
 from ringfault.torch.checks.training import Training
-from ringfault.torch.checks.verdicts import SPIKES, Court, Report, overflows
+from ringfault.torch.checks.verdicts import Report, Verdicts, overflows
 from ringfault.torch.records import Alarm, CheckInfo, StepRecord
 
-# The checks that compare a replay's gradient with its owner's.
-_COMPARING = frozenset(("replay", *SPIKES))
-_REPLAYING = _COMPARING | {"nonfinite"}
 _MOST_OUTVOTED = (
     "most ranks are outvoted, as when the loss depends on something that has changed since the "
     "forward pass"
@@ -54,21 +52,23 @@ class Monitor:
         settings: native.Settings,
         training: Training,
         peers: Peers,
-        judge: native.Judge,
+        scorer: native.Scorer,
         policy: Policy,
     ) -> None:
-        self._training, self._peers, self._judge, self._policy = training, peers, judge, policy
-        self.probe = Probe(settings, training, peers, judge, policy.attempt)
-        self._court = Court(judge, training, peers, self.probe.readout)
-        self._court.reduced_norm = settings.reduced_norm
-        self._court.retests = settings.retests if policy.stops else None
+        self._training, self._peers, self._scorer, self._policy = training, peers, scorer, policy
+        self.probe = Probe(settings, training, peers, scorer, policy.attempt)
+        self._verdicts = Verdicts(scorer, training, peers, self.probe.readout)
+        self._verdicts.retests = settings.retests if policy.stops else None
         if self.probe.replayer is not None:
-            self._court.audits = Audits(training, peers, judge, self.probe.replayer, self._widen)
+            self._verdicts.audits = Audits(
+                training, peers, scorer, self.probe.replayer, self._widen
+            )
         self.checks = {row[0]: CheckInfo(*row) for row in settings.checks}
+        self._rules = rules_of(settings)
         self.drop_unsupported()
         self._step, self._scaled, self._overflowed = 0, False, False
         self._is_first_step = True
-        self._due: dict[str, CheckInfo] = {}
+        self._due: list[Rule] = []
         self._record: StepRecord | None = None
         self._own: list[int] = []
         self._report: Report | None = None
@@ -78,16 +78,17 @@ class Monitor:
         self._state_readings: Callable[[], StateReadings] = StateReadings
 
     def drop_unsupported(self) -> None:
-        for check in [*self.checks, *["norm.reduced"] * self._court.reduced_norm]:
-            if (obstacle := self._training.why_not(check)) is None:
+        for rule in list(self._rules):
+            if (obstacle := self._training.why_not(rule)) is None:
                 continue
             if not self._policy.lenient:
-                raise InputError(f"checks.{check} does not work with {obstacle}")
+                raise InputError(f"checks.{rule.label} does not work with {obstacle}")
             self._policy.note(
-                f"warning: leaves out checks.{check}, which does not work with {obstacle}"
+                f"warning: leaves out checks.{rule.label}, which does not work with {obstacle}"
             )
-            self.checks.pop(check, None)
-            self._court.reduced_norm &= check != "norm.reduced"
+            self.checks.pop(rule.label, None)
+            self._rules.remove(rule)
+        self._rules = of_checks(self._rules, self.checks)
 
     def begin(self, step: int, scale: torch.Tensor | None, is_last: bool) -> None:
         self._training.refuse_join()
@@ -95,15 +96,16 @@ class Monitor:
             # A communication hook may have come since.
             self.drop_unsupported()
         self._step, self._scaled = step, scale is not None
-        self._due = due = {n: c for n, c in self.checks.items() if is_last or step % c.every == 0}
-        keeps = self._court.audits is not None and not _REPLAYING.isdisjoint(self.checks)
-        if self._court.audits is not None:
-            self._court.audits.begin()
+        self._due = self._rules if is_last else self._due_in(step)
+        keeps = self._verdicts.audits is not None and self._ever_needs(REPLAYED)
+        if self._verdicts.audits is not None:
+            self._verdicts.audits.begin()
         compares = self._is_first_step and keeps and self._peers.size > 1
         self._weights_before = self._weights() if compares else None
-        sketched = self.needs_self_test() or "reduce" in due or not _COMPARING.isdisjoint(due)
-        watches = sketched or "nonfinite" in due
-        self.probe.begin(due, scale, keeps=keeps, watches=watches, sketched=sketched)
+        needs = needs_of(self._due)
+        sketched = self.needs_self_test() or bool(needs & (COMPARED | {"own_sketch"}))
+        watches = sketched or "own_summary" in needs
+        self.probe.begin(needs, scale, keeps=keeps, watches=watches, sketched=sketched)
 
     def judge(self, updates: bool) -> None:
         """Collective. `updates` is whether the optimizer is about to step."""
@@ -117,7 +119,7 @@ class Monitor:
         own = [report.own for report in reports if report.own is not None]
         self._overflowed = self._scaled and overflows([*own, *(each.reduced for each in reports)])
         self._test_self_if_needed(own)
-        exact = self._court.audits is not None and not self._court.audits.tolerance
+        exact = self._verdicts.audits is not None and not self._verdicts.audits.tolerance
         self._own = [each.fingerprint for each in own] if exact else []
         self._record = StepRecord(self._step, sum(each.loss for each in reports) / len(reports))
 
@@ -126,16 +128,15 @@ class Monitor:
             return answers == {(updates, False)}
 
         self._enter(
-            self._court.before_update(
-                self._step, self._due, reports, self._overflowed, is_discarded
+            self._verdicts.before_update(
+                self._step, self._due, self.checks, reports, self._overflowed, is_discarded
             )
         )
 
     def end(self, updated: bool) -> None:
         assert self._report is not None
         self._state_readings = self.probe.after_update(updated and not self._overflowed)
-        if "seal" in self.checks and (self._step + 1) % self.checks["seal"].every == 0:
-            self.probe.seal_state()
+        self.probe.seal_state(needs_of(self._due_in(self._step + 1)))
         self._last_step = LastStep(self._step, self._due, self._report, self._training, self._peers)
 
     def flush(self) -> None:
@@ -150,38 +151,47 @@ class Monitor:
         results = self._peers.gather((self._state_readings(), self._report.loss))
         loss = sum(loss for _, loss in results) / len(results)
         self._record = self._record or StepRecord(last.step, loss)
-        missed = last.verdicts(self.checks, self.probe, self._court, self._policy.note)
+        missed = last.verdicts(
+            self._rules, self.checks, self.probe, self._verdicts, self._policy.note
+        )
         self._finish([readings for readings, _ in results], missed)
 
     def memory(self) -> Any:
-        audits = self._court.audits
-        return self._judge.memory(), audits and audits.tolerance, dict(self.checks)
+        audits = self._verdicts.audits
+        return self._scorer.memory(), audits and audits.tolerance, dict(self.checks)
 
     def restore(self, memory: Any) -> None:
         histories, tolerance, checks = memory
-        self._judge.restore(histories)
-        if self._court.audits is not None:
-            self._court.audits.restore(tolerance)
+        self._scorer.restore(histories)
+        if self._verdicts.audits is not None:
+            self._verdicts.audits.restore(tolerance)
         self.checks = dict(checks)
+        self._rules = of_checks(self._rules, self.checks)
         self._record, self._state_readings, self._last_step = None, StateReadings, None
         self.probe.forget()
         self.probe.seals.clear()
 
     def needs_self_test(self) -> bool:
         """It runs in the first step whose gradients are finite."""
-        untested = self._court.audits is not None and self._court.audits.tolerance is None
-        return untested and not _COMPARING.isdisjoint(self.checks)
+        untested = self._verdicts.audits is not None and self._verdicts.audits.tolerance is None
+        return untested and self._ever_needs(COMPARED)
+
+    def _ever_needs(self, measurements: frozenset[str]) -> bool:
+        return any(rule.needs & measurements for rule in self._rules)
+
+    def _due_in(self, step: int) -> list[Rule]:
+        return [rule for rule in self._rules if step % self.checks[rule.check].every == 0]
 
     def _test_self_if_needed(self, own: list[Totals]) -> None:
         """`nonfinite` needs the self-test only once it has found something to replay."""
-        audits = self._court.audits
+        audits = self._verdicts.audits
         if audits is None or audits.tolerance is not None:
             return
         needed = self.needs_self_test()
         if overflows(own):
             # A scaler's first steps overflow on all ranks, and nothing is replayed for them.
             usual = self._scaled and all(each.nonfinite for each in own)
-            needed = not usual and not _REPLAYING.isdisjoint(self._due)
+            needed = not usual and bool(needs_of(self._due) & REPLAYED)
         try:
             if needed:
                 audits.test_self(own)
@@ -190,7 +200,7 @@ class Monitor:
 
     def _look_for_obstacles(self) -> None:
         is_first_step, self._is_first_step = self._is_first_step, False
-        if self._court.audits is None or _REPLAYING.isdisjoint(self.checks):
+        if self._verdicts.audits is None or not self._ever_needs(REPLAYED):
             return
         graphs = self.probe.graphs.obstacle()
         if not is_first_step:
@@ -211,9 +221,9 @@ class Monitor:
 
     def _give_up_replays(self, obstacle: str) -> None:
         self._training.found_obstacle = obstacle
-        self.probe.replayer = self._court.audits = None
+        self.probe.replayer = self._verdicts.audits = None
         self.drop_unsupported()
-        self._due.pop("replay", None)
+        self._due = of_checks(self._due, self.checks)
 
     def _widen(self, tolerance: float, noise: float) -> None:
         if (replay := self.checks.get("replay")) is not None:
@@ -230,7 +240,9 @@ class Monitor:
         self._state_readings = StateReadings
         if self._record is not None:
             moved = list(self.probe.movement.weights)
-            verdicts = self._court.after_update(self._record.step, self.checks, results, moved)
+            verdicts = self._verdicts.after_update(
+                self._record.step, self._rules, self.checks, results, moved
+            )
             self._enter(itertools.chain(verdicts, further))
             self._hand_on()
 
@@ -243,10 +255,11 @@ class Monitor:
             # A check has one alarm in a step, but a cleared one must not hide one that is not.
             if finding is None or (earlier and (finding.cleared or not all(earlier))):
                 continue
-            if blames_most_nodes(self._judge, finding.ranks, self._peers.size):
-                reason = _MOST_OUTVOTED if check in _REPLAYING else _MOST_NODES
+            if blames_most_nodes(self._scorer, finding.ranks, self._peers.size):
+                replays = needs_of(of_checks(self._rules, [check])) & REPLAYED
+                reason = _MOST_OUTVOTED if replays else _MOST_NODES
                 finding = finding._replace(ranks=[], reason=reason)
-            nodes = self._judge.nodes_of(finding.ranks)
+            nodes = self._scorer.nodes_of(finding.ranks)
             record.alarms.append(Alarm(record.step, check, nodes=nodes, **finding._asdict()))
             if self._policy.stops and not finding.cleared:
                 self._hand_on()

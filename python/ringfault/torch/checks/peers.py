@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 
 from ringfault._native import RunError
+from ringfault.torch import _compat
 from ringfault.torch.checks import gloo
 
 Value = TypeVar("Value")
@@ -38,19 +39,10 @@ def clear_way_for_restart() -> None:
     """torchrun hands a restarted job the same store, where it would find dead ranks' addresses."""
     if dist.is_initialized() and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True":
         # It shows only the process groups' keys. An older PyTorch cannot list them.
-        store = dist.distributed_c10d._get_default_store()
+        store = _compat.default_store()
         with contextlib.suppress(AttributeError, RuntimeError):
             for key in store.list_keys():
                 store.delete_key(key)
-
-
-def collectives_so_far() -> int:
-    """This rank's, in all groups whose back end counts them."""
-    count = 0
-    for group in list(dist.distributed_c10d._world.pg_map):
-        with contextlib.suppress(AttributeError, RuntimeError):
-            count += group._get_sequence_number_for_group()  # type: ignore[attr-defined]
-    return count
 
 
 class Peers:
@@ -72,7 +64,7 @@ class Peers:
     def of_job(timeout: float, device: torch.device) -> "Peers":
         if not dist.is_initialized():
             return Peers()
-        world = dist.distributed_c10d._get_default_group()
+        world = _compat.default_group()
         if world not in _side_groups:
             _side_groups[world] = gloo.new_group(timeout, device)
         return Peers(_side_groups[world])
@@ -109,7 +101,7 @@ class Peers:
         key = f"ringfault/exit/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}/{step}"
         deadline = time.monotonic() + _EXIT_SECONDS
         with contextlib.suppress(RuntimeError, ValueError):
-            store = dist.distributed_c10d._get_default_store()
+            store = _compat.default_store()
             store.add(key, 1)
             while self.group is not None and time.monotonic() < deadline:
                 if store.add(key, 0) >= self.size:

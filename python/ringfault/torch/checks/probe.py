@@ -16,6 +16,7 @@ from ringfault.torch.checks.micro_batch import MicroBatch, loss_in
 from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.readout import Reading, Readout, Totals
 from ringfault.torch.checks.replay import Function, Replayer
+from ringfault.torch.checks.rules import RECOMPUTED, REDUCED, SEALS
 from ringfault.torch.checks.seals import Sealed, Seals
 from ringfault.torch.checks.tensor_copy import copy_of
 from ringfault.torch.checks.training import Training
@@ -28,10 +29,10 @@ class Probe:
         settings: native.Settings,
         training: Training,
         peers: Peers,
-        judge: native.Judge,
+        scorer: native.Scorer,
         attempt: Attempt,
     ) -> None:
-        self._settings, self._training, self._attempt = settings, training, attempt
+        self._training, self._attempt = training, attempt
         self._everyone = range(peers.size)
         self.readout = Readout(training.device)
         self.gradients = Gradients(training, self.readout, attempt)
@@ -41,8 +42,8 @@ class Probe:
         self._moments = Moments(training, self.readout, settings.clip_norm)
         self.replayer: Replayer | None = None
         if training.why_no_replay() is None:
-            self.replayer = Replayer(training, self.gradients.stats, peers, judge)
-        self._due: Collection[str] = ()
+            self.replayer = Replayer(training, self.gradients.stats, peers, scorer)
+        self._needs: frozenset[str] = frozenset()
         self._losses: list[Reading] = []
         self._scale: Reading | None = None
         self._kept: tuple[int, MicroBatch] | None = None
@@ -51,7 +52,7 @@ class Probe:
 
     def begin(
         self,
-        due: Collection[str],
+        needs: frozenset[str],
         scale: torch.Tensor | None,
         *,
         keeps: bool,
@@ -60,17 +61,17 @@ class Probe:
     ) -> None:
         """`keeps` is for the micro-batches, and `watches` for each rank's own gradient."""
         self.forget()
-        self._due, self._sketched = due, sketched
+        self._needs, self._sketched = needs, sketched
         self._scale = None if scale is None else self.readout.number(scale)
         self._keeps = self.replayer is not None and keeps
         self._watches = watches
         if self._watches:
             self.gradients.attach()
-        if "seal" in due and not (
+        if needs & SEALS and not (
             self.seals.has(Sealed.WEIGHTS) or self.seals.has(Sealed.OPTIMIZER)
         ):
-            self.seal_state()
-        if "update" in due:
+            self.seal_state(needs)
+        if "weight_movement" in needs:
             self.movement.begin()
 
     def forget(self) -> None:
@@ -109,11 +110,11 @@ class Probe:
             )
 
     def report(self) -> Report:
-        """Collective where `replay` is due. It waits for the device, once."""
+        """Collective where all micro-batches are recomputed. It waits for the device, once."""
         for what in Sealed:
             self.seals.open(what)
         repeat = None
-        if "replay" in self._due and self.replayer is not None:
+        if self._needs & RECOMPUTED and self.replayer is not None:
             repeat = self.replayer.start(1, self._everyone, sketched=True)
         self.readout.fetch()
         gradients, reduced = self.gradients, self.gradients.reduced
@@ -131,18 +132,18 @@ class Probe:
         )
 
     def after_update(self, updated: bool) -> Callable[[], StateReadings]:
-        readings = self.measure_state([name for name in self._due if updated or name != "update"])
+        readings = self.measure_state(self._needs if updated else self._needs - {"weight_movement"})
         self._forget_measurements()
         return readings
 
-    def measure_state(self, checks: Collection[str]) -> Callable[[], StateReadings]:
+    def measure_state(self, needs: Collection[str]) -> Callable[[], StateReadings]:
         """Queues the measurements, which the result reads."""
         weights = moments = distances = None
-        if "fingerprint" in checks:
+        if "weights_fingerprint" in needs:
             weights = self.readout.fingerprints(list(self._training.weights.values()))
-        if "moments" in checks:
+        if "moment_bounds" in needs:
             moments = self._moments.measure()
-        if "update" in checks:
+        if "weight_movement" in needs:
             distances = self.movement.measure()
         return lambda: StateReadings(
             native.join_fingerprints(weights.data()) if weights else None,
@@ -165,11 +166,10 @@ class Probe:
             self.seals.open(what)
         return self.seals.broken()
 
-    def seal_state(self) -> None:
-        weights, optimizer, _ = self._settings.sealed
-        if weights:
+    def seal_state(self, needs: Collection[str]) -> None:
+        if "weights_seal" in needs:
             self.seals.set(Sealed.WEIGHTS, self._training.weights.values())
-        if optimizer:
+        if "optimizer_seal" in needs:
             self.seals.set(Sealed.OPTIMIZER, self._training.optimizer_state())
 
     def _forget_measurements(self) -> None:
@@ -203,11 +203,10 @@ class Probe:
     def _leave_pass(self, reduces: bool) -> None:
         self._in_pass = False
         self.gradients.close_pass()
-        due, scaled = self._due, self._scale is not None
-        watched = "nonfinite" in due or "reduce" in due or scaled
-        if reduces and (watched or ("norm" in due and self._settings.reduced_norm)):
-            self.gradients.measure_reduced(sketched="reduce" in due)
+        needs, scaled = self._needs, self._scale is not None
+        if reduces and (scaled or needs & REDUCED):
+            self.gradients.measure_reduced(sketched="reduced_sketch" in needs)
         # GradScaler's unscaling is a write that PyTorch does not always count.
-        if "seal" in due and self._settings.sealed[2] and not (reduces and scaled):
+        if "gradient_seal" in needs and not (reduces and scaled):
             what = Sealed.REDUCED_GRADIENT if reduces else Sealed.OWN_GRADIENT
             self.seals.set(what, self.gradients.current())

@@ -22,6 +22,7 @@ class Totals(NamedTuple):
 
     fingerprint: int
     norm: float
+    largest: float
     nans: int
     infinities: int
     sketch: bytes

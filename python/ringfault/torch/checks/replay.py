@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch.distributed.utils import _to_kwargs
 
 from ringfault._native import InputError
 from ringfault._native import guard as native
-from ringfault.torch import taps
+from ringfault.torch import _compat, taps
 from ringfault.torch.checks.micro_batch import (
     Frozen,
     MicroBatch,
@@ -20,7 +19,7 @@ from ringfault.torch.checks.micro_batch import (
     overriding,
 )
 from ringfault.torch.checks.module_state import ModuleState
-from ringfault.torch.checks.peers import Peers, collectives_so_far
+from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.readout import Reading, StatsTable, TensorStats, Totals
 from ringfault.torch.checks.training import Training
 from ringfault.torch.checks.transfer import exchange
@@ -44,9 +43,9 @@ def _outside_graphs(function: Function) -> object:
 
 class Replayer:
     def __init__(
-        self, training: Training, stats: TensorStats, peers: Peers, judge: native.Judge
+        self, training: Training, stats: TensorStats, peers: Peers, scorer: native.Scorer
     ) -> None:
-        self._training, self.stats, self._peers, self._judge = training, stats, peers, judge
+        self._training, self.stats, self._peers, self._scorer = training, stats, peers, scorer
         self._device = training.device
         self._state = ModuleState(training.module, self._device)
         parts = (training.ddp or training.module).modules()
@@ -82,21 +81,21 @@ class Replayer:
             kept.buffers = kept.buffers or self._state.buffers()
             yield
             return
-        run = ddp._run_ddp_forward
+        run = getattr(ddp, _compat.DDP_FORWARD)
 
         def copy_and_run(*args: Any, **kwargs: Any) -> Any:
             kept.buffers = kept.buffers or self._state.buffers()
-            return run(*args, **kwargs)  # type: ignore[no-untyped-call]
+            return run(*args, **kwargs)
 
-        with overriding(ddp, "_run_ddp_forward", _outside_graphs(copy_and_run)):
+        with overriding(ddp, _compat.DDP_FORWARD, _outside_graphs(copy_and_run)):
             yield
 
     def auditor(self, owner: int, distance: int) -> int:
-        return self._judge.along_ring(owner, distance)
+        return self._scorer.recomputer_of(owner, distance)
 
     def ring_of(self, rank: int) -> list[int]:
         """The ranks that can compute its work, by their distance from it. It comes first itself."""
-        nodes = len(self._judge.nodes_of(range(self._peers.size)))
+        nodes = len(self._scorer.nodes_of(range(self._peers.size)))
         return [self.auditor(rank, distance) for distance in range(nodes)]
 
     def start(self, distance: int, owners: Sequence[int], sketched: bool) -> list[Reading]:
@@ -107,10 +106,10 @@ class Replayer:
         passes = exchange(peers, sent, target, source, self._device)
         if passes is None:
             return []
-        before = collectives_so_far()
+        before = _compat.collectives_so_far()
         with taps.recomputing(source), self._aside():
             readings = [self._compute(each, sketched) for each in passes]
-        self.communicates |= collectives_so_far() != before
+        self.communicates |= _compat.collectives_so_far() != before
         return readings
 
     def by_owner(self, by_auditor: list[Totals], distance: int) -> list[Totals]:
@@ -141,9 +140,7 @@ class Replayer:
     def _forward_alone(self, *args: Any, **kwargs: Any) -> Any:
         ddp = self._training.ddp
         assert ddp is not None
-        if ddp.device_ids:
-            (args,), (kwargs,) = _to_kwargs(args, kwargs, self._device, False)
-        return ddp._run_ddp_forward(*args, **kwargs)  # type: ignore[no-untyped-call]
+        return _compat.forward_without_reducer(ddp, self._device, args, kwargs)
 
     def _compute(self, batches: Pass, sketched: bool) -> Reading:
         losses, seeds = [], []

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 
 from ringfault._native import guard as native
+from ringfault.torch import _compat
 from ringfault.torch.checks.readout import Totals
 
 # A few repeats see little of a long run's tail.
@@ -60,7 +61,7 @@ def epsilon_of(types: Iterable[torch.dtype], device: torch.device) -> float:
 
 def epsilon_of_convolutions(model: torch.nn.Module, device: torch.device) -> float:
     """cuDNN may use TF32 by default, in some of the kernels among which it chooses."""
-    kinds = torch.nn.modules.conv._ConvNd, torch.nn.RNNBase
+    kinds = _compat.CONVOLUTION, torch.nn.RNNBase
     uses_cudnn = device.type == "cuda" and any(isinstance(part, kinds) for part in model.modules())
     return _TF32_EPSILON if uses_cudnn else 0
 

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import torch
 
-from ringfault.torch import kernels
+from ringfault.torch import _compat, kernels
 from ringfault.torch.checks.readout import Reading, Readout
 
 
@@ -19,7 +19,9 @@ class Sealed(IntEnum):
 
 
 def _stamp(tensor: torch.Tensor) -> tuple[int, int]:
-    return tensor._version, kernels.local(tensor).data_ptr() if not tensor.is_sparse else 0
+    return _compat.version_of(tensor), kernels.local(
+        tensor
+    ).data_ptr() if not tensor.is_sparse else 0
 
 
 class Seals:

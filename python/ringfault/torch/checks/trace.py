@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from ringfault.torch import kernels
+from ringfault.torch import _compat, kernels
 from ringfault.torch.checks import autotuning
 from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.readout import Totals
@@ -51,10 +51,10 @@ class Difference(NamedTuple):
     nonzero: int
     changed: int
     beyond_rounding: bool
-    # Whether the same bits differ in all changed elements.
-    same_bits: bool
-    # A fingerprint of which bits differ in which elements.
-    pattern: int
+    # The bits that differ, if they are the same in all changed elements, and otherwise 0.
+    bits: int
+    # A fingerprint of which elements differ.
+    places: int
 
 
 class Tracer:
@@ -127,9 +127,9 @@ def difference(
     size = max(kernels.summarize(finite).norm / math.sqrt(max(1, nonzero)), least_size)
     ours, theirs = values[places].double(), reference[places].double()
     close = torch.allclose(ours, theirs, largest_error, largest_error * size, equal_nan=True)
-    pattern = kernels.fingerprint(torch.cat((places, flipped[places].long())))
-    same_bits = bool((flipped[places] == flipped[places[:1]]).all())
-    return Difference(nonzero, len(places), not close, same_bits, pattern)
+    masks = flipped[places].unique()
+    bits = int(masks[0]) if len(masks) == 1 else 0
+    return Difference(nonzero, len(places), not close, bits, kernels.fingerprint(places))
 
 
 class _Recorder:
@@ -146,7 +146,7 @@ class _Recorder:
     def attached(self, training: Training) -> Iterator[None]:
         with contextlib.ExitStack() as hooks:
             for name, part in training.module.named_modules():
-                label = name.replace("_orig_mod.", "") or "the model"
+                label = _compat.name_without_compile(name) or "the model"
                 before = functools.partial(self._see_inputs, f"the input of {label}")
                 after = functools.partial(self._see_outputs, f"the output of {label}")
                 hooks.enter_context(part.register_forward_pre_hook(before, with_kwargs=True))

@@ -10,7 +10,8 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
 from ringfault._native import InputError
-from ringfault.torch import kernels
+from ringfault.torch import _compat, kernels
+from ringfault.torch.checks.rules import RECOMPUTED, Rule
 
 
 def _is_a(thing: object, name: str) -> bool:
@@ -20,7 +21,7 @@ def _is_a(thing: object, name: str) -> bool:
 
 class Training:
     def __init__(self, model: nn.Module, optimizers: Sequence[Optimizer]) -> None:
-        model = getattr(model, "_orig_mod", model)
+        model = _compat.without_compile(model)
         self.ddp = model if isinstance(model, DistributedDataParallel) else None
         self.module: nn.Module = self.ddp.module if self.ddp is not None else model
         self.optimizers = list(optimizers)
@@ -32,7 +33,7 @@ class Training:
 
         ignored = self.ddp.parameters_to_ignore if self.ddp is not None else ()
         self.weights = {
-            name.replace("_orig_mod.", ""): weight
+            _compat.name_without_compile(name): weight
             for name, weight in self.module.named_parameters()
             if name not in ignored
         }
@@ -76,10 +77,10 @@ class Training:
                 weight.device_mesh.size() != ranks for weight in self._distributed_weights()
             ),
             "DDP's mixed_precision": ddp is not None and ddp.mixed_precision is not None,
-            "DDP's Python reducer": getattr(ddp, "_use_python_reducer", False),
+            "DDP's Python reducer": _compat.uses_python_reducer(ddp),
             "LBFGS": any(_is_a(each, "LBFGS") for each in self.optimizers),
             "ZeroRedundancyOptimizer with overlap_with_ddp": any(
-                getattr(each, "_overlap_with_ddp", False) for each in self.optimizers
+                _compat.overlaps_with_ddp(each) for each in self.optimizers
             ),
         }
         for name, present in unsupported.items():
@@ -88,7 +89,7 @@ class Training:
 
     def refuse_join(self) -> None:
         """A rank that has run out of data would never come to the step's meeting."""
-        if self.ddp is not None and self.ddp._join_config.enable:
+        if self.ddp is not None and _compat.uses_join(self.ddp):
             raise InputError("Join is not supported")
 
     def why_no_replay(self) -> str | None:
@@ -100,18 +101,18 @@ class Training:
             return "TorchScript modules, whose state an auditor cannot take on"
         return self.found_obstacle
 
-    def why_not(self, check: str) -> str | None:
-        """What the check does not work with, if this job has it."""
-        if check == "replay":
+    def why_not(self, rule: Rule) -> str | None:
+        """What the rule does not work with, if this job has it."""
+        if rule.needs & RECOMPUTED:
             return self.why_no_replay()
-        if check in ("fingerprint", "reduce", "norm.reduced") and self.sharded:
+        if self.sharded and (rule.needs_the_mean or "weights_fingerprint" in rule.needs):
             return "FSDP2, where ranks hold different shards"
-        if check in ("reduce", "norm.reduced"):
+        if rule.needs_the_mean:
             return self._inexact_hook()
-        if check == "moments" and not any(self.adam_groups()):
+        if "moment_bounds" in rule.needs and not any(self.adam_groups()):
             names = ", ".join(type(each).__name__ for each in self.optimizers)
             return f"{names}, since it needs Adam or AdamW"
-        if check == "moments" and self.roundoff > 2**-24:
+        if "moment_bounds" in rule.needs and self.roundoff > 2**-24:
             return "parameters that are narrower than fp32"
         return None
 
@@ -125,17 +126,13 @@ class Training:
     def _has_tensor_parallelism(self) -> bool:
         """FSDP2 alone shards over a mesh's last dimension, and may replicate over one before it."""
         if not self.sharded:
-            # DDP keeps the shards of tensor parallelism as plain tensors, which a hook converts.
-            hooks = self.module._forward_pre_hooks.values()
-            converts = any(
-                getattr(hook, "__name__", "") == "_reconstruct_dtensor" for hook in hooks
-            )
+            converts = _compat.rebuilds_distributed_tensors(self.module)
             return converts or bool(self._distributed_weights())
         layouts = [weight.placements for weight in self._distributed_weights()]
         return any(len(each) > 1 + each[0].is_replicate() for each in layouts)
 
     def _inexact_hook(self) -> str | None:
-        for hook, _ in self.ddp._comm_hooks if self.ddp is not None else ():
+        for hook in _compat.communication_hooks(self.ddp) if self.ddp is not None else ():
             name = getattr(hook, "__name__", type(hook).__name__)
             if not getattr(hook, "ringfault_exact", name == "allreduce_hook"):
                 return f"the communication hook {name}, whose result need not be the ranks' mean"

@@ -1,10 +1,9 @@
-"""Under torchrun: runs the cases of some modules, and writes each rank's results as JSON."""
+"""Under torchrun: runs each case that launch.Cases asks for, and writes the results as JSON."""
 
 import contextlib
 import importlib
 import io
 import json
-import os
 import sys
 import time
 from pathlib import Path
@@ -14,27 +13,38 @@ import torch.distributed as dist
 import ringfault.torch as rf
 
 
+def next_name(folder):
+    name = [None]
+    if dist.get_rank() == 0:
+        while not (folder / "next").exists():
+            time.sleep(0.02)
+        name = [(folder / "next").read_text()]
+        (folder / "next").unlink()
+    dist.broadcast_object_list(name)
+    return name[0]
+
+
+def run(case, folder):
+    folder.mkdir(exist_ok=True)
+    with contextlib.chdir(folder), contextlib.redirect_stderr(io.StringIO()) as said:
+        try:
+            result = case()
+        except (rf.InputError, rf.RunError) as error:
+            result = {"error": str(error)}
+    return {**result, "said": said.getvalue()}
+
+
 def main(folder, *modules):
     dist.init_process_group("gloo")
-    results = {}
-    chosen = os.environ.get("GUARD_CASES", "")
-    for module in map(importlib.import_module, modules):
-        for name, case in list(vars(module).items()):
-            if not name.startswith("case_") or chosen not in name:
-                continue
-            name, start = name.removeprefix("case_"), time.monotonic()
-            (Path(folder) / name).mkdir(exist_ok=True)
-            said = io.StringIO()
-            with contextlib.chdir(Path(folder) / name), contextlib.redirect_stderr(said):
-                try:
-                    result = case()
-                except (rf.InputError, rf.RunError) as error:
-                    result = {"error": str(error)}
-            seconds = time.monotonic() - start
-            results[name] = {**result, "said": said.getvalue(), "seconds": seconds}
-            (Path(folder) / f"{dist.get_rank()}.json").write_text(json.dumps(results))
+    cases = {k: v for each in modules for k, v in vars(importlib.import_module(each)).items()}
+    while name := next_name(folder):
+        by_rank = [None] * dist.get_world_size()
+        dist.all_gather_object(by_rank, json.dumps(run(cases[f"case_{name}"], folder / name)))
+        if dist.get_rank() == 0:
+            (folder / "partial").write_text(f"[{','.join(by_rank)}]")
+            (folder / "partial").rename(folder / f"{name}.json")
     dist.destroy_process_group()
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(Path(sys.argv[1]), *sys.argv[2:])

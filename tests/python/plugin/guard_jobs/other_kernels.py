@@ -130,6 +130,17 @@ def case_lasting_last_bit_in_bf16():
     return trained(spoil_activation(Run(Mlp(), autocast=torch.bfloat16), 3, flip), 4)
 
 
+def case_lasting_small_error_in_one_column():
+    return trained(spoil_activation(Run(Mlp()), 3, lambda x: x[5::24].mul_(1.0001)), 4)
+
+
+def case_lasting_second_bit_anywhere_in_bf16():
+    def flip(values):
+        values.view(torch.int16)[values.abs().argmax()] ^= 2
+
+    return trained(spoil_activation(Run(Mlp(), autocast=torch.bfloat16), 3, flip), 4)
+
+
 def case_last_bit_stuck_everywhere():
     return trained(spoil_activation(Run(Mlp()), 3, lambda x: x.view(torch.int32).bitwise_or_(1)), 4)
 

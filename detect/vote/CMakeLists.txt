@@ -1,0 +1,2 @@
+# Who is to blame where ranks disagree. It knows no trainer.
+ringfault_layer(vote WARM SOURCES *.cpp USES core)

@@ -1,0 +1,104 @@
+"""Every private name of PyTorch that ringfault uses. A new release of PyTorch may move them."""
+
+import contextlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.distributed.utils import _to_kwargs
+from torch.nn.parallel import DistributedDataParallel
+
+# The method in which DDP runs its module, after it has broadcast the buffers.
+DDP_FORWARD = "_run_ddp_forward"
+CONVOLUTION = nn.modules.conv._ConvNd
+
+
+def version_of(tensor: torch.Tensor) -> int:
+    """PyTorch's count of the writes to the tensor."""
+    return tensor._version
+
+
+def queue_after_backward(action: Callable[[], None]) -> None:
+    torch.autograd.Variable._execution_engine.queue_callback(action)
+
+
+def own_parameters(module: nn.Module) -> dict[str, nn.Parameter | None]:
+    return module._parameters
+
+
+def own_buffers(module: nn.Module) -> dict[str, torch.Tensor | None]:
+    return module._buffers
+
+
+def without_compile(model: nn.Module) -> nn.Module:
+    return getattr(model, "_orig_mod", model)
+
+
+def name_without_compile(name: str) -> str:
+    return name.replace("_orig_mod.", "")
+
+
+def is_compiled(module: nn.Module) -> bool:
+    return hasattr(module, "_orig_mod") or bool(getattr(module, "_compiled_call_impl", None))
+
+
+def compiled_graphs() -> int:
+    """How many graphs torch.compile has made in this process. Each new one may have new kernels."""
+    dynamo = sys.modules.get("torch._dynamo.utils")
+    return 0 if dynamo is None else int(dynamo.counters["stats"]["unique_graphs"])
+
+
+def inductor_has_cuda_graphs(device: torch.device) -> bool:
+    """It has a manager for them from its first pass on, and replays them only from its second."""
+    trees = sys.modules.get("torch._inductor.cudagraph_trees")
+    return bool(trees and trees.get_manager(device.index, create_if_none_exists=False))
+
+
+def forward_without_reducer(
+    ddp: DistributedDataParallel, device: torch.device, args: Any, kwargs: Any
+) -> Any:
+    if ddp.device_ids:
+        (args,), (kwargs,) = _to_kwargs(args, kwargs, device, False)
+    return getattr(ddp, DDP_FORWARD)(*args, **kwargs)
+
+
+def communication_hooks(ddp: DistributedDataParallel) -> list[Any]:
+    return [hook for hook, _ in ddp._comm_hooks]
+
+
+def uses_join(ddp: DistributedDataParallel) -> bool:
+    return bool(ddp._join_config.enable)
+
+
+def uses_python_reducer(ddp: DistributedDataParallel | None) -> bool:
+    return getattr(ddp, "_use_python_reducer", False)
+
+
+def overlaps_with_ddp(optimizer: torch.optim.Optimizer) -> bool:
+    return getattr(optimizer, "_overlap_with_ddp", False)
+
+
+def rebuilds_distributed_tensors(module: nn.Module) -> bool:
+    """DDP keeps the shards of tensor parallelism as plain tensors, which a hook converts."""
+    names = (getattr(hook, "__name__", "") for hook in module._forward_pre_hooks.values())
+    return "_reconstruct_dtensor" in names
+
+
+def default_group() -> dist.ProcessGroup:
+    return dist.distributed_c10d._get_default_group()
+
+
+def default_store() -> dist.Store:
+    return dist.distributed_c10d._get_default_store()
+
+
+def collectives_so_far() -> int:
+    """This rank's, in all groups whose back end counts them."""
+    count = 0
+    for group in list(dist.distributed_c10d._world.pg_map):
+        with contextlib.suppress(AttributeError, RuntimeError):
+            count += group._get_sequence_number_for_group()  # type: ignore[attr-defined]
+    return count
