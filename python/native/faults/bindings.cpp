@@ -130,6 +130,7 @@ void bind_model_campaign(nb::module_& module) {
       .def("set_checks", &ModelCampaign::set_checks)
       .def("judge", &ModelCampaign::judge)
       .def("open_journal", &ModelCampaign::open_journal, nb::arg().none())
+      .def("close_journal", &ModelCampaign::close_journal)
       .def("has", &ModelCampaign::has)
       .def("add_baseline", &ModelCampaign::add_baseline)
       .def("add_clean", &ModelCampaign::add_clean)

@@ -61,6 +61,8 @@ class ModelCampaign {
 
   // Without a path the journal is temporary. Only the rank that opens one may call what follows.
   void open_journal(const std::optional<std::string>& path);
+  // Releases the lock on the journal's file. Any rank may call it.
+  void close_journal() { journal_.reset(); }
   bool has(Unit unit, std::int64_t number) const { return journal_->has(unit, number); }
 
   void add_baseline(const Stretch& run, const std::string& fingerprint, const std::string& device);

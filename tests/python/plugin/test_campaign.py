@@ -140,11 +140,12 @@ def test_an_interrupted_campaign_goes_on(tmp_path):
     state, out = torch.get_rng_state(), tmp_path / "out.h5"
     digest, steps = run(1000)
     assert torch.equal(torch.get_rng_state(), state)
-    with pytest.raises(KeyboardInterrupt):
+    # The errors are kept, as a notebook keeps them, so no garbage collection closes the journal.
+    with pytest.raises(KeyboardInterrupt) as _interrupted:
         run(40, out=out)
     with pytest.raises(rf.InputError, match="holds an unfinished campaign"):
         run(1000, out=out)
-    with pytest.raises(rf.InputError, match="the job has changed"):
+    with pytest.raises(rf.InputError, match="the job has changed") as _refused:
         rf.campaign(partial(build, dropout=0), text=ALONE, out=out, resume=True)
     again, fewer = run(1000, out=out, resume=True)
     assert (again, list(tmp_path.iterdir())) == (digest, [out])

@@ -80,19 +80,24 @@ def _run(
     build: Callable[[int], Job], source: Source, out: Path | None, journal: Path | None, force: bool
 ) -> dict[str, Any]:
     with random_state_kept():
-        run = _Campaign(build, source, journal)
-        ratios = run.time_checks()
-        run.run_trials()
-        run.run_clean()
-    finish = partial(run.books.finish, run.facts, ratios, str(out) if out else None, force)
-    summary: dict[str, Any] = json.loads(ranks.on_first(finish))
+        run = _Campaign(build, source)
+        try:
+            ranks.on_first(partial(run.books.open_journal, str(journal) if journal else None))
+            ratios = run.time_checks()
+            run.run_trials()
+            run.run_clean()
+            finish = partial(run.books.finish, run.facts, ratios, str(out) if out else None, force)
+            summary: dict[str, Any] = json.loads(ranks.on_first(finish))
+        finally:
+            # A traceback keeps `run` alive, and an open journal is locked against a resume.
+            run.books.close_journal()
     if journal is not None:
         ranks.on_first(journal.unlink)
     return summary
 
 
 class _Campaign:
-    def __init__(self, build: Callable[[int], Job], source: Source, journal: Path | None) -> None:
+    def __init__(self, build: Callable[[int], Job], source: Source) -> None:
         self._seed, _, _, self._steps = native.campaign_shape(source.native())
         self._start = partial(Training, build, source=source)
         self._training = training = self._start(self._seed)
@@ -118,7 +123,6 @@ class _Campaign:
             about,
         )
         self._design = self.books.design
-        ranks.on_first(partial(self.books.open_journal, str(journal) if journal else None))
         self.facts = native.Facts()
         self.facts.device = device.type
         self._hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
