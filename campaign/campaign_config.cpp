@@ -10,8 +10,7 @@ namespace {
 // A second or two of a core for each check, on a small model.
 Step usual_cost_steps(const TrainingConfig& training) {
   const double work = static_cast<double>(training.layout.parameter_count) *
-                      static_cast<double>(training.layout.shape.tokens()) *
-                      training.cluster.ranks();
+                      static_cast<double>(training.shape.tokens()) * training.cluster.ranks();
   return static_cast<Step>(std::clamp(5e9 / work, 10.0, 160.0));
 }
 
@@ -23,7 +22,7 @@ TrialGround ground_of(const TrainingConfig& training) {
   for (const Parameter& parameter : training.layout.parameters)
     parameters.push_back({parameter.name});
   for (const ProductSite& product : training.layout.products)
-    products.push_back({product.name, 8 * bytes_per_element(training.layout.shape.activations)});
+    products.push_back({product.name, 8 * bytes_per_element(training.shape.activations)});
   TrialGround ground{training.seed,
                      training.cluster.ranks(),
                      training.steps,

@@ -168,7 +168,7 @@ Target Target::read(const Table& fault, Site site, const TrainingConfig& config,
   for (Step attempt = 0; attempt < kMostAttempts; ++attempt) {
     Target target = draw_target(fault, site, candidates, random, attempt, whole);
     if (is_product(site)) {
-      target.type = config.layout.shape.activations;
+      target.type = config.shape.activations;
     } else {
       target.offset = config.layout.parameters[target.tensor].offset;
     }

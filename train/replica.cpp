@@ -12,11 +12,11 @@ ReplicaTensors::ReplicaTensors(const TrainingConfig& config, const Backend& back
       audit_gradient(allocate(DType::f32, config.layout.parameter_count)),
       inbox(allocate(DType::f32,
                      Ring::inbox_elements(config.cluster.ranks(), config.bucket_elements))),
-      token_rows(
-          allocate(DType::u32, config.layout.shape.tied ? 0 : config.layout.shape.vocabulary)),
+      token_rows(allocate(DType::u32, config.shape.tied ? 0 : config.shape.vocabulary)),
       readings(allocate(DType::byte, sizeof(Readings))),
       result(allocate(DType::byte, sizeof(Summary))),
-      activations(config.layout.shape, backend, allocate) {
+      batch(allocate(DType::u32, 2 * config.shape.tokens())),
+      pass(config.model->make_pass(backend, allocate)) {
   for (Tensor& state : states) state = allocate(DType::f32, config.layout.parameter_count);
 }
 
@@ -33,7 +33,7 @@ Replica::Replica(const TrainingConfig& config, const Backend& backend, Gpu gpu)
     : DeviceMemory(backend.open(gpu)),
       ReplicaTensors(config, backend,
                      [this](DType type, std::int64_t count) { return allocate(type, count); }),
-      host_batch(activations.batch.count) {
+      host_batch(batch.count) {
   for (const Tensor state : states) device().run(op::Zero{state});
   device().run(op::Zero{readings});
 }

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "ringfault/core/summary.hpp"
-#include "ringfault/train/model/activations.hpp"
 #include "ringfault/train/training_config.hpp"
 
 namespace ringfault {
@@ -38,7 +37,10 @@ struct ReplicaTensors {
   Tensor readings;
   // For the result of a Summarize or Fingerprint on its way to the host, and for an audit's loss.
   Tensor result;
-  Activations activations;
+  // The input tokens of a micro-batch, followed by its target tokens.
+  Tensor batch;
+  // It holds the activations.
+  std::unique_ptr<const ModelPass> pass;
 };
 
 // A device, and the memory taken from it.
@@ -63,10 +65,10 @@ struct Replica : DeviceMemory, ReplicaTensors {
   Summary summarize(Tensor tensor);
   std::uint64_t fingerprint(Tensor tensor);
   std::uint64_t optimizer_fingerprint();
-  // Of the weights and the optimizer's state.
+  // The fingerprint of the weights and the optimizer's state together.
   std::uint64_t state_fingerprint() { return fingerprint(weights()) + optimizer_fingerprint(); }
 
-  // Tells it from its trainer's earlier replicas, even on the same GPU.
+  // A number that no earlier replica of the same trainer had, even on the same GPU.
   std::int64_t serial = 0;
   // Optimizer steps taken.
   std::int64_t updates = 0;

@@ -5,7 +5,7 @@
 #include "ringfault/core/file.hpp"
 #include "ringfault/core/function_ref.hpp"
 #include "ringfault/net/transport.hpp"
-#include "ringfault/train/model/gpt2.hpp"
+#include "ringfault/train/model/model.hpp"
 #include "ringfault/train/replica.hpp"
 
 namespace ringfault {
@@ -57,7 +57,7 @@ class Tap {
   virtual void delivered(Step /*step*/, const Message& /*message*/) {}
   // When a rank has its copy of the reduced gradient, before anything reads it.
   virtual void reduced(const Work& /*work*/) {}
-  // Clipping and the optimizer's step, which are one or two operations. Not in a skipped step.
+  // Clipping and the optimizer's step, in one to three operations. A skipped step has none.
   virtual void update(const Work& /*work*/, Next next) { next(); }
   virtual Flow inspect(Stage /*stage*/, Step /*step*/, Trainer& /*trainer*/) { return Flow::go_on; }
   virtual void checkpoint(Step /*step*/, Next next) { next(); }

@@ -6,7 +6,6 @@
 
 #include "ringfault/core/text.hpp"
 #include "ringfault/core/units.hpp"
-#include "ringfault/train/model/initial_weights.hpp"
 
 namespace ringfault {
 namespace {
@@ -26,8 +25,8 @@ void Trainer::check_memory(const TrainingConfig& config, const Machine& machine)
       "{}: the job is too big for memory: {} of {} with {} a micro-batch would take {}, and {} is "
       "free",
       config.size_origin, counted(replicas, "replica"),
-      counted(config.layout.parameter_count, "parameter"),
-      counted(config.layout.shape.tokens(), "token"), format_size(needed), format_size(free)));
+      counted(config.layout.parameter_count, "parameter"), counted(config.shape.tokens(), "token"),
+      format_size(needed), format_size(free)));
 }
 
 Trainer::Trainer(Unfilled /*tag*/, const TrainingConfig& config, const Machine& machine,
@@ -41,7 +40,7 @@ Trainer::Trainer(Unfilled /*tag*/, const TrainingConfig& config, const Machine& 
       readings_(placement_.ranks()),
       own_gradients_(placement_.ranks()),
       audit_results_(placement_.ranks()),
-      tokens_in_use_(config.layout.shape) {
+      tokens_in_use_(config.shape) {
   for (Rank rank = 0; rank < placement_.ranks(); ++rank) open_replica(rank);
 }
 
@@ -68,7 +67,7 @@ void Trainer::start_over() {
   import_state(Replica::kWeights,
                [&](const Parameter& parameter, std::int64_t first, std::span<float> values) {
                  if (config_.weights) return config_.weights->read(parameter, first, values);
-                 draw_initial_weights(config_.layout.shape, config_.seed, parameter, first, values);
+                 config_.model->draw_initial_weights(config_.seed, parameter, first, values);
                });
 }
 
@@ -148,7 +147,7 @@ bool Trainer::run_step(Step step) {
   });
   if (!passes_inspection(Stage::reduced_gradient, step)) return false;
 
-  if (!config_.layout.shape.tied) tokens_in_use_.find(config_.dataset, step, placement_.ranks());
+  if (!config_.shape.tied) tokens_in_use_.find(config_.dataset, step, placement_.ranks());
   for_each_replica([&](Replica& /*replica*/, Rank rank) {
     if (skips_update(readings_[rank])) return;
     const Work work = work_on(rank, step);
@@ -168,15 +167,15 @@ void Trainer::run_pass(const Work& work) {
   const Tensor gradient = work.audit ? replica.audit_gradient : replica.gradient;
   config_.dataset.training_batch(work.step, work.rank, replica.host_batch);
   config_.noise.apply(work.step, work.rank, work.audit ? 1 + work.holder : 0, replica.host_batch);
-  replica.device().upload(replica.activations.batch, std::as_bytes(std::span(replica.host_batch)));
+  replica.device().upload(replica.batch, std::as_bytes(std::span(replica.host_batch)));
   const auto emit = [&](const OperationLabel& label, const Operation& operation) {
     taps_.run(work, label, operation);
   };
-  const Gpt2 model(config_.layout, replica.activations, replica.weights(), emit);
+  const ModelPass::Inputs inputs{replica.batch, replica.weights(), emit};
   taps_.wrap([&](Tap& tap, Tap::Next next) { tap.pass(work, gradient, next); },
              [&] {
-               model.forward(work.audit ? replica.result : replica.loss());
-               model.backward(gradient);
+               replica.pass->forward(inputs, work.audit ? replica.result : replica.loss());
+               replica.pass->backward(inputs, gradient);
              });
 }
 
@@ -193,7 +192,9 @@ void Trainer::run_update(const Work& work) {
   const Optimizer& optimizer = config_.optimizer;
   Replica& replica = work.replica;
   const rules::UpdateClock clock{optimizer.schedule.learning_rate(work.step), ++replica.updates};
+  const Parameter& table = config_.model->token_table();
   const auto update_part = [&](std::int64_t first, std::int64_t count, Tensor rows) {
+    if (count == 0) return;
     op::Update update{.rule = optimizer.rule,
                       .clock = clock,
                       .weights = replica.weights().slice(first, count),
@@ -202,21 +203,21 @@ void Trainer::run_update(const Work& work) {
                       .clip_norm = optimizer.clip_norm,
                       .clip_value = optimizer.clip_value,
                       .rows = rows,
-                      .row_width = config_.layout.shape.width};
+                      .row_width = table.dimensions.back()};
     for (std::size_t i = 1; i < replica.states.size(); ++i) {
       update.states[i - 1] = replica.states[i].slice(first, count);
     }
     taps_.run(work, {}, update);
   };
-  // The token table comes first.
-  const std::int64_t sparse =
-      config_.layout.shape.tied ? 0 : config_.layout.parameters.front().count;
-  if (sparse > 0) {
-    const Tensor rows = replica.token_rows.slice(0, std::ssize(tokens_in_use_.ids()));
-    replica.device().upload(rows, std::as_bytes(tokens_in_use_.ids()));
-    update_part(0, sparse, rows);
-  }
-  update_part(sparse, config_.layout.parameter_count - sparse, {});
+  const std::int64_t total = config_.layout.parameter_count;
+  if (config_.shape.tied) return update_part(0, total, {});
+  // In an untied token table, only the rows of this step's tokens change.
+  const Tensor rows = replica.token_rows.slice(0, std::ssize(tokens_in_use_.ids()));
+  replica.device().upload(rows, std::as_bytes(tokens_in_use_.ids()));
+  const std::int64_t table_end = table.offset + table.count;
+  update_part(0, table.offset, {});
+  update_part(table.offset, table.count, rows);
+  update_part(table_end, total - table_end, {});
 }
 
 const std::vector<Summary>& Trainer::own_gradients() {
@@ -304,8 +305,8 @@ double Trainer::held_out_loss(Replica& replica) const {
   double total = 0;
   for (std::int64_t batch = 0; batch < config_.dataset.held_out_batches(); ++batch) {
     config_.dataset.held_out_batch(batch, replica.host_batch);
-    device.upload(replica.activations.batch, std::as_bytes(std::span(replica.host_batch)));
-    Gpt2(config_.layout, replica.activations, replica.weights(), emit).forward(replica.loss());
+    device.upload(replica.batch, std::as_bytes(std::span(replica.host_batch)));
+    replica.pass->forward({replica.batch, replica.weights(), emit}, replica.loss());
     total += device.read<float>(replica.loss());
   }
   return total / static_cast<double>(config_.dataset.held_out_batches());

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ringfault/train/model/gpt2/gpt2.hpp"
+
 namespace ringfault {
 namespace {
 
@@ -79,8 +81,10 @@ TrainingConfig TrainingConfig::read(const Table& root) {
   if (const auto path = model.path("weights")) {
     weights = about_weights(model, [&] { return std::make_shared<const WeightsFile>(*path); });
   }
-  const Layout layout(
-      read_model_shape(model, train, weights.get(), corpus->usual_vocabulary(), notes));
+  const ModelShape shape =
+      read_model_shape(model, train, weights.get(), corpus->usual_vocabulary(), notes);
+  const auto gpt2 = std::make_shared<const Gpt2>(shape);
+  const Layout& layout = gpt2->layout();
   if (weights) about_weights(model, [&] { weights->check_against(layout); });
 
   const ClusterShape cluster_shape = ClusterShape::read(cluster);
@@ -93,17 +97,18 @@ TrainingConfig TrainingConfig::read(const Table& root) {
       .math = read_math(model, read_backend_kind(cluster)),
       .ring = RingOptions::read(cluster),
       .timeout = cluster.duration("timeout", "10min"),
+      .shape = shape,
+      .model = gpt2,
       .layout = layout,
       .weights = weights,
-      .dataset = Dataset(data, data_origin_of(data, model, layout.shape, *corpus), corpus,
-                         layout.shape, seed),
-      .noise = Noise(root.table("noise"), layout.shape, seed),
+      .dataset = Dataset(data, data_origin_of(data, model, shape, *corpus), corpus, shape, seed),
+      .noise = Noise(root.table("noise"), shape, seed),
       .steps = steps,
       .last_step = train.has("stop_after") ? train.integer("stop_after", steps, {1, steps}) : steps,
       .optimizer = Optimizer(train, steps),
       .bucket_elements = std::min(bucket_bytes / 4, layout.parameter_count),
       .checkpoints = read_checkpoint_config(train, weights.get()),
-      .size_origin = size_origin_of(root, layout.shape, cluster_shape),
+      .size_origin = size_origin_of(root, shape, cluster_shape),
       .cluster_origin = cluster.where("nodes"),
       .notes = std::move(notes)};
 }

@@ -9,7 +9,7 @@
 #include "ringfault/net/ring_options.hpp"
 #include "ringfault/train/data/dataset.hpp"
 #include "ringfault/train/data/noise.hpp"
-#include "ringfault/train/model/layout.hpp"
+#include "ringfault/train/model/model.hpp"
 #include "ringfault/train/optimizer.hpp"
 #include "ringfault/train/state/weights_file.hpp"
 
@@ -40,6 +40,9 @@ struct TrainingConfig {
   RingOptions ring;
   // How long a process waits for another.
   Duration timeout;
+  ModelShape shape;
+  std::shared_ptr<const Model> model;
+  // A copy of the model's layout.
   Layout layout;
   // Null if the weights are drawn from the seed.
   std::shared_ptr<const WeightsFile> weights;

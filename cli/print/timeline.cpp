@@ -62,7 +62,7 @@ void Timeline::on_fault_free_step(Step step) {
 
 void Timeline::print_setup() {
   const TrainingConfig& training = config_.training;
-  const ModelShape& shape = training.layout.shape;
+  const ModelShape& shape = training.shape;
   const Corpus& corpus = training.dataset.corpus();
   fmt::print("model     GPT-2 with {} of width {}, {}, {}\n", counted(shape.layers, "layer"),
              shape.width, counted(training.layout.parameter_count, "parameter"),

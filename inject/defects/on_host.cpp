@@ -46,7 +46,7 @@ class OnHost final : public Defect {
 
   void run_update(const DefectCall& call, const op::Update& update, RunUpdate next) const override {
     if (site_ == Site::update) return update_on_host(call.device, update);
-    // Once a step, though the update may be two operations.
+    // Once a step, though the update may be several operations.
     if (std::exchange(call.kept.values, {{}}).empty()) summarize_on_host(call);
     next(update);
   }

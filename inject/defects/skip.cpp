@@ -88,7 +88,7 @@ class SkipRowChoice final : public Defect {
 std::shared_ptr<const Defect> read_skip(const DefectContext& context) {
   if (context.site == Site::clip) return std::make_shared<SkipClipping>();
   if (context.site != Site::rows) return std::make_shared<SkipElements>(context.site);
-  if (context.config.layout.shape.tied)
+  if (context.config.shape.tied)
     context.fault.fail("site", "needs model.tied = false, since only then are rows chosen");
   return std::make_shared<SkipRowChoice>();
 }

@@ -88,7 +88,7 @@ void Watcher::see_update(const Copies& weights, const TrainingConfig& config, St
   moved_.resize(parameters.size());
   for (std::size_t i = 0; i < parameters.size(); ++i)
     moved_[i] = moved_[i] || moved(parameters[i].offset, parameters[i].count);
-  const ModelShape& shape = config.layout.shape;
+  const ModelShape& shape = config.shape;
   for (std::int64_t row = 0; row < shape.vocabulary; ++row)
     rows_ += moved(row * shape.width, shape.width) ? 1 : 0;
   ++updates_;

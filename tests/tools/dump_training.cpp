@@ -19,7 +19,7 @@ class Recorder final : public Tap {
 
   void pass(const Work& work, Tensor gradient, Next next) override {
     next();
-    append(batches_, work, work.replica.activations.batch);
+    append(batches_, work, work.replica.batch);
     append(losses_, work, work.replica.loss());
     append(gradients_, work, gradient);
   }

@@ -40,7 +40,7 @@ TEST_F(Weights, SavedWeightsAndCheckpointsLoadWithTheSameBits) {
 
 TEST_F(Weights, GiveTheSizesThatTheScenarioLeavesOut) {
   Document document = Document::parse("model.weights = 'w.safetensors'", scratch_.path("s.toml"));
-  const ModelShape shape = RunConfig::read(document).training.layout.shape;
+  const ModelShape shape = RunConfig::read(document).training.shape;
   EXPECT_THAT(
       (std::vector{shape.layers, shape.width, shape.heads, shape.context, shape.vocabulary}),
       testing::ElementsAre(1, 12, 2, 7, 123));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,42 +28,22 @@ struct ProductSite {
   std::int64_t input_count = 0;
 };
 
-// The names and places of everything in a GPT-2. The nested structs hold indices into the lists.
+// A model's parameters and matrix products, each in the order in which the model added them.
 struct Layout {
-  struct Norm {
-    int gain, bias;
-  };
-  struct Linear {
-    int weight, bias, product;
-  };
-  struct Block {
-    Norm attention_norm;
-    Linear qkv;
-    int attention_product;
-    Linear attention_projection;
-    Norm mlp_norm;
-    Linear expansion, mlp_projection;
-  };
-
-  explicit Layout(const ModelShape& model_shape);
+  // These two return the index of the new entry. A product maps `inputs` values of each token to
+  // `outputs` values. `weight` is the index of its parameter, which attention does not have.
+  int add_parameter(std::string name, std::vector<std::int64_t> dimensions);
+  int add_product(std::string name, std::int64_t inputs, std::int64_t outputs,
+                  std::optional<int> weight);
 
   ModelShape shape;
   std::vector<Parameter> parameters;
   std::vector<ProductSite> products;
   std::int64_t parameter_count = 0;
-
-  int token_table = 0, position_table = 0;
-  std::vector<Block> blocks;
-  Norm final_norm{};
-  // The token table again, if tied.
-  int output_table = 0;
-  int output_product = 0;
-
- private:
-  int add_parameter(std::string name, std::vector<std::int64_t> dimensions);
-  int add_product(std::string name, std::int64_t inputs, std::int64_t outputs);
-  Norm add_norm(const std::string& name);
-  Linear add_linear(const std::string& name, std::int64_t inputs, std::int64_t outputs);
+  // The most rows, columns or depth of any op::MatMul in the forward or the backward pass.
+  std::int64_t longest_product_side = 0;
+  // The sum of the rows of all op::MatMul that write the gradient of a weight.
+  std::int64_t weight_gradient_rows = 0;
 };
 
 }  // namespace ringfault

@@ -11,7 +11,7 @@ namespace ringfault {
 
 class WeightsFile;
 
-// The sizes of a GPT-2 and of the micro-batch that goes through it.
+// The sizes of a model and of the micro-batch that goes through it.
 struct ModelShape {
   std::int64_t layers = 2;
   std::int64_t width = 64;

@@ -79,7 +79,7 @@ std::string stored_name(const TrainingConfig& config, int state, const Parameter
 
 safetensors::Header header_of_states(const TrainingConfig& config, int states) {
   safetensors::Header header{
-      .metadata = {{"format", "pt"}, {"n_head", std::to_string(config.layout.shape.heads)}}};
+      .metadata = {{"format", "pt"}, {"n_head", std::to_string(config.shape.heads)}}};
   for (int state = 0; state < states; ++state) {
     for (const Parameter& parameter : config.layout.parameters) {
       header.entries.push_back(

@@ -1,8 +1,9 @@
-#include "ringfault/train/model/activations.hpp"
+#include "ringfault/train/model/gpt2/activations.hpp"
 
 namespace ringfault {
 
-Activations::Activations(const ModelShape& shape, const Backend& backend, Allocate allocate) {
+Gpt2Activations::Gpt2Activations(const ModelShape& shape, const Backend& backend,
+                                 Allocate allocate) {
   const auto rows = [&](std::int64_t width) {
     return allocate(shape.activations, shape.tokens() * width);
   };
@@ -10,7 +11,6 @@ Activations::Activations(const ModelShape& shape, const Backend& backend, Alloca
     return Norm{rows(shape.width), rows(shape.width), allocate(DType::f32, 2 * shape.tokens())};
   };
   const AttentionMemory attention = backend.attention_memory(shape.attention());
-  batch = allocate(DType::u32, 2 * shape.tokens());
   for (std::int64_t layer = 0; layer < shape.layers; ++layer) {
     blocks.push_back({.attention_norm = norm(),
                       .qkv = rows(3 * shape.width),
