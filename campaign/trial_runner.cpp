@@ -155,8 +155,7 @@ void TrialRunner::fork(CampaignRecord& trial, FunctionRef<void()> between_steps)
   invariant(origin_.has_value(), "there is a run to fork from");
   Fault fault = config_.fault_of(trial);
   // As many as the same fault would have counted in a run from step 1.
-  const bool in_passes = fault.target.site <= Site::gradient;
-  fault.trigger.skip(in_passes ? origin_->passes_on(fault.rank) : origin_->step());
+  fault.trigger.skip(is_in_pass(fault.site) ? origin_->passes_on(fault.rank) : origin_->step());
   Trainer trainer(Trainer::Fork(), origin_->trainer());
   Injector injector({fault}, config_.run.training);
   Scorer scorer(config_, baseline_, fault, trial, between_steps);

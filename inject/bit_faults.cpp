@@ -55,7 +55,10 @@ ChosenBits read_bits(const CorruptionContext& context) {
     fault.forbid("bit", "give bit or bits, not both");
     if (bits.empty()) fault.fail(key, "names no bit");
   } else {
-    bits = {fault.integer(key, context.random.below(width, kBitDraw), {0, 1024})};
+    // The table may hold a bit that was drawn earlier for a type of another width.
+    const std::int64_t drawn = context.random.below(width, kBitDraw);
+    const std::int64_t written = fault.integer(key, drawn, {0, 1024});
+    bits = {fault.has(key) ? written : drawn};
   }
   ChosenBits chosen;
   for (const std::int64_t bit : bits) {

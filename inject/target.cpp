@@ -13,15 +13,6 @@ constexpr std::int64_t kTensorDraw = 0, kIndexDraw = 1;
 constexpr Draw kStateDraw{.index = 2};
 constexpr Step kMostAttempts = 100;
 
-const std::vector<std::string>& all_site_names() {
-  static const std::vector<std::string> names = [] {
-    std::vector<std::string> all = site_names();
-    all.insert(all.end(), {"bucket", "clip", "rows", "update", "teardown"});
-    return all;
-  }();
-  return names;
-}
-
 Candidates candidates_at(Site site, const TrainingConfig& config) {
   const Layout& layout = config.layout;
   Candidates found{.states = config.optimizer.state_names(), .optimizer = config.optimizer.name()};
@@ -75,68 +66,29 @@ Target draw_target(const Table& fault, Site site, const Candidates& candidates, 
   Target target{.site = site};
   target.read_state(fault, candidates, random);
 
-  Elements& elements = target.elements;
-  const std::optional<std::int64_t> count = read_count(fault, whole);
-  const bool to_the_end = !count;
-  elements.count = count.value_or(1);
-  elements.stride = fault.integer("stride", 1, {1, Target::kLargestCount});
-  if (fault.has("index")) elements.index = fault.integer("index", 0, {0, std::int64_t{1} << 60});
-
-  const std::int64_t reach = elements.index + elements.span();
+  const ElementSpec spec = ElementSpec::read(fault, whole);
+  const std::int64_t reach = spec.reach();
   target.tensor = fault.has("tensor") ? named_tensor(fault, site, candidates.names)
                                       : drawn_tensor(fault, candidates, reach, random, attempt);
   target.name = candidates.names[target.tensor];
   const std::int64_t size = target.size = candidates.counts[target.tensor];
   if (reach > size) {
+    const bool starts_outside = spec.index.value_or(0) >= size;
     fault.fail(
-        elements.index >= size ? "index" : "count",
+        starts_outside ? "index" : "count",
         fmt::format("reaches element {}, but {} has elements 0 to {}{}", reach - 1, target.name,
-                    size - 1, elements.index >= size ? "" : "; count = \"all\" stops at its end"));
+                    size - 1, starts_outside ? "" : "; count = \"all\" stops at its end"));
   }
-  if (!fault.has("index")) {
-    const std::int64_t starts = to_the_end ? std::min(elements.stride, size) : size - reach + 1;
-    elements.index = random.below(starts, {attempt, 0, kIndexDraw});
-  }
-  if (to_the_end) elements.count = (size - 1 - elements.index) / elements.stride + 1;
+  target.elements = spec.in(size, random, {attempt, 0, kIndexDraw});
   return target;
 }
 
 }  // namespace
 
-const std::vector<std::string>& site_names() {
-  static const std::vector<std::string> names{"activation", "backward",  "gradient", "reduced",
-                                              "weight",     "optimizer", "link",     "checkpoint"};
-  return names;
-}
-
-Site read_site(const Table& fault) {
-  return static_cast<Site>(fault.choice("site", "gradient", all_site_names()));
-}
-
-const std::string& name_of(Site site) {
-  return all_site_names()[static_cast<std::size_t>(site)];
-}
-
-bool holds_elements(Site site) {
-  return site != Site::clip && site != Site::rows && site != Site::teardown;
-}
-
-bool is_product(Site site) {
-  return site == Site::activation || site == Site::backward;
-}
-
 std::string plain_name(const std::string& written) {
   std::string name = lowercase(trimmed(written));
   if (name.starts_with("transformer.")) name.erase(0, name.find('.') + 1);
   return name;
-}
-
-std::optional<std::int64_t> read_count(const Table& fault, bool whole) {
-  if (fault.has_text("count") || (whole && !fault.has("count"))) {
-    fault.choice("count", "all", {"all"});
-    return std::nullopt;
-  }
-  return fault.integer("count", 1, {1, Target::kLargestCount});
 }
 
 void refuse_tensor(const Table& fault, Site site, const std::vector<std::string>& names) {
@@ -156,8 +108,10 @@ void Target::read_state(const Table& fault, const Candidates& candidates, Random
   if (site != Site::optimizer) return fault.forbid("state", "needs site = \"optimizer\"");
   const std::vector<std::string>& names = candidates.states;
   if (names.empty()) fault.fail("site", fmt::format("{} keeps no state", candidates.optimizer));
-  const std::size_t chosen =
-      fault.choice("state", names[random.below(std::ssize(names), kStateDraw)], names);
+  const std::size_t chosen = fault.has("state") ? fault.choice("state", "", names)
+                                                : random.below(std::ssize(names), kStateDraw);
+  // What was drawn goes into the resolved scenario.
+  fault.text("state", names[chosen]);
   state = 1 + static_cast<int>(chosen);
   state_name = names[chosen];
 }

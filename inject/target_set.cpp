@@ -81,7 +81,7 @@ std::vector<Target> read_target_set(const Table& fault, Site site, const Trainin
       random);
   std::vector<Target> targets = matching(fault, shared, config);
   const std::int64_t index = fault.integer("index", 0, kAnyIndex);
-  const std::int64_t stride = fault.integer("stride", 1, {1, Target::kLargestCount});
+  const std::int64_t stride = fault.integer("stride", 1, {1, kLargestCount});
   const std::optional<std::int64_t> count = read_count(fault, whole);
   for (Target& target : targets) {
     // What lies outside a tensor is left out.

@@ -8,7 +8,8 @@
 
 namespace ringfault {
 
-// When a fault fires. It counts occasions and not steps, so a rollback does not wind it back.
+// A fault's lifetime. An occasion is one chance for the fault to fire. The trigger counts occasions
+// and not steps, so a rollback does not wind it back.
 class Trigger {
  public:
   // Reads `lifetime` and `probability`.
@@ -18,7 +19,10 @@ class Trigger {
 
   Step start() const { return start_; }
   bool is_intermittent() const { return lifetime_ == Lifetime::intermittent; }
+  bool fires_once() const { return lifetime_ == Lifetime::once; }
   std::string description() const;
+  // Replaces the stream that decides whether an intermittent fault fires.
+  void draw_from(RandomStream random) { random_ = random; }
 
   // Once training has reached the start, a device stays bad at every step, earlier ones too.
   void reach(Step step) { state_.started = state_.started || step >= start_; }
@@ -31,7 +35,7 @@ class Trigger {
                                       bool audit) const;
   // For a run that starts late: counts the occasions that went before.
   void skip(std::int64_t occasions) { state_.occasions += occasions; }
-  // Tells it that the fault did fire.
+  // Records that the fault has fired, after which a `once` fault fires no more.
   void spend() { state_.spent = true; }
 
   // All that changes in a run.

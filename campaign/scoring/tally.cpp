@@ -6,7 +6,7 @@
 
 #include "ringfault/core/json_number.hpp"
 #include "ringfault/core/text.hpp"
-#include "ringfault/inject/target.hpp"
+#include "ringfault/inject/site.hpp"
 #include "ringfault/run/damage/damage.hpp"
 
 namespace ringfault {

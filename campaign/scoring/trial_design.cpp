@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ringfault/core/error.hpp"
+#include "ringfault/core/random.hpp"
 #include "ringfault/core/text.hpp"
-#include "ringfault/inject/target.hpp"
+#include "ringfault/inject/site.hpp"
 
 namespace ringfault {
 namespace {

@@ -17,37 +17,13 @@ std::string tensors_of(const Fault& fault) {
 }
 
 std::string place_of(const Fault& fault) {
-  std::string tensors = tensors_of(fault);
-  const bool whole = fault.targets().empty();
-  switch (fault.target.site) {
-    case Site::activation:
-      return "the output of " + tensors;
-    case Site::backward:
-      return "the input gradient of " + tensors;
-    case Site::gradient:
-      return whole ? "its pass" : "the gradient of " + tensors;
-    case Site::bucket:
-      return "what the all-reduce reads of " + tensors;
-    case Site::reduced:
-      return whole ? "the all-reduce" : "the reduced gradient of " + tensors;
-    case Site::clip:
-      return "the clipping";
-    case Site::rows:
-      return "the choice of the token table's rows";
-    case Site::update:
-      return whole ? "the update" : "the new weights of " + tensors;
-    case Site::optimizer:
-      return fmt::format("the optimizer's {} of {}", fault.target.state_name, tensors);
-    case Site::checkpoint:
-      return "the saved copy of " + tensors;
-    case Site::teardown:
-      return "the teardown";
-    case Site::link:
-    case Site::weight:
-      break;
-  }
-  if (!fault.link) return tensors;
-  return fmt::format("the gradient of {} {} in the {} phase", tensors,
+  const SiteTraits& site = traits_of(fault.target.site);
+  if (fault.targets().empty()) return site.without_tensors;
+  std::string place =
+      fmt::format(fmt::runtime(site.with_tensors), fmt::arg("tensors", tensors_of(fault)),
+                  fmt::arg("state", fault.target.state_name));
+  if (!fault.link) return place;
+  return fmt::format("{} {} in the {} phase", place,
                      fault.link->layer == LinkFault::Layer::wire ? "on the wire" : "in a switch",
                      fault.link->phase == RingPhase::gather ? "gather" : "reduce");
 }

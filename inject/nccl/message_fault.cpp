@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "ringfault/core/text.hpp"
+#include "ringfault/inject/element_spec.hpp"
 #include "ringfault/inject/nccl/payload.hpp"
 #include "ringfault/kernels/cpu/cpu_device.hpp"
 #include "ringfault/link/model/wire.hpp"
@@ -21,12 +22,10 @@ class MessageFault final : public MessageInjector {
         after_fec_(on_wire_ && entry.boolean("after_fec", false)),
         type_(entry.choice("precision", "fp32", {"fp32", "bf16"}) == 0 ? DType::f32 : DType::bf16),
         corruption_(read_corruption({entry, type_, streams(Purpose::fault_bits)})),
-        count_(read_count(entry, strikes_whole_tensors(entry))),
-        stride_(entry.integer("stride", 1, {1, Target::kLargestCount})),
+        elements_(ElementSpec::read(entry, strikes_whole_tensors(entry), kLargestCount)),
         trigger_(entry, 1, streams(Purpose::fault_firing)),
         places_(streams(Purpose::fault_target)) {
     if (!on_wire_) entry.forbid("after_fec", "needs layer = \"wire\"");
-    if (entry.has("index")) index_ = entry.integer("index", 0, {0, Target::kLargestCount});
     trigger_.reach(1);
   }
 
@@ -34,16 +33,16 @@ class MessageFault final : public MessageInjector {
     if (message.time < start_ || !trigger_.next_occasion(message.number)) return std::nullopt;
     const Payload payload(message.bytes);
     const auto size = static_cast<std::int64_t>(payload.size()) / bytes_per_element(type_);
-    const std::optional<Elements> elements = elements_in(size, message.number);
-    if (!elements) return std::nullopt;
+    if (size < elements_.reach()) return std::nullopt;
+    const Elements elements = elements_.in(size, places_, {message.number});
     trigger_.spend();
 
     const std::vector<std::byte> before = payload.read();
     std::vector<std::byte> after = before;
     Injection injection{
-        .action = fmt::format("{} {}", corruption_->action(), counted(elements->count, "element"))};
+        .action = fmt::format("{} {}", corruption_->action(), counted(elements.count, "element"))};
     const Tensor tensor{Address{reinterpret_cast<std::uintptr_t>(after.data())}, size, type_};
-    corruption_->apply(*host_, tensor, *elements, message.number, [&](const ElementChange& change) {
+    corruption_->apply(*host_, tensor, elements, message.number, [&](const ElementChange& change) {
       if (!injection.first) injection.first = change;
       injection.changed += change.changed() ? 1 : 0;
     });
@@ -53,17 +52,6 @@ class MessageFault final : public MessageInjector {
   }
 
  private:
-  // Nothing if the message is too short for them.
-  std::optional<Elements> elements_in(std::int64_t size, std::int64_t message) const {
-    Elements elements{index_.value_or(0), count_.value_or(1), stride_};
-    const std::int64_t starts = size - elements.span() + 1;
-    if (elements.index >= starts) return std::nullopt;
-    if (!index_)
-      elements.index = places_.below(count_ ? starts : std::min(stride_, size), {message});
-    if (!count_) elements.count = (size - 1 - elements.index) / stride_ + 1;
-    return elements;
-  }
-
   // Returns what arrives when the bits that differ in `struck` are wrong on the wire.
   std::vector<std::byte> cross_wire(const std::vector<std::byte>& sent,
                                     const std::vector<std::byte>& struck,
@@ -100,9 +88,7 @@ class MessageFault final : public MessageInjector {
   bool on_wire_, after_fec_;
   DType type_;
   std::shared_ptr<const Corruption> corruption_;
-  // Without an index, one is drawn for each message. Without a count, all to the end are struck.
-  std::optional<std::int64_t> index_, count_;
-  std::int64_t stride_;
+  ElementSpec elements_;
   Trigger trigger_;
   RandomStream places_;
   std::unique_ptr<Device> host_ = cpu::make_backend()->open({});

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "ringfault/inject/fault.hpp"
+#include "ringfault/inject/fault_spec.hpp"
 #include "ringfault/inject/nccl/message.hpp"
 
 namespace ringfault::nccl {

@@ -3,6 +3,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
 #include <array>
@@ -20,7 +21,7 @@ using OptionalText = std::optional<std::string>;
 using TriggerState = std::tuple<std::int64_t, bool, bool>;
 using Span = std::tuple<std::int64_t, std::int64_t, std::int64_t>;
 
-void apply_fault(const ModelFault& fault, const Borrowed& values, const Span& span,
+void apply_fault(ModelFault& fault, const Borrowed& values, const Span& span,
                  std::int64_t occasion) {
   const auto& [index, count, stride] = span;
   const Elements elements{index, count, stride};
@@ -38,20 +39,18 @@ void bind_model_faults(nb::module_& module) {
   nb::class_<ModelPlace>(module, "Place").def(nb::init<std::string, std::int64_t, bool>());
   nb::class_<ModelFault>(module, "Fault")
       .def_static("read_all", &ModelFault::read_all)
-      .def_prop_ro("site", [](const ModelFault& self) { return name_of(self.site); })
-      .def_prop_ro("step", [](const ModelFault& self) { return self.trigger.start(); })
-      .def_ro("rank", &ModelFault::rank)
+      .def_prop_ro("site", [](const ModelFault& self) { return name_of(self.spec.site); })
+      .def_prop_ro("rank", [](const ModelFault& self) { return self.spec.rank; })
       .def_prop_ro("scope",
                    [](const ModelFault& self) {
                      constexpr std::array kScopes{"hardware", "software", "race"};
-                     return kScopes.at(static_cast<std::size_t>(self.scope));
+                     return kScopes.at(static_cast<std::size_t>(self.spec.scope));
                    })
-      .def_ro("in_every_rank", &ModelFault::in_every_rank)
+      .def_prop_ro("in_every_rank", [](const ModelFault& self) { return self.spec.in_every_rank; })
       .def_ro("tensor", &ModelFault::tensor)
       .def_ro("kind", &ModelFault::kind)
-      .def_ro("lifetime", &ModelFault::lifetime)
       .def_ro("description", &ModelFault::description)
-      .def_ro("log_limit", &ModelFault::log_limit)
+      .def_prop_ro("log_limit", [](const ModelFault& self) { return self.spec.log_limit; })
       .def("where", &ModelFault::where)
       .def("aim",
            [](const ModelFault& self, std::int64_t count, const Names& states) {
@@ -61,23 +60,21 @@ void bind_model_faults(nb::module_& module) {
                  target.state_name);
            })
       .def("apply", apply_fault)
-      .def("reach", [](ModelFault& self, Step step) { self.trigger.reach(step); })
-      .def("next_occasion",
-           [](ModelFault& self, Step step) { return self.trigger.next_occasion(step); })
-      .def("race_in",
-           [](const ModelFault& self, Step step, Rank device, std::int64_t execution, bool audit) {
-             return self.trigger.race_in(step, device, execution, audit);
+      .def("begin_step",
+           [](ModelFault& self, Step step, int ranks) { self.rule.begin_step(step, ranks); })
+      .def("fire",
+           [](ModelFault& self, Step step, Rank owner, Rank holder, bool audit, bool here) {
+             return self.rule.fire({step, owner, holder, audit, here});
            })
-      .def("spend", [](ModelFault& self) { self.trigger.spend(); })
       .def_prop_rw(
           "trigger",
           [](const ModelFault& self) {
-            const Trigger::State& state = self.trigger.state();
+            const Trigger::State& state = self.spec.trigger.state();
             return TriggerState(state.occasions, state.started, state.spent);
           },
           [](ModelFault& self, const TriggerState& state) {
             const auto& [occasions, started, spent] = state;
-            self.trigger.state() = {occasions, started, spent};
+            self.spec.trigger.state() = {occasions, started, spent};
           });
 }
 

@@ -3,7 +3,8 @@
 #include <map>
 #include <memory>
 
-#include "ringfault/inject/fault.hpp"
+#include "ringfault/inject/firing_rule.hpp"
+#include "ringfault/inject/target.hpp"
 #include "ringfault/python/native/faults/settings.hpp"
 
 namespace ringfault::python {
@@ -20,42 +21,39 @@ struct ModelPlace {
 // By the name of the site.
 using ModelPlaces = std::map<std::string, std::vector<ModelPlace>>;
 
-// One entry of [[faults]], in a model that is not ours.
+// One entry of [[faults]], in a PyTorch model. The size and the type of its tensor may show only
+// when the fault fires, so it keeps its table of the parsed scenario.
 class ModelFault {
  public:
-  static std::vector<ModelFault> read_all(const Settings& settings, const ModelPlaces& places);
+  static std::vector<std::unique_ptr<ModelFault>> read_all(const Settings& settings,
+                                                           const ModelPlaces& places);
 
-  // Its elements and its state, in a tensor of this size. One size always gives the same.
+  // `table` lies in `document`.
+  ModelFault(std::shared_ptr<const Document> document, Table table, std::uint64_t seed,
+             const ModelPlaces& places);
+  ModelFault(const ModelFault&) = delete;
+  ModelFault& operator=(const ModelFault&) = delete;
+
+  // Chooses the elements and the optimizer's state, in a tensor of `count` elements. The same
+  // arguments always give the same choice.
   Target aim(std::int64_t count, const std::vector<std::string>& states) const;
-  void apply(Device& device, Tensor values, Elements elements, std::int64_t occasion) const;
+  void apply(Device& device, Tensor values, Elements elements, std::int64_t occasion);
 
-  // Starts a message about one of its keys.
-  std::string where(const std::string& key) const;
+  // Returns the start of a message about one of the fault's keys.
+  std::string where(const std::string& key) const { return table_.where(key); }
 
-  Site site;
-  std::int64_t rank;
-  Trigger trigger;
-  Scope scope;
-  // A race that names no rank is in the work of all.
-  bool in_every_rank;
-  std::string tensor, kind, lifetime;
-  // Its keys, as they were given or drawn.
+  std::string tensor, kind;
+  // The fault's keys, as they were given or drawn.
   std::string description;
-  std::int64_t log_limit = 0;
+  // Reading it sets `tensor` and `kind`, so it is declared after them.
+  FaultSpec spec;
+  FiringRule rule{spec, FiringRule::Processes::independent};
 
  private:
-  ModelFault(const Table& table, std::uint64_t seed, std::shared_ptr<const Settings> settings,
-             std::size_t entry);
-
-  Table table_in(Document& document) const;
-  void choose_tensor(const Table& table, const std::vector<ModelPlace>& places);
-  Target aim(const Table& table, const std::vector<ModelPlace>& places,
-             const std::vector<std::string>& states) const;
-  RandomStream stream(const Table& table, Purpose purpose) const;
-
-  std::uint64_t seed_;
-  std::shared_ptr<const Settings> settings_;
-  std::size_t entry_;
+  std::shared_ptr<const Document> document_;
+  Table table_;
+  // By the type of the tensor, since a type has its own bits.
+  std::map<DType, std::shared_ptr<const Corruption>> corruptions_;
 };
 
 }  // namespace ringfault::python

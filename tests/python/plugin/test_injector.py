@@ -212,6 +212,31 @@ def test_a_fault_stays_in_its_device_after_a_restart(tmp_path):
         firings("a", "bad", 0, kind="nan")
 
 
+def test_a_state_that_an_older_release_stored_is_read(tmp_path):
+    stored = (
+        'seed = 1, bit = 3, tensor = "head.bias", site = "gradient", rank = 0, step = 1, '
+        'stream = 0, lifetime = "once", scope = "hardware", kind = "flip", log_limit = 10000, '
+        "count = 1, stride = 1"
+    )
+    state = {"version": 1, "fault": stored, "device": "bad", "trigger": [1, True, True]}
+    (tmp_path / "fault-0.json").write_text(json.dumps(state))
+    model, optimizer = job()
+    text = fault(tensor="head.bias", bit=3)
+    with rf.Injector(model, optimizer, text=text, state_dir=tmp_path, device="bad") as faults:
+        train(model, optimizer, 2)
+    assert (faults.tallies[0].here, faults.tallies[0].firings) == (True, 0), "it is spent"
+
+
+def test_a_drawn_bit_lies_in_the_type_that_is_struck():
+    for stream in range(20):
+        model = nn.Linear(3, 2).bfloat16()
+        before = model.weight.detach().clone().view(torch.int16)
+        with rf.Injector(model, None, text=fault(site="weight", tensor="weight", stream=stream)):
+            model(IMAGES.bfloat16())
+        flipped = (model.weight.detach().view(torch.int16) ^ before).flatten().tolist()
+        assert sum((bits & 0xFFFF).bit_count() for bits in flipped) == 1
+
+
 def test_under_fsdp_a_fault_is_in_the_shard(tmp_path, monkeypatch):
     from torch.distributed.fsdp import fully_shard
 

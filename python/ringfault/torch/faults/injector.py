@@ -1,6 +1,5 @@
 """A scenario's [[faults]], in any nn.Module."""
 
-import collections
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -74,6 +73,7 @@ class Injector:
         source = native.Settings(path, text, list(changes))
         self._faults = native.Fault.read_all(source, self._places.by_site())
         self._rank = dist.get_rank() if dist.is_initialized() else 0
+        self._ranks = dist.get_world_size() if dist.is_initialized() else 1
         for fault in self._faults:
             self._refuse_unsupported(fault)
         self._homes = self._settle(state_dir, device or taps.device_name(self._places.device))
@@ -85,10 +85,6 @@ class Injector:
         self.step = step + 1
         self._is_told_the_step = False
         self._reached = self._stored_struck = 0
-        # The software faults that fire in this step.
-        self._defects: set[int] = set()
-        # By race: how often this process has computed its site in this step.
-        self._executions: collections.Counter[int] = collections.Counter()
         self._handles = self._attach(model)
         if optimizer is not None:
             self._handles.append(optimizer.register_step_post_hook(self._count_step))
@@ -128,18 +124,17 @@ class Injector:
         restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
         if folder is None and self._faults and restarts != "0":
             raise InputError("the job has restarted, and without a state_dir its faults are lost")
-        ranks = dist.get_world_size() if dist.is_initialized() else 1
         homes = [
             FaultLocation(
                 fault,
                 Path(folder, f"fault-{i}.json") if folder else None,
                 device,
                 self._rank,
-                ranks,
+                self._ranks,
             )
             for i, fault in enumerate(self._faults)
         ]
-        if folder and ranks > 1:
+        if folder and self._ranks > 1:
             # No rank may read what another has written since the restart.
             dist.all_reduce(ready := torch.zeros(1, device=self._places.device))
             ready.item()
@@ -173,16 +168,9 @@ class Injector:
         if self._reached == self.step:
             return
         self._reached = self.step
-        self._defects.clear()
-        self._executions.clear()
-        for i, fault in enumerate(self._faults):
-            fault.reach(self.step)
-            # For a race this only counts the step, so that a step that is run again draws anew.
-            fires = fault.scope != "hardware" and fault.next_occasion(self.step) is not None
-            if fires and fault.scope == "software" and self.step >= fault.step:
-                fault.spend()
-                self._defects.add(i)
-            self._homes[i].save()
+        for fault, home in zip(self._faults, self._homes, strict=True):
+            fault.begin_step(self.step, self._ranks)
+            home.save()
 
     def _begin_work(self) -> None:
         self._reach()
@@ -198,22 +186,14 @@ class Injector:
         return self._rank if audited is None else audited
 
     def _occasion(self, i: int) -> int | None:
+        """If the fault fires in this execution, returns the number that keys its random bits."""
         self._reach()
-        fault = self._faults[i]
-        is_its_work = fault.in_every_rank or self._owner() == fault.rank
-        if fault.scope == "software":
-            # A defect gives a step's work the same random bits each time.
-            return self.step if is_its_work and i in self._defects else None
-        if fault.scope == "race" and is_its_work:
-            occasion = fault.race_in(self.step, self._rank, self._executions[i], hooks.in_audit())
-            self._executions[i] += 1
-        elif fault.scope == "race" or (fault.lifetime == "once" and hooks.in_audit()):
-            return None
-        else:
-            occasion = fault.next_occasion(self.step)
+        home = self._homes[i]
+        occasion = self._faults[i].fire(
+            self.step, self._owner(), self._rank, hooks.in_audit(), home.here
+        )
         if occasion is not None:
-            fault.spend()
-            self._homes[i].save()
+            home.save()
         return occasion
 
     def _struck_copy(self, i: int, tensor: torch.Tensor) -> torch.Tensor | None:

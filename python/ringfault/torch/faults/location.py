@@ -50,6 +50,11 @@ class FaultLocation:
             self._fault.trigger = self._saved = tuple(state["trigger"])
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path}: is not the state of a fault; {advice}") from error
-        if version != _VERSION or description != self._fault.description:
+        if version != _VERSION or _keys_in(description) != _keys_in(self._fault.description):
             raise InputError(f"{path}: is the state of another fault or version; {advice}")
         return home
+
+
+def _keys_in(description: object) -> set[str]:
+    """Splits a fault's description into its keys, whose order means nothing."""
+    return set(str(description).split(", "))
