@@ -15,9 +15,7 @@ void add_step(const Monitor& monitor, const std::vector<CheckConfig>& checks,
     CheckRecord& check = record.checks[i];
     check.scores.push_back(score_of(monitor, i));
     for (const Alarm& alarm : monitor.alarms()) {
-      if (alarm.check != checks[i].name) continue;
-      ++check.alarms;
-      check.blamed_wrong += alarm.nodes.empty() ? 0 : 1;
+      if (alarm.check == checks[i].name) count_false_alarm(alarm.nodes, check);
     }
   }
   ++record.steps;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ringfault/campaign/campaign_config.hpp"
+#include "ringfault/campaign/scoring/trial_scorer.hpp"
 #include "ringfault/run/damage/damage.hpp"
 
 namespace ringfault {
@@ -19,7 +20,7 @@ class FaultFreeRun final : private Tap {
   Step step() const { return step_; }
   Trainer& trainer() { return trainer_; }
   const Monitor& monitor() const { return monitor_; }
-  // So far on the GPU of this rank, audits included.
+  // The number of passes that this rank's GPU has run so far, audits included.
   std::int64_t passes_on(Rank rank) const { return passes_[rank]; }
 
  private:
@@ -31,7 +32,7 @@ class FaultFreeRun final : private Tap {
   Step step_ = 0;
 };
 
-// Of the weights and the optimizer's state of all ranks.
+// The fingerprint of the weights and the optimizer's state of all ranks.
 std::uint64_t state_fingerprint(Trainer& trainer);
 
 // A check's score in the step that the monitor has just seen, or NaN.
@@ -48,12 +49,12 @@ struct Baseline {
 
   // Its `fingerprint` is of the state after every step.
   CampaignRecord record;
-  // By step, from 0.
+  // The fingerprint of the state, by step from 0.
   std::vector<std::uint64_t> states;
-  // Of the reduced gradient, from step 1.
+  // The summary of the reduced gradient, by step from 1.
   std::vector<Summary> gradients;
 
-  std::set<std::pair<Step, std::string>> alarms;
+  BaselineAlarms alarms;
   std::map<Step, FinalState> ends_at;
 };
 

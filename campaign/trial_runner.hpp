@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "ringfault/campaign/baseline.hpp"
-#include "ringfault/run/damage/rounding.hpp"
+#include "ringfault/campaign/scoring/damage_judge.hpp"
 
 namespace ringfault {
 
@@ -13,7 +13,10 @@ namespace ringfault {
 class TrialRunner {
  public:
   TrialRunner(const CampaignConfig& config, const Baseline& baseline, const Machine& machine)
-      : config_(config), baseline_(baseline), machine_(machine) {}
+      : config_(config),
+        baseline_(baseline),
+        machine_(machine),
+        judge_(config.run.damage_tolerance) {}
 
   CampaignRecord run(std::int64_t number, FunctionRef<void()> between_steps);
 
@@ -22,18 +25,17 @@ class TrialRunner {
 
  private:
   void advance_to(Step step, FunctionRef<void()> between_steps);
-  void fork(CampaignRecord& trial, FunctionRef<void()> between_steps);
-  void run_with_recovery(CampaignRecord& trial, FunctionRef<void()> between_steps);
-  bool is_rounding_noise(const CampaignRecord& trial, FunctionRef<void()> between_steps);
+  TrialEnd fork(CampaignRecord& trial, FunctionRef<void()> between_steps);
+  TrialEnd run_with_recovery(CampaignRecord& trial, FunctionRef<void()> between_steps);
+  // Returns the held-out loss after the trial's steps with RoundingNoise::fault_of_rerun(number).
+  double rerun(const CampaignRecord& trial, int number, FunctionRef<void()> between_steps);
 
   const CampaignConfig& config_;
   const Baseline& baseline_;
   Machine machine_;
   std::optional<FaultFreeRun> origin_;
   std::optional<Step> first_difference_;
-  // Trials that start in the same step share their reruns.
-  Step noise_step_ = 0;
-  RoundingNoise noise_;
+  DamageJudge judge_;
 };
 
 }  // namespace ringfault

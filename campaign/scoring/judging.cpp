@@ -7,18 +7,6 @@
 
 namespace ringfault {
 
-void count_alarm(const JudgedAlarm& alarm, const std::vector<Node>& faulty, CheckRecord& check) {
-  const bool right = std::ranges::all_of(
-      alarm.blamed, [&](Node node) { return std::ranges::count(faulty, node) > 0; });
-  check.blamed_wrong += right ? 0 : 1;
-  if (alarm.also_without_the_fault) return;
-  check.blamed_right += right && !alarm.blamed.empty() ? 1 : 0;
-  // After a rollback a bad GPU can raise one in an earlier step.
-  const Step latency = std::max<Step>(0, alarm.since);
-  if (check.alarms++ == 0) check.latency = latency;
-  if (check.confirmed_latency < 0 && !alarm.cleared) check.confirmed_latency = latency;
-}
-
 StepTimeRatio median_ratio(std::vector<double> ratios) {
   const std::size_t pairs = ratios.size();
   std::ranges::sort(ratios);

@@ -91,7 +91,6 @@ void bind_records(nb::module_& module) {
       .def_ro("rank", &CampaignRecord::rank)
       .def_ro("fault", &CampaignRecord::fault)
       .def_rw("changed", &CampaignRecord::changed)
-      .def_rw("loudness", &CampaignRecord::loudness)
       .def_rw("device", &CampaignRecord::device);
   nb::class_<CampaignFacts>(module, "Facts")
       .def(nb::init<>())

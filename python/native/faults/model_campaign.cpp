@@ -8,8 +8,6 @@
 
 #include "ringfault/core/fingerprint.hpp"
 #include "ringfault/core/json_number.hpp"
-#include "ringfault/core/text.hpp"
-#include "ringfault/run/damage/damage.hpp"
 
 namespace ringfault::python {
 namespace {
@@ -23,6 +21,12 @@ FinalState final_state_of(const Ending& ranks) {
     state.held_out_loss = std::max(state.held_out_loss, loss);
   }
   return state;
+}
+
+bool all_finite(const GradientNorms::value_type& by_rank) {
+  return std::ranges::all_of(by_rank, [](const auto& norms) {
+    return std::isfinite(std::get<0>(norms) + std::get<1>(norms));
+  });
 }
 
 }  // namespace
@@ -54,7 +58,7 @@ ModelCampaign::ModelCampaign(const Settings& settings, const ModelPlaces& places
         ground.places[site].push_back({place.name, widths.at(place.name)});
     }
   }
-  tolerance_ = root.table("damage").number("tolerance", 0.001, {});
+  judge_ = DamageJudge(root.table("damage").number("tolerance", 0.001, {}));
   TrialDesign design = TrialDesign::read(root, ground);
   finish_reading(document);
   outline_ = {std::move(design), parameters, document.resolved(), std::move(checks)};
@@ -77,26 +81,17 @@ std::string ModelCampaign::alone(const std::string& check) const {
 
 void ModelCampaign::judge(CampaignRecord& trial, const Ending& end, const Ending& fault_free,
                           const std::function<Ending(const std::string&)>& rerun) {
-  const FinalState state = final_state_of(end), healthy = final_state_of(fault_free);
-  const Damage damage = judge_damage(state, healthy, tolerance_);
-  trial.fingerprint = hex(state.fingerprint);
-  trial.loss_ratio = state.finite ? state.held_out_loss / healthy.held_out_loss : HUGE_VAL;
-  if (std::exchange(noise_step_, trial.step) != trial.step) noise_ = {};
-  const auto ratio_of_rerun = [&](int number) {
+  judge_.judge(trial, {final_state_of(end)}, final_state_of(fault_free), [&](int number) {
     const TrialGround& ground = outline_.design.ground;
     // A compiled model's activations are out of reach.
     const char* site = ground.places.contains("activation") ? "activation" : "gradient";
     const std::vector<TrialGround::Place>& tensors = ground.places.at(site);
     const std::string place =
         fmt::format(R"(site = "{}", tensor = {:?})", site, tensors[number % tensors.size()].name);
-    return final_state_of(
-               rerun(RoundingNoise::fault_of_rerun(number, trial.step, ground.ranks, place)))
-               .held_out_loss /
-           healthy.held_out_loss;
-  };
-  const bool is_noise =
-      damage == Damage::harmful && noise_.explains(trial.loss_ratio, 1, ratio_of_rerun);
-  trial.damage = name_of(is_noise ? Damage::benign : damage);
+    const std::string fault =
+        RoundingNoise::fault_of_rerun(number, trial.step, ground.ranks, place);
+    return final_state_of(rerun(fault)).held_out_loss;
+  });
 }
 
 void ModelCampaign::open_journal(const std::optional<std::string>& path) {
@@ -109,23 +104,25 @@ std::size_t ModelCampaign::index_of(const std::string& check) const {
   return found - outline_.checks.begin();
 }
 
-CampaignRecord ModelCampaign::record_of(const Stretch& run, CampaignRecord record) const {
+TrialScorer ModelCampaign::score(const Stretch& run, CampaignRecord& record,
+                                 std::vector<Node> faulty) const {
+  std::vector<std::string> names;
+  names.reserve(outline_.checks.size());
+  for (const CheckOutline& check : outline_.checks) names.push_back(check.name);
   record.steps = std::ssize(run.scores);
-  record.checks.assign(outline_.checks.size(), {std::vector<double>(record.steps, NAN)});
+  TrialScorer scorer(record, std::move(names), baseline_alarms_, std::move(faulty));
   for (Step since = 0; since < record.steps; ++since) {
-    for (const auto& [check, score] : run.scores[since])
-      record.checks[index_of(check)].scores[since] = stored_score(score);
+    for (const auto& [check, value] : run.scores[since])
+      scorer.add_score(record.step + since, index_of(check), stored_score(value));
   }
-  return record;
+  return scorer;
 }
 
 CampaignRecord ModelCampaign::fault_free_record(const Stretch& run, std::int64_t number) const {
-  CampaignRecord record = record_of(run, {.number = number});
-  for (const auto& [step, name, nodes, cleared] : run.alarms) {
-    CheckRecord& check = record.checks[index_of(name)];
-    ++check.alarms;
-    check.blamed_wrong += nodes.empty() ? 0 : 1;
-  }
+  CampaignRecord record{.number = number};
+  score(run, record, {});
+  for (const auto& [step, check, nodes, cleared] : run.alarms)
+    count_false_alarm(nodes, record.checks[index_of(check)]);
   return record;
 }
 
@@ -134,7 +131,8 @@ void ModelCampaign::add_baseline(const Stretch& run, const std::string& fingerpr
   baseline_ = fault_free_record(run, 0);
   baseline_.fingerprint = fingerprint;
   baseline_.device = device;
-  for (const auto& [step, check, nodes, cleared] : run.alarms) usual_alarms_.emplace(step, check);
+  for (const auto& [step, check, nodes, cleared] : run.alarms)
+    baseline_alarms_.emplace(step, check);
   if (!has(Unit::baseline, 0)) return journal_->add(Unit::baseline, baseline_);
   if (journal_->get(Unit::baseline, 0).fingerprint == fingerprint) return;
   throw InputError(
@@ -148,11 +146,18 @@ void ModelCampaign::add_clean(std::int64_t number, const Stretch& run, const std
   journal_->add(Unit::clean_run, record);
 }
 
-void ModelCampaign::add_trial(Unit unit, CampaignRecord trial, Node faulty, const Stretch& run) {
-  trial = record_of(run, trial);
-  for (const auto& [step, check, nodes, cleared] : run.alarms) {
-    count_alarm({step - trial.step, nodes, cleared, usual_alarms_.contains({step, check})},
-                {faulty}, trial.checks[index_of(check)]);
+void ModelCampaign::add_trial(Unit unit, CampaignRecord trial, Node faulty, const Stretch& run,
+                              const GradientNorms& norms, const GradientNorms& healthy) {
+  TrialScorer scorer = score(run, trial, {faulty});
+  for (const auto& [step, check, nodes, cleared] : run.alarms)
+    scorer.add_alarm({step, check, nodes, cleared});
+  for (std::size_t since = 0; since < norms.size(); ++since) {
+    // A GradScaler overflows now and then without any fault.
+    if (!all_finite(healthy.at(since))) continue;
+    std::vector<double> own_norms;
+    for (const auto& [own, reduced] : norms[since]) own_norms.push_back(own);
+    scorer.add_own_norms(std::move(own_norms), std::get<0>(healthy[since].at(0)));
+    for (const auto& [own, reduced] : norms[since]) scorer.add_reduced_norm(reduced);
   }
   journal_->add(unit, trial);
 }

@@ -3,11 +3,11 @@
 #include <cmath>
 #include <functional>
 #include <memory>
-#include <set>
 
+#include "ringfault/campaign/scoring/damage_judge.hpp"
 #include "ringfault/campaign/scoring/judging.hpp"
+#include "ringfault/campaign/scoring/trial_scorer.hpp"
 #include "ringfault/python/native/faults/model_fault.hpp"
-#include "ringfault/run/damage/rounding.hpp"
 
 namespace ringfault::python {
 
@@ -29,6 +29,9 @@ struct Stretch {
 // By rank: the fingerprint of the weights, whether they are finite, and the held-out loss.
 using Ending = std::vector<std::tuple<std::uint64_t, bool, double>>;
 
+// By step and then by rank: the norms of the rank's own gradient and of its reduced gradient.
+using GradientNorms = std::vector<std::vector<std::tuple<double, double>>>;
+
 // The scenario's keys that Python needs before there is a model.
 struct CampaignShape {
   static CampaignShape read(const Table& root);
@@ -38,10 +41,11 @@ struct CampaignShape {
   Step steps;
 };
 
-// The books of a campaign whose training Python runs.
+// Draws, scores and records the trials of a campaign whose training runs in Python.
 class ModelCampaign {
  public:
-  // `bits` is of each tensor at each site. `facts` are TOML assignments that describe the job.
+  // `bits` has the width of the type of each tensor at each site. `facts` are TOML assignments that
+  // describe the job.
   ModelCampaign(const Settings& settings, const ModelPlaces& places,
                 const std::map<std::string, std::map<std::string, int>>& bits,
                 std::vector<CheckOutline> checks, std::int64_t parameters,
@@ -67,26 +71,26 @@ class ModelCampaign {
 
   void add_baseline(const Stretch& run, const std::string& fingerprint, const std::string& device);
   void add_clean(std::int64_t number, const Stretch& run, const std::string& device);
-  // Of a record from draw() and judge(), with `changed`, `loudness` and `device`.
-  void add_trial(Unit unit, CampaignRecord trial, Node faulty, const Stretch& run);
+  // Scores a record that comes from draw() and judge(), and has `changed` and `device`. `healthy`
+  // has the norms of the same steps in the fault-free run.
+  void add_trial(Unit unit, CampaignRecord trial, Node faulty, const Stretch& run,
+                 const GradientNorms& norms, const GradientNorms& healthy);
   // Returns the summary as JSON.
   std::string finish(CampaignFacts facts, const std::vector<std::vector<double>>& cost_ratios,
                      const std::optional<std::string>& out, bool overwrite);
 
  private:
-  CampaignRecord record_of(const Stretch& run, CampaignRecord record) const;
+  // Gives `record` the steps and scores of `run`, and returns its scorer.
+  TrialScorer score(const Stretch& run, CampaignRecord& record, std::vector<Node> faulty) const;
   CampaignRecord fault_free_record(const Stretch& run, std::int64_t number) const;
   std::size_t index_of(const std::string& check) const;
 
   ModelPlaces places_;
   CampaignOutline outline_;
-  double tolerance_ = 0;
-  // Trials that start in the same step share their reruns.
-  Step noise_step_ = 0;
-  RoundingNoise noise_;
+  DamageJudge judge_;
   std::unique_ptr<Journal> journal_;
   CampaignRecord baseline_;
-  std::set<std::pair<Step, std::string>> usual_alarms_;
+  BaselineAlarms baseline_alarms_;
 };
 
 }  // namespace ringfault::python

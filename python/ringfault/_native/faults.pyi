@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from ringfault._native.kernels import Borrowed
 
 _Places = Mapping[str, Sequence[Place]]
+_Norms = Sequence[Sequence[tuple[float, float]]]
 _Span = tuple[int, int, int]
 _Ending = Sequence[tuple[int, bool, float]]
 
@@ -53,7 +54,6 @@ class Trial:
     rank: int
     fault: str
     changed: int
-    loudness: float
     device: str
 
 class Facts:
@@ -95,7 +95,9 @@ class Campaign:
     def judge(
         self, trial: Trial, end: _Ending, healthy: _Ending, rerun: Callable[[str], _Ending], /
     ) -> None: ...
-    def add_trial(self, unit: Unit, trial: Trial, node: int, run: Stretch, /) -> None: ...
+    def add_trial(
+        self, unit: Unit, trial: Trial, node: int, run: Stretch, norms: _Norms, healthy: _Norms, /
+    ) -> None: ...
     def finish(
         self, facts: Facts, ratios: Sequence[Sequence[float]], out: str | None, overwrite: bool, /
     ) -> str: ...

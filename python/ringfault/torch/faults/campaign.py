@@ -19,7 +19,6 @@ from ringfault._native.faults import Unit
 from ringfault.torch.faults import ranks
 from ringfault.torch.faults.injector import Injector
 from ringfault.torch.faults.job import Job, random_state_kept, weights_of
-from ringfault.torch.faults.loudness import loudness
 from ringfault.torch.faults.training import Source, Training
 from ringfault.torch.score_log import outlines_of
 
@@ -212,11 +211,11 @@ class _Campaign:
             error.add_note(f"in trial {number}, whose fault is {trial.fault}")
             raise
         trial.changed = sum(ranks.gather(injector.tallies[0].changed))
-        trial.loudness = loudness(norms, self._norms[before : training.done], trial.rank)
         trial.device = self._hardware
         node, healthy = trial.rank // self._gpus_per_node, self._ends[training.done]
         self.books.judge(trial, end, healthy, partial(self._rerun, go_back))
-        ranks.on_first(partial(self.books.add_trial, unit, trial, node, stretch))
+        usual = self._norms[before : training.done]
+        ranks.on_first(partial(self.books.add_trial, unit, trial, node, stretch, norms, usual))
 
     def _rerun(self, go_back: Callable[[], None], fault: str) -> list[tuple[int, bool, float]]:
         go_back()

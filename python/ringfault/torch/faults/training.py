@@ -11,8 +11,8 @@ import torch
 from ringfault._native import InputError
 from ringfault._native import faults as native
 from ringfault.torch.faults import hooks, ranks
+from ringfault.torch.faults.gradient_norms import Meter, Norms
 from ringfault.torch.faults.job import Job, Snapshot, evaluate, seed_everything, weights_of
-from ringfault.torch.faults.loudness import Meter, Norms
 from ringfault.torch.faults.places import Places
 from ringfault.torch.faults.strike import bits_of
 from ringfault.torch.guard import Guard

@@ -1,7 +1,6 @@
-"""How far a fault makes a gradient's norm stand out, which tells the quiet faults."""
+"""Measures the norms of a step's gradients, from which a campaign tells how loud a fault is."""
 
 import math
-import statistics
 from collections.abc import Sequence
 from functools import partial
 
@@ -12,12 +11,12 @@ from ringfault.torch.faults import hooks
 from ringfault.torch.faults.job import Job
 from ringfault.torch.faults.places import Places
 
-# Of a rank's own gradient, and of its copy of the reduced one.
+# The norm of a rank's own gradient, and the norm of its copy of the reduced gradient.
 Norms = tuple[float, float]
 
 
 class Meter:
-    """It must attach after the faults, to see what they leave."""
+    """Hooks that measure the norms. Attach them after the faults, so that they see the damage."""
 
     def __init__(self, job: Job, places: Places) -> None:
         self._trained = [p for p in job.model.parameters() if p.requires_grad]
@@ -30,7 +29,7 @@ class Meter:
         self._handles.append(hooks.after_reduction(job.model, places.ddp, self._read_reduced))
 
     def take(self) -> Norms:
-        """Of the step that has just ended."""
+        """Returns the norms of the step that has just ended."""
         own, self._own = list(self._own.values()), {}
         return _norm_of(own), self._reduced
 
@@ -46,24 +45,6 @@ class Meter:
 
     def _read_reduced(self) -> None:
         self._reduced = _norm_of([p.grad for p in self._trained if p.grad is not None])
-
-
-def loudness(
-    steps: Sequence[Sequence[Norms]], healthy: Sequence[Sequence[Norms]], rank: int
-) -> float:
-    """Both are by step and then by rank. One rank alone is held against the fault-free run."""
-    loudest = 0.0
-    for ranks, usual_ranks in zip(steps, healthy, strict=True):
-        # GradScaler's own overflows.
-        if not math.isfinite(sum(map(sum, usual_ranks))):
-            continue
-        peers = [own for other, (own, _) in enumerate(ranks) if other != rank]
-        usual = statistics.median_low(peers or [usual_ranks[0][0]])
-        for norm in (ranks[rank][0], *(reduced for _, reduced in ranks)):
-            if norm == math.inf or (norm > 0 and usual == 0):
-                return math.inf
-            loudest = max(loudest, norm and norm / usual)
-    return loudest
 
 
 def _norm_of(tensors: Sequence[torch.Tensor]) -> float:
