@@ -19,7 +19,6 @@ from ringfault._native.faults import Unit
 from ringfault.torch.faults import ranks
 from ringfault.torch.faults.injector import Injector
 from ringfault.torch.faults.job import Job, random_state_kept, weights_of
-from ringfault.torch.faults.loudness import loudness
 from ringfault.torch.faults.training import Source, Training
 from ringfault.torch.score_log import outlines_of
 
@@ -80,19 +79,24 @@ def _run(
     build: Callable[[int], Job], source: Source, out: Path | None, journal: Path | None, force: bool
 ) -> dict[str, Any]:
     with random_state_kept():
-        run = _Campaign(build, source, journal)
-        ratios = run.time_checks()
-        run.run_trials()
-        run.run_clean()
-    finish = partial(run.books.finish, run.facts, ratios, str(out) if out else None, force)
-    summary: dict[str, Any] = json.loads(ranks.on_first(finish))
+        run = _Campaign(build, source)
+        try:
+            ranks.on_first(partial(run.books.open_journal, str(journal) if journal else None))
+            ratios = run.time_checks()
+            run.run_trials()
+            run.run_clean()
+            finish = partial(run.books.finish, run.facts, ratios, str(out) if out else None, force)
+            summary: dict[str, Any] = json.loads(ranks.on_first(finish))
+        finally:
+            # A traceback keeps `run` alive, and an open journal is locked against a resume.
+            run.books.close_journal()
     if journal is not None:
         ranks.on_first(journal.unlink)
     return summary
 
 
 class _Campaign:
-    def __init__(self, build: Callable[[int], Job], source: Source, journal: Path | None) -> None:
+    def __init__(self, build: Callable[[int], Job], source: Source) -> None:
         self._seed, _, _, self._steps = native.campaign_shape(source.native())
         self._start = partial(Training, build, source=source)
         self._training = training = self._start(self._seed)
@@ -118,7 +122,6 @@ class _Campaign:
             about,
         )
         self._design = self.books.design
-        ranks.on_first(partial(self.books.open_journal, str(journal) if journal else None))
         self.facts = native.Facts()
         self.facts.device = device.type
         self._hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
@@ -208,11 +211,11 @@ class _Campaign:
             error.add_note(f"in trial {number}, whose fault is {trial.fault}")
             raise
         trial.changed = sum(ranks.gather(injector.tallies[0].changed))
-        trial.loudness = loudness(norms, self._norms[before : training.done], trial.rank)
         trial.device = self._hardware
         node, healthy = trial.rank // self._gpus_per_node, self._ends[training.done]
         self.books.judge(trial, end, healthy, partial(self._rerun, go_back))
-        ranks.on_first(partial(self.books.add_trial, unit, trial, node, stretch))
+        usual = self._norms[before : training.done]
+        ranks.on_first(partial(self.books.add_trial, unit, trial, node, stretch, norms, usual))
 
     def _rerun(self, go_back: Callable[[], None], fault: str) -> list[tuple[int, bool, float]]:
         go_back()
