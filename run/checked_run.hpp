@@ -1,10 +1,8 @@
 #pragma once
 
-#include <algorithm>
-#include <exception>
-
 #include "ringfault/core/statistics.hpp"
 #include "ringfault/run/resume/resume_point.hpp"
+#include "ringfault/run/resume/run_saver.hpp"
 #include "ringfault/run/teardown/teardown.hpp"
 
 namespace ringfault {

@@ -12,8 +12,8 @@ namespace {
 
 struct TableMovement {
   TableMovement(Replica& replica, const TrainingConfig& config)
-      : change(replica.allocate(DType::f32, config.layout.parameters.front().count)),
-        by_row(replica.allocate(DType::f32, 2 * config.layout.shape.vocabulary)) {}
+      : change(replica.allocate(DType::f32, config.model->token_table().count)),
+        by_row(replica.allocate(DType::f32, 2 * config.shape.vocabulary)) {}
 
   Tensor change, by_row;
 };
@@ -24,8 +24,8 @@ class RowsCheck final : public Check {
  public:
   explicit RowsCheck(Trainer& trainer)
       : trainer_(trainer),
-        table_(trainer.config().layout.parameters.front()),
-        tokens_(trainer.config().layout.shape),
+        table_(trainer.config().model->token_table()),
+        tokens_(trainer.config().shape),
         movements_(trainer) {}
 
   void begin(Step /*step*/, bool due) override {
@@ -57,7 +57,7 @@ class RowsCheck final : public Check {
  private:
   std::int64_t strays_on(Replica& replica, Rank rank) {
     const TableMovement& movement = movements_.of(replica, rank);
-    const ModelShape& shape = trainer_.config().layout.shape;
+    const ModelShape& shape = trainer_.config().shape;
     Device& device = replica.device();
     device.run(op::Accumulate{movement.change, table_.in(replica.weights())});
     device.run(op::Checksum{.matrix = movement.change,
@@ -82,7 +82,7 @@ class RowsCheck final : public Check {
 
 CheckRecipe read_rows_check(const Table& settings) {
   return {[origin = settings.where("every")](Trainer& trainer) {
-    if (trainer.config().layout.shape.tied)
+    if (trainer.config().shape.tied)
       throw InputError(origin + ": needs model.tied = false, since a tied table has no idle rows");
     return std::make_unique<RowsCheck>(trainer);
   }};

@@ -11,7 +11,7 @@ AdamLimits limits_of(const TrainingConfig& config, const std::string& origin) {
   const auto read = [&](const auto& rule) -> AdamLimits {
     if constexpr (requires { rule.moments; }) {
       // A penalty is added after clipping, and rows that sit out an update do not decay.
-      bool clipped = config.layout.shape.tied;
+      bool clipped = config.shape.tied;
       if constexpr (requires { rule.penalty; }) clipped = clipped && rule.penalty.strength == 0;
       if (config.optimizer.state_names().at(1) == "exp_avg_sq") {
         return {rule.moments.beta1, rule.moments.beta2, clipped ? config.optimizer.clip_norm : 0};

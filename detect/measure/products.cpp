@@ -17,12 +17,10 @@ struct ProductSums {
   };
 
   ProductSums(Replica& replica, const TrainingConfig& config) {
-    const ModelShape& shape = config.layout.shape;
-    const std::int64_t longest = std::max({shape.tokens(), shape.vocabulary, 4 * shape.width});
     for (Tensor* pairs : {&weights, &expected, &measured})
-      *pairs = replica.allocate(DType::f32, 2 * longest);
+      *pairs = replica.allocate(DType::f32, 2 * config.layout.longest_product_side);
     bias = replica.allocate(DType::f32, 2);
-    kept = replica.allocate(DType::f32, 2 * (shape.vocabulary + 7 * shape.width * shape.layers));
+    kept = replica.allocate(DType::f32, 2 * config.layout.weight_gradient_rows);
     residuals = replica.allocate(DType::f32, 3 * std::ssize(config.layout.products));
   }
 

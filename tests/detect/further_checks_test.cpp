@@ -162,7 +162,7 @@ TEST(UpdateCheck, NamesATensorThatJumpsOrNeverMoves) {
     }
     std::int64_t width = 0;
   } forgetful;
-  forgetful.width = tiny_config({}).training.layout.shape.width;
+  forgetful.width = tiny_config({}).training.shape.width;
   const RunResult result =
       run_tiny({"checks={update={}}", "train.steps=1"}, 1, {.taps = {&forgetful}});
   EXPECT_THAT(result.alarms.at(0).finding.tensors, ElementsAre("ln_f.bias"));

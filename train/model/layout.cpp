@@ -14,7 +14,6 @@ int Layout::add_parameter(std::string name, std::vector<std::int64_t> dimensions
 
 int Layout::add_product(std::string name, std::int64_t inputs, std::int64_t outputs,
                         std::optional<int> weight) {
-  const std::int64_t tokens = shape.tokens();
   products.push_back({std::move(name), tokens * outputs, tokens * inputs});
   if (weight) {
     longest_product_side = std::max({longest_product_side, tokens, inputs, outputs});

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "ringfault/kernels/tensor.hpp"
-#include "ringfault/train/model/shape.hpp"
 
 namespace ringfault {
 
@@ -36,7 +35,8 @@ struct Layout {
   int add_product(std::string name, std::int64_t inputs, std::int64_t outputs,
                   std::optional<int> weight);
 
-  ModelShape shape;
+  // In one micro-batch.
+  std::int64_t tokens = 0;
   std::vector<Parameter> parameters;
   std::vector<ProductSite> products;
   std::int64_t parameter_count = 0;

@@ -6,6 +6,7 @@
 #include "ringfault/core/function_ref.hpp"
 #include "ringfault/kernels/backend.hpp"
 #include "ringfault/train/model/layout.hpp"
+#include "ringfault/train/model/shape.hpp"
 
 namespace ringfault {
 

@@ -60,7 +60,7 @@ ModelCampaign::ModelCampaign(const Settings& settings, const ModelPlaces& places
   }
   judge_ = DamageJudge(root.table("damage").number("tolerance", 0.001, {}));
   TrialDesign design = TrialDesign::read(root, ground);
-  finish_reading(document);
+  finish_reading(document, Reader::torch_campaign);
   outline_ = {std::move(design), parameters, document.resolved(), std::move(checks)};
 }
 

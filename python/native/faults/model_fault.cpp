@@ -125,9 +125,7 @@ std::vector<std::unique_ptr<ModelFault>> ModelFault::read_all(const Settings& se
       root.fail("faults", fmt::format("more than the limit of {} faults", kMostFaults));
     faults.push_back(std::make_unique<ModelFault>(shared, table, seed, places));
   }
-  std::vector<std::string> unheard;
-  for (const char* key : {"campaign", "damage"}) root.ignore(key, unheard);
-  finish_reading(document);
+  finish_reading(document, Reader::torch_injector);
   return faults;
 }
 

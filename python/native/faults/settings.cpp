@@ -17,15 +17,11 @@ Document Settings::document() const {
   return document;
 }
 
-void finish_reading(Document& document) {
+void finish_reading(Document& document, Reader reader) {
   const Table root = document.root();
   root.forbid("links", "a PyTorch job's links are not ringfault's to degrade");
-  std::vector<std::string> unheard;
-  for (const char* key :
-       {"alarms", "checks", "cluster", "data", "expect", "guard", "model", "network", "nodes",
-        "plan", "pytorch", "recovery", "sim", "slow_gpus", "train"})
-    root.ignore(key, unheard);
-  document.refuse_unknown_keys();
+  std::vector<std::string> notes;
+  ringfault::finish_reading(document, reader, notes);
 }
 
 }  // namespace ringfault::python

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ringfault/core/scenario/document.hpp"
+#include "ringfault/core/scenario/readers.hpp"
 
 namespace ringfault::python {
 
@@ -23,6 +23,6 @@ class Settings {
 };
 
 // Accepts what the guard or the program reads of the same file, and refuses any other unread key.
-void finish_reading(Document& document);
+void finish_reading(Document& document, Reader reader);
 
 }  // namespace ringfault::python

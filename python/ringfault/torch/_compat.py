@@ -1,6 +1,7 @@
 """Every private name of PyTorch that ringfault uses. A new release of PyTorch may move them."""
 
 import contextlib
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,9 @@ from torch.nn.parallel import DistributedDataParallel
 
 # The method in which DDP runs its module, after it has broadcast the buffers.
 DDP_FORWARD = "_run_ddp_forward"
+# What torch.compile and activation checkpoints add to the name of a module.
+WRAPPERS = re.compile(r"(^|(?<=\.))(_orig_mod|_checkpoint_wrapped_module)(\.|$)")
+COMPILER_PACKAGE = "torch._dynamo"
 CONVOLUTION = nn.modules.conv._ConvNd
 
 

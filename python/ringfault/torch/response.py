@@ -82,7 +82,7 @@ class Response:
             )
         if self.event_log.alarms_without_blame > self._settings.max_retries:
             raise RunError(
-                f"{self.event_log.path}: {self.ledger.alarms_without_blame} alarms have blamed "
+                f"{self.event_log.path}: {self.event_log.alarms_without_blame} alarms have blamed "
                 "nobody while the job got no further, and recovery.max_retries is "
                 f"{self._settings.max_retries}"
             )

@@ -4,7 +4,8 @@
 
 namespace ringfault {
 
-Gpt2Layout::Gpt2Layout(const ModelShape& model_shape) : Layout{model_shape} {
+Gpt2Layout::Gpt2Layout(const ModelShape& model_shape)
+    : Layout{model_shape.tokens()}, shape(model_shape) {
   const std::int64_t width = shape.width;
   token_table = add_parameter("wte.weight", {shape.vocabulary, width});
   position_table = add_parameter("wpe.weight", {shape.positions, width});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ringfault/train/model/layout.hpp"
+#include "ringfault/train/model/shape.hpp"
 
 namespace ringfault {
 
@@ -23,6 +24,7 @@ struct Gpt2Layout : Layout {
 
   explicit Gpt2Layout(const ModelShape& model_shape);
 
+  ModelShape shape;
   int token_table = 0, position_table = 0;
   std::vector<Block> blocks;
   Norm final_norm{};

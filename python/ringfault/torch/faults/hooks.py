@@ -9,7 +9,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils._pytree import tree_map_only
 from torch.utils.hooks import RemovableHandle
 
-from ringfault.torch import taps
+from ringfault.torch import _compat, taps
 from ringfault.torch.taps import floats_in
 
 # Returns a corrupted copy, or None if the fault does not fire.
@@ -73,7 +73,7 @@ def after_reduction(
             if waiting:
                 # DDP and FSDP finish in a callback of their own, and so before a nested one.
                 nested = waiting.pop()
-                _at_the_end(lambda: _at_the_end(nested))
+                _compat.queue_after_backward(lambda: _compat.queue_after_backward(nested))
 
         for tensor in floats_in(output):
             if tensor.requires_grad:
@@ -97,10 +97,6 @@ def _is_training(module: nn.Module) -> bool:
 
 def _replaced(nest: Any, old: torch.Tensor, new: torch.Tensor) -> Any:
     return tree_map_only(torch.Tensor, lambda tensor: new if tensor is old else tensor, nest)
-
-
-def _at_the_end(callback: Callable[[], None]) -> None:
-    torch.autograd.Variable._execution_engine.queue_callback(callback)
 
 
 def _eager(hook: Callable[..., Any]) -> Any:

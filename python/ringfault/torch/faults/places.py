@@ -1,6 +1,5 @@
 """Where in a model a fault can strike, and under which names."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 import torch
@@ -8,9 +7,9 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from ringfault._native import faults as native
+from ringfault.torch import _compat
 from ringfault.torch.kernels import local
 
-_WRAPPERS = re.compile(r"(^|(?<=\.))(_orig_mod|_checkpoint_wrapped_module)(\.|$)")
 _TABLES = (nn.Embedding, nn.EmbeddingBag)
 
 
@@ -18,10 +17,7 @@ class Places:
     """Names are those of the model without DDP's, torch.compile's or checkpointing's wrapper."""
 
     def __init__(self, model: nn.Module, optimizer: torch.optim.Optimizer | None) -> None:
-        self.compiled = any(
-            hasattr(module, "_orig_mod") or getattr(module, "_compiled_call_impl", None)
-            for module in model.modules()
-        )
+        self.compiled = any(map(_compat.is_compiled, model.modules()))
         self.ddp = next(
             (m for m in model.modules() if isinstance(m, DistributedDataParallel)), None
         )
@@ -85,4 +81,4 @@ class Places:
 
 
 def _plain(name: str) -> str:
-    return _WRAPPERS.sub("", name).rstrip(".")
+    return _compat.WRAPPERS.sub("", name).rstrip(".")

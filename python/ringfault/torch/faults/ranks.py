@@ -12,6 +12,7 @@ import torch.distributed as dist
 from torch.multiprocessing.spawn import start_processes
 
 from ringfault._native import InputError, RunError
+from ringfault.torch import _compat
 
 Value = TypeVar("Value")
 
@@ -51,7 +52,7 @@ def launch(work: Callable[[], Value], processes: int) -> Value:
             f"at the top level of a module, and bind its arguments by functools.partial ({error})"
         ) from error
     # Importing these takes longer than a short campaign. A plain fork would break CUDA.
-    torch.multiprocessing.set_forkserver_preload(["torch", "torch._dynamo"])
+    torch.multiprocessing.set_forkserver_preload(["torch", _compat.COMPILER_PACKAGE])
     with tempfile.TemporaryDirectory() as folder:
         arguments = (pickled, processes, Path(folder), dict(os.environ))
         start_processes(_serve, arguments, processes, start_method="forkserver")  # type: ignore[no-untyped-call]
