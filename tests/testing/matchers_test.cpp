@@ -46,7 +46,7 @@ TEST(Matchers, AnAlarmWithoutAFaultOrAScenarioWithoutExpectationsProvesNothing) 
 
 TEST(OwnChecks, NeedANameOfTheirOwn) {
   for (const char* name : {"replay", "none", "teardown", "My Check", ""})
-    EXPECT_THAT(refusal_of([&] { add_check(name, read_replay_check); }), HasSubstr("name")) << name;
+    EXPECT_THAT(refusal_of([&] { add_check(name, read_rows_check); }), HasSubstr("name")) << name;
 }
 
 }  // namespace

@@ -42,7 +42,7 @@ TEST(Model, TheLayoutHasTheSizesOfTheProductsThatRun) {
 // Its token table lies between two other parameters, and its gradient is zero.
 class TableInTheMiddle final : public Model {
  public:
-  explicit TableInTheMiddle(const ModelShape& shape) : layout_{shape} {
+  explicit TableInTheMiddle(const ModelShape& shape) : layout_{shape.tokens()} {
     layout_.add_parameter("before", {5});
     layout_.add_parameter("table", {shape.vocabulary, 2});
     layout_.add_parameter("after", {7});
