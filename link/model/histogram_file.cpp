@@ -53,6 +53,8 @@ void add_bin(Bins& bins, std::int64_t bin, Words rest, const std::string& where)
   const auto count = rest.size() == 1 ? count_in(rest.front()) : std::nullopt;
   if (!count)
     throw InputError(fmt::format("{}: expected one count of codewords for bin {}", where, bin));
+  if (bin == 0 && *count == 0)
+    throw InputError(where + ": bin 0 is empty, so the number of codewords is not known");
   if (!bins.emplace(bin, *count).second) {
     throw InputError(
         fmt::format("{}: bin {} is there twice; keep one port's histogram", where, bin));
@@ -151,6 +153,8 @@ std::optional<Bins> bins_in_named_columns(const Words& lines, const std::string&
 // A comma may part a bin from its count, and then also the count's thousands.
 Bins bins_in_rows(const Words& lines, const std::string& name) {
   Bins bins;
+  // The complaint about the last row with a count and no bin. Above bin 0, such a row is a title.
+  std::string complaint;
   for (std::size_t i = 0; i < lines.size(); ++i) {
     std::string line(trimmed(lines[i]));
     const std::size_t comma = line.find(',');
@@ -160,13 +164,15 @@ Bins bins_in_rows(const Words& lines, const std::string& name) {
     Words words = words_of(line);
     const std::string where = fmt::format("{}:{}", name, i + 1);
     if (const auto bin = take_bin(words)) {
+      if (bins.empty() && *bin == 0) complaint.clear();
       add_bin(bins, *bin, words, where);
-    } else if (!bins.empty() && words.size() == 2 && count_in(words[1]) > 0 &&
-               lowercase(words[0]) != "total") {
-      throw InputError(fmt::format(
+    } else if (!words.empty() && count_in(words.back()) > 0 && lowercase(words[0]) != "total" &&
+               (words.size() <= 2 || words[words.size() - 2].starts_with('['))) {
+      complaint = fmt::format(
           "{}: '{}' is no bin; a row is a number of symbols or 'uncorrectable', and its count",
-          where, words[0]));
+          where, words[0]);
     }
+    if (!bins.empty() && !complaint.empty()) throw InputError(complaint);
   }
   return bins;
 }
@@ -202,9 +208,6 @@ Histogram read_histogram(const std::filesystem::path& path, const std::string& p
   }
   for (const auto& [bin, count] : bins) {
     (bin < kHistogramBins ? histogram.bins[bin] : histogram.uncorrectable) += count;
-  }
-  if (histogram.bins[0] == 0) {
-    throw InputError(histogram.name + ": bin 0 is empty, so the number of codewords is not known");
   }
   return histogram;
 }
