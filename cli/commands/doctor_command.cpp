@@ -15,8 +15,8 @@ constexpr Arguments::Help kDoctorHelp{
     "link doctor", "FILE... ",
     "Says whether a bad link is why steps are slow, and which, from port counters, module "
     "readings\n"
-    "and training logs. The exit status is 1 if it finds a bad link, and otherwise 2 if it could\n"
-    "not read all of the input.",
+    "and training logs. The exit status is 1 if a link is bad or down, and otherwise 2 if it\n"
+    "could not read all of the input.",
     "  ringfault link doctor ethtool-S.txt ethtool-m.txt\n"
     "  ringfault link doctor counters.csv train.log --map cables.csv\n"
     "  ringfault link doctor mlxlink/ --accept --ber 1e-15\n"
@@ -104,7 +104,7 @@ ExitStatus examine(const Arguments& arguments, const doctor::Settings& settings,
     fmt::print("{}", diagnosis_text(diagnosis, input.evidence, arguments.has("all")));
   }
   const bool failed = acceptance ? acceptance->result != doctor::Acceptance::Result::pass
-                                 : diagnosis.found_bad_link();
+                                 : diagnosis.found_bad_or_down_link();
   if (failed) return ExitStatus::failed;
   return input.evidence.unread.empty() ? ExitStatus::ran : ExitStatus::bad_input;
 }
@@ -115,7 +115,7 @@ ExitStatus link_doctor_command(const std::vector<std::string>& words) {
   Arguments arguments(kDoctorHelp);
   add_doctor_flags(arguments);
   arguments.add_switch("all", "list every port");
-  arguments.add_option("speed", "RATE", "of ports whose files do not say, such as 400G");
+  arguments.add_option("speed", "RATE", "the speed that every port should have, such as 400G");
   arguments.add_switch("accept", "pass or fail a new cluster; alone, say how long to measure");
   arguments.add_option("ber", "X", "the BER after FEC that --accept must show (default: 1e-12)");
   arguments.add_option("save-baseline", "FILE.json",

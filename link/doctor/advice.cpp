@@ -12,6 +12,9 @@ constexpr const char* kReadAgain =
     "these are lifetime totals: read them again under load, and give both files, to see if they "
     "still rise";
 
+constexpr const char* kCheckEnds =
+    "check that both ends are enabled, and that the cable is plugged in";
+
 std::string shift_text(const Shift& shift) {
   return fmt::format("steps went from {:.4g} s to {:.4g} s{} and stayed there", shift.before,
                      shift.after, shift.step ? " at step " + with_commas(*shift.step) : "");
@@ -39,8 +42,7 @@ void advise_on_link(const Settings& settings, const PortDiagnosis& suspect,
   if (losses != nullptr && !losses->growth && losses->total > 0) steps.emplace_back(kReadAgain);
   if (rule == "temperature")
     steps.emplace_back("restore the airflow to the module, and measure again");
-  if (rule == "dark")
-    steps.emplace_back("check that both ends are enabled, and that the cable is plugged in");
+  if (rule == "dark" && !suspect.has("down")) steps.emplace_back(kCheckEnds);
   if (!port.ranks.empty() && suspect.cost && suspect.cost->slowdown >= settings.steps.least_cost)
     steps.push_back(fmt::format("move {} off this port", numbered("rank", port.ranks)));
   if (rule == "path") {
@@ -106,7 +108,7 @@ const Finding* open_finding(const PortDiagnosis& port) {
   if (port.verdict != Verdict::watch) return nullptr;
   const bool may_lose = port.high_ber && loss_count(*port.port) == nullptr;
   const auto found = std::ranges::find_if(port.findings, [&](const Finding& finding) {
-    return readers::is_one_of(finding.rule, readers::kWarningRules) ||
+    return readers::is_one_of(finding.rule, readers::kWarningRules) || finding.rule == "down" ||
            (may_lose && finding.rule == "ber");
   });
   return found != port.findings.end() ? &*found : nullptr;
@@ -211,6 +213,17 @@ void conclude_on_other(const Settings& settings, Diagnosis& diagnosis) {
   advise_on_other(other.cause, diagnosis.next_steps);
 }
 
+// The sentence that names the ports that are down. It is empty if there are none.
+std::string down_answer(const Diagnosis& diagnosis) {
+  std::vector<std::string> names;
+  for (const PortDiagnosis& port : diagnosis.ports) {
+    if (port.has("down")) names.push_back(port.port->name);
+  }
+  if (names.empty()) return {};
+  return names.size() == 1 ? "The link at " + names.front() + " is down."
+                           : "The links at " + listed(names) + " are down.";
+}
+
 }  // namespace
 
 void advise(const Settings& settings, Diagnosis& diagnosis) {
@@ -226,6 +239,7 @@ void advise(const Settings& settings, Diagnosis& diagnosis) {
                       true});
   }
   std::ranges::stable_sort(others, std::greater(), &OtherCause::weight);
+  const std::string down = down_answer(diagnosis);
   if (may_slow_steps(settings, diagnosis)) {
     diagnosis.cause = Cause::link;
     diagnosis.answer = link_answer(settings, diagnosis);
@@ -233,8 +247,12 @@ void advise(const Settings& settings, Diagnosis& diagnosis) {
     conclude_on_doubt(*following, diagnosis);
   } else if (!others.empty() && !others.front().is_aside) {
     conclude_on_other(settings, diagnosis);
-  } else {
+  } else if (down.empty()) {
     conclude_without_cause(shift, diagnosis);
+  }
+  if (!down.empty()) {
+    diagnosis.answer += diagnosis.answer.empty() ? down : " " + down;
+    diagnosis.next_steps.push_back(fmt::format("where a link is down, {}", kCheckEnds));
   }
   if (!diagnosis.read_all && diagnosis.cause != Cause::link)
     diagnosis.answer += " A part of the input was not read, so this clears no link.";

@@ -117,8 +117,10 @@ struct RunSummary {
 };
 
 struct Diagnosis {
-  bool found_bad_link() const {
-    return std::ranges::find(ports, Verdict::bad, &PortDiagnosis::verdict) != ports.end();
+  bool found_bad_or_down_link() const {
+    return std::ranges::any_of(ports, [](const PortDiagnosis& port) {
+      return port.verdict == Verdict::bad || port.has("down");
+    });
   }
 
   // As in the evidence.

@@ -75,15 +75,25 @@ void judge_losses(const Settings& settings, PortDiagnosis& port) {
 }
 
 void judge_warnings(const Settings& settings, PortDiagnosis& port) {
-  // A link that is down has no speed or width, and one at the speed asked for is fast enough.
-  const bool may_be_slow =
-      port.port->up == false ||
-      (settings.bits_per_second && port.port->bits_per_second >= settings.bits_per_second);
+  const bool is_down = port.port->up == false;
+  if (is_down) port.add({Verdict::watch, "down", "the link is down"});
+  const double speed = port.port->bits_per_second.value_or(0);
+  const double wanted = settings.bits_per_second.value_or(0);
+  // InfiniBand's FDR is called 56G, and carries 54.5G.
+  const bool is_slow = speed > 0 && speed < 0.95 * wanted;
+  if (is_slow && !is_down) {
+    port.add(
+        {Verdict::watch, "speed",
+         fmt::format("the link runs at {:g}G, and {:g}G is expected", speed / 1e9, wanted / 1e9)});
+  }
+  // A link that is down has no speed or width, and a link at the expected speed is fast enough.
+  const bool may_be_slow = is_down || (wanted > 0 && speed > 0 && !is_slow);
   for (const auto& [key, text] : port.port->warnings) {
-    const std::string_view rule = key.first;
+    const auto& [rule, subject] = key;
+    const bool says_slow = (rule == "speed" || rule == "width") && subject != "change";
     if (rule == readers::kAboveLink) {
       port.notes.push_back(text);
-    } else if (!may_be_slow || (rule != "speed" && rule != "width")) {
+    } else if (!says_slow || !may_be_slow) {
       port.add({Verdict::watch, rule, text});
     }
   }
@@ -103,9 +113,6 @@ void judge_line(const Settings& settings, PortDiagnosis& port) {
             : "the corrected count has no time span, so it gives no BER");
   }
   judge_warnings(settings, port);
-  if (port.port->up != false) return;
-  port.notes.emplace_back("the link is down");
-  if (port.verdict == Verdict::clean) port.verdict = Verdict::unknown;
 }
 
 }  // namespace ringfault::doctor

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "ringfault/link/readers/tracks.hpp"
 
@@ -24,6 +25,35 @@ bool repeat_one_count(const std::vector<Count>& lanes) {
     return std::ranges::equal(first, lane.readings.readings(), {}, &Reading::value,
                               &Reading::value);
   });
+}
+
+// A link changes its speed or its width only by training again, and often because of a fault.
+void warn_of_changes(const Track& track, Warnings& warnings) {
+  const Quantity quantity = track.meaning.subject.quantity;
+  if (quantity != Quantity::bits_per_second && quantity != Quantity::width) return;
+  const std::vector<Reading> readings = track.series.readings();
+  auto change = std::ranges::adjacent_find(readings, std::greater(), &Reading::value);
+  const bool fell = change != readings.end();
+  if (!fell) change = std::ranges::adjacent_find(readings, std::less(), &Reading::value);
+  if (change == readings.end()) return;
+  const bool is_width = quantity == Quantity::width;
+  const auto text = [&](const Reading& reading) {
+    return is_width ? fmt::format("{:g}x", reading.value)
+                    : fmt::format("{:g}G", reading.value / 1e9);
+  };
+  const char* rule = is_width ? "width" : "speed";
+  warnings[{rule, "change"}] =
+      fmt::format("the link's {} {} from {} to {}", rule, fell ? "fell" : "rose", text(change[0]),
+                  text(change[1]));
+}
+
+// A later total covers a gap in the readings, but nothing covers a gap at their end.
+void warn_of_missing_end(const Track& track, Warnings& warnings) {
+  if (!track.meaning.counts_losses() || std::isinf(track.last_missing) ||
+      !(track.last_missing > track.series.readings().back().time))
+    return;
+  const std::string name = track.meaning.spelled();
+  warnings[{"missing", name}] = fmt::format("the latest readings have no count of {}", name);
 }
 
 class PortMaker {
@@ -234,7 +264,11 @@ Port PortBuilder::finish(std::vector<std::string>& notes) && {
                  .serial = texts["serial"]};
   port.warnings = std::move(warnings);
   PortMaker maker(*this, port, notes);
-  for (Track* track : best_tracks(*this, notes)) maker.place(*track);
+  for (const auto& [key, track] : tracks) warn_of_changes(track, port.warnings);
+  for (Track* track : best_tracks(*this, notes)) {
+    warn_of_missing_end(*track, port.warnings);
+    maker.place(*track);
+  }
   maker.add_sums();
   tracks.clear();
   return port;

@@ -83,7 +83,8 @@ constexpr std::array<std::pair<Quantity, std::string_view>, 18> kGaugeNames{{
      "bits_per_second speed speed_gbps speed_mbps speed_bytes_per_second rate_bytes_per_second "
      "speed_bytes"},
     {Quantity::width, "width"},
-    {Quantity::up, "link_up up oper_status link_state state status"},
+    {Quantity::up,
+     "link_up up oper_status link_state state status oper_state operstate link_status"},
     {Quantity::seconds_since_clear, "seconds_since_clear time_since_last_clear_min"},
     {Quantity::optical, "module_optical"},
     {Quantity::rx_los, "rx_los rx_loss_of_signal"},

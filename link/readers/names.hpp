@@ -54,6 +54,12 @@ struct MetricInfo {
   };
 
   bool counts() const { return subject.quantity <= Quantity::bin; }
+  // Whether it counts lost frames, or the times that the link went down or retrained.
+  bool counts_losses() const {
+    return subject.quantity == Quantity::counter &&
+           subject.counter >= Counter::uncorrectable_codewords &&
+           subject.counter <= Counter::link_recoveries;
+  }
   bool is_flag() const {
     return subject.aspect == Aspect::flag || subject.quantity == Quantity::rx_los ||
            subject.quantity == Quantity::tx_fault;

@@ -95,7 +95,7 @@ struct Bin {
 // What the files hold against a port beside its readings. The key is the doctor's rule, with the
 // name of the counter if there is one. The value is a sentence.
 using Warnings = std::map<std::pair<std::string, std::string>, std::string>;
-inline constexpr std::string_view kWarningRules = "advice speed width unknown_counter";
+inline constexpr std::string_view kWarningRules = "advice speed width unknown_counter missing";
 // In place of a rule, for errors of the layers above the link. They get only a note.
 inline constexpr std::string_view kAboveLink = "above_link";
 

@@ -35,20 +35,30 @@ bool contradict(const Track& one, const Track& other) {
 void warn_of_unknown(Warnings& warnings, std::string_view name, std::optional<double> count) {
   constexpr std::size_t kMostWarnings = 100;
   // mlxlink writes 15E-255 for 0, and drivers give all ones for a counter that they lack.
-  if (!(count > 1e-200 && count < 0x1p64) || warnings.size() >= kMostWarnings ||
-      !seems_to_count_errors(name))
-    return;
+  if (!(count > 1e-200 && count < 0x1p64)) return;
+  const bool of_link = may_count_link_faults(name), of_errors = seems_to_count_errors(name);
+  // The counters that name errors of the link matter most, so the others leave room for them.
+  const bool is_urgent = of_link && of_errors;
+  if ((!of_link && !of_errors) || warnings.size() >= kMostWarnings / (is_urgent ? 1 : 2)) return;
   name = name.substr(0, 80);
-  const bool above = is_above_link(name);
-  warnings[{std::string(above ? kAboveLink : "unknown_counter"), std::string(name)}] =
-      fmt::format("{} has reached {}; it seems to count errors{}", name, count.value_or(0),
-                  above ? " above the link" : ", but its meaning is not known");
+  const char* meaning = is_urgent ? "it seems to count errors, but its meaning is not known"
+                        : of_link ? "its meaning is not known, so it may count faults of the link"
+                                  : "it seems to count errors above the link";
+  // Warnings are shown in the order of their keys.
+  const std::string subject = fmt::format("{} {}", is_urgent ? "errors" : "other", name);
+  warnings[{std::string(of_link ? "unknown_counter" : kAboveLink), subject}] =
+      fmt::format("{} has reached {}; {}", name, count.value_or(0), meaning);
 }
 
 void Track::add(double time, double value) {
+  if (series.clock() >= Clock::relative) time += timing.offset;
+  if (!timing.keeps(series.clock(), time)) return;
   if (meaning.counts()) {
     // Drivers give all ones for a counter that they lack.
-    if (!(value >= 0 && value < 0x1p64)) return;
+    if (!(value >= 0 && value < 0x1p64)) {
+      last_missing = std::max(last_missing, time);
+      return;
+    }
   } else {
     const Quantity quantity = meaning.subject.quantity;
     if (meaning.milliwatts && !meaning.is_flag()) value = dbm_of(value);
@@ -60,8 +70,7 @@ void Track::add(double time, double value) {
     // mlxlink's 15E-255.
     if (value > 0 && value < 1e-200) value = 0;
   }
-  if (series.clock() >= Clock::relative) time += timing.offset;
-  if (timing.keeps(series.clock(), time)) series.add(time, value * meaning.scale);
+  series.add(time, value * meaning.scale);
 }
 
 Track& PortBuilder::track(const MetricInfo& meaning, Clock clock) {
@@ -79,6 +88,7 @@ void PortBuilder::absorb(PortBuilder&& later) {
       continue;
     }
     found->second.file = track.file;
+    found->second.last_missing = std::max(found->second.last_missing, track.last_missing);
     for (const Reading& reading : track.series.readings())
       found->second.series.add(reading.time, reading.value);
   }

@@ -22,7 +22,7 @@ struct Timing {
 
 // One series, from one tool.
 struct Track {
-  // In the tool's unit. What cannot be a reading is left out.
+  // The value is in the tool's unit. A value that cannot be a reading, such as NaN, is left out.
   void add(double time, double value);
 
   MetricInfo meaning;
@@ -30,11 +30,13 @@ struct Track {
   Series series;
   // It is from a table, where people also put counts per interval.
   bool tabled = false;
-  // The last that added to it; empty for the port's first.
+  // The last file that added to the series. It is empty for the port's first file.
   std::string file;
+  // The latest time at which the counter was listed without a count.
+  double last_missing = -std::numeric_limits<double>::infinity();
 };
 
-// Adds the counter, whose name is not known, if it seems to count errors and is not 0.
+// Adds a warning about a counter whose name is not known, unless it is 0 or known to be harmless.
 void warn_of_unknown(Warnings& warnings, std::string_view name, std::optional<double> count);
 
 struct PortBuilder {
@@ -47,7 +49,7 @@ struct PortBuilder {
     Clock clock = Clock::none;
   };
 
-  // Stays where it is.
+  // The reference stays valid when more tracks are added.
   Track& track(const MetricInfo& meaning, Clock clock);
   void absorb(PortBuilder&& later);
   // Whether the two cannot be readings of one port, or nothing says that they are.
@@ -55,7 +57,7 @@ struct PortBuilder {
   Port finish(std::vector<std::string>& notes) &&;
 
   PortName name;
-  // Otherwise the device is only the file's name.
+  // False if no text named the device, so that the file's name stands in for it.
   bool named = true;
   std::string folder, machine;
   std::vector<std::string> files;

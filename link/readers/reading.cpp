@@ -9,7 +9,8 @@ namespace ringfault::readers {
 namespace {
 
 std::optional<double> switch_of(std::string_view text, std::string_view on, std::string_view off) {
-  const std::string word = key_of(text);
+  // ethtool gives a reason, as in "no (Autoneg, No partner detected)".
+  const std::string word = key_of(text.substr(0, text.find('(')));
   if (is_one_of(word, on) || is_one_of(word, "1 true yes")) return 1;
   if (is_one_of(word, off) || is_one_of(word, "0 false no")) return 0;
   return std::nullopt;
@@ -32,7 +33,9 @@ std::optional<double> reading_of(const MetricInfo& meaning, std::string_view tex
   const Quantity quantity = meaning.subject.quantity;
   if (meaning.counts()) {
     const auto count = number_of(text);
-    return count && *count == std::floor(*count) ? count : std::nullopt;
+    return count && *count >= 0 && std::isfinite(*count) && *count == std::floor(*count)
+               ? count
+               : std::nullopt;
   }
   if (meaning.is_flag()) return switch_of(text, "on", "off");
   if (quantity == Quantity::up)
@@ -45,6 +48,8 @@ std::optional<double> reading_of(const MetricInfo& meaning, std::string_view tex
   const auto number = take_number(text);
   if (!number || text.starts_with(',') || text.starts_with('.') || text.starts_with(':'))
     return std::nullopt;
+  const bool is_ratio = quantity <= Quantity::predicted_frame_loss_ratio;
+  if (*number == HUGE_VAL || (is_ratio && *number > 1)) return std::nullopt;
   if (meaning.is_power() && has(text, "mW") && !meaning.milliwatts) return dbm_of(*number);
   return number;
 }

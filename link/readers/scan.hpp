@@ -63,7 +63,7 @@ class Scan {
   void put(const MetricInfo& meaning, double value);
   void put(std::string_view key, double value) { put(known_metric(key), value); }
   void put_text(const char* key, std::string_view text);
-  // A counter whose name is not known. It is kept if it seems to count errors, and is not 0.
+  // A counter whose name is not known. It is kept unless it is 0 or known to be harmless.
   void put_unknown(std::string_view name, std::string_view count);
   // What the tool says against the port, as a sentence.
   void put_warning(std::string_view rule, std::string text);

@@ -24,11 +24,21 @@ std::pair<bool, double> losses_in(const Track& track) {
           std::ranges::max(track.series.readings(), {}, &Reading::value).value};
 }
 
-bool shows_more_losses(const Track& one, const Track& other) {
+// Whether the other track is known to have the later reading.
+bool is_older(const Track& one, const Track& other) {
+  return one.series.clock() == other.series.clock() &&
+         one.series.readings().back().time < other.series.readings().back().time;
+}
+
+// Of two tracks of one subject, the track with the worse news is judged.
+bool is_worse(const Track& one, const Track& other) {
   const MetricInfo::Subject& subject = one.meaning.subject;
-  if (subject.quantity != Quantity::counter || subject.counter < Counter::uncorrectable_codewords ||
-      subject.counter > Counter::link_recoveries)
-    return false;
+  if (subject.quantity == Quantity::up)
+    return one.series.last() < other.series.last() && !is_older(one, other);
+  // Tools round a speed differently, as in 40G and 32G for InfiniBand's QDR.
+  if (subject.quantity == Quantity::bits_per_second)
+    return one.series.last() < 0.75 * other.series.last().value_or(0) && !is_older(one, other);
+  if (!one.meaning.counts_losses()) return false;
   // Tools differ in what they count as the link going down.
   if (subject.counter >= Counter::link_downs && one.meaning.choice != other.meaning.choice)
     return false;
@@ -44,9 +54,10 @@ Track* best_of(std::span<Track* const> rivals, const PortBuilder& port,
   Track* best = *std::ranges::max_element(rivals, {}, merit_of);
   for (Track* track : rivals) {
     if (track == best) continue;
-    if (shows_more_losses(*track, *best)) {
-      notes.push_back(fmt::format("{}: its '{}' shows more than the other readings, and is judged",
-                                  file_of(track), track->meaning.name));
+    if (is_worse(*track, *best)) {
+      notes.push_back(
+          fmt::format("{}: its '{}' shows more trouble than the other readings, and is judged",
+                      file_of(track), track->meaning.name));
       best = track;
     } else if (track->series.clock() < Clock::relative && best->series.clock() >= Clock::relative &&
                track->meaning.is_telling() && track->series.last() != best->series.last()) {

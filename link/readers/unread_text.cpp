@@ -9,11 +9,16 @@
 namespace ringfault::readers {
 namespace {
 
-// These say that something is wrong without a count.
+// The words that say that something is wrong without a count.
 constexpr std::string_view kFailureWords =
-    "down fail failed failure cannot unable denied degraded flapping xid";
-// Fewer lines than this are a title or a remark.
-constexpr int kLinesOfOutput = 3;
+    "down fail failed failure cannot unable denied degraded flapping unplugged xid";
+// The words of the tools' own headings, and of those that people put between outputs.
+constexpr std::string_view kHeadingWords =
+    "operational supported troubleshooting tool information info physical counters and ber module "
+    "histogram of fec errors header range occurrences statistics stats standard for nic values "
+    "host hostname device interface time timestamp date at on before after start end";
+// In a heading, a number may follow these words.
+constexpr std::string_view kNumberedWords = "port node rack run sample snapshot reading";
 
 // The highest number that is a word of its own, or -1. mlxlink's 15E-255 is 0.
 double highest_number(std::string_view text) {
@@ -54,9 +59,39 @@ bool is_complaint(const Line& line) {
           is_letter(line.value.front()) && !says_unknown(line.value));
 }
 
-// "rx_wqe_err: 0", which grep may have left above the first counter that is known.
-bool is_drivers_counter(const Line& line) {
-  return has(line.label, "_") && !has(line.label, " ") && number_of(line.value);
+// A host, a device or a file: "gpu7", "0000:3b:00.0" or "dumps/a.txt".
+bool is_name(std::string_view word) {
+  return is_device(word) || has(word, "/") ||
+         (is_letter(word.front()) && word.find_first_of("0123456789.") != std::string_view::npos);
+}
+
+// Whether the text has only names, a time in seconds and the words of headings.
+bool is_heading(std::string_view text) {
+  std::string before;
+  // pdsh and grep put a host, a file or a line's number in front.
+  if (const std::size_t end = text.find_first_of(":-"); end != std::string_view::npos) {
+    const std::string_view front = text.substr(0, end);
+    if ((text[end] == ':' && !has(front, " ")) || index_of(front)) text.remove_prefix(end + 1);
+  }
+  for (std::string_view word : parts_of(text, " \t=#*[]{}<>(),'\"|+")) {
+    const std::string key = key_of(word);
+    if (key.empty()) continue;
+    word = word.substr(0, word.find_last_not_of(":.") + 1);
+    const double number = number_of(word).value_or(-1);
+    if (!is_one_of(key, kHeadingWords) && !is_one_of(key, kNumberedWords) && !is_name(word) &&
+        !(number >= 0 && is_one_of(before, kNumberedWords)) && !(number > 1.4e9 && number < 2.2e9))
+      return false;
+    before = key;
+  }
+  return true;
+}
+
+// A comment, a heading between marks, or a notice of the shell or of SONiC.
+bool is_remark(const Line& line) {
+  return is_one_of(line.key, "host hostname node") ||
+         std::ranges::any_of(std::array{"#", "==", "-- ", "--- ", "**", "Last login",
+                                        "Last cached time", "Reminder:"},
+                             [&](const char* start) { return line.text.starts_with(start); });
 }
 
 bool label_tells_of_fault(const Line& line, std::string_view words) {
@@ -69,44 +104,33 @@ bool label_tells_of_fault(const Line& line, std::string_view words) {
 
 }  // namespace
 
-std::string UnreadText::place_of(std::string_view text) const {
-  return fmt::format("line {}: text in no known format, from '{}' on", scan_.source->line(),
-                     text.substr(0, 60));
+bool UnreadText::is_harmless(const Line& line, bool is_labelled, std::string_view words) const {
+  if (is_complaint(line)) return false;
+  if (is_labelled) return !label_tells_of_fault(line, words);
+  // A driver's counter, such as grep may leave above the first counter that is known.
+  if (const auto count = number_of(line.value);
+      count && !has(line.label, " ") && !is_name(line.label) &&
+      !is_one_of(line.key, "time timestamp date host node"))
+    return *count == 0 || !may_count_link_faults(line.label);
+  std::string text(line.text.substr(0, 500));
+  if (const auto date = scan_.calendar.find(text)) text.erase(date->begin, date->end - date->begin);
+  if (has_any_word(words, kFailureWords) || (names_losses(words) && highest_number(text) > 0))
+    return false;
+  return is_remark(line) || is_heading(text);
 }
 
 void UnreadText::add(const Line& line, bool is_labelled) {
   if (!first_.empty() && !first_of_hardware_.empty()) return;
-  const std::string_view text = line.text.substr(0, 500);
-  const std::string words = words_in(text);
+  const std::string words = words_in(line.text.substr(0, 500));
   const bool may_be_title = std::exchange(at_start_, false) && line.key.empty() &&
-                            !has(text, "=") && !has_any_word(words, kFailureWords);
-  if (first_of_hardware_.empty() && names_hardware_fault(line, words))
-    first_of_hardware_ = place_of(text);
-  if (!first_.empty()) return;
-  if (is_complaint(line)) {
-    first_ = place_of(text);
-  } else if (!is_labelled && !is_drivers_counter(line)) {
-    add_to_passage(std::string(text), words);
-  } else if (label_tells_of_fault(line, words)) {
-    first_ = place_of(text);
-  }
-  if (!may_be_title) return;
-  title_ = {std::exchange(first_, {}), std::exchange(first_of_hardware_, {})};
-}
-
-void UnreadText::add_to_passage(std::string text, std::string_view words) {
-  const std::string place = place_of(text);
-  if (const auto date = scan_.calendar.find(text)) text.erase(date->begin, date->end - date->begin);
-  const double highest = highest_number(text);
-  passage_.names_losses |= names_losses(words);
-  passage_.lines_with_numbers += highest >= 0 ? 1 : 0;
-  if (passage_.opening.empty() && (passage_.names_losses || highest >= 0)) passage_.opening = place;
-  if (has_any_word(words, kFailureWords)) {
-    first_ = place;
-  } else if ((passage_.names_losses && highest > 0) ||
-             passage_.lines_with_numbers >= kLinesOfOutput) {
-    first_ = passage_.opening;
-  }
+                            !has(line.text, "=") && !has_any_word(words, kFailureWords);
+  const auto place = [&] {
+    return fmt::format("line {}: text in no known format, from '{}' on", scan_.source->line(),
+                       line.text.substr(0, 60));
+  };
+  if (first_of_hardware_.empty() && names_hardware_fault(line, words)) first_of_hardware_ = place();
+  if (first_.empty() && !is_harmless(line, is_labelled, words)) first_ = place();
+  if (may_be_title) title_ = {std::exchange(first_, {}), std::exchange(first_of_hardware_, {})};
 }
 
 void UnreadText::finish() {

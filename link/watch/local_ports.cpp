@@ -89,9 +89,7 @@ std::string sysfs_lines(const fs::path& sysfs, const LocalPort& port) {
   // Each of an RDMA device's counters costs a call to its firmware.
   const auto add_known = [&](const fs::path& folder) {
     for (const std::string& name : names_in(sysfs / folder)) {
-      if (readers::metric_of(name) ||
-          (readers::seems_to_count_errors(name) && !readers::is_above_link(name)))
-        add(folder / name);
+      if (readers::metric_of(name) || readers::may_count_link_faults(name)) add(folder / name);
     }
   };
   if (!port.interface.empty()) {

@@ -27,13 +27,36 @@ Settings for eth0:
 \t                        10000baseKR/Full
 \t                        25000baseCR/Full
 \tAdvertised link modes:  25000baseCR/Full
-\tSpeed: 25000Mb/s
+\tSpeed: 200000Mb/s
 \tPHYAD: 0
 \tCurrent message level: 0x000000c4 (196)
 \t                       link rx_err tx_err
 \tLink detected: yes
 """
 TABLE = "time,host,port,crc_errors\n2026-03-02 09:00,a,eth0,0\n2026-03-02 10:00,a,eth0,0\n"
+DRIVER = """\
+$ ethtool -i eth0
+driver: mlx5_core
+version: 24.04-0.6.6
+firmware-version: 28.41.1000 (MT_0000000001)
+expansion-rom-version:
+bus-info: 0000:17:00.0
+supports-statistics: yes
+"""
+
+
+def statistics(*counters):
+    """Returns two readings of `ethtool -S`, an hour apart, in which these counters rise."""
+    return "".join(
+        f"2026-03-02T{hour}:00:00Z\nme@a:~$ ethtool -S eth0\nNIC statistics:\n  rx_crc_errors: 0\n"
+        + "".join(f"  {name}: {count}\n" for name in counters)
+        for hour, count in (("09", 0), ("10", 30))
+    )
+
+
+def table_with(column, first, second):
+    header, *rows = TABLE.splitlines()
+    return f"{header},{column}\n{rows[0]},{first}\n{rows[1]},{second}\n"
 
 
 @pytest.fixture
@@ -59,6 +82,16 @@ def verdicts(result):
         SOUND.replace(" :", ":") + "Firmware Version: 28.1\nMFT Version: 4.3\nStatus Opcode: 0\n",
         "CRC errors in rack 12\n" + TABLE,
         SETTINGS + TABLE,
+        DRIVER + statistics(),
+        "Last login: Mon Mar  2 08:00:00 2026 from 10.1.1.1\n=== a eth0 ===\n" + statistics(),
+        statistics("rx_vport_rdma_unicast_bytes", "ch3_poll", "rx_pp_recycle_ring", "multicast"),
+        statistics("tx_size_1522.nic", "rx_65b_127b_frames", "rx_prio3_pause_duration"),
+        "FEC parameters for eth0:\nConfigured FEC encodings: Auto\n" + statistics(),
+        "go_threads 9\n# TYPE apt_upgrades gauge\napt_upgrades 3\n" + TABLE,
+        table_with("rack", 12, 12),
+        table_with("rx_multicast_packets", 5, 90),
+        table_with("comment", "", ""),
+        TABLE + "2026-03-02 10:30,a,eth0,N/A\n2026-03-02 11:00,a,eth0,0\nTotal,,,0\n",
     ],
 )
 def test_sound_files_pass(ask, text):
@@ -68,7 +101,7 @@ def test_sound_files_pass(ask, text):
 @pytest.mark.parametrize(
     ("text", "place"),
     [
-        (SOUND + "# ibqueryerrors\n GUID 0x1 port 3: [SymbolErrorCounter == 7]\n", "line 13"),
+        (SOUND + "# ibqueryerrors\n GUID 0x1 port 3: [SymbolErrorCounter == 7]\n", "line 14"),
         (SOUND + "SymbolErrorCounter:......12\n", "line 13"),
         (SOUND + "Port Align FCS\nEt1 0 5\nEt2 0 0\n", "line 13"),
         (SOUND + "$ other-tool\nx 1\ny 2\nz 3\n", "line 14"),
@@ -82,13 +115,29 @@ def test_sound_files_pass(ask, text):
         (SOUND + '{"counters": {"lost": 5}}\n', "line 13"),
         (TABLE + "2026-03-02 11:00,a,eth0,2.5K\n", "line 4"),
         (TABLE + "2026-03-02 11:00,a,eth0,2,500\n", "line 4"),
+        (
+            SOUND + "[7.5] mlx5_core 0000:17:00.0: Port module event: module 1, Cable out\n",
+            "line 13",
+        ),
+        (SOUND + "$ dmesg -t\nmlx5_core 0000:17:00.0: sensor 2 is hot\n", "line 14"),
+        (SOUND + "Das Kabel ist lose\n", "line 13"),
+        ("module_unplug: 3\n" + statistics(), "line 1"),
+        (SOUND.replace("Active", "Close port"), "line 2"),
+        (table_with("health", "OK", "FAILED"), "line 2"),
+        (table_with("healthy", 0, 0), "line 2"),
+        (table_with("carrier_changes", 2, 42), "line 2"),
+        (table_with("UCW", 0, 400), "line 2"),
+        (table_with("loss", 0.5, 0.5), "line 2"),
+        (TABLE + "2026-03-02 11:00,a,eth0,inf\n", "line 4"),
+        (TABLE + "Total,,,900\n", "line 4"),
         (TABLE + "N/A,a,eth0,9\n", "line 4"),
     ],
 )
 def test_what_is_not_understood_is_reported_and_clears_nothing(ask, text, place):
     result = ask(text, status=2)
     assert result["unread"][0]["cause"].startswith(place)
-    assert (set(verdicts(result).values()), result["cause"]) == ({"unknown"}, "unknown")
+    assert "clean" not in verdicts(result).values()
+    assert result["cause"] == "unknown"
     assert ask(text, "--accept", "--speed=200G", status=1)["acceptance"]["result"] == "incomplete"
 
 
@@ -136,6 +185,64 @@ def test_an_unknown_counter_of_errors_is_a_finding(ask, form):
 )
 def test_another_tool_is_not_taken_for_a_known_one(ask, text):
     assert "in a known format" in ask(text, status=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (SETTINGS.replace("200000Mb", "25000Mb") + TABLE, "runs at 25G, and 200G is expected"),
+        (SOUND.replace("4x", "2x"), "runs at 100G, and 200G is expected"),
+        (table_with("speed", "200G", "100G"), "runs at 100G"),
+        (table_with("speed", "400G", "200G"), "speed fell from 400G to 200G"),
+        (
+            table_with("speed", "200G", "200G")
+            + "$ ethtool eth0\n"
+            + SETTINGS.replace("200000Mb", "25000Mb"),
+            "runs at 25G",
+        ),
+        (table_with("oper_state", "up", "down"), "1 link-down event"),
+        (table_with("RxPower", -40, -40), "light"),
+        (SOUND + "Loopback Mode : PHY Local Loopback\n", "PHY Local Loopback"),
+        (SOUND + "Status Opcode : 15\n", "status opcode 15"),
+    ],
+)
+def test_a_link_that_is_slow_or_broken_fails(ask, text, reason):
+    (port,) = ask(text, "--accept", "--speed=200G", status=1)["acceptance"]["ports"]
+    assert port["result"] == "fail"
+    assert reason in port["why"]
+
+
+@pytest.mark.parametrize(
+    ("text", "rule"),
+    [
+        (statistics("module_unplug"), "unknown_counter"),
+        (statistics("module_high_temp"), "unknown_counter"),
+        (statistics("module_bus_stuck"), "unknown_counter"),
+        (statistics("rx_jabbers_phy"), "unknown_counter"),
+        (statistics("rx_never_heard_of_packets"), "unknown_counter"),
+        (TABLE + "2026-03-02 11:00,a,eth0,N/A\n", "missing"),
+        (table_with("speed", "400G", "100G"), "speed"),
+    ],
+)
+def test_what_may_hide_a_fault_is_not_clean(ask, text, rule):
+    result = ask(text)
+    assert [(port["verdict"], port["rules"]) for port in result["ports"]] == [("watch", [rule])]
+    assert "a:eth0 is not clean" in result["answer"]
+    ask(text, "--accept", "--speed=200G", status=1)
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        (SETTINGS.replace("yes", "no") + TABLE, "a:eth0"),
+        (SETTINGS.replace("yes", "no (Autoneg, No partner detected)") + TABLE + SOUND, "a:eth0"),
+        (SETTINGS.replace("yes", "no") + table_with("status", "up", "up"), "a:eth0"),
+        (SOUND.replace("Active", "Polling"), "mlx5_3"),
+        ('node_network_up{device="eth2"} 0\n', "eth2"),
+    ],
+)
+def test_a_port_that_is_down_is_the_answer(ask, text, name):
+    assert ask(text, status=1)["answer"] == f"The link at {name} is down."
 
 
 def test_junos_has_one_port_for_all_its_lanes(ask):

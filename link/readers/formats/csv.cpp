@@ -80,7 +80,8 @@ class Csv final : public Format {
   }
 
   void add(Row& row) {
-    if (is_torn() || row.is_summary()) return;
+    if (is_torn()) return;
+    if (row.is_summary()) return ports_.check_summary(row);
     has_rows_ = true;
     if (!from_watch_) row.fill_merged_cells();
     const Columns& columns = row.columns;

@@ -30,7 +30,7 @@ class EthtoolFec final : public Format {
       put(total_.of_lane(lanes_++), line.value);
       return true;
     } else {
-      return false;
+      return key.ends_with("configured_fec_encodings");
     }
     lanes_ = 0;
     return true;

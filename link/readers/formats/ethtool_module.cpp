@@ -9,7 +9,9 @@ class EthtoolModule final : public Format {
  public:
   explicit EthtoolModule(Scan& scan) : Format(scan, "ethtool -m") {}
 
-  bool has_layout_of(const Line& line) const override { return is_retyped_ || is_aligned(line); }
+  bool has_layout_of(const Line& line) const override {
+    return is_aligned(line) || (is_retyped_ && is_plain_pair(line));
+  }
 
   bool take(const Line& line) override {
     if (!take_pair(line.key, line.value, has(line.text, "\""))) return false;

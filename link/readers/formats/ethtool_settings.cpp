@@ -2,7 +2,7 @@
 
 #include "ringfault/link/readers/formats/format.hpp"
 
-// Plain `ethtool`, for the speed and the state.
+// Plain `ethtool`, for the speed and the state, and `ethtool -i`, which has nothing to judge.
 namespace ringfault::readers {
 namespace {
 
@@ -22,7 +22,7 @@ class EthtoolSettings final : public Format {
     } else if (line.label == "Link Down Events" || (in_settings_ && line.key == "speed")) {
       put(known_metric(line.key), line.value);
     } else {
-      return in_settings_ && is_setting(line);
+      return is_driver_info(line) || (in_settings_ && is_setting(line));
     }
     return true;
   }
@@ -30,6 +30,13 @@ class EthtoolSettings final : public Format {
   void leave() override { in_settings_ = in_level_ = false; }
 
  private:
+  static bool is_driver_info(const Line& line) {
+    if (is_one_of(line.label, "driver version")) return parts_of(line.value).size() == 1;
+    return is_one_of(line.label, "firmware-version expansion-rom-version") ||
+           line.label.starts_with("supports-") || has(line.prefix, "bus-info:") ||
+           line.label == "bus-info";
+  }
+
   // The link modes and the message level go on in lines without a label.
   bool is_setting(const Line& line) {
     const bool follows_level = std::exchange(in_level_, line.key == "current_message_level");
@@ -38,7 +45,7 @@ class EthtoolSettings final : public Format {
       return true;
     return std::ranges::any_of(
         parts_of("support advertised link_partner duplex auto_negotiation port phyad transceiver "
-                 "mdi_x wake_on master_slave current_message_level"),
+                 "mdi_x wake_on secureon master_slave current_message_level"),
         [&](std::string_view start) { return line.key.starts_with(start); });
   }
 

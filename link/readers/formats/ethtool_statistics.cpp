@@ -8,10 +8,6 @@ class EthtoolStatistics final : public Format {
  public:
   explicit EthtoolStatistics(Scan& scan) : Format(scan, "ethtool -S") {}
 
-  bool has_layout_of(const Line& line) const override {
-    return !has(line.label, " ") && number_of(line.value);
-  }
-
   bool take(const Line& line) override {
     if (line.key == "nic_statistics") {
       scan_.end_snapshot();
@@ -42,7 +38,7 @@ class EthtoolStatistics final : public Format {
       scan_.set_line(*front, line.stamp);
     } else if (put_counter(line.key, line.value)) {
       return true;
-    } else if (!is_current_ || !has(line.label, "_") || !number_of(line.value)) {
+    } else if (!is_current_ || !has(line.key, "_") || !number_of(line.value)) {
       return false;
     }
     scan_.put_unknown(line.label, line.value);

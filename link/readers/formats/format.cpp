@@ -12,7 +12,7 @@ void Format::put(const MetricInfo& meaning, std::string_view text) {
   if (value) scan_.put(meaning, *value);
   if (!meaning.is_telling()) return;
   if (value) used();
-  if (!value && !says_unknown(trimmed(text)) && meaning.subject.quantity != Quantity::up)
+  if (!value && !says_unknown(trimmed(text)))
     scan_.pass_over(fmt::format("'{}' is no value of {}", text.substr(0, 40), meaning.name));
 }
 

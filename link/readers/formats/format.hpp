@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ringfault/core/text.hpp"
 #include "ringfault/link/readers/scan.hpp"
 
 namespace ringfault::readers {
@@ -29,6 +30,11 @@ class Format {
   // "Label      : value", or a member of JSON that grep has cut.
   static bool is_aligned(const Line& line) {
     return has(line.text, " :") || has(line.text, "\t:") || has(line.text, "\":");
+  }
+
+  // "Label: value", as when aligned output was retyped. A kernel's line has more in front.
+  static bool is_plain_pair(const Line& line) {
+    return !has(trimmed(line.prefix), " ") && !is_device(line.label);
   }
 
   void used() { scan_.used(name_); }

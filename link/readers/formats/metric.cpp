@@ -83,7 +83,11 @@ std::optional<Metric> Metric::of(std::string_view name, const prometheus::Labels
   const PortName port_name{host_of(labels), device_with_port(device, index_of(port) ? port : "")};
   if (!meaning) {
     const std::string_view own = counter.empty() ? name : counter;
-    if (!is_device(device) || !seems_to_count_errors(own)) return std::nullopt;
+    // The other metrics of a device are mostly settings, such as its MTU.
+    const bool is_counter = !counter.empty() || name.starts_with("node_ethtool_");
+    if (!is_device(device) ||
+        !(seems_to_count_errors(own) || (is_counter && may_count_link_faults(own))))
+      return std::nullopt;
     return Metric{.port = port_name, .unknown_name = std::string(own)};
   }
   if (const auto lane = index_of(first_label(labels, "lane"), kMostLanes - 1))

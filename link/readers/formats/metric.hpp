@@ -15,7 +15,7 @@ struct Metric {
   MetricInfo meaning;
   // The value is InfiniBand's number for a state.
   bool is_state_id = false;
-  // In place of a meaning, the name of a port's counter that seems to count errors.
+  // In place of a meaning, the name of a port's counter that may count errors.
   std::string unknown_name;
 
   double reading(double value) const {

@@ -1,7 +1,11 @@
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "ringfault/core/text.hpp"
+#include "ringfault/link/readers/error_words.hpp"
 #include "ringfault/link/readers/formats/format.hpp"
+#include "ringfault/link/readers/reading.hpp"
 
 // `mlxlink` with -c, -m and --show_histogram. Its JSON has the labels of its text.
 namespace ringfault::readers {
@@ -34,7 +38,9 @@ class Mlxlink final : public Format {
  public:
   explicit Mlxlink(Scan& scan) : Format(scan, "mlxlink") {}
 
-  bool has_layout_of(const Line& line) const override { return is_retyped_ || is_aligned(line); }
+  bool has_layout_of(const Line& line) const override {
+    return is_aligned(line) || (is_retyped_ && is_plain_pair(line));
+  }
 
   bool take(const Line& line) override {
     // In JSON that grep has cut, a list follows on the next lines.
@@ -44,6 +50,9 @@ class Mlxlink final : public Format {
     }
     // So is ethtool's "Identifier : 0x11 (QSFP28)" left to its own reader.
     if (line.value.starts_with("0x") && !has(line.key, "_speed")) return false;
+    // Other programs print a state too.
+    if (line.key == "state" && !is_aligned(line) && !reading_of(known_metric("state"), line.value))
+      return false;
     if (!take_pair(line.key, line.value)) return false;
     is_retyped_ = !is_aligned(line);
     return true;
@@ -75,7 +84,8 @@ class Mlxlink final : public Format {
     for (const Json& item : json.items) {
       if (item.is_scalar() || !item["values"].items.empty()) {
         const std::string value = item.is_scalar() ? item.text : item["values"].joined();
-        if (take_pair(key_of(item.key), value)) continue;
+        // Most of mlxlink's numbers describe the module, and count nothing.
+        if (take_pair(key_of(item.key), value) || !seems_to_count_errors(item.key)) continue;
         for (const std::string_view count : parts_of(value, ", "))
           scan_.put_unknown(item.key, count);
       } else {
@@ -107,14 +117,21 @@ class Mlxlink final : public Format {
       take_rate(key, value);
     } else if (key.starts_with("enabled_link_speed") || key.starts_with("supported_cable_speed")) {
       take_possible_speeds(key, value);
-    } else if (key == "recommendation") {
-      if (says_unknown(value) || has(value, "No issue")) return true;
-      scan_.put_warning("advice", "mlxlink says: " + std::string(value.substr(0, 200)));
-      used();
+    } else if (is_one_of(key, "recommendation status_opcode loopback_mode")) {
+      take_advice(key, value);
     } else {
       return key.starts_with("bin_") && take_bin(value);
     }
     return true;
+  }
+
+  // A port in loopback says nothing about its cable. The recommendation comes last, and so stays.
+  void take_advice(std::string_view key, std::string_view value) {
+    if (says_unknown(value) || value == "0" || has(value, "No issue") || has(value, "No Loopback"))
+      return;
+    const char* opening = key == "status_opcode" ? "status opcode " : "";
+    scan_.put_warning("advice", fmt::format("mlxlink says: {}{}", opening, value.substr(0, 200)));
+    used();
   }
 
   // "1.886,1.989 [-10.41..6]".

@@ -1,5 +1,6 @@
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/text.hpp"
+#include "ringfault/link/readers/error_words.hpp"
 #include "ringfault/link/readers/formats/format.hpp"
 #include "ringfault/link/readers/formats/metric.hpp"
 
@@ -12,14 +13,17 @@ class PrometheusText final : public Format {
   explicit PrometheusText(Scan& scan) : Format(scan, "Prometheus text") {}
 
   bool take(const Line& line) override {
-    if (line.text.starts_with("# HELP ") || line.text.starts_with("# TYPE ")) return true;
+    if (line.text.starts_with("# HELP ") || line.text.starts_with("# TYPE ")) {
+      declared_ = line.text.substr(7, line.text.find(' ', 7) - 7);
+      return true;
+    }
     const std::size_t open = line.text.find('{'), end = series_end(line.text);
     const std::size_t name_end = std::min(open, end);
     if (name_end == 0 || end == std::string_view::npos) return false;
     const std::size_t begin = line.text.find_last_of(": \t", name_end - 1) + 1;
     const std::string_view name = line.text.substr(begin, name_end - begin);
     const bool labelled = open < end && has(line.text, "=\"");
-    if (!has(name, "_") || (!labelled && !name.starts_with("node_"))) return false;
+    if (!has(name, "_") || (!labelled && !is_exporters_own(name))) return false;
     scan_.set_line(line.text.substr(0, begin), line.stamp);
     const Scan::Place place = scan_.place();
     std::vector<prometheus::Sample> samples;
@@ -69,6 +73,12 @@ class PrometheusText final : public Format {
     using is_transparent = void;
   };
 
+  // Whether a name without labels is a metric of the machine or the exporter, and so of no port.
+  bool is_exporters_own(std::string_view name) const {
+    return is_one_of(name.substr(0, name.find('_')), "node go process promhttp") ||
+           (!declared_.empty() && name.starts_with(declared_) && !seems_to_count_errors(name));
+  }
+
   static std::size_t series_end(std::string_view text) {
     const std::size_t close = text.rfind('}');
     return close == std::string_view::npos ? text.find(' ') : close + 1;
@@ -90,6 +100,8 @@ class PrometheusText final : public Format {
   // By a line's text up to the value. They hold for the host of the prompt or heading above.
   std::unordered_map<std::string, Known, TextHash, std::equal_to<>> series_;
   std::string host_;
+  // The metric that the last HELP or TYPE line named.
+  std::string declared_;
 };
 
 }  // namespace

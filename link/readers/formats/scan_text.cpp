@@ -46,10 +46,7 @@ class TextReader {
 
   void read() {
     for (std::string_view piece; source_.next(piece);) {
-      if (current_ != nullptr && !source_.partial() && current_->take_next(piece)) {
-        unread_.end_passage();
-        continue;
-      }
+      if (current_ != nullptr && !source_.partial() && current_->take_next(piece)) continue;
       if (opening_.empty()) opening_ = trimmed(piece).substr(0, 60);
       while (!trimmed(piece).empty()) piece = read_start_of(piece);
     }
@@ -75,7 +72,7 @@ class TextReader {
     if (current_ != nullptr && current_ != format) current_->leave();
     current_ = format;
     in_output_ = format != nullptr;
-    unread_.end_passage();
+    unread_.end_title();
   }
 
   // Returns what is left to read.

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ringfault/core/text.hpp"
+#include "ringfault/link/readers/error_words.hpp"
 #include "ringfault/link/readers/formats/format.hpp"
 
 // Files under /sys/class/infiniband and /sys/class/net, as grep, head or cat shows them.
@@ -21,6 +22,7 @@ struct SysfsPath {
     SysfsPath path{.name = std::string(parts.back())};
     for (std::size_t i = 0; i + 1 < parts.size(); ++i) {
       if (parts[i] == "ports" && i > 0) path.device = device_with_port(parts[i - 1], parts[i + 1]);
+      path.is_counter |= parts[i].ends_with("counters") || parts[i] == "statistics";
       if (parts[i] == "net") path.device = parts[i + 1];
       if (parts[i + 1] == "statistics") path.device = parts[i];
     }
@@ -32,6 +34,8 @@ struct SysfsPath {
   }
 
   std::string device, name;
+  // The file is in a folder of counters. The other files are settings, such as the MTU.
+  bool is_counter = false;
 };
 
 class Sysfs final : public Format {
@@ -47,7 +51,7 @@ class Sysfs final : public Format {
       scan_.set_line(front, line.stamp);
       put_file(*path, value);
     } else if (const auto announced = std::exchange(announced_, std::nullopt);
-               announced && is_digit(line.whole.front())) {
+               announced && (is_digit(line.whole.front()) || announced->name == "operstate")) {
       scan_.set_line("", std::nullopt);
       put_file(*announced, trimmed(line.whole));
     } else {
@@ -70,7 +74,8 @@ class Sysfs final : public Format {
     if (path.name == "rate") put(known_metric("speed"), value);
     if (path.name == "speed") put(known_metric("speed_mbps"), value);
     if (path.name == "rate" && has(value, "(1X SDR")) warn_of_one_lane();
-    put_any_counter(path.name, value);
+    if (!put_counter(path.name, value) && (path.is_counter || seems_to_count_errors(path.name)))
+      scan_.put_unknown(path.name, value);
   }
 
   std::optional<SysfsPath> announced_;

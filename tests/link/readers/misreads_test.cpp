@@ -98,8 +98,10 @@ TEST(Misreads, FallsOfTheLinksStateAreLinkDowns) {
 }
 
 TEST(Misreads, ErrorsUnderAnUnknownNameLeaveTheFileReadInPart) {
-  EXPECT_THAT(why_unread("time,crc,rx_errors\n0,0,0\n1,0,7\n"), HasSubstr("'rx_errors' seems"));
-  EXPECT_THAT(why_unread("counter,value\ncrc,0\nphy_errs,7\n"), HasSubstr("'phy_errs' seems"));
+  EXPECT_THAT(why_unread("time,crc,rx_errors\n0,0,0\n1,0,7\n"),
+              HasSubstr("'rx_errors' has the value '7'"));
+  EXPECT_THAT(why_unread("counter,value\ncrc,0\nphy_errs,7\n"),
+              HasSubstr("'phy_errs' has the value '7'"));
   EXPECT_EQ(why_unread("time,crc,rx_errors\n0,0,0\n"), "it was read");
   const Evidence evidence = read_text("time,fec_uncorrected_blocks,corrected_errors\n0,3,4\n");
   EXPECT_EQ(evidence.ports.at(0)[Counter::uncorrectable_codewords].total, 3);

@@ -83,8 +83,9 @@ TEST(PortFiles, EthtoolsJsonHasMilliwatts) {
 }
 
 TEST(PortFiles, ALaneWhoseHeadingWasCutAwayIsNotGuessed) {
-  const Evidence evidence =
-      read_text("  uncorrectable_blocks: 0\n  Lane 0: 0\n  Lane 1: 0\n  Lane 0: 77\n");
+  const Evidence evidence = read_files(
+      {{"in.txt", "  uncorrectable_blocks: 0\n  Lane 0: 0\n  Lane 1: 0\n  Lane 0: 77\n"}});
+  EXPECT_THAT(evidence.unread.at(0).cause, HasSubstr("line 4"));
   ASSERT_EQ(evidence.ports.size(), 1U);
   EXPECT_EQ(evidence.ports[0].lanes.at(0).uncorrectable_codewords.total, 0);
 }

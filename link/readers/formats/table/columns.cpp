@@ -47,6 +47,18 @@ constexpr std::array<std::string_view, kRoles> kRoleNames{
     "serial",
     "port_warning"};
 
+// The words of columns that say where or what a port is, and nothing about its health.
+constexpr std::string_view kLabelWords =
+    "rack row site room pod zone region cluster datacenter dc location slot rail plane job id "
+    "index name model type driver firmware version mtu mac guid lid ip address vendor part serial "
+    "number pn sn unit units direction";
+
+bool is_label(std::string_view key) {
+  return !key.empty() && std::ranges::all_of(parts_of(key, "_"), [](std::string_view word) {
+    return is_one_of(word, kLabelWords);
+  });
+}
+
 void assign_roles(Columns& columns) {
   std::vector<std::string> left = columns.keys;
   columns.places.fill(-1);
@@ -67,8 +79,10 @@ void assign_roles(Columns& columns) {
         std::find(left.begin(), left.begin() + column, left[column]) != left.begin() + column;
     if (meaning && !repeated) columns.readings.emplace_back(column, *meaning);
     if (!left[column].empty() && (!meaning || repeated)) columns.unknown.push_back(left[column]);
-    if ((!meaning || repeated) && seems_to_count_errors(left[column]))
-      columns.unread_errors.push_back(column);
+    // pandas writes the rows' numbers in a first column without a name.
+    const bool is_index = column == 0 && left[0].empty();
+    const bool is_read = (meaning && !repeated) || std::ranges::count(columns.places, column) > 0;
+    if (!is_read && !is_index && !is_label(left[column])) columns.unread.push_back(column);
   }
 }
 
@@ -101,6 +115,10 @@ void tell_kind(Columns& columns) {
       has_any(
           {Role::seconds, Role::milliseconds, Role::compute_seconds, Role::compute_milliseconds}) ||
       (columns.has(Role::step) && has_any({Role::time, Role::loss, Role::grad_norm}));
+  // In a table of ports alone, "loss" is not the training's, and a "value" needs a counter's name.
+  if (columns.has(Role::loss) && !columns.of_steps) columns.unread.push_back(columns[Role::loss]);
+  if (columns.has(Role::value) && !columns.has(Role::metric))
+    columns.unread.push_back(columns[Role::value]);
   columns.of_map =
       has_any({Role::host, Role::port, Role::device}) &&
       has_any({Role::peer_host, Role::peer_port, Role::cable, Role::alias, Role::rank}) &&
@@ -125,7 +143,9 @@ std::optional<Columns> Columns::of(std::string_view line) {
   if (cells.size() > kMostColumns) return std::nullopt;
   for (const std::string_view cell : cells) {
     if (number_of(cell)) return std::nullopt;
-    columns.keys.push_back(key_of(cell));
+    // "RxPower" is "rx_power".
+    const std::string words = words_in(cell);
+    columns.keys.push_back(metric_of(words) ? words : key_of(cell));
   }
   if (columns.separator == ' ' && !cells.empty() && cells.front() == "#")
     columns.keys.erase(columns.keys.begin());

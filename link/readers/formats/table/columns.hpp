@@ -55,8 +55,9 @@ struct Columns {
   std::array<int, kRoles> places{};
   std::vector<std::pair<int, MetricInfo>> readings;
   std::vector<std::string> unknown;
-  // The places of the unknown ones that seem to count errors.
-  std::vector<int> unread_errors;
+  // The places of the columns that are not read, but for those that only label a row, as "rack"
+  // does.
+  std::vector<int> unread;
   bool of_ports = false, of_steps = false, of_map = false;
 };
 

@@ -60,11 +60,15 @@ class PortRows {
  public:
   // `totals` if its counts are known not to be those of each interval.
   bool add(Row& row, std::optional<Stamp> stamp, bool totals);
+  // Reports a row of totals that has more losses than the rows above it.
+  void check_summary(Row& row);
 
  private:
   struct Slot {
     PortBuilder* port = nullptr;
     std::vector<std::pair<int, Track*>> tracks;
+    // The row names its counter in a cell, and that name is not known.
+    bool has_unknown_metric = false;
   };
 
   static Slot slot_for(Row& row, Clock clock);
@@ -72,6 +76,8 @@ class PortRows {
   // By the cells that say what a row is about.
   std::unordered_map<std::string, Slot> slots_;
   std::string key_;
+  // The sum of each column so far.
+  std::vector<double> sums_;
 };
 
 }  // namespace ringfault::readers
