@@ -17,7 +17,8 @@ RUN micromamba create --yes --prefix /tmp/tools --override-channels --channel co
 
 # It brings NCCL and cuBLAS.
 FROM nvidia/cuda:${CUDA}-runtime-ubuntu24.04
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl \
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends ca-certificates curl tzdata \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=kubectl /tmp/tools/bin/kubectl /usr/local/bin/
 COPY --from=build /src/build/bundle /opt/ringfault

@@ -1,5 +1,6 @@
 ringfault_layer(link_readers WARM
   SOURCES *.cpp input/*.cpp formats/*.cpp formats/table/*.cpp
   USES results
-  LIBRARIES ZLIB::ZLIB)
+  LIBRARIES ZLIB::ZLIB ${CCTZ_LIBRARY})
+target_include_directories(ringfault_link_readers SYSTEM PUBLIC $<BUILD_INTERFACE:${CCTZ_INCLUDE_DIR}>)
 target_include_directories(ringfault_link_readers SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})

@@ -1,16 +1,22 @@
 #include "ringfault/link/readers/input/calendar.hpp"
 
-#include <chrono>
 #include <cmath>
 
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/link/readers/evidence.hpp"
 #include "ringfault/link/readers/input/tokens.hpp"
+#include "ringfault/link/readers/input/zones.hpp"
 
 namespace ringfault::readers {
 namespace {
 
+double seconds_of(cctz::time_point<cctz::seconds> time) {
+  return static_cast<double>(time.time_since_epoch().count());
+}
+
+// Finds the fields of a date at the start of a text, and where the date ends. cctz::parse cannot do
+// that, because it takes only a text that is one whole date in one given format.
 class DateReader {
  public:
   explicit DateReader(std::string_view text) : rest_(text) {}
@@ -20,20 +26,23 @@ class DateReader {
     if (!(attempt(&DateReader::year_first) || attempt(&DateReader::year_last) ||
           attempt(&DateReader::in_words)))
       return false;
-    return year_ >= 1990 && year_ < 2200 && date().ok();
+    // cctz carries a day that does not exist, such as 30 February, into the next month.
+    const cctz::civil_day date(year_, month_, day_);
+    return year_ >= 1990 && year_ < 2200 && date.month() == month_ && date.day() == day_;
   }
 
-  double local() const {
-    return 86400.0 * std::chrono::sys_days(date()).time_since_epoch().count() + seconds.value_or(0);
+  cctz::civil_second local() const {
+    return cctz::civil_second(year_, month_, day_) + second_of_day.value_or(0);
   }
   std::size_t left() const { return rest_.size(); }
 
-  std::optional<double> seconds, offset;
+  std::optional<int> second_of_day;
+  double fraction = 0;
+  std::optional<cctz::seconds> offset;
+  // The day and the month could be swapped, as in 03/02/2026.
   bool ambiguous = false;
 
  private:
-  std::chrono::year_month_day date() const { return std::chrono::year(year_) / month_ / day_; }
-
   bool attempt(bool (DateReader::*part)()) {
     const DateReader before = *this;
     if ((this->*part)()) return true;
@@ -66,25 +75,28 @@ class DateReader {
   bool time_of_day() {
     int hour = 0, minute = 0, second = 0;
     if (!take("T _-,t") || !skip(" ") || !digits(hour, 1, 2)) return false;
-    const bool parted = take(":-_.");
+    // In "04:00-05", the 05 is a zone and no seconds.
+    const std::string_view marks = rest_.starts_with(':') ? ":_." : ":-_.";
+    const bool parted = take(marks);
     if (!digits(minute, 2, 2)) return false;
     const bool more =
-        !parted ? !no_digit_follows() : rest_.size() > 2 && is_digit(rest_[1]) && take(":-_.");
+        !parted ? !no_digit_follows() : rest_.size() > 2 && is_digit(rest_[1]) && take(marks);
     if (more && !digits(second, 2, 2)) return false;
-    double fraction = 0, unit = 1;
     if (more && rest_.size() > 1 && is_digit(rest_[1]) && take(".,")) {
-      for (int digit = 0; digits(digit, 1, 1); unit *= 10) fraction = 10 * fraction + digit;
+      const std::string_view decimals = rest_.substr(0, rest_.find_first_not_of("0123456789"));
+      fraction = number_of("0." + std::string(decimals)).value_or(0);
+      rest_.remove_prefix(decimals.size());
     }
     if (const std::string half = lowercase(rest_.substr(0, 3)); half == " am" || half == " pm") {
       hour = hour % 12 + (half == " pm" ? 12 : 0);
       rest_.remove_prefix(3);
     }
-    seconds = 3600 * hour + 60 * minute + second + (unit < 1e20 ? fraction / unit : 0);
-    attempt(&DateReader::zone);
+    second_of_day = 3600 * hour + 60 * minute + second;
+    attempt(&DateReader::named_zone);
     return hour < 24 && minute < 60 && second < 61 && no_digit_follows();
   }
 
-  bool zone() {
+  bool named_zone() {
     take(" ");
     offset = take_zone(rest_);
     if (!offset && is_one_of(rest_.substr(0, 3), "CST IST BST")) {
@@ -115,7 +127,7 @@ class DateReader {
     return no_digit_follows();
   }
 
-  // Its number from 1, or 0.
+  // Takes the name of a day or a month, and returns its number from 1, or 0 if there is none.
   int word_among(std::string_view names) {
     const std::size_t at =
         rest_.size() < 4 || !is_letter(rest_[0]) ? 1 : names.find(lowercase(rest_.substr(0, 3)));
@@ -144,11 +156,25 @@ class DateReader {
 
 }  // namespace
 
+Calendar::Calendar(const std::string& zone) : zone_(zone_named(zone)), has_zone_(!zone.empty()) {}
+
+double Calendar::from_local(cctz::civil_second local) {
+  assumed_utc_ = !has_zone_;
+  const cctz::time_zone::civil_lookup found = zone_.lookup(local);
+  const double early = seconds_of(found.pre), late = seconds_of(found.post);
+  // In the hour that comes twice in autumn, take the time that is nearer to the reading before.
+  const bool use_late = found.kind == cctz::time_zone::civil_lookup::REPEATED &&
+                        std::abs(late - last_) < std::abs(early - last_);
+  return last_ = use_late ? late : early;
+}
+
 std::optional<Calendar::Found> Calendar::at_start(std::string_view text) {
   DateReader date(text);
   if (!date.read() || date.ambiguous) return std::nullopt;
-  return Found{date.offset ? date.local() - *date.offset : from_local(date.local()), 0,
-               text.size() - date.left(), date.seconds.has_value()};
+  const double time =
+      date.offset ? static_cast<double>(date.local() - cctz::civil_second() - date.offset->count())
+                  : from_local(date.local());
+  return Found{time + date.fraction, 0, text.size() - date.left(), date.second_of_day.has_value()};
 }
 
 std::optional<Calendar::Found> Calendar::find(std::string_view text) {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <map>
+#include <cctz/time_zone.h>
+
 #include <string_view>
 
 #include "ringfault/link/readers/series.hpp"
@@ -24,11 +25,11 @@ class Calendar {
   };
 
   // An unknown zone is an InputError.
-  explicit Calendar(std::string zone);
+  explicit Calendar(const std::string& zone);
 
   // A date at the very start of the text, as ISO 8601, `date` or a file's name has it.
   std::optional<Found> at_start(std::string_view text);
-  // The first one anywhere.
+  // The first date anywhere in the text.
   std::optional<Found> find(std::string_view text);
   // A cell that is a date, or seconds to nanoseconds since 1970, or a small number of seconds.
   // A date that could be either of two days is an InputError.
@@ -39,18 +40,14 @@ class Calendar {
   bool assumed_utc() const { return assumed_utc_; }
 
  private:
-  double from_local(double local);
-  double offset_at(double time);
+  // The seconds since 1970 of a time that names no zone.
+  double from_local(cctz::civil_second local);
 
-  std::string zone_;
-  std::optional<double> fixed_offset_;
-  // By the quarter of an hour.
-  std::map<std::int64_t, double> offsets_;
+  cctz::time_zone zone_;
+  bool has_zone_;
+  // The latest result of from_local.
   double last_ = 0;
   bool assumed_utc_ = false;
 };
-
-// Takes "Z", "+02:00", "UTC+2" or "CET" off the front. In seconds east of UTC.
-std::optional<double> take_zone(std::string_view& text);
 
 }  // namespace ringfault::readers

@@ -1,12 +1,8 @@
+#include "ringfault/link/readers/input/zones.hpp"
+
 #include <array>
-#include <cmath>
-#include <cstdlib>
-#include <ctime>
-#include <filesystem>
 
 #include "ringfault/core/error.hpp"
-#include "ringfault/core/host.hpp"
-#include "ringfault/link/readers/input/calendar.hpp"
 #include "ringfault/link/readers/input/tokens.hpp"
 
 namespace ringfault::readers {
@@ -27,76 +23,49 @@ constexpr std::array<std::pair<int, std::string_view>, 13> kZoneHours{{{0, "Z UT
                                                                        {-7, "MST PDT"},
                                                                        {-8, "PST"}}};
 
-std::optional<double> take_offset(std::string_view& text) {
+// Takes "+02:00", "-0530" or "+2" off the front of the text.
+std::optional<cctz::seconds> take_offset(std::string_view& text) {
   if (!text.starts_with('+') && !text.starts_with('-')) return std::nullopt;
-  std::string digits;
-  std::size_t end = 1;
-  for (; end < text.size() && (is_digit(text[end]) || (text[end] == ':' && end == 3)); ++end) {
-    if (text[end] != ':') digits += text[end];
-  }
-  if (digits.empty() || digits.size() == 3 || digits.size() > 4) return std::nullopt;
-  const int number = std::stoi(digits);
-  const int minutes = digits.size() == 4 ? number / 100 * 60 + number % 100 : number * 60;
-  if (minutes > 14 * 60) return std::nullopt;
-  const double offset = (text[0] == '-' ? -60.0 : 60.0) * minutes;
-  text.remove_prefix(end);
-  return offset;
+  std::string offset(text.substr(0, text.find_first_not_of("0123456789:", 1)));
+  if (offset.ends_with(':')) offset.pop_back();
+  const std::size_t length = offset.size();
+  if (length == 2) offset.insert(1, "0");
+  // The start of 1970 at that offset lies as far before the epoch as the zone is east of UTC.
+  cctz::time_point<cctz::seconds> start;
+  if (!cctz::parse("%Ez", offset, cctz::utc_time_zone(), &start) ||
+      std::chrono::abs(start.time_since_epoch()) > std::chrono::hours(14))
+    return std::nullopt;
+  text.remove_prefix(length);
+  return -start.time_since_epoch();
 }
 
 }  // namespace
 
-std::optional<double> take_zone(std::string_view& text) {
+std::optional<cctz::seconds> take_zone(std::string_view& text) {
   std::size_t end = 0;
   while (end < text.size() && is_letter(text[end])) ++end;
   if (end == 0) return take_offset(text);
   for (const auto& [hours, names] : kZoneHours) {
     if (!is_one_of(text.substr(0, end), names)) continue;
     text.remove_prefix(end);
-    return hours == 0 && end == 3 ? take_offset(text).value_or(0) : 3600.0 * hours;
+    const auto offset = hours == 0 && end == 3 ? take_offset(text) : std::nullopt;
+    return offset.value_or(std::chrono::hours(hours));
   }
   return std::nullopt;
 }
 
-Calendar::Calendar(std::string zone) : zone_(std::move(zone)) {
-  std::string_view rest = zone_;
-  const auto offset = take_zone(rest);
-  if (rest.empty()) {
-    fixed_offset_ = offset.value_or(0);
-    return;
-  }
-  std::error_code missing;
-  const std::filesystem::path folder = environment("TZDIR").value_or("/usr/share/zoneinfo");
-  if (has(zone_, ".") || zone_.starts_with('/') || !is_regular_file(folder / zone_, missing)) {
+cctz::time_zone zone_named(const std::string& name) {
+  std::string_view rest = name;
+  cctz::time_zone zone = cctz::fixed_time_zone(take_zone(rest).value_or(cctz::seconds(0)));
+  if (rest.empty()) return zone;
+  // cctz would open any path.
+  const bool is_path = name.starts_with('/') || name.find_first_of(".:") != std::string::npos;
+  if (is_path || !cctz::load_time_zone(name, &zone)) {
     throw InputError(
-        "'" + zone_ +
+        "'" + name +
         "' is no time zone that this machine knows; write it like UTC, +02:00 or Europe/Berlin");
   }
-}
-
-// The C library has the zones' rules, but only for the zone in TZ.
-double Calendar::offset_at(double time) {
-  const auto [entry, fresh] = offsets_.try_emplace(std::llround(std::floor(time / 900)));
-  if (!fresh) return entry->second;
-  const auto before = environment("TZ");
-  setenv("TZ", (":" + zone_).c_str(), 1);
-  tzset();
-  const std::time_t moment = entry->first * 900;
-  std::tm local{};
-  localtime_r(&moment, &local);
-  before ? setenv("TZ", before->c_str(), 1) : unsetenv("TZ");
-  tzset();
-  return entry->second = static_cast<double>(local.tm_gmtoff);
-}
-
-double Calendar::from_local(double local) {
-  assumed_utc_ = zone_.empty();
-  if (fixed_offset_) return local - *fixed_offset_;
-  const double early = local - offset_at(local - 86400), late = local - offset_at(local + 86400);
-  const auto fits = [&](double time) { return time + offset_at(time) == local; };
-  // The hour that comes twice in autumn is told by the time before.
-  const bool use_late =
-      fits(late) && (!fits(early) || std::abs(late - last_) < std::abs(early - last_));
-  return last_ = use_late ? late : early;
+  return zone;
 }
 
 }  // namespace ringfault::readers

@@ -88,6 +88,13 @@ TEST(Clocks, ADateMayBeSpelledInManyWays) {
     EXPECT_EQ(parse_time(text, ""), kMonday) << text;
   }
   EXPECT_EQ(parse_time("2026-03-02 10:00", "Europe/Berlin"), kMonday);
+  for (const char* text :
+       {"2026-03-02 14:30 +0530", "2026-03-02 11:00 UTC+2", "2026-03-02T04:00-05"})
+    EXPECT_EQ(parse_time(text, "Asia/Tokyo"), kMonday) << text;
+  EXPECT_EQ(parse_time("2026-03-02 05:30:00,25", "-03:30"), kMonday + 0.25);
+  EXPECT_THROW(parse_time("2026-02-30 09:00", ""), InputError);
+  for (const char* zone : {"Europe", "/etc/localtime", "../zoneinfo/UTC", "+15:00"})
+    EXPECT_THROW(parse_time("2026-03-02 09:00", zone), InputError) << zone;
   EXPECT_THROW(parse_time("03/02/2026 09:00", ""), InputError);
   EXPECT_THROW(read_text("", {.time_zone = "Mars/Olympus"}), InputError);
 }
