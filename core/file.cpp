@@ -141,7 +141,11 @@ std::string read_text_file(const std::filesystem::path& path, std::size_t limit)
     throw InputError(fmt::format("{}: is larger than the limit of {}", path.string(),
                                  format_size(static_cast<double>(limit))));
   }
-  return decode_text(bytes);
+  try {
+    return decode_text(bytes);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", path.string(), error.what()));
+  }
 }
 
 }  // namespace ringfault

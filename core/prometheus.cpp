@@ -1,11 +1,11 @@
 #include "ringfault/core/prometheus.hpp"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <cctype>
 #include <cmath>
 
+#include "ringfault/core/encoding.hpp"
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/core/words.hpp"
@@ -93,12 +93,6 @@ class SampleReader {
   int number_;
 };
 
-// One byte that is not UTF-8 makes a scraper drop the whole file.
-std::string as_utf8(const std::string& bytes) {
-  using nlohmann::json;
-  return json::parse(json(bytes).dump(-1, ' ', false, json::error_handler_t::replace));
-}
-
 }  // namespace
 
 std::string Sample::label(std::string_view key) const {
@@ -123,7 +117,8 @@ std::string line_of(std::string_view name, const Labels& labels, double value) {
   std::string pairs;
   for (const auto& [key, text] : labels) {
     pairs += fmt::format("{}{}=\"", pairs.empty() ? "{" : ",", key);
-    for (const char letter : as_utf8(text)) {
+    // One byte that is not UTF-8 makes a scraper drop the whole file.
+    for (const char letter : valid_utf8(text)) {
       if (letter == '\\' || letter == '"' || letter == '\n') pairs += '\\';
       pairs += letter == '\n' ? 'n' : letter;
     }

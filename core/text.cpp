@@ -1,11 +1,13 @@
 #include "ringfault/core/text.hpp"
 
 #include <fmt/format.h>
-#include <iconv.h>
 
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <utility>
+
+#include "ringfault/core/encoding.hpp"
 
 namespace ringfault {
 namespace {
@@ -28,20 +30,6 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
     }
   }
   return cost[a.size()][b.size()];
-}
-
-// What cannot be decoded is returned as it came, for the parser to refuse.
-std::string from_utf16(std::string bytes) {
-  std::string text(bytes.size() * 2, '\0');
-  char* source = bytes.data();
-  char* target = text.data();
-  std::size_t source_left = bytes.size();
-  std::size_t target_left = text.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) return bytes;
-  iconv(converter, &source, &source_left, &target, &target_left);
-  iconv_close(converter);
-  return source_left == 0 ? text.substr(0, text.size() - target_left) : bytes;
 }
 
 }  // namespace
@@ -152,13 +140,9 @@ std::string printable(std::string_view text) {
 }
 
 std::string decode_text(std::string_view bytes) {
-  const bool utf16 = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
-  std::string decoded = utf16 ? from_utf16(std::string(bytes)) : std::string(bytes);
-  if (decoded.starts_with("\xEF\xBB\xBF")) decoded.erase(0, 3);
+  TextDecoder decoder([&] { return std::string(std::exchange(bytes, {})); });
   std::string text;
-  for (std::size_t i = 0; i < decoded.size(); ++i) {
-    if (decoded[i] == '\r' && decoded[i + 1] == '\n') continue;
-    text += decoded[i] == '\r' ? '\n' : decoded[i];
+  while (decoder.append_to(text)) {
   }
   return text;
 }

@@ -1,13 +1,12 @@
 #include "ringfault/testing/suite/junit.hpp"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <filesystem>
 
 #include "ringfault/analysis/report/html.hpp"
-#include "ringfault/core/json_number.hpp"
+#include "ringfault/core/encoding.hpp"
 #include "ringfault/core/text.hpp"
 
 namespace ringfault {
@@ -15,8 +14,7 @@ namespace {
 
 // XML has no way to write a control character, or bytes that are not UTF-8.
 std::string xml_text(const std::string& text) {
-  const std::string valid = nlohmann::json::parse(dumped(nlohmann::ordered_json(text)));
-  return analysis::escaped(printable(valid));
+  return analysis::escaped(printable(valid_utf8(text)));
 }
 
 std::string testcase_of(const CaseResult& result) {

@@ -5,9 +5,9 @@
 #include <cerrno>
 #include <cstdio>
 #include <system_error>
+#include <utility>
 
 #include "ringfault/core/error.hpp"
-#include "ringfault/core/text.hpp"
 #include "ringfault/core/units.hpp"
 #include "ringfault/core/words.hpp"
 
@@ -15,7 +15,7 @@ namespace ringfault::readers {
 namespace {
 
 constexpr std::size_t kChunkBytes = 1 << 17;
-constexpr double kLargestText = 0x1p34, kLargestUtf16 = 0x1p28;
+constexpr double kLargestText = 0x1p34;
 
 [[noreturn]] void fail_with_errno(const std::string& action) {
   throw InputError("cannot " + action + ": " + std::generic_category().message(errno));
@@ -38,7 +38,8 @@ std::string without_marks(std::string_view text) {
 
 }  // namespace
 
-// Not gzread, which drops the good data before a damaged end.
+// The bytes of a file, unpacked if it is gzip. gzread would drop the good data before a damaged
+// end.
 class Source::Bytes {
  public:
   explicit Bytes(const std::filesystem::path& path)
@@ -55,19 +56,19 @@ class Source::Bytes {
   Bytes& operator=(const Bytes&) = delete;
   ~Bytes() { inflateEnd(&stream_); }
 
-  // False at the end.
-  bool append_to(std::string& text) {
-    const std::size_t before = text.size();
+  // Returns the next bytes, and none at the end.
+  std::string read() {
+    std::string bytes;
     if (compressed_) {
-      text.resize(before + kChunkBytes);
-      text.resize(before + inflate_into(&text[before]));
+      bytes.resize(kChunkBytes);
+      bytes.resize(inflate_into(bytes.data()));
     } else {
-      text += raw_;
+      bytes.swap(raw_);
       load();
     }
-    total_ += static_cast<double>(text.size() - before);
+    total_ += static_cast<double>(bytes.size());
     require_at_most(total_, kLargestText);
-    return text.size() > before;
+    return bytes;
   }
 
   bool cut_short() const { return compressed_ && status_ != Z_STREAM_END; }
@@ -103,24 +104,16 @@ class Source::Bytes {
   bool compressed_ = false;
 };
 
-Source::Source(const std::filesystem::path& path) : bytes_(std::make_unique<Bytes>(path)) {
-  exhausted_ = !bytes_->append_to(buffer_);
-  if (buffer_.starts_with("\xFF\xFE") || buffer_.starts_with("\xFE\xFF")) {
-    while (bytes_->append_to(buffer_))
-      require_at_most(static_cast<double>(buffer_.size()), kLargestUtf16);
-    buffer_ = decode_text(buffer_);
-    exhausted_ = true;
-  }
-  if (buffer_.starts_with("\xEF\xBB\xBF")) start_ = 3;
+Source::Source(const std::filesystem::path& path)
+    : bytes_(std::make_unique<Bytes>(path)), decoder_([this] { return bytes_->read(); }) {
+  fill();
   if (buffer_.starts_with("PK\3\4"))
     throw InputError("is a zip file or a workbook; unpack it, or save it as CSV");
   if (buffer_.find('\0') < 256) throw InputError("is not text; save it as UTF-8");
-  unify_line_ends(0);
 }
 
-Source::Source(Text text) : buffer_(std::move(text.bytes)), exhausted_(true) {
-  unify_line_ends(0);
-}
+Source::Source(Text text)
+    : decoder_([bytes = std::move(text.bytes)]() mutable { return std::exchange(bytes, {}); }) {}
 
 Source::~Source() = default;
 
@@ -128,20 +121,13 @@ bool Source::cut_short() const {
   return bytes_ && bytes_->cut_short();
 }
 
-void Source::unify_line_ends(std::size_t from) {
-  marked_up_ = marked_up_ || buffer_.find('\x1B', from) != std::string::npos ||
-               buffer_.find('\xA0', from) != std::string::npos;
-  while ((from = buffer_.find('\r', from)) != std::string::npos) {
-    buffer_[from] = buffer_[from + 1] == '\n' ? ' ' : '\n';
-  }
-}
-
 void Source::fill() {
   buffer_.erase(0, start_);
   start_ = 0;
   const std::size_t before = buffer_.size();
-  exhausted_ = !bytes_->append_to(buffer_);
-  unify_line_ends(before);
+  exhausted_ = !decoder_.append_to(buffer_);
+  marked_up_ = marked_up_ || buffer_.find('\x1B', before) != std::string::npos ||
+               buffer_.find('\xA0', before) != std::string::npos;
 }
 
 bool Source::next(std::string_view& piece) {

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "ringfault/core/encoding.hpp"
+
 namespace ringfault::readers {
 
 // The lines of a file or pipe, one at a time, however large it is. Undoes gzip, UTF-16, a BOM,
@@ -36,9 +38,9 @@ class Source {
   class Bytes;
 
   void fill();
-  void unify_line_ends(std::size_t from);
 
   std::unique_ptr<Bytes> bytes_;
+  TextDecoder decoder_;
   std::string buffer_, plain_;
   std::size_t start_ = 0;
   std::int64_t line_ = 0;
