@@ -1,30 +1,12 @@
+#include "ringfault/link/readers/surroundings.hpp"
+
 #include <algorithm>
 
 #include "ringfault/core/text.hpp"
-#include "ringfault/link/readers/scan.hpp"
+#include "ringfault/link/readers/input/tokens.hpp"
 
 namespace ringfault::readers {
 namespace {
-
-std::string_view unquoted(std::string_view text) {
-  text = trimmed(text);
-  if (text.ends_with(',')) text.remove_suffix(1);
-  return text.size() > 1 && text.starts_with('"') && text.ends_with('"')
-             ? trimmed(text.substr(1, text.size() - 2))
-             : text;
-}
-
-// The last one outside brackets and quotes.
-std::size_t last_colon(std::string_view text) {
-  std::size_t colon = std::string_view::npos;
-  bool bracketed = false, quoted = false;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '[' || text[i] == ']') bracketed = text[i] == '[';
-    if (text[i] == '"') quoted = !quoted;
-    if (text[i] == ':' && !bracketed && !quoted) colon = i;
-  }
-  return colon;
-}
 
 // "user@host:~$" or "[user@host dir]#".
 std::string_view host_in_prompt(std::string_view prompt) {
@@ -51,36 +33,62 @@ std::string device_in_command(std::string_view tool, const Words& words) {
 
 }  // namespace
 
-Line Line::of(std::string_view whole, Calendar& calendar) {
-  Line line{.whole = whole, .text = trimmed(whole)};
-  while (take_prefix(line.text, ">")) line.text = trimmed(line.text);
-  const std::size_t bracket = line.text.starts_with('[') ? 1 : 0;
-  if (const auto found = calendar.at_start(line.text.substr(bracket));
-      found &&
-      (found->has_time_of_day || (found->end == line.text.size() && !index_of(line.text)))) {
-    line.stamp = {Clock::utc, found->time};
-    line.text.remove_prefix(
-        std::min(line.text.size(), line.text.find_first_not_of("]:, \t", bracket + found->end)));
-  }
-  const std::size_t colon = last_colon(line.text);
-  if (colon == std::string_view::npos) return line;
-  line.value = unquoted(line.text.substr(colon + 1));
-  std::string_view label = line.text.substr(0, colon);
-  std::size_t start = last_colon(label) + 1;
-  label = trimmed(label.substr(start));
-  // A device in front, or the number that grep gives a line of context.
-  const std::string_view first = label.substr(0, label.find_first_of(" \t-"));
-  if (first.size() < label.size() && (is_device(first) || index_of(first))) {
-    start = first.data() + first.size() - line.text.data();
-    label.remove_prefix(first.size());
-  }
-  line.prefix = line.text.substr(0, start);
-  line.label = trimmed(label);
-  line.key = key_of(label);
-  return line;
+Surroundings::Surroundings(const std::filesystem::path& path, Calendar& calendar)
+    : calendar_(calendar) {
+  // A copy reads the name, so that a date in it does not count as a time of the file's text.
+  Calendar of_name = calendar;
+  hints_ = FileHints::of(path, of_name);
 }
 
-bool Scan::take_command(const Line& line) {
+PortName Surroundings::port() const {
+  PortName name = context_;
+  if (name.device.empty()) name.device = hints_.port.device;
+  if (name.host.empty() && name.device == hints_.port.device) name.host = hints_.port.host;
+  return name;
+}
+
+Stamp Surroundings::time() {
+  if (line_stamp_) return *line_stamp_;
+  if (context_stamp_) return *context_stamp_;
+  assumed_midnight_ = hints_.time && !hints_.time->has_time_of_day;
+  return hints_.time ? Stamp{Clock::utc, hints_.time->time} : Stamp{};
+}
+
+void Surroundings::set_device(std::string_view device) {
+  context_.device = PortName::of(device).device;
+}
+
+void Surroundings::set_line(std::string_view prefix, std::optional<Stamp> stamp,
+                            std::string device) {
+  line_prefix_ = prefix;
+  line_stamp_ = stamp;
+  line_device_ = std::move(device);
+}
+
+Place Surroundings::place() {
+  Place place{port(), heading_, time()};
+  const Words words = parts_of(line_prefix_, ": \t[]");
+  for (const std::string_view word : words.size() <= 3 ? words : Words()) {
+    if (is_device(word)) {
+      place.port.device = PortName::of(word).device;
+    } else if (const auto stamp = calendar_.of_number(number_of(word).value_or(0));
+               stamp && stamp->clock == Clock::utc) {
+      place.stamp = *stamp;
+    } else if (has(word, "/") || word.ends_with(".txt") || word.ends_with(".log") ||
+               word.ends_with(".json")) {
+      const FileHints hints = FileHints::of(word, calendar_);
+      place.port = hints.port;
+      place.stem = hints.stem;
+      if (hints.time) place.stamp = {Clock::utc, hints.time->time};
+    } else if (is_letter(word[0])) {
+      place.port.host = word;
+    }
+  }
+  if (!line_device_.empty()) place.port.device = line_device_;
+  return place;
+}
+
+bool Surroundings::take_command(const Line& line) {
   std::size_t at = std::string_view::npos;
   std::string_view tool;
   for (const std::string_view name :
@@ -98,7 +106,6 @@ bool Scan::take_command(const Line& line) {
   if (host.empty() && (tool.empty() || (mark > 100 && !bare) || line.text.starts_with("# HELP") ||
                        line.text.starts_with("# TYPE")))
     return false;
-  end_snapshot();
   if (!host.empty()) context_.host = host;
   if (const auto ssh = std::ranges::find(before, "ssh");
       before.end() - ssh > 1 && is_letter(ssh[1][0])) {
@@ -121,12 +128,12 @@ bool Scan::take_command(const Line& line) {
   return true;
 }
 
-bool Scan::take_heading(const Line& line) {
+bool Surroundings::take_heading(const Line& line) {
   if (line.text.size() > 160 || has(line.text, "Last cached time") || has(line.text, "Last login"))
     return false;
   const Words words = parts_of(line.text, " \t=#*[]<>(),'\"");
   if (words.size() == 1 && line.text.starts_with("==>")) {
-    const FileHints hints = FileHints::of(words[0], calendar);
+    const FileHints hints = FileHints::of(words[0], calendar_);
     context_ = hints.port;
     heading_ = hints.stem;
     if (hints.time) context_stamp_ = {Clock::utc, hints.time->time};
@@ -139,7 +146,7 @@ bool Scan::take_heading(const Line& line) {
   }
   // A module's date of manufacture is no time of reading.
   if (line.stamp || (!has(line.key, "date_code") && !has(line.key, "manufactur"))) {
-    const auto found = line.stamp ? std::nullopt : calendar.find(line.text);
+    const auto found = line.stamp ? std::nullopt : calendar_.find(line.text);
     const bool is_alone = words.size() == 1 || is_one_of(line.key, "time timestamp date");
     const double seconds = is_alone && !words.empty() ? number_of(words.back()).value_or(0) : 0;
     std::optional<Stamp> stamp = line.stamp;

@@ -32,7 +32,7 @@ std::vector<Value> values_in(std::string text, std::map<std::string, std::string
   const readers::ReadOptions options;
   readers::Scan scan("", options);
   readers::Source source(readers::Source::Text{std::move(text)});
-  scan.set_device("port");
+  scan.surroundings.set_device("port");
   scan_text(source, scan);
   std::vector<Value> values;
   for (const readers::PortBuilder& port : scan.ports) {

@@ -88,7 +88,7 @@ class Csv final : public Format {
     const auto stamp = columns.has(Role::time) ? row.stamp() : std::nullopt;
     if (!stamp && columns.of_ports && columns.has(Role::time) && says_unknown(row[Role::time]))
       scan_.pass_over("the row has no time");
-    if (!stamp) scan_.set_line({}, std::nullopt);
+    if (!stamp) scan_.surroundings.set_line({}, std::nullopt);
     if (columns.of_ports && (stamp || !columns.has(Role::time)) &&
         ports_.add(row, stamp, from_watch_))
       scan_.used(from_watch_ ? "ringfault link watch" : "CSV");

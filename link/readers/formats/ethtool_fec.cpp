@@ -11,10 +11,10 @@ class EthtoolFec final : public Format {
   bool take(const Line& line) override {
     const std::string_view key = line.key;
     if (key.starts_with("fec_parameters_for_")) {
-      scan_.end_snapshot();
-      scan_.set_device(parts_of(line.text, " \t:").back());
+      scan_.snapshot.end();
+      scan_.surroundings.set_device(parts_of(line.text, " \t:").back());
     } else if (is_one_of(key, "active_fec_encoding active_fec_encodings")) {
-      scan_.put_text("fec", line.value);
+      scan_.snapshot.put_text("fec", line.value);
       used();
     } else if (key.starts_with("fec_bit_err_")) {
       put_counter(key, line.value.substr(0, line.value.find(' ')));
@@ -38,8 +38,8 @@ class EthtoolFec final : public Format {
 
   bool take_json(const Json& json) override {
     if (json["ifname"].text.empty() || json["active"].items.empty()) return false;
-    scan_.set_line_device(json["ifname"].text);
-    scan_.put_text("fec", json["active"].items.front().text);
+    scan_.surroundings.set_line_device(json["ifname"].text);
+    scan_.snapshot.put_text("fec", json["active"].items.front().text);
     used();
     for (const Json& item : json["statistics"].items) {
       if (!is_one_of(item.key, kTotals)) {
@@ -49,7 +49,7 @@ class EthtoolFec final : public Format {
       put(known_metric(item.key), item["total"].text);
       put_lanes(known_metric(item.key), item["lanes"].texts());
     }
-    scan_.end_snapshot();
+    scan_.snapshot.end();
     return true;
   }
 

@@ -21,8 +21,8 @@ class EthtoolModule final : public Format {
 
   bool take_json(const Json& json) override {
     if (json["identifier_description"].text.empty()) return false;
-    scan_.end_snapshot();
-    scan_.set_line_device(json["ifname"].text);
+    scan_.snapshot.end();
+    scan_.surroundings.set_line_device(json["ifname"].text);
     for (const Json& item : json.items) {
       const std::string key = key_of(item.key);
       if (!item.is_object()) {
@@ -32,7 +32,7 @@ class EthtoolModule final : public Format {
       for (const Json& part : item.items)
         take_member(part.key.starts_with("value") ? key : key + "_" + part.key, part);
     }
-    scan_.end_snapshot();
+    scan_.snapshot.end();
     return true;
   }
 
@@ -61,12 +61,13 @@ class EthtoolModule final : public Format {
     if (key == (from_json ? "identifier_description" : "identifier")) {
       const bool coded =
           value.starts_with("0x") && open != std::string_view::npos && value.ends_with(')');
-      scan_.put_text("form", coded ? value.substr(open + 1, value.size() - open - 2) : value);
+      scan_.snapshot.put_text("form",
+                              coded ? value.substr(open + 1, value.size() - open - 2) : value);
     } else if (is_one_of(key, "vendor_name vendor_pn vendor_sn")) {
-      scan_.put_text(key == "vendor_name" ? "vendor"
-                     : key == "vendor_pn" ? "part"
-                                          : "serial",
-                     value);
+      scan_.snapshot.put_text(key == "vendor_name" ? "vendor"
+                              : key == "vendor_pn" ? "part"
+                                                   : "serial",
+                              value);
     } else if (is_one_of(key,
                          "connector connector_description transmitter_technology "
                          "transmitter_technology_description")) {

@@ -12,7 +12,7 @@ class EthtoolSettings final : public Format {
 
   bool take(const Line& line) override {
     if (line.key.starts_with("settings_for_")) {
-      scan_.take_heading(line);
+      scan_.surroundings.take_heading(line);
       return in_settings_ = true;
     }
     if (line.key == "link_detected") {

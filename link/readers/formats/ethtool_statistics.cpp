@@ -10,7 +10,7 @@ class EthtoolStatistics final : public Format {
 
   bool take(const Line& line) override {
     if (line.key == "nic_statistics") {
-      scan_.end_snapshot();
+      scan_.snapshot.end();
     } else if (!take_counter(line)) {
       return false;
     }
@@ -21,12 +21,12 @@ class EthtoolStatistics final : public Format {
 
   bool take_json(const Json& json) override {
     if (!json["eth-mac"].is_object() && !json["eth-phy"].is_object()) return false;
-    scan_.set_line_device(json["ifname"].text);
+    scan_.surroundings.set_line_device(json["ifname"].text);
     for (const Json& group : json.items) {
       for (const Json& counter : group.items)
         put_any_counter(key_of(group.key + "-" + counter.key), counter.text);
     }
-    scan_.end_snapshot();
+    scan_.snapshot.end();
     return true;
   }
 
@@ -35,13 +35,13 @@ class EthtoolStatistics final : public Format {
   bool take_counter(const Line& line) {
     if (line.key.empty() || has(line.label, " ")) return false;
     if (const auto front = front_of_queue(line.prefix)) {
-      scan_.set_line(*front, line.stamp);
+      scan_.surroundings.set_line(*front, line.stamp);
     } else if (put_counter(line.key, line.value)) {
       return true;
     } else if (!is_current_ || !has(line.key, "_") || !number_of(line.value)) {
       return false;
     }
-    scan_.put_unknown(line.label, line.value);
+    scan_.snapshot.put_unknown(line.label, line.value);
     return true;
   }
 

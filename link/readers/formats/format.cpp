@@ -9,7 +9,7 @@ namespace ringfault::readers {
 
 void Format::put(const MetricInfo& meaning, std::string_view text) {
   const auto value = reading_of(meaning, text);
-  if (value) scan_.put(meaning, *value);
+  if (value) scan_.snapshot.put(meaning, *value);
   if (!meaning.is_telling()) return;
   if (value) used();
   if (!value && !says_unknown(trimmed(text)))
@@ -29,11 +29,11 @@ bool Format::put_counter(std::string_view key, std::string_view text) {
 }
 
 void Format::put_any_counter(std::string_view key, std::string_view text) {
-  if (!put_counter(key, text)) scan_.put_unknown(key, text);
+  if (!put_counter(key, text)) scan_.snapshot.put_unknown(key, text);
 }
 
 void Format::warn_of_one_lane() {
-  scan_.put_warning("width", "the InfiniBand link has trained down to one lane");
+  scan_.snapshot.put_warning("width", "the InfiniBand link has trained down to one lane");
   used();
 }
 

@@ -14,7 +14,7 @@ class Junos final : public Format {
   bool take(const Line& line) override {
     if (std::string_view name = line.text;
         take_prefix(name, "Physical interface: ") && !has(name, " ")) {
-      scan_.end_snapshot();
+      scan_.snapshot.end();
       device_ = name;
       lane_ = -1;
       return true;
@@ -30,7 +30,7 @@ class Junos final : public Format {
     if (key == "rx_loss_of_signal_alarm") key = "rx_los";
     const auto meaning = metric_of(key);
     if (!meaning || meaning->subject.quantity < Quantity::rx_los) return false;
-    scan_.set_line({}, line.stamp, device_);
+    scan_.surroundings.set_line({}, line.stamp, device_);
     put(meaning->has_lanes() ? meaning->of_lane(lane_) : *meaning, line.value);
     return true;
   }

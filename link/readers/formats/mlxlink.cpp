@@ -66,9 +66,9 @@ class Mlxlink final : public Format {
     if (!has_own_label(json)) return false;
     // jq and grep leave single sections.
     const bool is_whole = json["result"].is_object();
-    if (is_whole) scan_.end_snapshot();
+    if (is_whole) scan_.snapshot.end();
     take_members(json);
-    if (is_whole) scan_.end_snapshot();
+    if (is_whole) scan_.snapshot.end();
     return true;
   }
 
@@ -87,7 +87,7 @@ class Mlxlink final : public Format {
         // Most of mlxlink's numbers describe the module, and count nothing.
         if (take_pair(key_of(item.key), value) || !seems_to_count_errors(item.key)) continue;
         for (const std::string_view count : parts_of(value, ", "))
-          scan_.put_unknown(item.key, count);
+          scan_.snapshot.put_unknown(item.key, count);
       } else {
         take_members(item);
       }
@@ -99,7 +99,7 @@ class Mlxlink final : public Format {
         key.ends_with("_per_lane") ? key.substr(0, key.size() - 9) : "";
     for (const auto& [label, text] : kMlxlinkTexts) {
       if (key != label) continue;
-      scan_.put_text(text, value);
+      scan_.snapshot.put_text(text, value);
       return true;
     }
     if (is_one_of(key, kMlxlinkValues) || key == "symbol_errors") {
@@ -130,7 +130,8 @@ class Mlxlink final : public Format {
     if (says_unknown(value) || value == "0" || has(value, "No issue") || has(value, "No Loopback"))
       return;
     const char* opening = key == "status_opcode" ? "status opcode " : "";
-    scan_.put_warning("advice", fmt::format("mlxlink says: {}{}", opening, value.substr(0, 200)));
+    scan_.snapshot.put_warning("advice",
+                               fmt::format("mlxlink says: {}{}", opening, value.substr(0, 200)));
     used();
   }
 
@@ -161,7 +162,7 @@ class Mlxlink final : public Format {
     }
     const auto lanes = take_number(value);
     if (key != "width" || !lanes || lane_rate == 0) return;
-    scan_.put("bits_per_second", lane_rate * *lanes);
+    scan_.snapshot.put(known_metric("bits_per_second"), lane_rate * *lanes);
     if (*lanes == 1) warn_of_one_lane();
   }
 
@@ -184,7 +185,7 @@ class Mlxlink final : public Format {
       fastest_enabled_ = fastest;
     } else if (const double rate = rate_named(speed_);
                rate > 0 && rate < std::min(fastest, fastest_enabled_)) {
-      scan_.put_warning(
+      scan_.snapshot.put_warning(
           "speed", "the link runs at " + speed_ + ", and both the port and its cable can do more");
       used();
     }

@@ -37,7 +37,7 @@ class PrometheusReply final : public Format {
     found_ = true;
     used();
     PortName port = metric->port;
-    if (port.host.empty()) port.host = scan_.place().port.host;
+    if (port.host.empty()) port.host = scan_.surroundings.place().port.host;
     PortBuilder& draft = scan_.port(port);
     Track* track =
         metric->unknown_name.empty() ? &draft.track(metric->meaning, Clock::utc) : nullptr;

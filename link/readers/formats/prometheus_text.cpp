@@ -24,8 +24,8 @@ class PrometheusText final : public Format {
     const std::string_view name = line.text.substr(begin, name_end - begin);
     const bool labelled = open < end && has(line.text, "=\"");
     if (!has(name, "_") || (!labelled && !is_exporters_own(name))) return false;
-    scan_.set_line(line.text.substr(0, begin), line.stamp);
-    const Scan::Place place = scan_.place();
+    scan_.surroundings.set_line(line.text.substr(0, begin), line.stamp);
+    const Place place = scan_.surroundings.place();
     std::vector<prometheus::Sample> samples;
     try {
       samples = prometheus::parse(line.text.substr(begin), "");
@@ -49,13 +49,13 @@ class PrometheusText final : public Format {
   }
 
   bool take_next(std::string_view text) override {
-    if (scan_.host() != host_) series_.clear();
-    if (series_.empty()) host_ = scan_.host();
+    if (scan_.surroundings.host() != host_) series_.clear();
+    if (series_.empty()) host_ = scan_.surroundings.host();
     const std::size_t end = series_end(text);
     const auto found = series_.find(text.substr(0, end));
     if (found == series_.end() || end == std::string_view::npos) return false;
-    scan_.set_line({}, std::nullopt);
-    add(found->second, text.substr(end), scan_.surrounding_time());
+    scan_.surroundings.set_line({}, std::nullopt);
+    add(found->second, text.substr(end), scan_.surroundings.time());
     return true;
   }
 

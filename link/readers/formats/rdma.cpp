@@ -20,11 +20,11 @@ class Rdma final : public Format {
     if (!starts_port)
       word = words.begin() + (!words.empty() && words.front().ends_with(':') ? 1 : 0);
     if (word == words.end()) return false;
-    scan_.set_line(line.text.substr(0, word->data() - line.text.data()), line.stamp);
+    scan_.surroundings.set_line(line.text.substr(0, word->data() - line.text.data()), line.stamp);
     if (starts_port) {
-      scan_.end_snapshot();
-      scan_.set_device(device_with_port(word[1].substr(0, word[1].find('/')),
-                                        word[1].substr(word[1].find('/') + 1)));
+      scan_.snapshot.end();
+      scan_.surroundings.set_device(device_with_port(word[1].substr(0, word[1].find('/')),
+                                                     word[1].substr(word[1].find('/') + 1)));
       // `rdma statistic qp show` counts for some queue pairs only.
       of_queue_pairs_ = has(line.text, " cntn ");
       word += 2;
@@ -34,7 +34,7 @@ class Rdma final : public Format {
       if (put_counter(word[0], word[1])) {
         taken = true;
       } else if ((taken || is_current_) && has(word[0], "_") && !has(word[0], ":")) {
-        scan_.put_unknown(word[0], word[1]);
+        scan_.snapshot.put_unknown(word[0], word[1]);
         taken = true;
       }
     }
@@ -45,9 +45,9 @@ class Rdma final : public Format {
   bool take_json(const Json& json) override {
     if (json["ifname"].text.empty() || !index_of(json["port"].text)) return false;
     if (!json["cntn"].text.empty()) return true;
-    scan_.set_line_device(device_with_port(json["ifname"].text, json["port"].text));
+    scan_.surroundings.set_line_device(device_with_port(json["ifname"].text, json["port"].text));
     for (const Json& item : json.items) put_any_counter(item.key, item.text);
-    scan_.end_snapshot();
+    scan_.snapshot.end();
     return true;
   }
 

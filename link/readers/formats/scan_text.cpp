@@ -51,7 +51,7 @@ class TextReader {
       while (!trimmed(piece).empty()) piece = read_start_of(piece);
     }
     turn_to(nullptr);
-    scan_.end_snapshot();
+    scan_.snapshot.end();
     unread_.finish();
     if (!scan_.ports.empty() && !unknown_json_.empty())
       scan_.not_understood.push_back(unknown_json_);
@@ -81,7 +81,7 @@ class TextReader {
     if (const std::size_t at = json_start(text);
         at != std::string_view::npos && source_.line() != broken_line_) {
       const Line front = Line::of(text.substr(0, at), scan_.calendar);
-      scan_.set_line(front.text, front.stamp);
+      scan_.surroundings.set_line(front.text, front.stamp);
       return read_document(piece.substr(text.data() - piece.data() + at));
     }
     if (source_.partial()) {
@@ -89,8 +89,9 @@ class TextReader {
       return {};
     }
     const Line line = Line::of(piece, scan_.calendar);
-    scan_.set_line(line.prefix, line.stamp);
-    if (scan_.take_command(line)) {
+    scan_.surroundings.set_line(line.prefix, line.stamp);
+    if (scan_.surroundings.take_command(line)) {
+      scan_.snapshot.end();
       for (const auto& format : formats_) format->see_command(line);
       in_output_ = false;
       return {};
@@ -100,7 +101,7 @@ class TextReader {
       turn_to(format.get());
       return {};
     }
-    scan_.take_heading(line);
+    scan_.surroundings.take_heading(line);
     if (line.text.starts_with('$')) {
       turn_to(nullptr);
       return {};

@@ -37,21 +37,21 @@ class Sonic final : public Format {
     const std::string_view front = line.text.substr(0, first.data() - line.text.data());
     cells.erase(cells.begin());
     if (first == "IFACE") {
-      scan_.end_snapshot();
+      scan_.snapshot.end();
       columns_.clear();
       for (const std::string_view cell : cells) columns_.push_back(key_of(cell));
       return true;
     }
     if (const auto bin = first.starts_with("BIN") && cells.size() == 1 ? metric_of(key_of(first))
                                                                        : std::nullopt) {
-      scan_.set_line(front, line.stamp);
+      scan_.surroundings.set_line(front, line.stamp);
       put(*bin, cells.front());
       return true;
     }
     const bool is_port =
         is_device(first) || first.starts_with("etp") || first.starts_with("PortChannel");
     if (!is_port || !(is_state(cells.front()) || number_of(cells.front()))) return false;
-    scan_.set_line(front, line.stamp, std::string(first));
+    scan_.surroundings.set_line(front, line.stamp, std::string(first));
     if (columns_.empty()) return take_without_header(cells);
     if (cells.size() == columns_.size()) return take_row(columns_, cells);
     scan_.pass_over(fmt::format("the row has {} cells, and its header {}", cells.size() + 1,
@@ -66,7 +66,7 @@ class Sonic final : public Format {
       if (!is_device(port.key) || !port.is_object()) continue;
       std::vector<std::string> keys;
       for (const Json& cell : port.items) keys.push_back(key_of(cell.key));
-      scan_.set_line_device(port.key);
+      scan_.surroundings.set_line_device(port.key);
       taken = take_row(keys, port.texts());
     }
     return taken;
@@ -82,10 +82,10 @@ class Sonic final : public Format {
       if (const auto meaning = metric_of(keys[i])) {
         put(*meaning, cells[i]);
       } else {
-        scan_.put_unknown(keys[i], cells[i]);
+        scan_.snapshot.put_unknown(keys[i], cells[i]);
       }
     }
-    scan_.end_snapshot();
+    scan_.snapshot.end();
     return true;
   }
 

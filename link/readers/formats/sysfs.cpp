@@ -48,11 +48,11 @@ class Sysfs final : public Format {
     if (path && (value.empty() || front.starts_with("==>"))) {
       announced_ = path;
     } else if (path) {
-      scan_.set_line(front, line.stamp);
+      scan_.surroundings.set_line(front, line.stamp);
       put_file(*path, value);
     } else if (const auto announced = std::exchange(announced_, std::nullopt);
                announced && (is_digit(line.whole.front()) || announced->name == "operstate")) {
-      scan_.set_line("", std::nullopt);
+      scan_.surroundings.set_line("", std::nullopt);
       put_file(*announced, trimmed(line.whole));
     } else {
       return false;
@@ -64,18 +64,19 @@ class Sysfs final : public Format {
   void see_command(const Line& line) override {
     std::string_view rest = line.text, front;
     announced_ = SysfsPath::take(rest, front);
-    if (announced_ && !announced_->device.empty()) scan_.set_device(announced_->device);
+    if (announced_ && !announced_->device.empty())
+      scan_.surroundings.set_device(announced_->device);
   }
 
  private:
   void put_file(const SysfsPath& path, std::string_view value) {
-    scan_.set_line_device(path.device);
+    scan_.surroundings.set_line_device(path.device);
     if (is_one_of(path.name, "state operstate")) put(known_metric("state"), value);
     if (path.name == "rate") put(known_metric("speed"), value);
     if (path.name == "speed") put(known_metric("speed_mbps"), value);
     if (path.name == "rate" && has(value, "(1X SDR")) warn_of_one_lane();
     if (!put_counter(path.name, value) && (path.is_counter || seems_to_count_errors(path.name)))
-      scan_.put_unknown(path.name, value);
+      scan_.snapshot.put_unknown(path.name, value);
   }
 
   std::optional<SysfsPath> announced_;

@@ -72,7 +72,7 @@ bool PortRows::add(Row& row, std::optional<Stamp> stamp, bool totals) {
     if (!step) return false;
     stamp = {Clock::relative, static_cast<double>(*step)};
   }
-  const Stamp when = stamp ? *stamp : row.scan.surrounding_time();
+  const Stamp when = stamp ? *stamp : row.scan.surroundings.time();
   key_.assign(1, static_cast<char>(when.clock));
   for (const Role role :
        {Role::host, Role::port, Role::device, Role::lane, Role::channel, Role::metric, Role::bin}) {
