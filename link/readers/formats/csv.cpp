@@ -80,14 +80,15 @@ class Csv final : public Format {
   }
 
   void add(Row& row) {
-    if (is_torn() || row.is_summary()) return;
+    if (is_torn()) return;
+    if (row.is_summary()) return ports_.check_summary(row);
     has_rows_ = true;
     if (!from_watch_) row.fill_merged_cells();
     const Columns& columns = row.columns;
     const auto stamp = columns.has(Role::time) ? row.stamp() : std::nullopt;
     if (!stamp && columns.of_ports && columns.has(Role::time) && says_unknown(row[Role::time]))
       scan_.pass_over("the row has no time");
-    if (!stamp) scan_.set_line({}, std::nullopt);
+    if (!stamp) scan_.surroundings.set_line({}, std::nullopt);
     if (columns.of_ports && (stamp || !columns.has(Role::time)) &&
         ports_.add(row, stamp, from_watch_))
       scan_.used(from_watch_ ? "ringfault link watch" : "CSV");

@@ -8,13 +8,9 @@ class EthtoolStatistics final : public Format {
  public:
   explicit EthtoolStatistics(Scan& scan) : Format(scan, "ethtool -S") {}
 
-  bool has_layout_of(const Line& line) const override {
-    return !has(line.label, " ") && number_of(line.value);
-  }
-
   bool take(const Line& line) override {
     if (line.key == "nic_statistics") {
-      scan_.end_snapshot();
+      scan_.snapshot.end();
     } else if (!take_counter(line)) {
       return false;
     }
@@ -25,12 +21,12 @@ class EthtoolStatistics final : public Format {
 
   bool take_json(const Json& json) override {
     if (!json["eth-mac"].is_object() && !json["eth-phy"].is_object()) return false;
-    scan_.set_line_device(json["ifname"].text);
+    scan_.surroundings.set_line_device(json["ifname"].text);
     for (const Json& group : json.items) {
       for (const Json& counter : group.items)
         put_any_counter(key_of(group.key + "-" + counter.key), counter.text);
     }
-    scan_.end_snapshot();
+    scan_.snapshot.end();
     return true;
   }
 
@@ -39,13 +35,13 @@ class EthtoolStatistics final : public Format {
   bool take_counter(const Line& line) {
     if (line.key.empty() || has(line.label, " ")) return false;
     if (const auto front = front_of_queue(line.prefix)) {
-      scan_.set_line(*front, line.stamp);
+      scan_.surroundings.set_line(*front, line.stamp);
     } else if (put_counter(line.key, line.value)) {
       return true;
-    } else if (!is_current_ || !has(line.label, "_") || !number_of(line.value)) {
+    } else if (!is_current_ || !has(line.key, "_") || !number_of(line.value)) {
       return false;
     }
-    scan_.put_unknown(line.label, line.value);
+    scan_.snapshot.put_unknown(line.label, line.value);
     return true;
   }
 

@@ -1,5 +1,6 @@
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/text.hpp"
+#include "ringfault/link/readers/error_words.hpp"
 #include "ringfault/link/readers/formats/format.hpp"
 #include "ringfault/link/readers/formats/metric.hpp"
 
@@ -12,16 +13,19 @@ class PrometheusText final : public Format {
   explicit PrometheusText(Scan& scan) : Format(scan, "Prometheus text") {}
 
   bool take(const Line& line) override {
-    if (line.text.starts_with("# HELP ") || line.text.starts_with("# TYPE ")) return true;
+    if (line.text.starts_with("# HELP ") || line.text.starts_with("# TYPE ")) {
+      declared_ = line.text.substr(7, line.text.find(' ', 7) - 7);
+      return true;
+    }
     const std::size_t open = line.text.find('{'), end = series_end(line.text);
     const std::size_t name_end = std::min(open, end);
     if (name_end == 0 || end == std::string_view::npos) return false;
     const std::size_t begin = line.text.find_last_of(": \t", name_end - 1) + 1;
     const std::string_view name = line.text.substr(begin, name_end - begin);
     const bool labelled = open < end && has(line.text, "=\"");
-    if (!has(name, "_") || (!labelled && !name.starts_with("node_"))) return false;
-    scan_.set_line(line.text.substr(0, begin), line.stamp);
-    const Scan::Place place = scan_.place();
+    if (!has(name, "_") || (!labelled && !is_exporters_own(name))) return false;
+    scan_.surroundings.set_line(line.text.substr(0, begin), line.stamp);
+    const Place place = scan_.surroundings.place();
     std::vector<prometheus::Sample> samples;
     try {
       samples = prometheus::parse(line.text.substr(begin), "");
@@ -45,13 +49,13 @@ class PrometheusText final : public Format {
   }
 
   bool take_next(std::string_view text) override {
-    if (scan_.host() != host_) series_.clear();
-    if (series_.empty()) host_ = scan_.host();
+    if (scan_.surroundings.host() != host_) series_.clear();
+    if (series_.empty()) host_ = scan_.surroundings.host();
     const std::size_t end = series_end(text);
     const auto found = series_.find(text.substr(0, end));
     if (found == series_.end() || end == std::string_view::npos) return false;
-    scan_.set_line({}, std::nullopt);
-    add(found->second, text.substr(end), scan_.surrounding_time());
+    scan_.surroundings.set_line({}, std::nullopt);
+    add(found->second, text.substr(end), scan_.surroundings.time());
     return true;
   }
 
@@ -68,6 +72,12 @@ class PrometheusText final : public Format {
   struct TextHash : std::hash<std::string_view> {
     using is_transparent = void;
   };
+
+  // Whether a name without labels is a metric of the machine or the exporter, and so of no port.
+  bool is_exporters_own(std::string_view name) const {
+    return is_one_of(name.substr(0, name.find('_')), "node go process promhttp") ||
+           (!declared_.empty() && name.starts_with(declared_) && !seems_to_count_errors(name));
+  }
 
   static std::size_t series_end(std::string_view text) {
     const std::size_t close = text.rfind('}');
@@ -90,6 +100,8 @@ class PrometheusText final : public Format {
   // By a line's text up to the value. They hold for the host of the prompt or heading above.
   std::unordered_map<std::string, Known, TextHash, std::equal_to<>> series_;
   std::string host_;
+  // The metric that the last HELP or TYPE line named.
+  std::string declared_;
 };
 
 }  // namespace
