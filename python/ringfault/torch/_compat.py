@@ -95,7 +95,7 @@ def default_group() -> dist.ProcessGroup:
     return dist.distributed_c10d._get_default_group()
 
 
-def default_store() -> dist.Store:
+def default_store() -> Any:
     return dist.distributed_c10d._get_default_store()
 
 

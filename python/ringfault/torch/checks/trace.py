@@ -127,7 +127,7 @@ def difference(
     size = max(kernels.summarize(finite).norm / math.sqrt(max(1, nonzero)), least_size)
     ours, theirs = values[places].double(), reference[places].double()
     close = torch.allclose(ours, theirs, largest_error, largest_error * size, equal_nan=True)
-    masks = flipped[places].unique()
+    masks = torch.unique(flipped[places])
     bits = int(masks[0]) if len(masks) == 1 else 0
     return Difference(nonzero, len(places), not close, bits, kernels.fingerprint(places))
 
