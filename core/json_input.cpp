@@ -13,10 +13,9 @@ class DepthLimit : public nlohmann::detail::json_sax_acceptor<nlohmann::json> {
 
  private:
   bool descend() {
-    constexpr int kDeepest = 32;
-    if (++depth_ <= kDeepest) return true;
+    if (++depth_ <= kDeepestJson) return true;
     throw nlohmann::json::parse_error::create(
-        101, 0, "nested deeper than the limit of " + std::to_string(kDeepest), nullptr);
+        101, 0, "nested deeper than the limit of " + std::to_string(kDeepestJson), nullptr);
   }
 
   int depth_ = 0;
@@ -24,9 +23,9 @@ class DepthLimit : public nlohmann::detail::json_sax_acceptor<nlohmann::json> {
 
 }  // namespace
 
-void refuse_deep_json(std::string_view input, nlohmann::json::input_format_t format) {
+void refuse_deep_json(std::string_view text) {
   DepthLimit limit;
-  nlohmann::json::sax_parse(input, &limit, format);
+  nlohmann::json::sax_parse(text, &limit);
 }
 
 }  // namespace ringfault

@@ -9,10 +9,11 @@
 // nested without limit would overflow the stack.
 namespace ringfault {
 
-// Throws as Json::parse does, if the input is nested past the limit. It leaves all other errors to
+inline constexpr int kDeepestJson = 32;
+
+// Throws as Json::parse does, if the text is nested past the limit. It leaves all other errors to
 // the parser.
-void refuse_deep_json(std::string_view input,
-                      nlohmann::json::input_format_t format = nlohmann::json::input_format_t::json);
+void refuse_deep_json(std::string_view text);
 
 // Throws as Json::parse does.
 template <class Json = nlohmann::json>

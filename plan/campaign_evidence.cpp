@@ -163,6 +163,7 @@ class CampaignEvidence {
     if (plan.trials < kEnoughTrials && seen > 0) {
       const double least = wilson_interval(seen, trials).low;
       for (auto& [sight, count] : counts) count *= least * trials / seen;
+      plan.coverage_is_lower_bound = true;
       counts[unseen] = (1 - least) * trials;
       plan.notes.push_back(
           fmt::format("{} has only {} that count, so the plan takes the checks to see {} of the "

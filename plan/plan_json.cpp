@@ -125,7 +125,8 @@ Json json_of_checks(const PlanScenario& scenario, const Intervals& chosen) {
 Json unseen_at_most(const PlanScenario& scenario, const Forecast& forecast, double blind) {
   if (scenario.trials == 0) return nullptr;
   const auto trials = static_cast<double>(scenario.trials);
-  const double more = wilson_interval(blind * trials, trials).high - blind;
+  const double more =
+      scenario.coverage_is_lower_bound ? 0 : wilson_interval(blind * trials, trials).high - blind;
   return -std::expm1(-forecast.escapes - more * forecast.silent_faults);
 }
 

@@ -53,6 +53,8 @@ struct PlanScenario {
   std::string step_basis, coverage_basis;
   // That the coverage was measured on, or 0.
   std::int64_t trials = 0;
+  // Whether the trials were so few that the coverage is the low end of their interval.
+  bool coverage_is_lower_bound = false;
   // For messages about the whole job.
   std::string origin;
   std::vector<std::string> notes;

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "ringfault/core/json_input.hpp"
+#include "ringfault/run/resume/cbor_input.hpp"
 
 template <class Value>
 struct nlohmann::adl_serializer<std::optional<Value>> {
@@ -123,8 +123,7 @@ std::string RunState::encode() const {
 
 RunState RunState::decode(const std::string& bytes, const std::string& name) {
   try {
-    refuse_deep_json(bytes, nlohmann::json::input_format_t::cbor);
-    return migrate(nlohmann::json::from_cbor(bytes)).get<RunState>();
+    return migrate(parse_cbor(bytes)).get<RunState>();
   } catch (const nlohmann::json::exception& error) {
     throw InputError(name + ": has a run state that this version cannot read: " + error.what());
   }

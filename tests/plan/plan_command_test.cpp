@@ -53,10 +53,12 @@ TEST(PlanCommand, TakesItsStepAndCostsFromTheSimulator) {
   };
   const auto plan = json_for("plan", "{replay={}}");
   const auto bare = json_for("sim", "{}");
-  const auto checked = json_for("sim", "{replay={every=1}}");
+  // A plan always has `nonfinite`, whose pass `replay` shares.
+  const auto one = json_for("sim", "{nonfinite={}}");
+  const auto both = json_for("sim", "{nonfinite={}, replay={every=1}}");
   EXPECT_NEAR(plan["step_seconds"], bare["mean_step_seconds"], 1e-9);
   EXPECT_NEAR(plan["checks"][0]["seconds"],
-              checked["mean_step_seconds"].get<double>() - bare["mean_step_seconds"].get<double>(),
+              both["mean_step_seconds"].get<double>() - one["mean_step_seconds"].get<double>(),
               1e-9);
 }
 
@@ -120,16 +122,15 @@ TEST(PlanCommand, CarriesACampaignOverToOtherIntervalsAndSizes) {
   const std::string both = campaign("both.h5", "['once', 'permanent']");
   const auto json = json_of(small_plan({both, "plan.trials=all"}));
   // Replay sees every wrong gradient that it meets, though it met few of those that came once.
-  EXPECT_NEAR(json["checks"][0]["coverage"], 1, 1e-12);
+  // Eight of eight has Wilson's lower bound 8 / (8 + 1.96^2).
+  EXPECT_NEAR(json["checks"][0]["coverage"], 8 / (8 + 3.8415), 1e-5);
   EXPECT_EQ(json["checks"][1]["coverage"], 0);
   EXPECT_EQ(json["checks"][0]["false_alarm_chance"], 0);
   // 60 scores cannot tell the false alarms of `norm`.
   EXPECT_EQ(json["checks"][2]["false_alarm_basis"], "unknown");
   EXPECT_TRUE(json["checks"][2]["every"].is_null());
   EXPECT_NEAR(json["unseen_corruption_chance_at_most"],
-              1 - std::exp(-json["escapes"].get<double>() -
-                           json["silent_faults"].get<double>() * 3.8415 / (8 + 3.8415)),
-              1e-5);
+              1 - std::exp(-json["escapes"].get<double>()), 1e-9);
   EXPECT_THAT(run_program(small_plan({both, "plan.trials=all"})).out,
               HasSubstr("(95% bound), since the coverage rests on 8 trials"));
   for (const auto& [change, cause] :

@@ -145,7 +145,7 @@ TEST(Simulation, ItsLatenciesAreThoseOfRealTraining) {
       trial.insert(
           trial.end(),
           {fmt::format("seed={}", run), "train.steps=100", "cluster.spare_nodes=0",
-           "recovery.max_retries=0", "data.held_out_sequences=2",
+           "recovery={max_retries=0, retests=0, window='last_clean'}", "data.held_out_sequences=2",
            faults({fmt::format(
                "site='{}', step={}, kind='set', value=1, lifetime='intermittent', probability=0.3",
                site, start)})});

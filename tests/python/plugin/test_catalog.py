@@ -13,6 +13,7 @@ WITH_A_NEW_CHECK = """
 import importlib.util, sys
 spec = importlib.util.spec_from_file_location("ringfault._native", sys.argv[1])
 sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules[spec.name])
 import torch, ringfault.torch as rf
 
 model = torch.nn.Linear(1, 1, bias=False)

@@ -405,8 +405,9 @@ def test_the_last_step_is_judged_too(three):
     assert (result["alarm"]["step"], result["safe"]) == (8, ["4.pt", 4])
 
 
-def test_destroy_process_group_sees_to_that(four):
-    result = four["left_open"][0]
+def test_destroy_process_group_sees_to_that(tmp_path):
+    with Cases(4, tmp_path, "two_by_two") as cases:
+        result = cases["left_open"][0]
     assert result["alarms_so_far"] == 0
     alarm = json.loads(Path(result["folder"], "alarms.jsonl").read_text())
     assert (alarm["step"], alarm["check"]) == (2, "fingerprint")

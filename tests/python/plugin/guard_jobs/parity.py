@@ -17,7 +17,10 @@ SCENARIOS = {
         "mean": ("reduce = {}", "site = 'reduced', kind = 'set', value = 9"),
         "spike": ("norm = {}", "kind = 'set', value = 1e6"),
         "mean_spike": ("norm = { reduced = true }", "site = 'reduced', kind = 'set', value = 1e6"),
-        "moments": ("moments = {}", "site = 'optimizer', kind = 'set', value = 1e6"),
+        "moments": (
+            "moments = {}",
+            "site = 'optimizer', state = 'exp_avg', kind = 'set', value = 1e6",
+        ),
         "update": ("update = {}", "site = 'weight', kind = 'set', value = 1e6"),
     }.items()
 }
