@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <ranges>
 #include <set>
 
 #include "ringfault/core/text.hpp"
@@ -187,8 +186,7 @@ std::string scoring_of(const Table& root, const CheckSettings& check) {
                                .inline_text({"every", "threshold", "sample", "third_opinion"});
   // The keys come in the scenario's order, each after a comma.
   std::set<std::string> sorted;
-  for (const auto key : std::views::split(keys, std::string_view(", ")))
-    sorted.emplace(key.begin(), key.end());
+  for (const std::string_view key : split(keys, ',')) sorted.emplace(trimmed(key));
   sorted.erase("");
   return fmt::format("{}", fmt::join(sorted, ", "));
 }

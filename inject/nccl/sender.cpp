@@ -57,7 +57,7 @@ Sender::Sender(const std::string& path) : path_(path), file_(Document::load(path
   RankFaults own(file_, rank_.value_or(0), ranks_);
   reads_messages_ = own.reads_messages();
   if (rank_.value_or(0) == 0) {
-    for (const std::string& note : own.notes()) print_message(path + ": " + note);
+    for (const std::string& note : own.notes()) print_message(fmt::format("{}: {}", path, note));
   }
   if (rank_) faults_.emplace(*rank_, std::move(own));
 }

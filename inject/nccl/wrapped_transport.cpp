@@ -85,8 +85,8 @@ std::string wanted_transport() {
 WrappedTransport WrappedTransport::start(const Net& own, int abi, const SymbolTable& nccl,
                                          const InitCall& call) {
   std::vector<std::string> reasons;
-  const auto starts = [&](const Net& net, const std::string& name) {
-    const std::string reason = try_start(net, call);
+  const auto starts = [&](const Net& candidate, const std::string& name) {
+    const std::string reason = try_start(candidate, call);
     if (!reason.empty()) reasons.push_back(name + " " + reason);
     return reason.empty();
   };

@@ -21,7 +21,7 @@ bool stays(std::span<const double> seconds, double level, bool above) {
 
 // The split that parts the steps best into faster and then slower ones, if they stay so.
 std::optional<std::size_t> lasting_rise(const std::vector<double>& seconds, double least) {
-  constexpr double kDeviates = 5;
+  constexpr double kLeastDeviates = 5;
   if (seconds.size() < 4) return std::nullopt;
   // A checkpoint's step must not decide it.
   std::vector<double> capped = seconds;
@@ -40,7 +40,8 @@ std::optional<std::size_t> lasting_rise(const std::vector<double>& seconds, doub
     deficit += mean - capped[i];
     scatter += (capped[i] - mean) * (capped[i] - mean);
   }
-  if (split == 0 || explained < kDeviates * kDeviates * (scatter - explained) / (count - 2))
+  if (split == 0 ||
+      explained < kLeastDeviates * kLeastDeviates * (scatter - explained) / (count - 2))
     return std::nullopt;
   const auto before = std::span(seconds).first(split), after = std::span(seconds).subspan(split);
   const double low = median_of(before), high = median_of(after), middle = (low + high) / 2;

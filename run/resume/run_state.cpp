@@ -10,7 +10,9 @@ struct nlohmann::adl_serializer<std::optional<Value>> {
     if (value) tree = *value;
   }
   static void from_json(const json& tree, std::optional<Value>& value) {
-    if (!tree.is_null()) value = tree.get<Value>();
+    if (tree.is_null()) return;
+    Value read{};
+    value = tree.get_to(read);
   }
 };
 

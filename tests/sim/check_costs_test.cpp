@@ -21,9 +21,9 @@ struct Traffic {
   double scanned = 0, gathered = 0;
 };
 
-class CountingTransport final : public Transport {
+class GatherCounter final : public Transport {
  public:
-  CountingTransport(ThreadPool& pool, double& gathered) : inner_(pool), gathered_(gathered) {}
+  GatherCounter(ThreadPool& pool, double& gathered) : inner_(pool), gathered_(gathered) {}
 
   bool hosts(Gpu /*gpu*/) const override { return true; }
   void exchange(std::span<const Message> messages, FunctionRef<void(int)> arrived) override {
@@ -63,7 +63,7 @@ Traffic traffic_of_trainer(const std::string& checks) {
     device.run(operation);
   });
   ThreadPool pool(1);
-  CountingTransport transport(pool, traffic.gathered);
+  GatherCounter transport(pool, traffic.gathered);
   Trainer trainer(config.training, {backend, transport, pool});
   Monitor monitor(config.checks, trainer, Flow::go_on);
   trainer.taps().attach(monitor);

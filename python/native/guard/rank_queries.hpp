@@ -31,7 +31,7 @@ class RankQueries final : public JobQueries, private Recomputer {
   // The ranks always sketch what they recompute.
   static GradientDigest digest_of(const nb::object& totals) {
     return {nb::cast<std::uint64_t>(totals.attr("fingerprint")),
-            nb::cast<nb::list>(totals.attr("nonfinite")).size() == 0,
+            nb::cast<nb::list>(totals.attr("nonfinite")).empty(),
             sketch_from(nb::cast<nb::bytes>(totals.attr("sketch")))};
   }
 

@@ -124,34 +124,36 @@ int entry_point(const char* name, void** function, unsigned /*version*/, std::ui
   return give(status, 0);
 }
 
+// These have nothing to do on the host.
+constexpr std::initializer_list<const char*> kIdleFunctions{"cudaDeviceSetLimit",
+                                                            "cudaEventQuery",
+                                                            "cudaEventSynchronize",
+                                                            "cudaFuncGetAttributes",
+                                                            "cudaFuncSetAttribute",
+                                                            "cudaGetDeviceProperties",
+                                                            "cudaGetFuncBySymbol",
+                                                            "cudaGetLastError",
+                                                            "cudaGraphAddDependencies",
+                                                            "cudaGraphAddEventRecordNode",
+                                                            "cudaHostRegister",
+                                                            "cudaHostUnregister",
+                                                            "cudaMemPoolCreate",
+                                                            "cudaMemPoolDestroy",
+                                                            "cudaMemPoolSetAttribute",
+                                                            "cudaPointerGetAttributes",
+                                                            "cudaStreamSynchronize",
+                                                            "cudaStreamUpdateCaptureDependencies",
+                                                            "cudaThreadExchangeStreamCaptureMode",
+                                                            "cuGetErrorName",
+                                                            "cuGetErrorString"};
+
 // A function may leave out the last parameters of CUDA's, which the calling convention allows.
 std::map<std::string, void*> make_functions() {
   std::map<std::string, void*> functions;
   const auto add = [&](std::initializer_list<const char*> names, auto function) {
     for (const char* name : names) functions[name] = reinterpret_cast<void*>(+function);
   };
-  add({"cudaDeviceSetLimit",
-       "cudaEventQuery",
-       "cudaEventSynchronize",
-       "cudaFuncGetAttributes",
-       "cudaFuncSetAttribute",
-       "cudaGetDeviceProperties",
-       "cudaGetFuncBySymbol",
-       "cudaGetLastError",
-       "cudaGraphAddDependencies",
-       "cudaGraphAddEventRecordNode",
-       "cudaHostRegister",
-       "cudaHostUnregister",
-       "cudaMemPoolCreate",
-       "cudaMemPoolDestroy",
-       "cudaMemPoolSetAttribute",
-       "cudaPointerGetAttributes",
-       "cudaStreamSynchronize",
-       "cudaStreamUpdateCaptureDependencies",
-       "cudaThreadExchangeStreamCaptureMode",
-       "cuGetErrorName",
-       "cuGetErrorString"},
-      succeed);
+  add(kIdleFunctions, succeed);
   add({"cudaDriverGetVersion"}, [](int* version) { return give(version, 13000); });
   add({"cudaGetDriverEntryPointByVersion"}, entry_point);
 
