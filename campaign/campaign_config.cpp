@@ -15,26 +15,26 @@ Step usual_cost_steps(const TrainingConfig& training) {
 }
 
 // Not `checkpoint`: only a second fault would make a trial read one.
-TrialGround ground_of(const TrainingConfig& training) {
-  std::vector<TrialGround::Place> parameters, products;
+TrialSpace space_of(const TrainingConfig& training) {
+  std::vector<TrialSpace::Place> parameters, products;
   parameters.reserve(training.layout.parameters.size());
   products.reserve(training.layout.products.size());
   for (const Parameter& parameter : training.layout.parameters)
     parameters.push_back({parameter.name});
   for (const ProductSite& product : training.layout.products)
     products.push_back({product.name, 8 * bytes_per_element(training.shape.activations)});
-  TrialGround ground{training.seed,
-                     training.cluster.ranks(),
-                     training.steps,
-                     {{"activation", products},
-                      {"backward", products},
-                      {"gradient", parameters},
-                      {"reduced", parameters},
-                      {"weight", parameters}},
-                     usual_cost_steps(training)};
-  if (training.cluster.ranks() > 1 && !training.ring.native) ground.places["link"] = parameters;
-  if (!training.optimizer.state_names().empty()) ground.places["optimizer"] = parameters;
-  return ground;
+  TrialSpace space{training.seed,
+                   training.cluster.ranks(),
+                   training.steps,
+                   {{"activation", products},
+                    {"backward", products},
+                    {"gradient", parameters},
+                    {"reduced", parameters},
+                    {"weight", parameters}},
+                   usual_cost_steps(training)};
+  if (training.cluster.ranks() > 1 && !training.ring.native) space.places["link"] = parameters;
+  if (!training.optimizer.state_names().empty()) space.places["optimizer"] = parameters;
+  return space;
 }
 
 }  // namespace
@@ -52,7 +52,7 @@ CampaignConfig CampaignConfig::read(Document& document) {
   root.table("recovery").boolean("enabled", false);
   RunConfig parts = RunConfig::read_parts(root);
   root.table("train").forbid("checkpoint_dir", "a campaign's trials would overwrite each other's");
-  CampaignConfig config{TrialDesign::read(root, ground_of(parts.training)), std::move(parts)};
+  CampaignConfig config{TrialDesign::read(root, space_of(parts.training)), std::move(parts)};
   if (root.has("expect"))
     config.run.training.notes.emplace_back(
         "[expect] is for `ringfault run`, and a campaign does not test it");

@@ -45,7 +45,7 @@ void refuse_another_campaign(const CampaignFile& file, const CampaignFile& first
                                other == others.end() ? "" : trimmed(*other)));
 }
 
-class ShardRoll {
+class ShardList {
  public:
   void add(const std::string& path, Shard shard) {
     if (paths_.empty()) count_ = shard.count;
@@ -85,7 +85,7 @@ class ShardRoll {
 CampaignFacts merge_shards(const std::vector<std::string>& paths, Journal& journal) {
   const CampaignFile first(paths.front());
   CampaignFacts facts;
-  ShardRoll roll;
+  ShardList roll;
   for (const std::string& path : paths) {
     const CampaignFile file(path);
     refuse_another_campaign(file, first);

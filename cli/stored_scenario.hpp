@@ -11,13 +11,10 @@ namespace ringfault::cli {
 // The scenario that a results file holds, as this release must read it.
 inline Document stored_scenario(const std::string& text, const std::string& file_name) {
   Document document = Document::parse(text, file_name);
-  // Release 0.3.0 left `retests` out where it did none, and gave that window to a job without
-  // recovery.
+  // Release 0.3.0 left `retests` out where it did none.
   const Table recovery = document.root().table("recovery");
-  if (recovery.has("window") && !recovery.has("retests")) {
-    const bool recovers = recovery.boolean("enabled", true);
-    document.set(recovers ? "recovery.retests=0" : "recovery.window=ledger", file_name);
-  }
+  if (recovery.has("window") && !recovery.has("retests") && recovery.boolean("enabled", true))
+    document.set("recovery.retests=0", file_name);
   return document;
 }
 
@@ -28,7 +25,12 @@ inline bool resolves_to(const std::string& stored, const std::string& file_name,
   if (stored == wanted) return true;
   try {
     Document document = stored_scenario(stored, file_name);
-    return resolve(document) == wanted;
+    if (resolve(document) == wanted) return true;
+    if (document.root().table("recovery").boolean("enabled", true)) return false;
+    // That release also gave every job without recovery another window, which had no effect.
+    Document again = stored_scenario(stored, file_name);
+    again.set("recovery.window=ledger", file_name);
+    return resolve(again) == wanted;
   } catch (const InputError&) {
     return false;
   }

@@ -10,7 +10,7 @@ std::vector<CheckConfig> read_checks(const Table& root);
 
 std::vector<std::string> check_names();
 
-// For its sake a run writes checkpoints even if it cannot roll back.
+// With this check on, a run writes checkpoints even if it cannot roll back.
 inline constexpr const char* kCheckpointCheck = "checkpoint";
 
 // Reads a check's keys other than `every`.

@@ -29,16 +29,16 @@ class Monitor final : public Tap {
   Monitor(const std::vector<CheckConfig>& configs, Trainer& trainer, Flow on_alarm,
           Step last_step = 0);
 
-  // Of a monitor with the same plans.
+  // Copies the histories of a monitor with the same checks.
   void copy_histories(const Monitor& origin);
-  // In the order of the plans; empty for a check without one.
+  // In the order of the checks; empty for a check without one.
   std::vector<History::Rows> histories() const;
   void restore(const std::vector<History::Rows>& histories);
 
   void begin_step(Step step) override;
   Flow inspect(Stage stage, Step step, Trainer& trainer) override;
 
-  // In the order of the plans; empty where a check did not run.
+  // In the order of the checks; empty where a check did not run.
   const std::vector<std::optional<double>>& scores() const { return scores_; }
   // At most one per check.
   const std::vector<Alarm>& alarms() const { return alarms_; }

@@ -55,7 +55,7 @@ int next_entry(const std::vector<Fault>& faults) {
 
 // Adds one Fault for each rank of the entry. They share their elements and their kind. Software
 // faults also fire together, and the others draw for each rank.
-void read_fault(const Table& table, const TrainingConfig& config, const FaultSpec::Job& job,
+void read_fault(const Table& table, const TrainingConfig& config, const FaultSpec::Context& job,
                 std::vector<Fault>& faults) {
   FaultEffect effect{.target = {.site = read_site(table)}};
   if (effect.target.site == Site::link) require_ring(table, "site", config);
@@ -77,8 +77,8 @@ void read_fault(const Table& table, const TrainingConfig& config, const FaultSpe
 }
 
 // To a run, a degraded link is a wire fault from step 1 on.
-void read_degraded_link(const Table& table, const TrainingConfig& config, const FaultSpec::Job& job,
-                        std::vector<Fault>& faults) {
+void read_degraded_link(const Table& table, const TrainingConfig& config,
+                        const FaultSpec::Context& job, std::vector<Fault>& faults) {
   require_ring(table, "from", config);
   for (const char* key : {"stall", "every", "episode", "start"}) {
     table.forbid(key, "is for `ringfault sim`, which has a clock");
@@ -106,8 +106,8 @@ std::vector<Fault> read_faults(const Table& root, const TrainingConfig& config,
                                std::vector<std::string>* notes) {
   const link::Network network = link::Network::read(root.table("network"));
   std::vector<std::string> unheard;
-  const FaultSpec::Job job{config.seed, config.cluster.ranks(), network,
-                           notes != nullptr ? *notes : unheard};
+  const FaultSpec::Context job{config.seed, config.cluster.ranks(), network,
+                               notes != nullptr ? *notes : unheard};
   std::vector<Fault> faults;
   const auto check_count = [&](const char* key) {
     if (faults.size() > kMostFaults)

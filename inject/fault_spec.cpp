@@ -21,7 +21,7 @@ Scope read_scope(const Table& table, Rank rank, bool is_collective) {
 
 }  // namespace
 
-FaultSpec FaultSpec::read(const Table& table, const Job& job, ReadEffect read_effect) {
+FaultSpec FaultSpec::read(const Table& table, const Context& job, ReadEffect read_effect) {
   const Site site = read_site(table);
   if (is_outside_work(site))
     table.forbid("ranks", fmt::format("the site {} has one rank", name_of(site)));

@@ -35,7 +35,7 @@ class FaultStreams {
 // when it fires. The built-in trainer and the PyTorch injector each add the tensors and the kind.
 struct FaultSpec {
   // What the fault needs to know of its scenario.
-  struct Job {
+  struct Context {
     std::uint64_t seed;
     int ranks;
     // Only a fault at the site `link` uses these two.
@@ -54,7 +54,7 @@ struct FaultSpec {
   // Returns the fault on the first rank that it names. Keys are read in the order that they have in
   // the resolved scenario, so `read_effect` is called in the middle. It is not called for a link
   // with an error rate.
-  static FaultSpec read(const Table& table, const Job& job, ReadEffect read_effect);
+  static FaultSpec read(const Table& table, const Context& job, ReadEffect read_effect);
 
   Site site;
   Rank rank;

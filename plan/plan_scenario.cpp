@@ -97,7 +97,7 @@ void add_check(const Table& root, const sim::CheckCost& cost, Duration time,
   facts.origin = root.table("checks").where(cost.name);
   job.checks.push_back({.name = cost.name,
                         .seconds = time.count(),
-                        .lasting = definition.trace == CheckDefinition::Trace::lasts,
+                        .lasting = definition.persistence == CheckDefinition::Persistence::lasts,
                         .audits = cost.chances() == 2,
                         .usual_every = default_interval(cost.name).value_or(0)});
   const char* unless_given = statistical ? "assumed" : "none by design";

@@ -9,7 +9,7 @@ namespace ringfault {
 namespace {
 
 // It ends at the first try that goes right.
-constexpr Patience kQuick{1, 1};
+constexpr TryLimits kQuick{1, 1};
 
 bool has(const std::vector<Node>& nodes, Node node) {
   return std::ranges::count(nodes, node) > 0;
@@ -55,7 +55,7 @@ void Diagnoser::diagnose_without_blame() {
   } else if (settings_.retests > 0) {
     // A link in the reduce phase gives every rank the same wrong sum.
     result = tests_.find_culprit(all_nodes(placement), {},
-                                 diagnosis_.in_software ? kQuick : usual_patience());
+                                 diagnosis_.in_software ? kQuick : usual_limits());
   }
   // One of two nodes is not blamed, since leaving either out also takes the other's link away.
   if (result.culprit && placement.nodes() >= 3) {
@@ -113,9 +113,9 @@ void Diagnoser::diagnose_blame(const Placement& healthy) {
 }
 
 // A fault that has shown before gets more tries, since more depends on the answer.
-Patience Diagnoser::usual_patience() const {
-  return history_.has_seen(alarm_) ? long_patience()
-                                   : Patience{settings_.retests, long_patience().later};
+TryLimits Diagnoser::usual_limits() const {
+  return history_.has_seen(alarm_) ? long_limits()
+                                   : TryLimits{settings_.retests, long_limits().later};
 }
 
 std::vector<Rank> Diagnoser::blamed_ranks_on(Node node) const {
@@ -131,7 +131,7 @@ std::vector<Node> Diagnoser::retest_blamed_nodes(Rerunner& rerunner) {
     Placement with_node = rerunner.healthy();
     with_node.move_ranks(trainer_.placement().ranks_on(node), node);
     const std::optional<Retest> retest =
-        rerunner.retest(alarm_.step, with_node, node, usual_patience());
+        rerunner.retest(alarm_.step, with_node, node, usual_limits());
     if (!retest) break;
     if (retest->is_proof()) proven.push_back(node);
     // The rarest fault that repeats decides how far the walk must go back.
@@ -156,7 +156,7 @@ std::vector<Node> Diagnoser::find_culprits(bool is_race) {
     if (stands_out) retested_.push_back(node);
     const NodeTests::Result result =
         tests_.find_culprit(sender == node ? std::vector{node} : std::vector{node, sender}, ranks,
-                            is_race && !stands_out ? kQuick : usual_patience());
+                            is_race && !stands_out ? kQuick : usual_limits());
     if (!result.culprit || has(culprits, *result.culprit)) continue;
     culprits.push_back(*result.culprit);
     diagnosis_.retest = result.retest;
@@ -174,7 +174,7 @@ void Diagnoser::retest_earlier_nodes(const Placement& healthy) {
     Placement with_node = healthy;
     with_node.move_ranks(trainer_.placement().ranks_on(alarm_.nodes.front()), node);
     const std::optional<Retest> retest = Rerunner(trainer_, checkpoints_, devices_, healthy)
-                                             .retest(alarm_.step, with_node, node, long_patience());
+                                             .retest(alarm_.step, with_node, node, long_limits());
     if (retest && retest->is_proof()) history_.prove(alarm_, node);
   }
 }
@@ -227,11 +227,11 @@ void Diagnoser::clear(std::string reason) {
   clear_hardware(alarm_, std::move(reason));
 }
 
-void Diagnoser::record(Node node, FaultHistory::Sighting sighting) {
-  sighting.node = node;
-  sighting.ranks = blamed_ranks_on(node);
-  sighting.retested = has(retested_, node);
-  history_.add(alarm_, std::move(sighting));
+void Diagnoser::record(Node node, FaultHistory::Occurrence occurrence) {
+  occurrence.node = node;
+  occurrence.ranks = blamed_ranks_on(node);
+  occurrence.retested = has(retested_, node);
+  history_.add(alarm_, std::move(occurrence));
 }
 
 }  // namespace ringfault

@@ -47,8 +47,8 @@ class Diagnoser {
   void diagnose_without_blame();
   void diagnose_blame(const Placement& healthy);
 
-  Patience long_patience() const { return {5 * settings_.retests, 5 * settings_.retests}; }
-  Patience usual_patience() const;
+  TryLimits long_limits() const { return {5 * settings_.retests, 5 * settings_.retests}; }
+  TryLimits usual_limits() const;
   std::vector<Rank> blamed_ranks_on(Node node) const;
   std::vector<Node> retest_blamed_nodes(Rerunner& rerunner);
   std::vector<Node> find_culprits(bool is_race);
@@ -59,7 +59,7 @@ class Diagnoser {
   void blame(const std::vector<Node>& proven, bool clears_the_rest);
   void blame_in_place_of_the_check(Node node);
   void clear(std::string reason);
-  void record(Node node, FaultHistory::Sighting sighting);
+  void record(Node node, FaultHistory::Occurrence occurrence);
 
   Alarm& alarm_;
   Trainer& trainer_;

@@ -9,7 +9,7 @@
 namespace ringfault {
 namespace {
 
-using Sighting = FaultHistory::Sighting;
+using Occurrence = FaultHistory::Occurrence;
 
 template <class Items>
 bool overlap(const Items& some, const Items& others) {
@@ -18,34 +18,35 @@ bool overlap(const Items& some, const Items& others) {
 
 // Two alarms can have one cause if they are in one rank's work, or name a common tensor. If one
 // names no tensor, they must come from one check.
-bool is_alike(const Sighting& sighting, const Alarm& alarm) {
+bool is_alike(const Occurrence& occurrence, const Alarm& alarm) {
   const Finding& finding = alarm.finding;
-  if (sighting.proven) return false;
-  if (overlap(sighting.ranks, finding.blame.ranks)) return true;
-  if (sighting.tensors.empty() || finding.tensors.empty()) return sighting.check == alarm.check;
-  return overlap(sighting.tensors, finding.tensors);
+  if (occurrence.proven) return false;
+  if (overlap(occurrence.ranks, finding.blame.ranks)) return true;
+  if (occurrence.tensors.empty() || finding.tensors.empty()) return occurrence.check == alarm.check;
+  return overlap(occurrence.tensors, finding.tensors);
 }
 
 }  // namespace
 
 bool FaultHistory::has_seen(const Alarm& alarm) const {
-  return std::ranges::any_of(state_.sightings,
-                             [&](const Sighting& sighting) { return is_alike(sighting, alarm); });
+  return std::ranges::any_of(state_.occurrences, [&](const Occurrence& occurrence) {
+    return is_alike(occurrence, alarm);
+  });
 }
 
 bool FaultHistory::is_software(const Alarm& alarm) const {
-  return std::ranges::any_of(state_.sightings, [&](const Sighting& sighting) {
-    return sighting.in_software && is_alike(sighting, alarm);
+  return std::ranges::any_of(state_.occurrences, [&](const Occurrence& occurrence) {
+    return occurrence.in_software && is_alike(occurrence, alarm);
   });
 }
 
 std::vector<Node> FaultHistory::other_nodes(const Alarm& alarm) const {
   std::set<Node> nodes;
-  for (const Sighting& sighting : state_.sightings) {
+  for (const Occurrence& occurrence : state_.occurrences) {
     // A node whose blame stands has left, so its number is another machine's since a restart.
-    if (is_alike(sighting, alarm) &&
-        (sighting.stands || std::ranges::count(alarm.nodes, sighting.node) == 0))
-      nodes.insert(sighting.node);
+    if (is_alike(occurrence, alarm) &&
+        (occurrence.stands || std::ranges::count(alarm.nodes, occurrence.node) == 0))
+      nodes.insert(occurrence.node);
   }
   nodes.erase(kNobody);
   return {nodes.begin(), nodes.end()};
@@ -53,8 +54,8 @@ std::vector<Node> FaultHistory::other_nodes(const Alarm& alarm) const {
 
 std::vector<Node> FaultHistory::blamed_nodes(const Alarm& alarm) const {
   std::set<Node> nodes;
-  for (const Sighting& sighting : state_.sightings) {
-    if (sighting.stands && is_alike(sighting, alarm)) nodes.insert(sighting.node);
+  for (const Occurrence& occurrence : state_.occurrences) {
+    if (occurrence.stands && is_alike(occurrence, alarm)) nodes.insert(occurrence.node);
   }
   return {nodes.begin(), nodes.end()};
 }
@@ -63,43 +64,44 @@ std::vector<Node> FaultHistory::blamed_nodes(const Alarm& alarm) const {
 bool FaultHistory::stands_out(const Alarm& alarm, Node node, int nodes) const {
   constexpr double kChance = 0.05;
   std::int64_t all = 0, here = 0, when_retested = 1;
-  for (const Sighting& sighting : state_.sightings) {
-    if (!is_alike(sighting, alarm) || sighting.node == kNobody) continue;
+  for (const Occurrence& occurrence : state_.occurrences) {
+    if (!is_alike(occurrence, alarm) || occurrence.node == kNobody) continue;
     ++all;
-    if (sighting.node != node) continue;
+    if (occurrence.node != node) continue;
     ++here;
-    if (sighting.retested) when_retested = here;
+    if (occurrence.retested) when_retested = here;
   }
   return here >= 2 * when_retested && binomial_tail(here + 1, all + 1, 1.0 / nodes) < kChance;
 }
 
-void FaultHistory::add(const Alarm& alarm, Sighting sighting) {
-  sighting.check = alarm.check;
-  sighting.tensors = alarm.finding.tensors;
-  sighting.step = alarm.step;
-  state_.sightings.push_back(std::move(sighting));
+void FaultHistory::add(const Alarm& alarm, Occurrence occurrence) {
+  occurrence.check = alarm.check;
+  occurrence.tensors = alarm.finding.tensors;
+  occurrence.step = alarm.step;
+  state_.occurrences.push_back(std::move(occurrence));
 }
 
 void FaultHistory::keep(Node node) {
-  for (Sighting& sighting : state_.sightings)
-    sighting.stands = sighting.stands && sighting.node != node;
+  for (Occurrence& occurrence : state_.occurrences)
+    occurrence.stands = occurrence.stands && occurrence.node != node;
 }
 
 void FaultHistory::prove(const Alarm& alarm, Node node) {
-  for (Sighting& sighting : state_.sightings) {
-    if (sighting.stands && sighting.node == node && is_alike(sighting, alarm))
-      sighting.proven = true;
+  for (Occurrence& occurrence : state_.occurrences) {
+    if (occurrence.stands && occurrence.node == node && is_alike(occurrence, alarm))
+      occurrence.proven = true;
   }
 }
 
 std::vector<Withdrawal> FaultHistory::withdraw(const Alarm& alarm, bool in_software) {
   std::vector<Withdrawal> withdrawn;
-  for (Sighting& sighting : state_.sightings) {
-    if (!is_alike(sighting, alarm) ||
-        !(in_software || overlap(sighting.ranks, alarm.finding.blame.ranks)))
+  for (Occurrence& occurrence : state_.occurrences) {
+    if (!is_alike(occurrence, alarm) ||
+        !(in_software || overlap(occurrence.ranks, alarm.finding.blame.ranks)))
       continue;
-    sighting.in_software = sighting.in_software || in_software;
-    if (std::exchange(sighting.stands, false)) withdrawn.push_back({sighting.node, sighting.step});
+    occurrence.in_software = occurrence.in_software || in_software;
+    if (std::exchange(occurrence.stands, false))
+      withdrawn.push_back({occurrence.node, occurrence.step});
   }
   return withdrawn;
 }

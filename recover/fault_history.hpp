@@ -22,7 +22,7 @@ class FaultHistory {
   static constexpr Node kNobody = -1;
 
   // One node that a check blamed, or an alarm that blamed nobody.
-  struct Sighting {
+  struct Occurrence {
     std::string check;
     std::vector<std::string> tensors;
     std::vector<Rank> ranks;
@@ -36,7 +36,7 @@ class FaultHistory {
     bool retested = false;
   };
 
-  // These look only at sightings that are like the alarm, and that no retest has proven.
+  // These look only at occurrences that are like the alarm, and that no retest has proven.
   bool has_seen(const Alarm& alarm) const;
   bool is_software(const Alarm& alarm) const;
   std::vector<Node> other_nodes(const Alarm& alarm) const;
@@ -46,8 +46,8 @@ class FaultHistory {
   // twice as many as at its last long retest. A bad GPU can hide behind a race.
   bool stands_out(const Alarm& alarm, Node node, int nodes) const;
 
-  // Records the alarm as a sighting with these flags.
-  void add(const Alarm& alarm, Sighting sighting);
+  // Records the alarm as an occurrence with these flags.
+  void add(const Alarm& alarm, Occurrence occurrence);
   // Records that a blamed node stays in the job.
   void keep(Node node);
   // Makes the node's blame for earlier alarms like this one certain.
@@ -57,7 +57,7 @@ class FaultHistory {
   std::vector<Withdrawal> withdraw(const Alarm& alarm, bool in_software);
 
   struct State {
-    std::vector<Sighting> sightings;
+    std::vector<Occurrence> occurrences;
   };
   State& state() { return state_; }
 

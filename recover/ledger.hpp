@@ -18,7 +18,7 @@ class Ledger final : public Tap {
   };
 
   struct State {
-    // That of the first row.
+    // The step of the first row.
     Step first = 1;
     std::vector<Row> rows;
     // Each rank's own, for as many of the last rows as there is room for.

@@ -18,15 +18,15 @@ std::optional<Placement> NodeTests::placement_without(const std::vector<Node>& n
 }
 
 NodeTests::Result NodeTests::find_culprit(const std::vector<Node>& candidates,
-                                          const std::vector<Rank>& ranks, Patience patience) const {
+                                          const std::vector<Rank>& ranks, TryLimits limits) const {
   const auto run_on = [&](const Placement& placement, FunctionRef<void(Retest::Try)> tries) {
     Rerunner(trainer_, checkpoints_, devices_, placement).with_check(step_, check_, ranks, tries);
   };
   Result result;
   run_on(trainer_.placement(),
-         [&](Retest::Try fails) { result.retest = Retest::run(fails, patience); });
+         [&](Retest::Try fails) { result.retest = Retest::run(fails, limits); });
   // A quick test is only for a fault that fires every time.
-  if (result.retest.failures < (patience.later == 1 ? Retest::kEnoughFailures : 1)) return result;
+  if (result.retest.failures < (limits.later == 1 ? Retest::kEnoughFailures : 1)) return result;
   result.comes_without_each = true;
   for (const Node node : candidates) {
     Retest retest = result.retest;

@@ -31,7 +31,7 @@ class NodeTests {
   // Leaves each candidate out in turn. Only an alarm that names one of `ranks` counts, or any alarm
   // if there are none.
   Result find_culprit(const std::vector<Node>& candidates, const std::vector<Rank>& ranks,
-                      Patience patience) const;
+                      TryLimits limits) const;
 
  private:
   Trainer& trainer_;

@@ -135,7 +135,7 @@ std::optional<Rerunner::Outcome> Rerunner::reference_for(Step step) {
 }
 
 std::optional<Retest> Rerunner::retest(Step step, const Placement& with_node, Node node,
-                                       Patience patience) {
+                                       TryLimits limits) {
   trainer_.move_to(healthy_);
   const std::optional<Outcome> right = reference_for(step);
   std::optional<Retest> retest;
@@ -152,7 +152,7 @@ std::optional<Retest> Rerunner::retest(Step step, const Placement& with_node, No
         return true;
       }
     };
-    retest = Retest::run(fails_with_node, patience);
+    retest = Retest::run(fails_with_node, limits);
     trainer_.move_to(healthy_);
     retest->run_control([&] {
       const Outcome outcome = outcome_of(step);

@@ -56,7 +56,7 @@ class Rerunner {
   // Runs that step from a checkpoint on `with_node`, which has `node` in place of a healthy one,
   // and counts the errors in that node's ranks. The healthy nodes are the control. The result is
   // nothing if they give no result to compare with.
-  std::optional<Retest> retest(Step step, const Placement& with_node, Node node, Patience patience);
+  std::optional<Retest> retest(Step step, const Placement& with_node, Node node, TryLimits limits);
 
   // Gives `tries` a function that runs the step from a checkpoint on the healthy nodes, and tells
   // whether the check names one of `ranks`. If there are none, any alarm counts.

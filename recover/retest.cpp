@@ -4,15 +4,15 @@
 
 namespace ringfault {
 
-Retest Retest::run(Try fails, Patience patience) {
+Retest Retest::run(Try fails, TryLimits limits) {
   Retest retest;
-  for (std::int64_t left = patience.first; left > 0 && retest.failures < kEnoughFailures;) {
+  for (std::int64_t left = limits.first; left > 0 && retest.failures < kEnoughFailures;) {
     ++retest.runs;
     if (!retest.repeats) ++retest.tries;
     const bool failed = fails();
     retest.failures += failed ? 1 : 0;
     retest.repeats = retest.failures > 0;
-    left = failed ? patience.later : left - 1;
+    left = failed ? limits.later : left - 1;
   }
   return retest;
 }

@@ -7,7 +7,7 @@
 namespace ringfault {
 
 // How many tries in a row may go right before a retest ends: before its first failure, and after.
-struct Patience {
+struct TryLimits {
   std::int64_t first = 1, later = 1;
 };
 
@@ -19,8 +19,8 @@ struct Retest {
 
   static constexpr std::int64_t kEnoughFailures = 5;
 
-  // Ends at enough failures, or when the patience does.
-  static Retest run(Try fails, Patience patience);
+  // Ends at enough failures, or at a limit.
+  static Retest run(Try fails, TryLimits limits);
   // Ends as soon as the result is a proof, or cannot become one.
   void run_control(Try fails);
 

@@ -54,7 +54,8 @@ std::vector<Price> read_prices(const Table& sim, const Workload& workload) {
   };
 }
 
-// Whether one check runs whenever the other does. Of two with one interval, the first counts.
+// True if `one` runs in every step in which `other` does. With equal intervals, the earlier check
+// pays.
 bool runs_whenever(const CheckSettings& one, const CheckSettings& other,
                    bool intervals_may_change) {
   if (intervals_may_change) return &one != &other && default_interval(one.name) == 1;
@@ -126,7 +127,7 @@ void take_given_times(const Table& sim, const Workload& workload, std::vector<Ch
 }  // namespace
 
 int CheckCost::chances() const {
-  if (definition_of(name).trace != CheckDefinition::Trace::own_step) return 0;
+  if (definition_of(name).persistence != CheckDefinition::Persistence::own_step) return 0;
   // A bad GPU can also give itself away when it recomputes another's work.
   return needs().has_any_of(kRecomputed) ? 2 : 1;
 }
@@ -151,12 +152,17 @@ CheckCosts read_check_costs(const Table& root, const Topology& topology, const W
         fmt::format("checks.{} looks for defects in software, and is not costed", name));
   }
 
+  // A time from [sim.costs] does not say which measurements it covers, so no other check relies on
+  // it.
+  const auto is_modelled = [&](const CheckSettings& check) {
+    return !root.table("sim").has("costs") || !root.table("sim").table("costs").has(check.name);
+  };
   CheckCosts costs;
-  const auto summarizes_each_step = [](const CheckSettings& check) {
-    return check.every == 1 && check.needs().has(Measurement::own_summary);
+  const auto summarizes_each_step = [&](const CheckSettings& check) {
+    return is_modelled(check) && check.every == 1 && check.needs().has(Measurement::own_summary);
   };
   MeasurementSet of_ledger;
-  if (!checks.empty() && !intervals_may_change && keeps_a_ledger(root) &&
+  if (keeps_a_ledger(root) && !checks.empty() && !intervals_may_change &&
       std::ranges::none_of(checks, summarizes_each_step)) {
     of_ledger = {Measurement::own_summary};
     costs.ledger = static_cast<const StepWork&>(pricing.cost_of({}, of_ledger, {}));
@@ -164,7 +170,8 @@ CheckCosts read_check_costs(const Table& root, const Topology& topology, const W
   for (const CheckSettings& check : checks) {
     MeasurementSet free = of_ledger;
     for (const CheckSettings& other : checks) {
-      if (runs_whenever(other, check, intervals_may_change)) free.add(other.needs());
+      if (is_modelled(other) && runs_whenever(other, check, intervals_may_change))
+        free.add(other.needs());
     }
     costs.checks.push_back(pricing.cost_of(check, check.needs(), free));
   }

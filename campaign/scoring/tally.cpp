@@ -185,7 +185,7 @@ OrderedJson summarize(const CampaignOutline& outline, const CampaignFacts& facts
                       const Journal& journal) {
   OrderedJson json{{"device", facts.device},
                    {"exact", facts.exact},
-                   {"ranks", outline.design.ground.ranks},
+                   {"ranks", outline.design.space.ranks},
                    {"parameters", outline.parameters},
                    {"horizon", outline.design.horizon},
                    {"shard", {facts.shard.index, facts.shard.count}},
@@ -218,7 +218,7 @@ void write_results(Hdf5Writer& file, const CampaignOutline& outline, const Campa
   CampaignFile::label(file, outline.scenario, checks);
   file.attribute("ringfault_version", RINGFAULT_VERSION);
   file.text("summary", dumped(summary));
-  const auto steps = static_cast<int>(outline.design.ground.steps);
+  const auto steps = static_cast<int>(outline.design.space.steps);
   RecordWriter baseline(file, kBaseline, checks, steps);
   RecordWriter trials(file, kTrials, checks, static_cast<int>(outline.design.horizon + 1));
   RecordWriter clean(file, kCleanRuns, checks, steps);

@@ -40,10 +40,10 @@ std::int64_t dealt(const RandomStream& random, int dimension, std::int64_t turn,
 
 }  // namespace
 
-TrialDesign TrialDesign::read(const Table& root, TrialGround ground) {
+TrialDesign TrialDesign::read(const Table& root, TrialSpace space) {
   const Table table = root.table("campaign");
-  const Step steps = ground.steps;
-  TrialDesign design{std::move(ground)};
+  const Step steps = space.steps;
+  TrialDesign design{std::move(space)};
   if (steps > kMostCampaignSteps)
     root.table("train").fail(
         "steps", fmt::format("is past a campaign's limit of {}", with_commas(kMostCampaignSteps)));
@@ -52,7 +52,7 @@ TrialDesign TrialDesign::read(const Table& root, TrialGround ground) {
   if (design.horizon >= steps)
     table.fail("horizon", fmt::format("must be below train.steps, {}", steps));
   design.clean_steps = table.integer("clean_steps", 10'000, {0, kMostTrials * steps});
-  design.cost_steps = table.integer("cost_steps", design.ground.usual_cost_steps, {0, 100'000});
+  design.cost_steps = table.integer("cost_steps", design.space.usual_cost_steps, {0, 100'000});
   design.repeat_every = table.integer("repeat_every", 100, {1});
   design.read_lists(table);
   for (const std::string& site : design.sites) {
@@ -67,7 +67,7 @@ void TrialDesign::read_lists(const Table& table) {
   const bool published = table.choice("mix", "none", {"none", "published"}) == 1;
   if (published) table.forbid("kinds", "cannot go with a mix");
   std::vector<std::string> possible = site_names();
-  std::erase_if(possible, [&](const std::string& site) { return !ground.places.contains(site); });
+  std::erase_if(possible, [&](const std::string& site) { return !space.places.contains(site); });
   const std::vector<std::string> computed{"activation", "backward", "gradient"};
   sites = table.choices(
       "sites", published ? computed : std::vector<std::string>{"gradient", "weight"}, possible);
@@ -78,8 +78,8 @@ void TrialDesign::read_lists(const Table& table) {
                             {"once", "intermittent", "permanent"});
   layers = table.choices("layers", {"switch"}, {"wire", "switch"});
   std::vector<std::string> names;
-  for (const auto& [site, places] : ground.places) {
-    for (const TrialGround::Place& place : places) names.push_back(lowercase(place.name));
+  for (const auto& [site, places] : space.places) {
+    for (const TrialSpace::Place& place : places) names.push_back(lowercase(place.name));
   }
   std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());
@@ -97,22 +97,22 @@ void TrialDesign::read_lists(const Table& table) {
   probability = table.number("probability", 0.1, {0, 1});
 }
 
-std::vector<TrialGround::Place> TrialDesign::named_at(const std::string& site) const {
-  std::vector<TrialGround::Place> named;
-  if (!ground.places.contains(site)) return named;
-  for (const TrialGround::Place& place : ground.places.at(site))
+std::vector<TrialSpace::Place> TrialDesign::named_at(const std::string& site) const {
+  std::vector<TrialSpace::Place> named;
+  if (!space.places.contains(site)) return named;
+  for (const TrialSpace::Place& place : space.places.at(site))
     named.insert(named.end(),
                  tensors.empty() ? 1 : std::ranges::count(tensors, lowercase(place.name)), place);
   return named;
 }
 
-std::vector<TrialGround::Place> TrialDesign::tensors_at(const std::string& site) const {
-  std::vector<TrialGround::Place> usable = named_at(site);
-  std::erase_if(usable, [&](const TrialGround::Place& place) { return bits_of(place).empty(); });
+std::vector<TrialSpace::Place> TrialDesign::tensors_at(const std::string& site) const {
+  std::vector<TrialSpace::Place> usable = named_at(site);
+  std::erase_if(usable, [&](const TrialSpace::Place& place) { return bits_of(place).empty(); });
   return usable;
 }
 
-std::vector<std::int64_t> TrialDesign::bits_of(const TrialGround::Place& place) const {
+std::vector<std::int64_t> TrialDesign::bits_of(const TrialSpace::Place& place) const {
   std::vector<std::int64_t> usable = bits;
   for (std::int64_t bit = 0; bits.empty() && bit < place.bits; ++bit) usable.push_back(bit);
   std::erase_if(usable, [&](std::int64_t bit) { return bit >= place.bits; });
@@ -120,16 +120,16 @@ std::vector<std::int64_t> TrialDesign::bits_of(const TrialGround::Place& place) 
 }
 
 Step TrialDesign::step_of(std::int64_t number) const {
-  return 1 + RandomStream(ground.seed, Purpose::campaign)
-                 .below(ground.steps - horizon, {-1, 0, number});
+  return 1 +
+         RandomStream(space.seed, Purpose::campaign).below(space.steps - horizon, {-1, 0, number});
 }
 
 std::uint64_t TrialDesign::clean_seed(std::int64_t number) const {
-  return RandomStream(ground.seed, Purpose::campaign).bits({-2, 0, number}) >> 1U;
+  return RandomStream(space.seed, Purpose::campaign).bits({-2, 0, number}) >> 1U;
 }
 
 Step TrialDesign::clean_length(std::int64_t number) const {
-  return std::min(ground.steps, clean_steps - number * ground.steps);
+  return std::min(space.steps, clean_steps - number * space.steps);
 }
 
 // Trials are dealt to the cells of site, kind and lifetime in rounds. Within a cell, so are the
@@ -137,8 +137,8 @@ Step TrialDesign::clean_length(std::int64_t number) const {
 CampaignRecord TrialDesign::draw(std::int64_t number,
                                  FunctionRef<void(const CampaignRecord&)> try_fault) const {
   const auto cells = std::ssize(sites) * std::ssize(kinds) * std::ssize(lifetimes);
-  const std::int64_t cell = dealt(RandomStream(ground.seed, Purpose::campaign), 0, number, cells);
-  const RandomStream random(ground.seed, Purpose::campaign, 1 + cell);
+  const std::int64_t cell = dealt(RandomStream(space.seed, Purpose::campaign), 0, number, cells);
+  const RandomStream random(space.seed, Purpose::campaign, 1 + cell);
   int dimension = 0;
   const auto next_of = [&](const auto& list) {
     return list[dealt(random, ++dimension, number / cells, std::ssize(list))];
@@ -149,11 +149,11 @@ CampaignRecord TrialDesign::draw(std::int64_t number,
                        .site = sites[cell % sites.size()],
                        .kind = kinds[cell / sites.size() % kinds.size()],
                        .lifetime = lifetimes[cell / sites.size() / kinds.size()]};
-  const TrialGround::Place place = next_of(tensors_at(trial.site));
+  const TrialSpace::Place place = next_of(tensors_at(trial.site));
   trial.tensor = place.name;
   trial.stride = next_of(strides);
   RandomSequence free(random, -1, 0, number / cells % (1 << 23));
-  trial.rank = free.below(ground.ranks);
+  trial.rank = free.below(space.ranks);
   std::string keys = fmt::format(
       R"(site = "{}", step = {}, kind = "{}", lifetime = "{}", tensor = {:?}, stream = {}, log_limit = 1)",
       trial.site, trial.step, trial.kind, trial.lifetime, trial.tensor, number);
@@ -177,7 +177,7 @@ CampaignRecord TrialDesign::draw(std::int64_t number,
       return trial;
     } catch (const InputError&) {
       if (attempt == 3) throw;
-      if (attempt == 1) trial.rank = (trial.rank + 1) % ground.ranks;
+      if (attempt == 1) trial.rank = (trial.rank + 1) % space.ranks;
     }
   }
 }

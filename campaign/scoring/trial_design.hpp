@@ -11,7 +11,7 @@
 namespace ringfault {
 
 // What a campaign needs to know of the training that it strikes, be that ours or PyTorch's.
-struct TrialGround {
+struct TrialSpace {
   struct Place {
     std::string name;
     // Of its stored type.
@@ -29,7 +29,7 @@ struct TrialGround {
 // The [campaign] table, and the trials that follow from it.
 class TrialDesign {
  public:
-  static TrialDesign read(const Table& root, TrialGround ground);
+  static TrialDesign read(const Table& root, TrialSpace space);
 
   // Trial `number` before it has run. `try_fault` throws an InputError if its fault cannot be had.
   CampaignRecord draw(std::int64_t number,
@@ -37,11 +37,11 @@ class TrialDesign {
   Step step_of(std::int64_t number) const;
 
   // Fault-free runs of `train.steps` steps, each on a seed of its own; the last may be shorter.
-  std::int64_t clean_runs() const { return (clean_steps + ground.steps - 1) / ground.steps; }
+  std::int64_t clean_runs() const { return (clean_steps + space.steps - 1) / space.steps; }
   std::uint64_t clean_seed(std::int64_t number) const;
   Step clean_length(std::int64_t number) const;
 
-  TrialGround ground;
+  TrialSpace space;
   std::int64_t trials = 0;
   Step horizon = 0, clean_steps = 0;
   // Pairs of steps that time each check.
@@ -58,10 +58,10 @@ class TrialDesign {
 
  private:
   void read_lists(const Table& table);
-  std::vector<TrialGround::Place> named_at(const std::string& site) const;
+  std::vector<TrialSpace::Place> named_at(const std::string& site) const;
   // Those that have one of the bits.
-  std::vector<TrialGround::Place> tensors_at(const std::string& site) const;
-  std::vector<std::int64_t> bits_of(const TrialGround::Place& place) const;
+  std::vector<TrialSpace::Place> tensors_at(const std::string& site) const;
+  std::vector<std::int64_t> bits_of(const TrialSpace::Place& place) const;
 };
 
 }  // namespace ringfault

@@ -34,7 +34,7 @@ constexpr std::array kParts{
     Part{"faults", kTrainer | of({torch_injector, torch_campaign, nccl_plugin})},
     Part{"links", kTrainer | kSimulator | of({nccl_plugin})},
     Part{"checks", kTrainer | kSimulator | of({guard})},
-    Part{"recovery", kTrainer | of({guard, plan})},
+    Part{"recovery", kTrainer | kSimulator | of({guard})},
     Part{"damage", kTrainer | of({torch_campaign})},
     Part{"campaign", of({campaign, torch_campaign})},
     Part{"expect", kTrainer | of({link_case})},

@@ -10,7 +10,7 @@ namespace ringfault {
 
 // A check raises an alarm exactly when its score is above this.
 struct Limit {
-  // A healthy score is 0; or is at most 1, by a bound on rounding; or has a tail.
+  // A healthy score is 0 if `exact`, at most 1 if `bound`, and can be anything if `statistical`.
   enum class Kind : std::uint8_t { exact, bound, statistical };
 
   double threshold = 0;
@@ -67,7 +67,7 @@ struct CheckSettings {
 // One check of the catalog.
 struct CheckDefinition {
   // For how long a fault that has fired can still be seen.
-  enum class Trace : std::uint8_t {
+  enum class Persistence : std::uint8_t {
     own_step,
     // Later steps show it too, but then nobody can be blamed for it.
     lasts_without_blame,
@@ -82,7 +82,7 @@ struct CheckDefinition {
   Step every = 1;
   // A scenario without [checks] has these, and no advice drops them.
   bool is_default = false;
-  Trace trace = Trace::own_step;
+  Persistence persistence = Persistence::own_step;
   // Whether it asks other nodes before its alarm counts, and clears the alarm if they agree.
   bool clears_its_alarms = false;
   // The share of silent faults that a plan without a campaign takes it to see. A round guess.

@@ -31,7 +31,7 @@ CheckDefinition fingerprint_check() {
           .read = read_fingerprint,
           .every = 10,
           .is_default = true,
-          .trace = CheckDefinition::Trace::lasts};
+          .persistence = CheckDefinition::Persistence::lasts};
 }
 
 }  // namespace ringfault

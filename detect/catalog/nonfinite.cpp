@@ -143,7 +143,7 @@ CheckDefinition nonfinite_check() {
           .sees = "a NaN or an infinity",
           .read = read_nonfinite,
           .is_default = true,
-          .trace = CheckDefinition::Trace::lasts_without_blame,
+          .persistence = CheckDefinition::Persistence::lasts_without_blame,
           .assumed_coverage = 0.01};
 }
 

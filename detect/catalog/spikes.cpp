@@ -136,7 +136,8 @@ double longest_of(const std::vector<Summary>& gradients) {
   return longest;
 }
 
-// A mean is no longer than the longest of its parts, so this needs no history and no replay.
+// The mean gradient's norm cannot exceed the largest rank's norm, so this needs no history and no
+// replay.
 std::optional<Inspection> judge_reduced_norm(double threshold, const CheckInput& input) {
   const std::vector<Summary>& own = input.measured.own;
   const double part = longest_of(own), mean = longest_of(input.measured.reduced);

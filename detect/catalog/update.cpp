@@ -9,8 +9,8 @@ namespace ringfault {
 namespace {
 
 // The weights have changed, so the step cannot be replayed. But each replica has repeated the
-// update. Where all made one that is missing or not finite, no GPU is at fault, and yet something
-// is.
+// update. If every replica's update is missing or not finite, no GPU is blamed, but the alarm
+// stands.
 Finding describe_update(const std::vector<std::string>& tensors, double score, const Vote& vote) {
   return {"update",
           std::isfinite(score)

@@ -21,7 +21,7 @@ std::vector<Ballot> outvoted_in(const std::vector<Audit>& audits) {
 }
 
 // Two GPUs with the same fault can outvote a healthy one. So where a majority rests on a GPU that
-// lost another vote, more nodes are heard.
+// lost another vote, more nodes are asked.
 void widen_doubtful_votes(std::vector<Audit>& audits, const Placement& placement, AskNode ask) {
   const std::vector<Rank> outvoted = ranks_of(outvoted_in(audits));
   const auto is_outvoted = [&](const Ballot& ballot) {

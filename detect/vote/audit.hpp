@@ -8,7 +8,7 @@
 
 namespace ringfault {
 
-// The most nodes that are heard on one micro-batch, its owner included.
+// The most nodes that vote on one micro-batch, its owner included.
 inline constexpr int kMostVoters = 5;
 
 // The opinions on one rank's micro-batch: its owner's, then those of the next nodes of the ring.

@@ -21,7 +21,7 @@ struct AuditOptions {
 inline constexpr const char* kNoReplay =
     "this job cannot replay, so nothing tells a GPU from the data";
 
-// What one GPU got as the gradient of one micro-batch. It has either the sketch or the rest.
+// One GPU's gradient of one micro-batch: a sketch, or a fingerprint and whether it is finite.
 struct GradientDigest {
   std::uint64_t fingerprint = 0;
   bool finite = true;

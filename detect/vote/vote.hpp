@@ -17,7 +17,7 @@ struct Ballot {
 };
 
 struct Vote {
-  // The ballots with the commonest value, of several the earliest; and all others.
+  // `leading` has the ballots with the commonest value, or on a tie the earliest value.
   std::vector<Ballot> leading, dissenting;
 
   explicit Vote(std::span<const Ballot> ballots);

@@ -35,7 +35,7 @@ struct PendingConnection {
     return answered || !socket.is_open();
   }
 
-  // The other end's part. True once the greeting is whole.
+  // The listener's side. True once the whole handshake has arrived.
   bool receive_handshake() {
     moved += socket.receive(std::as_writable_bytes(std::span(&handshake, 1)).subspan(moved));
     return moved == sizeof handshake;

@@ -72,9 +72,9 @@ RINGFAULT_STORED(Injector::State, triggers, tallies, injections, ports)
 RINGFAULT_STORED(Ledger::Row, own, reduced)
 RINGFAULT_STORED(Ledger::State, first, rows, ranks, by_rank)
 RINGFAULT_STORED(SoftwareRetries, passes, repeats, without_progress, furthest, last_outcome)
-RINGFAULT_STORED(FaultHistory::Sighting, check, tensors, ranks, node, step, stands, proven,
+RINGFAULT_STORED(FaultHistory::Occurrence, check, tensors, ranks, node, step, stands, proven,
                  in_software, retested)
-RINGFAULT_STORED(FaultHistory::State, sightings)
+RINGFAULT_STORED(FaultHistory::State, occurrences)
 RINGFAULT_STORED(Recovery::State, retries, kept, last_clean, ledger, software_retries, history)
 RINGFAULT_STORED(RunIdentity, training, faults)
 RINGFAULT_STORED(SuspectMachine, name, node, step, node_name)

@@ -59,12 +59,14 @@ def test_a_checkpoint_goes_on_to_the_same_bits(stored, said):
 
 
 def test_finished_results_are_recognised_although_scenarios_have_new_keys(stored, program):
-    for command, name in (("run", "run.h5"), ("campaign", "campaign.h5")):
+    window = 'window = "last_clean"'
+    for command, dropped in (("run", ""), ("campaign", ""), ("campaign", window)):
+        name = f"{command}.h5"
         before = (stored / name).read_bytes()
         with h5py.File(stored / name) as file:
             text = file["scenario"].asstr()[()]
         # The release gave that window to every job without recovery.
-        (stored / "same.toml").write_text(text.replace('window = "last_clean"', ""))
+        (stored / "same.toml").write_text(text.replace(dropped, ""))
         words = [program, command, "same.toml", "--resume", "--out", name]
         done = subprocess.run(words, cwd=stored, capture_output=True, text=True)
         assert ("had finished" in done.stderr) if command == "run" else done.returncode == 0

@@ -106,6 +106,11 @@ TEST(CheckCosts, TheLedgerTakesAPassInEveryStepThatNoCheckDoes) {
   EXPECT_DOUBLE_EQ(sim_config(job).ledger.compute.count(), 0.004);
   for (const char* change : {"checks.nonfinite={}", "recovery.window=last_clean", "checks={}"})
     EXPECT_EQ(sim_config(job, {change}).ledger.compute.count(), 0) << change;
+  const sim::SimConfig given =
+      sim_config(job, {"checks={nonfinite={}, norm={}}", "sim.costs.nonfinite=0s"});
+  EXPECT_DOUBLE_EQ(given.checks.at(1).compute.count(), 0.004);
+  EXPECT_THAT(refusal_of([] { sim_config({"recovery.enabeld=false"}); }),
+              testing::HasSubstr("did you mean 'enabled'"));
 }
 
 TEST(CheckCosts, ASampleOfTheProductsFindsAFaultLater) {

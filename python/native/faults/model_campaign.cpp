@@ -50,16 +50,16 @@ ModelCampaign::ModelCampaign(const Settings& settings, const ModelPlaces& places
     root.table("recovery")
         .fail("enabled", "a campaign on a PyTorch model trains on after an alarm");
   const CampaignShape shape = CampaignShape::read(root);
-  TrialGround ground{shape.seed, shape.nodes * shape.gpus_per_node, shape.steps};
+  TrialSpace space{shape.seed, shape.nodes * shape.gpus_per_node, shape.steps};
   const bool named = root.table("campaign").has("tensors");
   for (const auto& [site, widths] : bits) {
     for (const ModelPlace& place : places.at(site)) {
       if (widths.contains(place.name) && (named || place.usual))
-        ground.places[site].push_back({place.name, widths.at(place.name)});
+        space.places[site].push_back({place.name, widths.at(place.name)});
     }
   }
   judge_ = DamageJudge(root.table("damage").number("tolerance", 0.001, {}));
-  TrialDesign design = TrialDesign::read(root, ground);
+  TrialDesign design = TrialDesign::read(root, space);
   finish_reading(document, Reader::torch_campaign);
   outline_ = {std::move(design), parameters, document.resolved(), std::move(checks)};
 }
@@ -82,14 +82,13 @@ std::string ModelCampaign::alone(const std::string& check) const {
 void ModelCampaign::judge(CampaignRecord& trial, const Ending& end, const Ending& fault_free,
                           const std::function<Ending(const std::string&)>& rerun) {
   judge_.judge(trial, {final_state_of(end)}, final_state_of(fault_free), [&](int number) {
-    const TrialGround& ground = outline_.design.ground;
+    const TrialSpace& space = outline_.design.space;
     // A compiled model's activations are out of reach.
-    const char* site = ground.places.contains("activation") ? "activation" : "gradient";
-    const std::vector<TrialGround::Place>& tensors = ground.places.at(site);
+    const char* site = space.places.contains("activation") ? "activation" : "gradient";
+    const std::vector<TrialSpace::Place>& tensors = space.places.at(site);
     const std::string place =
         fmt::format(R"(site = "{}", tensor = {:?})", site, tensors[number % tensors.size()].name);
-    const std::string fault =
-        RoundingNoise::fault_of_rerun(number, trial.step, ground.ranks, place);
+    const std::string fault = RoundingNoise::fault_of_rerun(number, trial.step, space.ranks, place);
     return final_state_of(rerun(fault)).held_out_loss;
   });
 }

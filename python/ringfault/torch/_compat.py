@@ -11,6 +11,7 @@ import torch.distributed as dist
 from torch import nn
 from torch.distributed.utils import _to_kwargs
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils._pytree import tree_map_only as tree_map_only
 
 # The method in which DDP runs its module, after it has broadcast the buffers.
 DDP_FORWARD = "_run_ddp_forward"
@@ -27,6 +28,15 @@ def version_of(tensor: torch.Tensor) -> int:
 
 def queue_after_backward(action: Callable[[], None]) -> None:
     torch.autograd.Variable._execution_engine.queue_callback(action)
+
+
+def gradient_hooks(tensor: torch.Tensor) -> Any:
+    return tensor._backward_hooks
+
+
+def active_ddp() -> DistributedDataParallel | None:
+    """The wrapper whose forward pass is under way."""
+    return DistributedDataParallel._active_ddp_module
 
 
 def own_parameters(module: nn.Module) -> dict[str, nn.Parameter | None]:

@@ -113,7 +113,7 @@ class Guard:
         if (
             self._events.in_step
             and self._events.monitor
-            and self._events.monitor.probe.was_abandoned()
+            and self._events.monitor.measurer.was_abandoned()
         ):
             self.step()
         if not self._events.in_step:
@@ -285,7 +285,7 @@ class Guard:
     def _drop_monitor(self) -> None:
         monitor, self._events.monitor = self._events.monitor, None
         if monitor is not None:
-            monitor.probe.detach()
+            monitor.measurer.detach()
         self._response.close()
 
     def _start(self) -> None:
@@ -298,7 +298,7 @@ class Guard:
 
     def _end_open_step(self) -> None:
         """A loss that had no backward pass was an evaluation, and is no step."""
-        if self._events.monitor is not None and not self._events.monitor.probe.has_gradients():
+        if self._events.monitor is not None and not self._events.monitor.measurer.has_gradients():
             self._events.in_step = False
         self.step()
 

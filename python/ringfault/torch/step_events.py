@@ -36,7 +36,7 @@ class StepEvents:
 
     def has_gradients(self) -> bool:
         """Whether the open step has had a backward pass."""
-        return self.monitor is not None and self.monitor.probe.has_gradients()
+        return self.monitor is not None and self.monitor.measurer.has_gradients()
 
     def begin_step(self, loss_scale: Callable[[], torch.Tensor | None]) -> None:
         self.in_step, step = True, self.steps_done + 1
@@ -47,11 +47,11 @@ class StepEvents:
     def forward(self, function: Function, args: Any, kwargs: Any) -> Iterator[None]:
         """Encloses function(*args, **kwargs), which another rank may be asked to compute again."""
         with contextlib.ExitStack() as around:
-            self.check(lambda monitor: monitor.probe.before_loss(function, args, kwargs, around))
+            self.check(lambda monitor: monitor.measurer.before_loss(function, args, kwargs, around))
             yield
 
     def loss_ready(self, result: object) -> None:
-        self.check(lambda monitor: monitor.probe.after_loss(result))
+        self.check(lambda monitor: monitor.measurer.after_loss(result))
 
     def before_update(self, updates: bool = True) -> None:
         """Judges the gradients, once in a step. `updates` is whether an optimizer will use them."""

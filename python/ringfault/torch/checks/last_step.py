@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 
 from ringfault.torch import _compat
 from ringfault.torch.checks.findings import Verdict
+from ringfault.torch.checks.measurer import Measurer
 from ringfault.torch.checks.peers import Peers
-from ringfault.torch.checks.probe import Probe
 from ringfault.torch.checks.queries import Queries
 from ringfault.torch.checks.replay import Replayer
 from ringfault.torch.checks.rules import COMPARED, SEALS, Rule, Stage, needs_of
@@ -35,7 +35,7 @@ class LastStep:
         self,
         rules: list[Rule],
         checks: dict[str, CheckInfo],
-        probe: Probe,
+        measurer: Measurer,
         verdicts: Verdicts,
         note: Callable[[str], None],
     ) -> Iterator[Verdict]:
@@ -43,7 +43,7 @@ class LastStep:
         missed = [rule for rule in rules if rule not in self._due]
         unchecked = dict.fromkeys(rule.check for rule in missed)
         if not self._script_has_replaced_weights(verdicts.queries()):
-            yield from filter(None, self._judge_state(rules, checks, probe, verdicts))
+            yield from filter(None, self._judge_state(rules, checks, measurer, verdicts))
             done = [r.check for r in missed if r.needs <= _OF_THE_STATE or r.check == "nonfinite"]
             again, audits = [rule for rule in missed if rule.needs & COMPARED], verdicts.audits
             tested = audits is not None and audits.tolerance is not None
@@ -63,16 +63,20 @@ class LastStep:
             )
 
     def _judge_state(
-        self, rules: list[Rule], checks: dict[str, CheckInfo], probe: Probe, verdicts: Verdicts
+        self,
+        rules: list[Rule],
+        checks: dict[str, CheckInfo],
+        measurer: Measurer,
+        verdicts: Verdicts,
     ) -> Iterator[Verdict | None]:
         for rule in rules:
             if rule.check == "nonfinite" and rule.stage is Stage.REDUCED_GRADIENT:
-                yield verdicts.nonfinite_weights(rule, self._peers.gather(probe.weight_totals()))
+                yield verdicts.nonfinite_weights(rule, self._peers.gather(measurer.weight_totals()))
             if rule.needs & SEALS:
-                yield verdicts.seals(rule, self._peers.gather(probe.open_seals()))
+                yield verdicts.seals(rule, self._peers.gather(measurer.open_seals()))
         # The weights are compared again in any case, since they may have changed since the update.
         wanted = (needs_of(rules) - (needs_of(self._due) - {"weights_fingerprint"})) & _OF_THE_STATE
-        readings = self._peers.gather(probe.measure_state(wanted)())
+        readings = self._peers.gather(measurer.measure_state(wanted)())
         yield from verdicts.after_update(self.step, rules, checks, readings, [])
 
     def _judge_work_again(

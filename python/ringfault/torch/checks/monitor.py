@@ -18,8 +18,8 @@ from ringfault.torch.checks.audits import Audits
 from ringfault.torch.checks.findings import Verdict, blames_most_nodes
 from ringfault.torch.checks.gradients import Attempt
 from ringfault.torch.checks.last_step import LastStep
+from ringfault.torch.checks.measurer import Measurer
 from ringfault.torch.checks.peers import Peers
-from ringfault.torch.checks.probe import Probe
 from ringfault.torch.checks.readout import Reading, Totals
 from ringfault.torch.checks.replay import ObstacleError
 from ringfault.torch.checks.rules import COMPARED, REPLAYED, Rule, needs_of, of_checks, rules_of
@@ -56,12 +56,12 @@ class Monitor:
         policy: Policy,
     ) -> None:
         self._training, self._peers, self._scorer, self._policy = training, peers, scorer, policy
-        self.probe = Probe(settings, training, peers, scorer, policy.attempt)
-        self._verdicts = Verdicts(scorer, training, peers, self.probe.readout)
+        self.measurer = Measurer(settings, training, peers, scorer, policy.attempt)
+        self._verdicts = Verdicts(scorer, training, peers, self.measurer.readout)
         self._verdicts.retests = settings.retests if policy.stops else None
-        if self.probe.replayer is not None:
+        if self.measurer.replayer is not None:
             self._verdicts.audits = Audits(
-                training, peers, scorer, self.probe.replayer, self._widen
+                training, peers, scorer, self.measurer.replayer, self._widen
             )
         self.checks = {row[0]: CheckInfo(*row) for row in settings.checks}
         self._rules = rules_of(settings)
@@ -105,14 +105,14 @@ class Monitor:
         needs = needs_of(self._due)
         sketched = self.needs_self_test() or bool(needs & (COMPARED | {"own_sketch"}))
         watches = sketched or "own_summary" in needs
-        self.probe.begin(needs, scale, keeps=keeps, watches=watches, sketched=sketched)
+        self.measurer.begin(needs, scale, keeps=keeps, watches=watches, sketched=sketched)
 
     def judge(self, updates: bool) -> None:
         """Collective. `updates` is whether the optimizer is about to step."""
-        if not self.probe.has_gradients():
+        if not self.measurer.has_gradients():
             raise InputError("the step has no backward pass from a loss that guard.loss returned")
         self._look_for_obstacles()
-        gathered = self._peers.gather((self.probe.report(), self._state_readings()))
+        gathered = self._peers.gather((self.measurer.report(), self._state_readings()))
         reports = [report for report, _ in gathered]
         self._report = reports[self._peers.rank]
         self._finish([readings for _, readings in gathered])
@@ -124,7 +124,7 @@ class Monitor:
         self._record = StepRecord(self._step, sum(each.loss for each in reports) / len(reports))
 
         def is_discarded() -> bool:
-            answers = set(self._peers.gather((updates, self.probe.would_do_harm(updates))))
+            answers = set(self._peers.gather((updates, self.measurer.would_do_harm(updates))))
             return answers == {(updates, False)}
 
         self._enter(
@@ -135,8 +135,8 @@ class Monitor:
 
     def end(self, updated: bool) -> None:
         assert self._report is not None
-        self._state_readings = self.probe.after_update(updated and not self._overflowed)
-        self.probe.seal_state(needs_of(self._due_in(self._step + 1)))
+        self._state_readings = self.measurer.after_update(updated and not self._overflowed)
+        self.measurer.seal_state(needs_of(self._due_in(self._step + 1)))
         self._last_step = LastStep(self._step, self._due, self._report, self._training, self._peers)
 
     def flush(self) -> None:
@@ -152,7 +152,7 @@ class Monitor:
         loss = sum(loss for _, loss in results) / len(results)
         self._record = self._record or StepRecord(last.step, loss)
         missed = last.verdicts(
-            self._rules, self.checks, self.probe, self._verdicts, self._policy.note
+            self._rules, self.checks, self.measurer, self._verdicts, self._policy.note
         )
         self._finish([readings for readings, _ in results], missed)
 
@@ -168,8 +168,8 @@ class Monitor:
         self.checks = dict(checks)
         self._rules = of_checks(self._rules, self.checks)
         self._record, self._state_readings, self._last_step = None, StateReadings, None
-        self.probe.forget()
-        self.probe.seals.clear()
+        self.measurer.forget()
+        self.measurer.seals.clear()
 
     def needs_self_test(self) -> bool:
         """It runs in the first step whose gradients are finite."""
@@ -202,7 +202,7 @@ class Monitor:
         is_first_step, self._is_first_step = self._is_first_step, False
         if self._verdicts.audits is None or not self._ever_needs(REPLAYED):
             return
-        graphs = self.probe.graphs.obstacle()
+        graphs = self.measurer.graphs.obstacle()
         if not is_first_step:
             if graphs is not None:
                 raise ObstacleError(graphs)
@@ -217,11 +217,11 @@ class Monitor:
             self._give_up_replays("weights that change before the update, as with max_norm")
 
     def _weights(self) -> Reading:
-        return self.probe.readout.fingerprints(list(self._training.weights.values()))
+        return self.measurer.readout.fingerprints(list(self._training.weights.values()))
 
     def _give_up_replays(self, obstacle: str) -> None:
         self._training.found_obstacle = obstacle
-        self.probe.replayer = self._verdicts.audits = None
+        self.measurer.replayer = self._verdicts.audits = None
         self.drop_unsupported()
         self._due = of_checks(self._due, self.checks)
 
@@ -239,7 +239,7 @@ class Monitor:
     def _finish(self, results: list[StateReadings], further: Iterable[Verdict] = ()) -> None:
         self._state_readings = StateReadings
         if self._record is not None:
-            moved = list(self.probe.movement.weights)
+            moved = list(self.measurer.movement.weights)
             verdicts = self._verdicts.after_update(
                 self._record.step, self._rules, self.checks, results, moved
             )

@@ -10,7 +10,7 @@ _HOST_ALIGNMENT, _GPU_ALIGNMENT = 64, 512
 _MOST_SKIPPED_BYTES = 2**24
 
 
-class Layout(NamedTuple):
+class MemoryLayout(NamedTuple):
     """`offset` is the number of elements between an aligned address and the first element."""
 
     shape: tuple[int, ...]
@@ -18,9 +18,9 @@ class Layout(NamedTuple):
     offset: int
 
     @staticmethod
-    def of(tensor: torch.Tensor) -> "Layout":
+    def of(tensor: torch.Tensor) -> "MemoryLayout":
         offset = tensor.data_ptr() % _alignment(tensor) // tensor.element_size()
-        return Layout(tuple(tensor.shape), tensor.stride(), offset)
+        return MemoryLayout(tuple(tensor.shape), tensor.stride(), offset)
 
     @property
     def span(self) -> int:
@@ -30,7 +30,7 @@ class Layout(NamedTuple):
 
 
 def copy_of(tensor: torch.Tensor) -> torch.Tensor:
-    source, layout = tensor.detach(), Layout.of(tensor)
+    source, layout = tensor.detach(), MemoryLayout.of(tensor)
     if (layout.span - source.numel()) * source.element_size() > _MOST_SKIPPED_BYTES:
         layout = _packed_closer(layout, _alignment(source) // source.element_size())
     copy = source.new_zeros(layout.offset + layout.span).as_strided(*layout)
@@ -42,10 +42,10 @@ def copy_of(tensor: torch.Tensor) -> torch.Tensor:
 
 def bytes_of(tensor: torch.Tensor) -> torch.Tensor:
     """The memory that the tensor spans."""
-    return tensor.detach().as_strided((Layout.of(tensor).span,), (1,)).view(torch.uint8)
+    return tensor.detach().as_strided((MemoryLayout.of(tensor).span,), (1,)).view(torch.uint8)
 
 
-def from_bytes(data: torch.Tensor, dtype: torch.dtype, layout: Layout) -> torch.Tensor:
+def from_bytes(data: torch.Tensor, dtype: torch.dtype, layout: MemoryLayout) -> torch.Tensor:
     memory = torch.empty(layout.offset + layout.span, dtype=dtype, device=data.device)
     memory[layout.offset :].view(torch.uint8).copy_(data)
     return memory.as_strided(*layout).detach()
@@ -55,7 +55,7 @@ def _alignment(tensor: torch.Tensor) -> int:
     return _HOST_ALIGNMENT if tensor.device.type == "cpu" else _GPU_ALIGNMENT
 
 
-def _packed_closer(layout: Layout, aligned: int) -> Layout:
+def _packed_closer(layout: MemoryLayout, aligned: int) -> MemoryLayout:
     """Takes multiples of `aligned` elements out of each gap, so every element keeps its alignment.
 
     A gap stays a gap, so a view that was not contiguous does not become so.

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ringfault.torch.checks.peers import Peers
-from ringfault.torch.checks.tensor_copy import Layout, bytes_of, from_bytes
+from ringfault.torch.checks.tensor_copy import MemoryLayout, bytes_of, from_bytes
 
 
 def exchange(
@@ -41,7 +41,7 @@ def pack(value: object, device: torch.device) -> tuple[torch.Tensor, torch.Tenso
             return None
         parts.append(bytes_of(thing))
         start, size = size, size + parts[-1].numel()
-        return start, size, thing.dtype, Layout.of(thing), thing.requires_grad
+        return start, size, thing.dtype, MemoryLayout.of(thing), thing.requires_grad
 
     header = bytearray(dump(value, set_aside))
     return torch.frombuffer(header, dtype=torch.uint8), torch.cat(parts)

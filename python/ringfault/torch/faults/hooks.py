@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils._pytree import tree_map_only
 from torch.utils.hooks import RemovableHandle
 
 from ringfault.torch import _compat, taps
@@ -51,7 +50,7 @@ def on_gradient(parameter: torch.Tensor, strike: Strike) -> RemovableHandle:
     handle: RemovableHandle = parameter.register_hook(  # type: ignore[no-untyped-call]
         lambda gradient: None if gradient is None else strike(gradient)
     )
-    hooks: Any = parameter._backward_hooks
+    hooks = _compat.gradient_hooks(parameter)
     # Autograd goes by the order of insertion, and does not see move_to_end().
     for key in [key for key in hooks if key != handle.id]:
         hooks[key] = hooks.pop(key)
@@ -64,7 +63,7 @@ def after_reduction(
     """At the end of each backward pass that has an all-reduce."""
 
     def hook(_module: nn.Module, _inputs: Any, output: Any) -> None:
-        wrapper = ddp or DistributedDataParallel._active_ddp_module
+        wrapper = ddp or _compat.active_ddp()
         if in_audit() or (wrapper is not None and not wrapper.require_backward_grad_sync):
             return
         waiting = [action]
@@ -96,7 +95,9 @@ def _is_training(module: nn.Module) -> bool:
 
 
 def _replaced(nest: Any, old: torch.Tensor, new: torch.Tensor) -> Any:
-    return tree_map_only(torch.Tensor, lambda tensor: new if tensor is old else tensor, nest)
+    return _compat.tree_map_only(
+        torch.Tensor, lambda tensor: new if tensor is old else tensor, nest
+    )
 
 
 def _eager(hook: Callable[..., Any]) -> Any:

@@ -47,7 +47,9 @@ class Places:
 
         products = set(self._products())
         # The data that it takes has no gradient.
-        opening = next((name for name, m in self.modules.items() if m._parameters), None)
+        opening = next(
+            (name for name, m in self.modules.items() if _compat.own_parameters(m)), None
+        )
         return {
             "activation": [native.Place(name, 0, name in products) for name in self.modules],
             "backward": [

@@ -23,7 +23,7 @@ from ringfault.torch.checks.training import Training
 from ringfault.torch.checks.verdicts import Report
 
 
-class Probe:
+class Measurer:
     def __init__(
         self,
         settings: native.Settings,
