@@ -79,7 +79,7 @@ TEST(ReportedFailures, TheirFaultsAndMeasuresGiveTheSameInSeveralProcesses) {
       "--json",
       "--set=train={steps=14, checkpoint_every=4, clip_norm=0.1, micro_batch=2}",
       "--set=checks={fingerprint={every=1}, checkpoint={}, dispatch={every=20}}",
-      "--set=recovery.max_retries=2",
+      "--set=recovery={max_retries=2, retests=3}",
       "--set=control={distinct_checkpoints=3, distinct_replicas=1}",
       "--set=" + faults({"site='reduced', kind='reorder'" + always,
                          "site='bucket', kind='stale', tensor='ln_f.*', rank=1, step=2" + always,

@@ -73,18 +73,16 @@ def _interfaces() -> list[str]:
     with_ipv4, with_ipv6, known_ipv6 = [], [], []
     with contextlib.suppress(OSError):
         known_ipv6 = Path("/proc/net/if_inet6").read_text().split()
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as measurer:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
         for _, name in socket.if_nameindex():
             request = struct.pack("40s", name.encode())
             with contextlib.suppress(OSError):
-                (flags,) = struct.unpack_from(
-                    "H", fcntl.ioctl(measurer, _SIOCGIFFLAGS, request), 16
-                )
+                (flags,) = struct.unpack_from("H", fcntl.ioctl(probe, _SIOCGIFFLAGS, request), 16)
                 if not flags & _IFF_RUNNING:
                     continue
                 if name in known_ipv6:
                     with_ipv6.append(name)
-                fcntl.ioctl(measurer, _SIOCGIFADDR, request)
+                fcntl.ioctl(probe, _SIOCGIFADDR, request)
                 with_ipv4.append(name)
     return list(dict.fromkeys(with_ipv4 + with_ipv6))
 
