@@ -75,7 +75,7 @@ def test_the_example_recovers_outside_the_checkout(fresh, root, tmp_path):
     done = torchrun(3, "ddp.py", restarts=1, cwd=tmp_path, python=python, PYTHONPATH="")
     assert done.returncode == 0, done.stderr
     assert "suspect: rank 1" in done.stderr
-    assert "resumes after step 15" in done.stderr
+    assert "resumes after step 20" in done.stderr
     assert "step 60: loss" in done.stdout
 
 
