@@ -8,8 +8,7 @@ FUZZ_SECONDS ?= 60
 KIT_VENV ?= build/kit-python
 NCCL = build/nccl/nvidia/nccl/lib/libnccl.so.2
 
-.PHONY: all demo install deb test test-all sanitize sanitize-build tsan tsan-build
-.PHONY: fuzz lint format bench bench-gpu
+.PHONY: all demo install deb test test-all sanitize sanitize-build tsan fuzz lint format bench bench-gpu
 .PHONY: bundle gpu-kit gpu-kit-rehearsal clean configure extension mpi python
 .NOTPARALLEL:
 
@@ -48,11 +47,9 @@ sanitize-build: configure
 sanitize: $(NCCL) sanitize-build
 	ctest --preset sanitize -j $(JOBS)
 
-tsan-build: configure
+tsan: configure
 	cmake --preset tsan $(CMAKE_FLAGS)
 	cmake --build build/tsan --target ringfault ringfault_tests selftest_tests -j $(JOBS)
-
-tsan: tsan-build
 	ctest --preset tsan -j $(JOBS)
 
 fuzz: configure

@@ -79,7 +79,8 @@ TEST(ReportedFailures, TheirFaultsAndMeasuresGiveTheSameInSeveralProcesses) {
       "--json",
       "--set=train={steps=14, checkpoint_every=4, clip_norm=0.1, micro_batch=2}",
       "--set=checks={fingerprint={every=1}, checkpoint={}, dispatch={every=20}}",
-      "--set=recovery={max_retries=2, retests=3}",
+      // With a ledger, the changing order of the sums would pass for a race, which gets 100 tries.
+      "--set=recovery={max_retries=2, retests=3, window='last_clean'}",
       "--set=control={distinct_checkpoints=3, distinct_replicas=1}",
       "--set=" + faults({"site='reduced', kind='reorder'" + always,
                          "site='bucket', kind='stale', tensor='ln_f.*', rank=1, step=2" + always,
