@@ -76,8 +76,7 @@ TEST(ReportedFailures, LatencyCountsFromTheDefectAndNotFromItsCondition) {
 TEST(ReportedFailures, TheirFaultsAndMeasuresGiveTheSameInSeveralProcesses) {
   const std::string always = ", scope='software', lifetime='permanent'";
   const std::vector<std::string> words{
-      "--json",
-      "--set=train={steps=14, checkpoint_every=4, clip_norm=0.1, micro_batch=2}",
+      "--json", "--set=train={steps=14, checkpoint_every=4, clip_norm=0.1, micro_batch=2}",
       "--set=checks={fingerprint={every=1}, checkpoint={}, dispatch={every=20}}",
       // With a ledger, the changing order of the sums would pass for a race, which gets 100 tries.
       "--set=recovery={max_retries=2, retests=3, window='last_clean'}",
