@@ -133,7 +133,9 @@ std::vector<Node> Diagnoser::retest_blamed_nodes(Rerunner& rerunner) {
     const std::optional<Retest> retest =
         rerunner.retest(alarm_.step, with_node, node, usual_limits());
     if (!retest) break;
-    if (retest->is_proof()) proven.push_back(node);
+    // A fault that most nodes have now and then is not this node's, even if the spare lacks it.
+    const bool is_shared = rerunner.most_nodes_erred() && 2 * retest->failures < retest->runs;
+    if (retest->is_proof() && !is_shared) proven.push_back(node);
     // The rarest fault that repeats decides how far the walk must go back.
     if (diagnosis_.retest && (!retest->repeats || (diagnosis_.retest->repeats &&
                                                    retest->runs < diagnosis_.retest->runs)))

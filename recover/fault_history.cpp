@@ -60,9 +60,9 @@ std::vector<Node> FaultHistory::blamed_nodes(const Alarm& alarm) const {
   return {nodes.begin(), nodes.end()};
 }
 
-// This only decides whether a retest is worth its time, so it need not be strict.
+// It is asked at every alarm of a race, and a retest against a sound spare would then confirm it.
 bool FaultHistory::stands_out(const Alarm& alarm, Node node, int nodes) const {
-  constexpr double kChance = 0.05;
+  constexpr double kChance = 0.001;
   std::int64_t all = 0, here = 0, when_retested = 1;
   for (const Occurrence& occurrence : state_.occurrences) {
     if (!is_alike(occurrence, alarm) || occurrence.node == kNobody) continue;

@@ -63,6 +63,11 @@ bool Rerunner::healthy_nodes_erred_in(const std::vector<Rank>& ranks) const {
   return std::ranges::any_of(ranks, [&](Rank rank) { return erring_ranks_.contains(rank); });
 }
 
+bool Rerunner::most_nodes_erred() const {
+  const std::vector<Node> nodes = healthy_.nodes_of({erring_ranks_.begin(), erring_ranks_.end()});
+  return nodes.size() >= 2 && 2 * (std::ssize(nodes) + 1) > healthy_.nodes();
+}
+
 // A rank that has doubled up on another bad GPU is blamed with that GPU's own, which proves
 // nothing.
 void Rerunner::drop_explained(const std::vector<Rank>& blamed_here, const Alarm& alarm,

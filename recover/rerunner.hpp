@@ -72,6 +72,8 @@ class Rerunner {
   bool healthy_nodes_erred() const { return healthy_nodes_erred_; }
   // Whether they have gone wrong in the work of one of these ranks.
   bool healthy_nodes_erred_in(const std::vector<Rank>& ranks) const;
+  // Whether the healthy nodes that have erred would be most of the job, with one more node.
+  bool most_nodes_erred() const;
 
  private:
   // Fingerprints of what a step gave: each rank's own gradient and state, and the reduced gradient.

@@ -159,6 +159,13 @@ TEST(Blame, ARaceInTheAuditThatFindsABadGpuCostsNoSecondNode) {
   EXPECT_EQ(result.damage, Damage::none);
 }
 
+TEST(Blame, AFaultOnAllGpusButTheSpareCostsNoNode) {
+  const RunResult result = run_with_scope("ranks='all', probability=0.05", 1, {"train.steps=30"});
+  EXPECT_GT(result.alarms.size(), 2);
+  EXPECT_EQ(result.steps, 30);
+  EXPECT_THAT(result, matchers::LosesNoNode());
+}
+
 TEST(Blame, OneAlarmNeverTakesMostNodes) {
   const RunResult result = run_tiny(
       {"checks={seal={}}", faults({"site='optimizer', kind='zero', ranks=[0, 1, 3], step=11"})});
