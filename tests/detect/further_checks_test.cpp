@@ -188,7 +188,9 @@ TEST(AllChecks, LeaveHealthyTrainingAlone) {
     EXPECT_EQ(result.final_state.fingerprint, run_tiny(plain).final_state.fingerprint);
   }
   // The five that count have their tests in counter_checks_test.cpp.
-  EXPECT_EQ(tiny_config({kAllChecks}).checks.back().name, "update") << "the catalog's last";
+  // catalog_test.cpp adds `largest`, if it has run in this process.
+  const auto added = std::ranges::count(check_names(), "largest");
+  EXPECT_EQ(tiny_config({kAllChecks}).checks.size() + 5 + added, check_names().size());
 }
 
 TEST(AllChecks, GiveTheSameAlarmsOnTheEmulatorAndAcrossProcesses) {
