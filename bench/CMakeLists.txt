@@ -15,3 +15,6 @@ add_executable(matmul_bench EXCLUDE_FROM_ALL matmul_bench.cpp)
 target_link_libraries(matmul_bench PRIVATE ringfault::kernels)
 # Beside the plug-ins.
 set_target_properties(matmul_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_executable(product_check_bench EXCLUDE_FROM_ALL product_check_bench.cpp)
+target_link_libraries(product_check_bench PRIVATE ringfault::detect ringfault::inject)

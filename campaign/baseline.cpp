@@ -23,9 +23,11 @@ void add_step(const Monitor& monitor, const std::vector<CheckConfig>& checks,
 
 }  // namespace
 
-FaultFreeRun::FaultFreeRun(const RunConfig& config, const Machine& machine)
+FaultFreeRun::FaultFreeRun(const RunConfig& config, const Machine& machine,
+                           const ComparedChecks& compared)
     : trainer_(config.training, machine),
       monitor_(config.checks, trainer_, Flow::go_on),
+      compared_(compared, trainer_, ComparedMonitors::Which::those_with_a_history),
       passes_(config.training.cluster.ranks()) {
   trainer_.taps().attach(monitor_);
   trainer_.taps().attach(*this);

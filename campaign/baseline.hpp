@@ -13,13 +13,16 @@ namespace ringfault {
 // Training with its checks, and without faults or recovery.
 class FaultFreeRun final : private Tap {
  public:
-  FaultFreeRun(const RunConfig& config, const Machine& machine);
+  // The `compared` checks that have a history run too, so that a trial can take it over.
+  FaultFreeRun(const RunConfig& config, const Machine& machine,
+               const ComparedChecks& compared = {});
 
   void advance();
 
   Step step() const { return step_; }
   Trainer& trainer() { return trainer_; }
   const Monitor& monitor() const { return monitor_; }
+  const ComparedMonitors& compared() const { return compared_; }
   // The number of passes that this rank's GPU has run so far, audits included.
   std::int64_t passes_on(Rank rank) const { return passes_[rank]; }
 
@@ -28,6 +31,7 @@ class FaultFreeRun final : private Tap {
 
   Trainer trainer_;
   Monitor monitor_;
+  ComparedMonitors compared_;
   std::vector<std::int64_t> passes_;
   Step step_ = 0;
 };

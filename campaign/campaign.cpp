@@ -22,13 +22,13 @@ class CampaignRun {
 
   CampaignFacts run() {
     // While the machine is otherwise idle.
-    for (const CheckConfig& check : config_.run.checks) {
-      if (!workers_.leads() || config_.cost_steps == 0) break;
-      hooks_.progress("timing the checks", std::ssize(facts_.costs),
-                      std::ssize(config_.run.checks));
-      facts_.costs.push_back(measure_cost(config_.run.training, check, config_.cost_steps,
-                                          first_.machine(), hooks_.between_steps));
+    if (workers_.leads()) {
+      measure_costs(config_, *first_.backend, facts_, hooks_.between_steps,
+                    [&](std::int64_t done, std::int64_t all) {
+                      hooks_.progress("timing the checks", done, all);
+                    });
     }
+
     const Stopwatch watch;
     const Baseline baseline = find_baseline();
     if (journal_ != nullptr) hold_against_journal(baseline.record);

@@ -14,24 +14,42 @@ Step usual_cost_steps(const TrainingConfig& training) {
   return static_cast<Step>(std::clamp(5e9 / work, 10.0, 160.0));
 }
 
+// A module comes once for each of its operations that the site can strike.
+std::vector<TrialSpace::Place> modules_at(Site site, const TrainingConfig& training) {
+  using enum Role;
+  std::vector<TrialSpace::Place> places;
+  for (const Module& module : training.layout.modules) {
+    if (!is_drawn_at(site, module)) continue;
+    const TrialSpace::Place place{module.name, 8 * bytes_per_element(training.shape.activations)};
+    const bool has_two_outputs =
+        module.is_recomputed && site != Site::backward && site != Site::saved;
+    if (site != Site::unit && !has_two_outputs) {
+      places.push_back(place);
+      continue;
+    }
+    for (const Role role : {forward, recomputed, backward, weight_gradient}) {
+      if (module.plays(role) && (site == Site::unit || role == forward || role == recomputed))
+        places.push_back({place.name, place.bits, name_of(role)});
+    }
+  }
+  return places;
+}
+
 // Not `checkpoint`: only a second fault would make a trial read one.
 TrialSpace space_of(const TrainingConfig& training) {
-  std::vector<TrialSpace::Place> parameters, products;
+  std::vector<TrialSpace::Place> parameters;
   parameters.reserve(training.layout.parameters.size());
-  products.reserve(training.layout.products.size());
   for (const Parameter& parameter : training.layout.parameters)
     parameters.push_back({parameter.name});
-  for (const ProductSite& product : training.layout.products)
-    products.push_back({product.name, 8 * bytes_per_element(training.shape.activations)});
   TrialSpace space{training.seed,
                    training.cluster.ranks(),
                    training.steps,
-                   {{"activation", products},
-                    {"backward", products},
-                    {"gradient", parameters},
-                    {"reduced", parameters},
-                    {"weight", parameters}},
-                   usual_cost_steps(training)};
+                   {{"gradient", parameters}, {"reduced", parameters}, {"weight", parameters}},
+                   usual_cost_steps(training),
+                   true};
+  for (const Site site :
+       {Site::activation, Site::backward, Site::unit, Site::saved, Site::nonlinear})
+    space.places[name_of(site)] = modules_at(site, training);
   if (training.cluster.ranks() > 1 && !training.ring.native) space.places["link"] = parameters;
   if (!training.optimizer.state_names().empty()) space.places["optimizer"] = parameters;
   return space;
@@ -53,6 +71,15 @@ CampaignConfig CampaignConfig::read(Document& document) {
   RunConfig parts = RunConfig::read_parts(root);
   root.table("train").forbid("checkpoint_dir", "a campaign's trials would overwrite each other's");
   CampaignConfig config{TrialDesign::read(root, space_of(parts.training)), std::move(parts)};
+  if (config.first_firing) {
+    if (config.run.recovery.enabled)
+      root.table("recovery")
+          .fail("enabled", "cannot go with campaign.first_firing, which scores one step");
+    config.compared = ComparedChecks::read(root, config.run.checks);
+  } else {
+    for (const char* key : {"compare", "name"})
+      root.table("campaign").forbid(key, "needs first_firing = true");
+  }
   if (root.has("expect"))
     config.run.training.notes.emplace_back(
         "[expect] is for `ringfault run`, and a campaign does not test it");
@@ -88,7 +115,8 @@ RunConfig CampaignConfig::clean_config(std::int64_t number) const {
 }
 
 CampaignOutline CampaignConfig::outline() const {
-  CampaignOutline outline{*this, run.training.layout.parameter_count, run.resolved_scenario};
+  CampaignOutline outline{
+      *this, run.training.layout.parameter_count, run.resolved_scenario, {}, compared};
   for (const CheckConfig& check : run.checks) {
     constexpr std::array kKinds{"exact", "bound", "statistical"};
     outline.checks.push_back({check.name, check.every,

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "ringfault/campaign/compared_checks.hpp"
 #include "ringfault/campaign/scoring/tally.hpp"
 #include "ringfault/run/run_config.hpp"
 
@@ -25,6 +26,8 @@ class CampaignConfig : public TrialDesign {
   CampaignOutline outline() const;
 
   RunConfig run;
+  // Only with `first_firing`.
+  ComparedChecks compared;
 };
 
 }  // namespace ringfault

@@ -1,16 +1,15 @@
 #pragma once
 
-#include <optional>
-#include <span>
-
+#include "ringfault/campaign/campaign_config.hpp"
 #include "ringfault/campaign/scoring/tally.hpp"
-#include "ringfault/run/run_config.hpp"
 
 namespace ringfault {
 
-// Two trainers take turns, one with this check alone in every step and one with none. The median of
-// their `pairs` ratios is then spread over the check's `every`.
-StepTimeRatio measure_cost(const TrainingConfig& training, const CheckConfig& check, Step pairs,
-                           const Machine& machine, FunctionRef<void()> between_steps);
+// Sets the costs in `facts`. Two trainers run the same steps, one with the checks in question and
+// one with none, and a cost is the median ratio of their times. It is then spread over a check's
+// `every`. `progress` gets the number of measurements that are done, and the number of all.
+void measure_costs(const CampaignConfig& config, const Backend& backend, CampaignFacts& facts,
+                   FunctionRef<void()> between_steps,
+                   FunctionRef<void(std::int64_t, std::int64_t)> progress);
 
 }  // namespace ringfault

@@ -25,6 +25,7 @@ void add_shard(const nlohmann::json& summary, CampaignFacts& facts) {
   if (summary.at("shard").at(0) != 0) return;
   facts.notes = summary.at("notes");
   std::erase(facts.notes, kOneShard);
+  if (summary.contains("first_firing")) facts.compared_costs = costs_in(summary.at("first_firing"));
   for (const nlohmann::json& cost : summary.at("cost")) {
     facts.costs.push_back(
         {cost.at("step_time_ratio"), {cost.at("interval").at(0), cost.at("interval").at(1)}});

@@ -11,6 +11,12 @@ std::vector<Node> faulty_nodes(const Fault& fault, ClusterShape cluster) {
   return {fault.gpu.node, cluster.first_gpu_of((fault.rank + 1) % cluster.ranks()).node};
 }
 
+bool is_finite(const std::vector<Readings>& by_rank) {
+  return std::ranges::all_of(by_rank, [](const Readings& readings) {
+    return std::isfinite(readings.loss) && readings.gradient.nonfinite() == 0;
+  });
+}
+
 // Hands a trial's scores, alarms and gradient norms to its scorer.
 class TrialObserver final : public RunObserver, public Tap {
  public:
@@ -92,7 +98,8 @@ double TrialRunner::rerun(const CampaignRecord& trial, int number,
 }
 
 void TrialRunner::advance_to(Step step, FunctionRef<void()> between_steps) {
-  if (!origin_ || origin_->step() > step) origin_.emplace(config_.run, machine_);
+  if (!origin_ || origin_->step() != step) passes_.reset();
+  if (!origin_ || origin_->step() > step) origin_.emplace(config_.run, machine_, config_.compared);
   while (origin_->step() < step) {
     between_steps();
     origin_->advance();
@@ -103,20 +110,32 @@ void TrialRunner::advance_to(Step step, FunctionRef<void()> between_steps) {
   }
 }
 
+void TrialRunner::reuse_passes(const Fault& fault, Trainer& trainer) {
+  if (!config_.first_firing || !config_.run.training.noise.repeats() || !origin_) return;
+  if (!passes_) passes_.emplace(origin_->trainer(), origin_->step() + 1);
+  passes_->set_fault(fault);
+  trainer.taps().attach(*passes_);
+}
+
 TrialEnd TrialRunner::fork(CampaignRecord& trial, FunctionRef<void()> between_steps) {
   advance_to(trial.step - 1, between_steps);
   invariant(origin_.has_value(), "there is a run to fork from");
   Fault fault = config_.fault_of(trial);
   // Skip as many occasions as the same fault would have counted in a run from step 1.
-  fault.trigger.skip(is_in_pass(fault.site) ? origin_->passes_on(fault.rank) : origin_->step());
+  fault.trigger.skip(is_in_pass(fault.site)
+                         ? origin_->passes_on(fault.rank) * fault.occasions_in_a_pass()
+                         : origin_->step());
   Trainer trainer(Trainer::Fork(), origin_->trainer());
   Injector injector({fault}, config_.run.training);
   TrialObserver observer(config_, baseline_, fault, trial, between_steps);
+  reuse_passes(fault, trainer);
   trainer.taps().attach(injector);
   trainer.taps().attach(observer);
   Monitor monitor(config_.run.checks, trainer, Flow::go_on);
   monitor.copy_histories(origin_->monitor());
   trainer.taps().attach(monitor);
+  ComparedMonitors compared(config_.compared, trainer, ComparedMonitors::Which::all);
+  compared.copy_histories(origin_->compared());
 
   const Step end = trial.step + config_.horizon;
   for (Step step = trial.step; step <= end; ++step) {
@@ -124,6 +143,12 @@ TrialEnd TrialRunner::fork(CampaignRecord& trial, FunctionRef<void()> between_st
     injector.collect(trainer);
     observer.on_step({.step = step, .scores = monitor.scores(), .alarms = monitor.alarms()});
     trial.changed = injector.tallies().front().changed;
+    if (config_.first_firing && step == trial.step) {
+      const double shift = injector.first_shifts().front();
+      trial.first_firing = {shift, std::isfinite(shift) && is_finite(trainer.readings()) ? 1 : 0,
+                            blame_only(monitor.alarms(), fault.gpu.node) ? 1 : 0,
+                            compared.seen_by(fault.gpu.node)};
+    }
     const bool armed = trial.lifetime != "once" || injector.tallies().front().firings == 0;
     // Reading all the state is worth it only while the fault is fresh, or the gradient is the same.
     const bool may_be_over = step == trial.step || step == end ||

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "ringfault/campaign/baseline.hpp"
+#include "ringfault/campaign/fault_free_passes.hpp"
 #include "ringfault/campaign/scoring/damage_judge.hpp"
 
 namespace ringfault {
@@ -26,6 +27,7 @@ class TrialRunner {
  private:
   void advance_to(Step step, FunctionRef<void()> between_steps);
   TrialEnd fork(CampaignRecord& trial, FunctionRef<void()> between_steps);
+  void reuse_passes(const Fault& fault, Trainer& trainer);
   TrialEnd run_with_recovery(CampaignRecord& trial, FunctionRef<void()> between_steps);
   // Returns the held-out loss after the trial's steps with RoundingNoise::fault_of_rerun(number).
   double rerun(const CampaignRecord& trial, int number, FunctionRef<void()> between_steps);
@@ -34,6 +36,8 @@ class TrialRunner {
   const Baseline& baseline_;
   Machine machine_;
   std::optional<FaultFreeRun> origin_;
+  // Of the step after the origin's.
+  std::optional<FaultFreePasses> passes_;
   std::optional<Step> first_difference_;
   DamageJudge judge_;
 };

@@ -24,4 +24,13 @@ struct Gpu {
 // The points at which all ranks have finished a part of the step.
 enum class Stage : std::uint8_t { own_gradient, reduced_gradient, updated_weights };
 
+// The part that an operation plays in a pass. Under activation checkpointing, a block's forward
+// operations are `recomputed` in the backward pass. `backward` gives the gradient of an input.
+enum class Role : std::uint8_t { forward, recomputed, backward, weight_gradient };
+
+constexpr const char* name_of(Role role) {
+  constexpr const char* kNames[] = {"forward", "recomputed", "backward", "weight_gradient"};
+  return kNames[static_cast<int>(role)];
+}
+
 }  // namespace ringfault

@@ -15,10 +15,12 @@ class PerReplica {
   explicit PerReplica(const Trainer& trainer)
       : trainer_(trainer), slots_(trainer.placement().ranks()) {}
 
-  State& of(Replica& replica, Rank holder) {
+  // A state is made from the replica, the training's configuration and `more`.
+  template <class... More>
+  State& of(Replica& replica, Rank holder, const More&... more) {
     auto& slot = slots_[holder];
     if (!slot || slot->first != replica.serial)
-      slot.emplace(replica.serial, State(replica, trainer_.config()));
+      slot.emplace(replica.serial, State(replica, trainer_.config(), more...));
     return slot->second;
   }
 

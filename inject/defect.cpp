@@ -20,7 +20,8 @@ const std::vector<DefectRow>& defect_rows() {
   static const std::vector<DefectRow> table{
       {"stale",
        read_stale,
-       {activation, backward, gradient, bucket, reduced, update, weight, optimizer, checkpoint}},
+       {activation, backward, saved, nonlinear, gradient, bucket, reduced, update, weight,
+        optimizer, checkpoint}},
       {"skip", read_skip, {reduced, clip, rows, update}},
       {"narrow", read_narrow_norm, {clip}},
       {"host", read_on_host, {clip, update}},

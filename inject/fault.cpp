@@ -21,6 +21,12 @@ void require_ring(const Table& table, const char* key, const TrainingConfig& con
 void read_targets(const Table& table, const TrainingConfig& config, const FaultSpec& spec,
                   bool whole, FaultEffect& effect) {
   const RandomStream random = spec.streams(Purpose::fault_target);
+  if (spec.site == Site::unit) {
+    effect.unit = std::make_shared<const ExecutionUnit>(table, config, random);
+    effect.target = effect.target_set.emplace(effect.unit->targets()).front();
+    if (table.has("scope")) table.choice("scope", "hardware", {"hardware"});
+    return;
+  }
   const bool single = is_product(spec.site) || spec.link;
   if (!single && (whole || names_target_set(table))) {
     const auto& targets =
@@ -101,6 +107,12 @@ void read_degraded_link(const Table& table, const TrainingConfig& config,
 }
 
 }  // namespace
+
+std::int64_t FaultEffect::occasions_in_a_pass() const {
+  std::int64_t operations = 0;
+  for (const Target& each : targets()) operations += std::ssize(each.roles);
+  return std::max<std::int64_t>(1, operations);
+}
 
 std::vector<Fault> read_faults(const Table& root, const TrainingConfig& config,
                                std::vector<std::string>* notes) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ringfault/inject/defect.hpp"
+#include "ringfault/inject/execution_unit.hpp"
 #include "ringfault/inject/fault_spec.hpp"
 #include "ringfault/inject/target.hpp"
 
@@ -16,6 +17,8 @@ struct FaultEffect {
   // A fault has either a corruption or a defect. A link with an error rate has neither.
   std::shared_ptr<const Corruption> corruption;
   std::shared_ptr<const Defect> defect;
+  // Only at the site `unit`, where it chooses the elements in place of Target::elements.
+  std::shared_ptr<const ExecutionUnit> unit;
   // All targets, if a pattern names the tensors.
   std::optional<std::vector<Target>> target_set;
 
@@ -27,6 +30,8 @@ struct FaultEffect {
   const Target& target_at(int place) const { return target_set ? target_set->at(place) : target; }
   // True if the key `above` has left out every tensor.
   bool strikes_nothing() const { return target_set && target_set->empty(); }
+  // How often a fault at a site in the pass can fire in one forward and backward pass.
+  std::int64_t occasions_in_a_pass() const;
 };
 
 // One entry of [[faults]] or [[links]] in the built-in trainer, on one of the entry's ranks.

@@ -29,6 +29,8 @@ std::optional<std::int64_t> FiringRule::fire(const Execution& execution) {
   }
   if (fault_.scope == Scope::race) {
     const std::int64_t number = race_executions_.at(execution.holder)++;
+    // The trigger is spent only after the step, and activation checkpointing comes by twice in it.
+    if (!independent && trigger.fires_once() && number > 0) return std::nullopt;
     const auto occasion =
         trigger.race_in(execution.step, execution.holder, number, execution.audit);
     if (occasion && independent) trigger.spend();

@@ -18,6 +18,11 @@ void InjectionRecorder::add(Pending& pending, const Injection& injection) const 
     pending.injections.push_back(injection);
 }
 
+bool InjectionRecorder::is_first(const Pending& pending, int fault) const {
+  return tallies_[fault].firings == 0 &&
+         std::ranges::count(pending.firings, fault, &Firing::fault) == 1;
+}
+
 void InjectionRecorder::restore(std::vector<FaultTally> tallies,
                                 std::vector<Injection> injections) {
   tallies_ = std::move(tallies);
@@ -27,7 +32,7 @@ void InjectionRecorder::restore(std::vector<FaultTally> tallies,
 void InjectionRecorder::tally(const Pending& pending, std::vector<Injection>& fresh) {
   for (const Firing& firing : pending.firings) {
     FaultTally& tally = tallies_[firing.fault];
-    ++tally.firings;
+    if (tally.firings++ == 0) first_shifts_[firing.fault] = firing.shift;
     tally.elements += firing.elements;
     tally.changed += firing.changed;
     faults_[firing.fault].trigger.spend();

@@ -37,6 +37,8 @@ class InjectionRecorder {
   struct Firing {
     int fault;
     std::int64_t elements = 0, changed = 0;
+    // See first_shifts(). Later firings leave it at 0.
+    double shift = 0;
   };
   // What has happened in one place since the last collect(). Only one thread writes to it.
   struct Pending {
@@ -49,7 +51,11 @@ class InjectionRecorder {
 
   // `faults` must outlive the recorder.
   InjectionRecorder(std::vector<Fault>& faults, int ranks)
-      : faults_(faults), by_rank_(ranks), sizes_(ranks), tallies_(faults.size()) {}
+      : faults_(faults),
+        by_rank_(ranks),
+        sizes_(ranks),
+        tallies_(faults.size()),
+        first_shifts_(faults.size()) {}
 
   int ranks() const { return static_cast<int>(by_rank_.size()); }
   void resize(int ranks) { by_rank_.resize(ranks); }
@@ -59,11 +65,16 @@ class InjectionRecorder {
   // Adds an element to the latest firing of its fault.
   void add(Pending& pending, const Injection& injection) const;
 
+  // Whether the latest firing of that fault is its first.
+  bool is_first(const Pending& pending, int fault) const;
   // Gathers what is pending, spends the faults that fired, and returns the new injections. Every
   // process calls it, and all pass the same `with_checkpoint`.
   std::span<const Injection> collect(Trainer& trainer, bool with_checkpoint);
 
   const std::vector<FaultTally>& tallies() const { return tallies_; }
+  // By fault: the furthest that its first firing moved an element, over the root mean square of
+  // that tensor. It is infinite if the element is no longer finite, and 0 for a defect or a link.
+  const std::vector<double>& first_shifts() const { return first_shifts_; }
   const std::vector<Injection>& injections() const { return injections_; }
   void restore(std::vector<FaultTally> tallies, std::vector<Injection> injections);
 
@@ -79,6 +90,7 @@ class InjectionRecorder {
   Pending in_checkpoint_;
   std::vector<PendingSize> sizes_;
   std::vector<FaultTally> tallies_;
+  std::vector<double> first_shifts_;
   std::vector<Injection> injections_;
 };
 

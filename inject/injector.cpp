@@ -25,15 +25,24 @@ void Injector::operation(const Work& work, const OperationLabel& label, const Op
                          NextOperation next) {
   const auto* update = std::get_if<op::Update>(&operation);
   if (update != nullptr) return work_.run_update(work, *update, next);
-  if (label.role == OperationLabel::Role::other) return next(operation);
-  const Site site =
-      label.role == OperationLabel::Role::forward_product ? Site::activation : Site::backward;
+  if (label.module < 0 || faults_.empty()) return next(operation);
   const auto locate = [&](const Target& target) {
-    return target.tensor == label.product ? label.output : Tensor{};
+    return target.is_output_of(label) ? label.output : Tensor{};
   };
-  work_.before_site(work, site, locate);
+  constexpr std::array kSites{Site::unit, Site::activation, Site::backward, Site::nonlinear};
+  for (const Site site : kSites) work_.before_site(work, site, locate);
   next(operation);
-  work_.after_site(work, site, locate);
+  for (const Site site : kSites)
+    work_.after_site(work, site, locate, std::get_if<op::MatMul>(&operation));
+}
+
+void Injector::between_passes(const Work& work, Next next) {
+  const auto locate = [&](const Target& target) {
+    return work.replica.pass->saved_input(target.tensor);
+  };
+  work_.before_site(work, Site::saved, locate);
+  next();
+  work_.after_site(work, Site::saved, locate);
 }
 
 void Injector::pass(const Work& work, Tensor gradient, Next next) {

@@ -18,6 +18,7 @@ class Injector final : public Tap {
   void begin_step(Step step) override { work_.begin_step(step); }
   void begin_work(const Work& work) override;
   void pass(const Work& work, Tensor gradient, Next next) override;
+  void between_passes(const Work& work, Next next) override;
   void operation(const Work& work, const OperationLabel& label, const Operation& operation,
                  NextOperation next) override;
   void all_reduce(Step step, Trainer& trainer, Next next) override;
@@ -52,6 +53,7 @@ class Injector final : public Tap {
 
   const std::vector<Fault>& faults() const { return faults_; }
   const std::vector<FaultTally>& tallies() const { return recorder_.tallies(); }
+  const std::vector<double>& first_shifts() const { return recorder_.first_shifts(); }
   const std::vector<Injection>& injections() const { return recorder_.injections(); }
   const std::vector<Port>& ports() const { return links_.ports(); }
 

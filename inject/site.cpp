@@ -10,8 +10,8 @@ std::span<const SiteTraits> all_sites() {
   using enum SiteTraits::Tensors;
   using enum SiteTraits::Reached;
   static const std::vector<SiteTraits> rows{
-      {Site::activation, "activation", products, in_pass, "the output of {tensors}"},
-      {Site::backward, "backward", products, in_pass, "the input gradient of {tensors}"},
+      {Site::activation, "activation", modules, in_pass, "the output of {tensors}"},
+      {Site::backward, "backward", modules, in_pass, "the input gradient of {tensors}"},
       {Site::gradient, "gradient", parameters, in_pass, "the gradient of {tensors}", "its pass"},
       {Site::reduced, "reduced", parameters, in_step, "the reduced gradient of {tensors}",
        "the all-reduce"},
@@ -24,6 +24,9 @@ std::span<const SiteTraits> all_sites() {
       {Site::rows, "rows", none, in_step, "", "the choice of the token table's rows"},
       {Site::update, "update", parameters, in_step, "the new weights of {tensors}", "the update"},
       {Site::teardown, "teardown", none, in_step, "", "the teardown"},
+      {Site::unit, "unit", modules, in_pass, "its tiles of {tensors}"},
+      {Site::saved, "saved", modules, in_pass, "the saved input of {tensors}"},
+      {Site::nonlinear, "nonlinear", modules, in_pass, "the output of {tensors}"},
   };
   return rows;
 }

@@ -24,13 +24,16 @@ enum class Site : std::uint8_t {
   clip = 9,
   rows = 10,
   update = 11,
-  teardown = 12
+  teardown = 12,
+  unit = 13,
+  saved = 14,
+  nonlinear = 15
 };
 
 // One row of the table of sites.
 struct SiteTraits {
   // What a fault's `tensor` names. With `none`, a fault strikes a whole operation.
-  enum class Tensors : std::uint8_t { products, parameters, none };
+  enum class Tensors : std::uint8_t { modules, parameters, none };
   enum class Reached : std::uint8_t {
     // In each forward and backward pass, audits included.
     in_pass,
@@ -64,7 +67,7 @@ inline bool holds_elements(Site site) {
   return traits_of(site).tensors != SiteTraits::Tensors::none;
 }
 inline bool is_product(Site site) {
-  return traits_of(site).tensors == SiteTraits::Tensors::products;
+  return traits_of(site).tensors == SiteTraits::Tensors::modules;
 }
 inline bool is_in_pass(Site site) {
   return traits_of(site).reached == SiteTraits::Reached::in_pass;

@@ -1,12 +1,51 @@
 #include "ringfault/inject/site_context.hpp"
 
+#include <algorithm>
+#include <cmath>
+
+#include "ringfault/inject/elements.hpp"
+
 namespace ringfault {
 
+namespace {
+
+double root_mean_square(Device& device, Tensor tensor) {
+  constexpr std::int64_t kPiece = 1 << 18;
+  double squares = 0;
+  for (std::int64_t first = 0; first < tensor.count; first += kPiece) {
+    for (const double value :
+         read_elements(device, tensor, {first, std::min(kPiece, tensor.count - first)}))
+      squares += value * value;
+  }
+  return std::sqrt(squares / static_cast<double>(tensor.count));
+}
+
+}  // namespace
+
 void SiteContext::corrupt(std::int64_t occasion) const {
+  const bool is_first = recorder.is_first(pending, cause.fault);
   for (int i = 0; i < std::ssize(fault.targets()); ++i) {
     const Target& target = fault.targets()[i];
-    fault.corruption->apply(device, locate(target), target.elements, occasion,
-                            [&](const ElementChange& change) { record(i, change); });
+    const Tensor tensor = locate(target);
+    if (tensor.empty()) continue;
+    const double usual_size = is_first ? root_mean_square(device, tensor) : 0;
+    const auto log = [&](const ElementChange& change) {
+      record(i, change);
+      if (!is_first || change.after == change.before) return;
+      double& shift = pending.latest(cause.fault)->shift;
+      const double here = std::abs(double{change.after} - change.before) / usual_size;
+      shift = std::isnan(here) ? HUGE_VAL : std::max(shift, here);
+    };
+    if (!fault.unit) {
+      fault.corruption->apply(device, tensor, target.elements, occasion, log);
+      continue;
+    }
+    // Each run gets random bits of its own.
+    const RandomStream runs = fault.streams(Purpose::fault_bits);
+    fault.unit->for_each_run(device, i, tensor, [&](Elements run) {
+      const auto key = static_cast<std::int64_t>(runs.bits({occasion, 1, run.index}) >> 1U);
+      fault.corruption->apply(device, tensor, run, key, log);
+    });
   }
 }
 

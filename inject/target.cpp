@@ -21,8 +21,10 @@ Candidates candidates_at(Site site, const TrainingConfig& config) {
     found.counts.push_back(count);
   };
   if (is_product(site)) {
-    for (const ProductSite& product : layout.products) {
-      add(product.name, site == Site::activation ? product.output_count : product.input_count);
+    for (const Module& module : layout.modules) {
+      const bool is_input = site == Site::backward || site == Site::saved;
+      add(module.name, layout.tokens * (is_input ? module.inputs : module.outputs));
+      found.drawn.push_back(is_drawn_at(site, module));
     }
   } else {
     for (const Parameter& parameter : layout.parameters) add(parameter.name, parameter.count);
@@ -44,11 +46,12 @@ int named_tensor(const Table& fault, Site site, const std::vector<std::string>& 
 // `reach` is how many elements a tensor must have.
 int drawn_tensor(const Table& fault, const Candidates& candidates, std::int64_t reach,
                  RandomStream random, Step attempt) {
-  const auto places = [&](std::int64_t count) {
-    return std::max<std::int64_t>(0, count - reach + 1);
+  const auto places = [&](std::size_t tensor) {
+    const bool is_drawn = candidates.drawn.empty() || candidates.drawn[tensor];
+    return is_drawn ? std::max<std::int64_t>(0, candidates.counts[tensor] - reach + 1) : 0;
   };
   std::int64_t total = 0;
-  for (const std::int64_t count : candidates.counts) total += places(count);
+  for (std::size_t tensor = 0; tensor < candidates.counts.size(); ++tensor) total += places(tensor);
   if (total == 0) {
     fault.fail(
         fault.has("index") ? "index" : "count",
@@ -56,7 +59,7 @@ int drawn_tensor(const Table& fault, const Candidates& candidates, std::int64_t 
   }
   std::int64_t place = random.below(total, {attempt, 0, kTensorDraw});
   int tensor = 0;
-  while ((place -= places(candidates.counts[tensor])) >= 0) ++tensor;
+  while ((place -= places(tensor)) >= 0) ++tensor;
 
   return tensor;
 }
@@ -83,11 +86,43 @@ Target draw_target(const Table& fault, Site site, const Candidates& candidates, 
   return target;
 }
 
+void aim_at_module(const Table& fault, const Module& module, Target& target) {
+  if (target.site == Site::nonlinear && module.is_product())
+    fault.fail("tensor", module.name + " is a product, and its output is at the site activation");
+  if (target.site == Site::saved) {
+    if (module.saves_its_input()) return;
+    fault.fail("tensor", fmt::format("with model.recompute a block saves only its own input, and "
+                                     "not that of {}",
+                                     module.name));
+  }
+  target.roles = {target.site == Site::backward ? Role::backward : Role::forward};
+  if (target.site == Site::backward) return;
+  if (module.is_recomputed) target.roles.push_back(Role::recomputed);
+  target.roles = read_roles(fault, target.roles);
+}
+
 }  // namespace
+
+bool is_drawn_at(Site site, const Module& module) {
+  if (site == Site::saved) return module.starts_block;
+  return module.is_product() != (site == Site::nonlinear);
+}
+
+std::vector<Role> read_roles(const Table& fault, std::vector<Role> possible) {
+  if (!fault.has("during")) return possible;
+  std::vector<std::string> names;
+  names.reserve(possible.size());
+  for (const Role role : possible) names.emplace_back(name_of(role));
+  const std::vector<std::string> chosen = fault.choices("during", {}, names);
+  std::erase_if(possible,
+                [&](Role role) { return std::ranges::count(chosen, name_of(role)) == 0; });
+  return possible;
+}
 
 std::string plain_name(const std::string& written) {
   std::string name = lowercase(trimmed(written));
-  if (name.starts_with("transformer.")) name.erase(0, name.find('.') + 1);
+  if (name.starts_with("transformer.") || name.starts_with("model."))
+    name.erase(0, name.find('.') + 1);
   return name;
 }
 
@@ -123,6 +158,7 @@ Target Target::read(const Table& fault, Site site, const TrainingConfig& config,
     Target target = draw_target(fault, site, candidates, random, attempt, whole);
     if (is_product(site)) {
       target.type = config.shape.activations;
+      aim_at_module(fault, config.layout.modules[target.tensor], target);
     } else {
       target.offset = config.layout.parameters[target.tensor].offset;
     }

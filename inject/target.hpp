@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 
 #include "ringfault/inject/element_spec.hpp"
@@ -12,6 +13,8 @@ namespace ringfault {
 struct Candidates {
   std::vector<std::string> names;
   std::vector<std::int64_t> counts;
+  // If not empty: whether a fault that names no tensor can draw this one.
+  std::vector<bool> drawn;
   // The names of the states that the optimizer keeps per weight, and the optimizer's own name.
   std::vector<std::string> states;
   std::string optimizer = "the optimizer";
@@ -22,7 +25,7 @@ struct Target {
   Site site = Site::gradient;
   DType type = DType::f32;
   std::string name;
-  // The index in Layout::products or in Layout::parameters, as the site's traits say.
+  // The index in Layout::modules or in Layout::parameters, as the site's traits say.
   int tensor = 0;
   // The index in Replica::states. Only a state of the optimizer has a name.
   int state = 0;
@@ -33,6 +36,12 @@ struct Target {
   // The number of elements in the whole tensor.
   std::int64_t size = 0;
 
+  // The operations of a module that are struck.
+  std::vector<Role> roles;
+
+  bool is_output_of(const OperationLabel& label) const {
+    return tensor == label.module && std::ranges::count(roles, label.role) > 0;
+  }
   Tensor in(Tensor flat) const { return flat.slice(offset, size); }
 
   // Reads `state`, or draws it.
@@ -48,7 +57,13 @@ struct Target {
                       RandomStream random, bool whole = false);
 };
 
-// Returns a tensor's name as the layout has it: in lower case, and without "transformer.".
+// Whether a fault at this site that names no tensor can strike the module.
+bool is_drawn_at(Site site, const Module& module);
+// Reads `during`, which chooses among these roles. Without that key they all count.
+std::vector<Role> read_roles(const Table& fault, std::vector<Role> possible);
+
+// Returns a tensor's name as the layout has it: in lower case, and without "transformer." or
+// "model.".
 std::string plain_name(const std::string& written);
 [[noreturn]] void refuse_tensor(const Table& fault, Site site,
                                 const std::vector<std::string>& names);

@@ -1,5 +1,7 @@
 #include "ringfault/inject/work_injector.hpp"
 
+#include "ringfault/inject/product_output.hpp"
+
 namespace ringfault {
 
 WorkInjector::WorkInjector(std::vector<Fault>& faults, const TrainingConfig& config,
@@ -22,7 +24,9 @@ bool WorkInjector::applies(int fault, const Work& work) const {
 
 bool WorkInjector::is_at(int fault, const Work& work, Site site, Locate locate) const {
   if (faults_[fault].site != site || !applies(fault, work)) return false;
-  return !is_product(site) || !locate(faults_[fault].target).empty();
+  return !is_product(site) ||
+         std::ranges::any_of(faults_[fault].targets(),
+                             [&](const Target& target) { return !locate(target).empty(); });
 }
 
 std::optional<std::int64_t> WorkInjector::fire(int fault, const Work& work) {
@@ -64,7 +68,8 @@ void WorkInjector::before_site(const Work& work, Site site, Locate locate) {
   }
 }
 
-void WorkInjector::after_site(const Work& work, Site site, Locate locate) {
+void WorkInjector::after_site(const Work& work, Site site, Locate locate,
+                              const op::MatMul* product) {
   for (int i = 0; i < std::ssize(faults_); ++i) {
     if (!is_at(i, work, site, locate)) continue;
     const Fault& fault = faults_[i];
@@ -73,10 +78,11 @@ void WorkInjector::after_site(const Work& work, Site site, Locate locate) {
     if (fault.defect) {
       DefectOnNode& defect = defect_on(i, work);
       defect.open = false;
-      context.call_defect(defect.kept, defect.fires,
-                          [&](const DefectCall& call) { fault.defect->after(call); });
+      context.call_defect(defect.kept, defect.fires, [&](const DefectCall& call) {
+        change_output(context.device, product, [&] { fault.defect->after(call); });
+      });
     } else if (const auto occasion = fire(i, work)) {
-      context.corrupt(*occasion);
+      change_output(context.device, product, [&] { context.corrupt(*occasion); });
     }
   }
 }

@@ -26,7 +26,8 @@ class WorkInjector {
   void begin_step(Step step);
   // Call these around the operation of a site. A corruption strikes after the operation.
   void before_site(const Work& work, Site site, Locate locate);
-  void after_site(const Work& work, Site site, Locate locate);
+  // `product` is that operation, if it is a matrix product.
+  void after_site(const Work& work, Site site, Locate locate, const op::MatMul* product = nullptr);
   // Passes one operation of the optimizer's step through the defects that fire in it.
   void run_update(const Work& work, const op::Update& update, Tap::NextOperation next) {
     run_update_from(0, work, update, next);

@@ -2,37 +2,89 @@
 
 #include <cmath>
 
+#include "ringfault/core/number_formats.hpp"
 #include "ringfault/kernels/operations.hpp"
 
-// The scalar parts of op::Checksum and op::Residual, which every back end compiles.
+// The scalar parts of the operations that check other operations. Every back end compiles them.
 namespace ringfault {
 
-// In double, where the product of two floats is exact: an FMA would give the same bits.
-struct ChecksumPair {
-  double value = 0, magnitude = 0;
+// A fixed random sign for each row of a segment, so that errors of one sign do not cancel. Half of
+// the signs are negative, so a value that all rows share drops out of a whole segment's sum.
+RINGFAULT_PORTABLE constexpr float segment_sign(std::int64_t row) {
+  constexpr std::uint64_t kFirstHalf = 0x9E3779B97F4A7C15;
+  constexpr std::uint64_t kSecondHalf = ~(kFirstHalf << 23U | kFirstHalf >> 41U);
+  const auto bit = static_cast<unsigned>(row % op::kSegmentRows);
+  return ((bit < 64 ? kFirstHalf : kSecondHalf) >> bit % 64 & 1U) != 0 ? -1.0F : 1.0F;
+}
 
-  RINGFAULT_PORTABLE void add(float element, float weight, float weight_magnitude) {
-    value += double{element} * weight;
-    magnitude += fabs(double{element}) * weight_magnitude;
+// A score and its place in one integer. The largest such integer has the highest score, and among
+// equal scores the earliest place, in whatever order they are compared.
+struct WorstScore {
+  std::uint64_t bits = 0;
+
+  RINGFAULT_PORTABLE static WorstScore of(float score, std::int64_t place) {
+    return {std::uint64_t{bits_of(score)} << 32U | ~static_cast<std::uint32_t>(place)};
   }
+  RINGFAULT_PORTABLE float score() const {
+    return float_of(static_cast<std::uint32_t>(bits >> 32U));
+  }
+  RINGFAULT_PORTABLE std::int64_t place() const { return ~static_cast<std::uint32_t>(bits); }
+};
 
-  RINGFAULT_PORTABLE void store(float* out, std::int64_t rows, const float* addend) const {
-    out[0] = canonical(static_cast<float>(addend != nullptr ? value + addend[0] : value));
-    out[rows] =
-        canonical(static_cast<float>(addend != nullptr ? magnitude + addend[1] : magnitude));
+// How far a sum is from what was expected, as a multiple of what rounding reaches. The roundings of
+// the sum's terms are independent, so they reach `relative_limit` times the root of their squares.
+RINGFAULT_PORTABLE float sum_score(float sum, float expected, float squares, float relative_limit) {
+  // Factors that are not finite, or could overflow, prove nothing against the GPU.
+  if (!(fabsf(expected) < 1e30F)) return 0;
+  // The constant stands for squares that underflow.
+  const float size =
+      squares < float_of(kInfinityBits) ? sqrtf(squares + 1e-35F) : fabsf(sum) + fabsf(expected);
+  const float ratio = fabsf(sum - expected) / (relative_limit * size);
+  return ratio >= 0 ? ratio : float_of(kInfinityBits);
+}
+
+// op::CompareSums for one place.
+struct SumComparison {
+  const float *sums, *expected, *squares, *bias;
+  std::int64_t rows, columns;
+  float relative_limit;
+
+  RINGFAULT_PORTABLE WorstScore at(std::int64_t place) const {
+    float wanted = expected[place];
+    if (bias != nullptr) {
+      float signs = 0;
+      const std::int64_t first = place / columns * op::kSegmentRows;
+      for (std::int64_t row = first; rows - first < op::kSegmentRows && row < rows; ++row)
+        signs += segment_sign(row);
+      wanted = fmaf(signs, bias[place % columns], wanted);
+    }
+    return WorstScore::of(sum_score(sums[place], wanted, squares[place], relative_limit), place);
   }
 };
 
-RINGFAULT_PORTABLE float residual_of(const float* measured, const float* expected,
-                                     std::int64_t rows, float by_measured, float by_expected) {
-  // Covers products that underflow.
-  constexpr float kLeastBound = 1e-30F;
-  // Inputs that are not finite, or could overflow, prove nothing against the GPU.
-  if (!(expected[rows] < 1e38F)) return 0;
-  const float bound =
-      fmaf(by_measured, measured[rows], fmaf(by_expected, expected[rows], kLeastBound));
-  const float ratio = fabsf(measured[0] - expected[0]) / bound;
-  return ratio >= 0 ? ratio : float_of(kInfinityBits);
+// Whether op::KeepSuspect acts.
+RINGFAULT_PORTABLE bool is_new_suspect(const WorstScore* scores, std::int64_t count,
+                                       float threshold) {
+  const float score = scores[count - 1].score();
+  bool is_worst = score > threshold;
+  for (std::int64_t i = 0; is_worst && i + 1 < count; ++i) is_worst = score > scores[i].score();
+  return is_worst;
+}
+
+// Element `index` of a block of op::KeepSuspect. What lies past the end of the source is 0.
+RINGFAULT_PORTABLE float suspect_element(const op::KeepSuspect& args,
+                                         const op::KeepSuspect::Block& block, std::int64_t place,
+                                         std::int64_t index) {
+  const std::int64_t offset =
+      place / args.places_per_major * block.major_step +
+      place % args.places_per_major / args.places_per_minor * block.minor_step +
+      index / block.columns * block.row_step + index % block.columns * block.column_step;
+  if (offset >= block.source.count) return 0;
+  // NOLINTBEGIN(performance-no-int-to-ptr)
+  if (block.source.type == DType::bf16)
+    return widen(reinterpret_cast<const Bf16*>(block.source.address)[offset]);
+  return reinterpret_cast<const float*>(block.source.address)[offset];
+  // NOLINTEND(performance-no-int-to-ptr)
 }
 
 }  // namespace ringfault

@@ -39,3 +39,42 @@ RINGFAULT_LANE Real gelu_slope(Real x) {
   const Real inner_slope = mul_add(x * x, splat(3 * kGeluCubic), splat(kGeluLinear));
   return mul_add(x * (gate * (splat(1.0F) - gate)), inner_slope, gate);
 }
+
+RINGFAULT_LANE Real sigmoid(Real x) {
+  return splat(1.0F) / (splat(1.0F) + exponential(splat(0.0F) - x));
+}
+
+RINGFAULT_LANE Real silu(Real x) {
+  return x * sigmoid(x);
+}
+
+RINGFAULT_LANE Real silu_slope(Real x) {
+  const Real gate = sigmoid(x);
+  return gate * mul_add(x, splat(1.0F) - gate, splat(1.0F));
+}
+
+// Four sums over the positions of one sequence, in one channel of one head, that are 0 if attention
+// is right: dV - dO, dK, Q dQ - K dK, and V dV - O dO. They hold because each row of probabilities
+// adds up to 1, and because the scores depend on Q and K only through their product.
+struct AttentionSums {
+  static constexpr int kIdentities = 4;
+
+  RINGFAULT_LANE void add(int identity, Real term) {
+    sums[identity] = sums[identity] + term;
+    squares[identity] = mul_add(term, term, squares[identity]);
+  }
+
+  // `x` and `d_x` are the query, key, value and output at one position, and their gradients.
+  RINGFAULT_LANE void add_position(const Real (&x)[4], const Real (&d_x)[4]) {
+    add(0, d_x[2]);
+    // No rounding of attention's own is in dO, so it has no part in the squares.
+    sums[0] = sums[0] - d_x[3];
+    add(1, d_x[1]);
+    add(2, x[0] * d_x[0]);
+    add(2, splat(0.0F) - x[1] * d_x[1]);
+    add(3, x[2] * d_x[2]);
+    add(3, splat(0.0F) - x[3] * d_x[3]);
+  }
+
+  Real sums[kIdentities], squares[kIdentities];
+};

@@ -18,12 +18,52 @@ inline constexpr int kRowPartials = 32;
 inline constexpr int kCausalBlock = 16;
 inline constexpr float kLayerNormEpsilon = 1e-5F;
 
+// The checksums of a matrix add up this many rows at a time.
+inline constexpr std::int64_t kSegmentRows = 128;
+
+constexpr std::int64_t segments_in(std::int64_t rows) {
+  return (rows + kSegmentRows - 1) / kSegmentRows;
+}
+
+// Cuts a matrix into segments of rows, and adds up each column of each segment. Each row first gets
+// its sign from segment_sign(). `sums` and `squares` are [segments, columns], and `squares` adds up
+// the elements' squares. It can be empty, and must be if the matrix is stored transposed.
+struct SegmentSums {
+  Tensor matrix, sums, squares;
+  std::int64_t rows = 0, columns = 0;
+  bool transposed = false;
+};
+
+// The segment sums of a product a b are the segment sums of a, times b.
+struct ProductChecksums {
+  // The segment sums of a, and their product with b.
+  Tensor a_sums, expected;
+  // The segment sums of the product itself.
+  Tensor sums, squares;
+};
+
 // out[rows, columns] = a[rows, depth] b[depth, columns] + bias[columns]. If `a` is bf16, an fp32
 // `b` is rounded to bf16 first.
 struct MatMul {
   Tensor a, b, bias, out;
   std::int64_t rows = 0, columns = 0, depth = 0;
   bool a_transposed = false, b_transposed = false;
+  // Given `a_sums`, the product writes the other three too. It takes the sums from its fp32
+  // accumulators, before `out` is rounded. Only an exact back end can do this.
+  ProductChecksums checksums;
+};
+
+// Writes only the product's `checksums.expected`, for a product that does not write them itself.
+struct ExpectedSums {
+  MatMul product;
+};
+
+// Scores each of a product's segment sums with sum_score(), and keeps the worst score in `worst`.
+// Its place is segment * columns + column. See WorstScore for the 8 bytes, which start as zeros.
+struct CompareSums {
+  MatMul product;
+  float relative_limit = 0;
+  Tensor worst;
 };
 
 // Adds up the rows of `input`, whose width is that of `out`.
@@ -31,7 +71,7 @@ struct ColumnSum {
   Tensor input, out;
 };
 
-// `tokens` holds whole sequences of length `context`.
+// `tokens` holds whole sequences of length `context`. The position table can be empty.
 struct Embed {
   Tensor tokens, token_table, position_table, out;
   std::int64_t context = 0, width = 0;
@@ -44,12 +84,15 @@ struct EmbedBackward {
 };
 
 // With an addend, first sum = input + addend, and that is normalised: a residual connection.
-// `moments` keeps each row's mean and inverse deviation.
+// `moments` keeps each row's mean and inverse deviation. Without a bias this is RMSNorm, which
+// takes the mean to be 0.
 struct LayerNorm {
   Tensor input, addend, sum, gain, bias, out, moments;
+  float epsilon = kLayerNormEpsilon;
 };
 
 // Adds to d_input, which is the gradient of the residual stream. `input` is what was normalised.
+// For RMSNorm, d_bias is empty.
 struct LayerNormBackward {
   Tensor input, moments, gain, d_out, d_input, d_gain, d_bias;
 };
@@ -63,8 +106,30 @@ struct GeluBackward {
   Tensor input, gradient;
 };
 
+// A row of `input` holds `width` gates and then as many values. out = silu(gate) * value.
+struct SwiGlu {
+  Tensor input, out;
+  std::int64_t width = 0;
+};
+
+struct SwiGluBackward {
+  Tensor input, d_out, d_input;
+  std::int64_t width = 0;
+};
+
 struct AttentionShape {
   std::int64_t batch = 0, context = 0, heads = 0, head_width = 0;
+};
+
+// Makes attention's `qkv` from rows that have only `kv_heads` keys and values. It turns the queries
+// and keys by their position, and repeats each key and value for its group of queries. A row of
+// `angles` holds the cosines of one position, and then its sines. With `backward` the gradient goes
+// the other way, from `qkv` to `grouped`.
+struct Rotary {
+  AttentionShape shape;
+  std::int64_t kv_heads = 0;
+  Tensor angles, grouped, qkv;
+  bool backward = false;
 };
 
 // Causal self-attention. A row of `qkv` holds all heads' queries, then keys, then values. What
@@ -77,6 +142,33 @@ struct Attention {
 struct AttentionBackward {
   AttentionShape shape;
   Tensor qkv, d_out, d_qkv, saved, scratch;
+};
+
+// Scores the identities of AttentionSums in each sequence and column of `out`, and keeps the worst
+// score as CompareSums does. Its place is sequence * columns + column.
+struct AttentionIdentities {
+  AttentionShape shape;
+  Tensor qkv, out, d_out, d_qkv;
+  float relative_limit = 0;
+  Tensor worst;
+};
+
+// Keeps the operands of a suspect result, before the pass overwrites them. It acts only if the last
+// WorstScore in `scores` is above the threshold and above all earlier ones. Then it copies the
+// blocks into `out` as floats, one after another.
+struct KeepSuspect {
+  struct Block {
+    Tensor source;
+    std::int64_t rows = 0, columns = 0, row_step = 0, column_step = 0;
+    // The block starts at major * major_step + minor * minor_step.
+    std::int64_t major_step = 0, minor_step = 0;
+  };
+
+  Tensor scores, out;
+  float threshold = 0;
+  // major = place / places_per_major, and minor = place % places_per_major / places_per_minor.
+  std::int64_t places_per_major = 1, places_per_minor = 1;
+  std::array<Block, 4> blocks;
 };
 
 // Gives the mean loss over the rows, and turns `logits` into its gradient in place.
@@ -111,20 +203,11 @@ struct Fingerprint {
   Tensor input, out;
 };
 
-// A list of *pairs* is all their values, and then all their magnitudes. Row r of `matrix` gives the
-// pair of sum(m[r,k] w[k].value) and sum(|m[r,k]| w[k].magnitude), plus the one pair in `addend`.
-// Empty weights are ones. Unless transposed, the matrix may end early, as if in zeros.
+// Writes the sum of each row of `matrix`, and then the sum of each row's magnitudes. The matrix may
+// end early, as if in zeros.
 struct Checksum {
-  Tensor matrix, weights, addend, out;
+  Tensor matrix, out;
   std::int64_t rows = 0, columns = 0;
-  bool transposed = false;
-};
-
-// Writes the largest difference between two lists of pairs, each divided by a bound that is made
-// of their magnitudes.
-struct Residual {
-  Tensor measured, expected, out;
-  float by_measured = 0, by_expected = 0;
 };
 
 // Clips by the norm in `summary`, then by value, and takes one optimizer step. A limit of 0 is
@@ -161,6 +244,8 @@ using Operation =
     std::variant<op::MatMul, op::ColumnSum, op::Embed, op::EmbedBackward, op::LayerNorm,
                  op::LayerNormBackward, op::Gelu, op::GeluBackward, op::Attention,
                  op::AttentionBackward, op::CrossEntropy, op::Accumulate, op::Summarize,
-                 op::Fingerprint, op::Update, op::Corrupt, op::Zero, op::Checksum, op::Residual>;
+                 op::Fingerprint, op::Update, op::Corrupt, op::Zero, op::Checksum, op::SwiGlu,
+                 op::SwiGluBackward, op::Rotary, op::SegmentSums, op::ExpectedSums, op::CompareSums,
+                 op::AttentionIdentities, op::KeepSuspect>;
 
 }  // namespace ringfault

@@ -13,7 +13,8 @@
 namespace ringfault {
 namespace {
 
-constexpr std::int64_t kCampaignVersion = 1, kRecordsAtOnce = 256;
+// Version 2 adds the columns of FirstFiring. A file without them stays at version 1.
+constexpr std::int64_t kCampaignVersion = 2, kRecordsAtOnce = 256;
 
 // Calls move(dataset, fields) with each column's name and its field in every record.
 template <class Move>
@@ -38,6 +39,12 @@ void for_each_column(const std::string& group, const std::vector<std::string>& c
                CampaignRecord::for_each_field(record, visit);
                visit("device", record.device);
              });
+  if (!records.empty() && records.front().first_firing) {
+    columns_of(
+        group + "/", FirstFiring(),
+        [](CampaignRecord& record) -> FirstFiring& { return record.first_firing.value(); },
+        [](FirstFiring& first, const auto& visit) { FirstFiring::for_each_field(first, visit); });
+  }
   for (std::size_t i = 0; i < checks.size(); ++i) {
     columns_of(
         fmt::format("{}/checks/{}/", group, checks[i]), CheckRecord(),
@@ -75,9 +82,9 @@ void RecordWriter::flush() {
 }
 
 void CampaignFile::label(Hdf5Writer& file, const std::string& scenario,
-                         const std::vector<std::string>& checks) {
+                         const std::vector<std::string>& checks, bool has_first_firings) {
   file.attribute("format", "ringfault-results");
-  file.attribute("version", kCampaignVersion);
+  file.attribute("version", has_first_firings ? kCampaignVersion : 1);
   file.attribute("kind", "campaign");
   file.text("scenario", scenario);
   file.append("checks", checks);
@@ -120,8 +127,9 @@ void CampaignFile::for_each(const std::string& group,
   const std::int64_t rows = file_.rows(group + "/number");
   for (std::int64_t first = 0; first < rows; first += kRecordsAtOnce) {
     const std::int64_t count = std::min(kRecordsAtOnce, rows - first);
-    std::vector<CampaignRecord> records(count,
-                                        {.checks = std::vector<CheckRecord>(checks_.size())});
+    CampaignRecord blank{.checks = std::vector<CheckRecord>(checks_.size())};
+    if (file_.has(group + "/first_shift")) blank.first_firing.emplace();
+    std::vector<CampaignRecord> records(count, blank);
     for_each_column(
         group, checks_, records,
         [&]<class Value>(const std::string& dataset, const std::vector<Value*>& fields) {

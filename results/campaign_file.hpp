@@ -32,7 +32,7 @@ class RecordWriter {
 class CampaignFile {
  public:
   static void label(Hdf5Writer& file, const std::string& scenario,
-                    const std::vector<std::string>& checks);
+                    const std::vector<std::string>& checks, bool has_first_firings);
 
   // Another kind of file, a later version, or one that has lost or changed records, is an
   // InputError.

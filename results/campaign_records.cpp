@@ -40,6 +40,7 @@ std::string encoded(const CampaignRecord& record) {
     const std::uint64_t size = container.size();
     put(&size, sizeof size);
   });
+  if (record.first_firing) put(&*record.first_firing, sizeof(FirstFiring));
   return bytes;
 }
 
@@ -55,6 +56,7 @@ CampaignRecord decoded(std::string_view bytes) {
     take(&size, sizeof size);
     container.resize(std::min<std::uint64_t>(size, bytes.size()));
   });
+  if (!bytes.empty()) take(&record.first_firing.emplace(), sizeof(FirstFiring));
   return record;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,30 @@ struct CheckRecord {
   std::int64_t alarms = 0;
   // Alarms that blamed only the faulty node, and that blamed another.
   std::int64_t blamed_right = 0, blamed_wrong = 0;
+};
+
+// What happened in the step of a fault's first firing.
+struct FirstFiring {
+  // A firing is silent if every value stays finite, and material if it moves some element by a
+  // quarter of its tensor's root mean square.
+  bool is_silent_and_material() const { return finite != 0 && shift >= 0.25; }
+
+  // The furthest that an element moved, over that root mean square.
+  double shift = 0;
+  // 1 if the struck elements, the losses and the gradients all stayed finite.
+  std::int64_t finite = 0;
+  // 1 if the scenario's checks raised a confirmed alarm, and blamed only the right node.
+  std::int64_t detected = 0;
+  // Bit i says the same of the compared check i, which runs in that step whatever its interval.
+  std::int64_t seen_by = 0;
+
+  template <class Self, class Visit>
+  static void for_each_field(Self& self, const Visit& visit) {
+    visit("first_shift", self.shift);
+    visit("first_finite", self.finite);
+    visit("first_detected", self.detected);
+    visit("first_seen_by", self.seen_by);
+  }
 };
 
 // A trial, or a fault-free run on another seed, which has only `number`, `steps` and `checks`.
@@ -43,6 +68,8 @@ struct CampaignRecord {
   std::vector<CheckRecord> checks;
   // Where it ran, which is no part of its outcome.
   std::string device;
+  // Only with `campaign.first_firing`.
+  std::optional<FirstFiring> first_firing;
 
   bool harmed() const { return damage == "harmful" || damage == "fatal"; }
   bool quiet() const { return loudness < 2; }

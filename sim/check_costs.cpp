@@ -24,6 +24,9 @@ struct Price {
 constexpr MeasurementSet kRecomputed{Measurement::recomputed_summary,
                                      Measurement::recomputed_sketch};
 
+// The simulator does not know the activations' size, so a scan of them has this assumed cost.
+constexpr double kActivationScanShare = 0.005;
+
 // The weights are as large as the gradient. Clipping summarizes the reduced gradient in any case.
 std::vector<Price> read_prices(const Table& sim, const Workload& workload) {
   using enum Measurement;
@@ -37,7 +40,14 @@ std::vector<Price> read_prices(const Table& sim, const Workload& workload) {
       {{own_summary}, gradient, 0, sizeof(Summary)},
       {{own_loss}, 0, 0, sizeof(float)},
       {{own_sketch}, gradient, 0, sizeof(Sketch)},
-      {{product_checksums}, 0, 0, sizeof(WorstProduct), sim.number("matmul_share", 0.1, {0, 100})},
+      {{product_checksums},
+       0,
+       0,
+       sizeof(WorstOperation),
+       sim.number("matmul_share", 0.1, {0, 100})},
+      {{recomputed_activations}, 0, 0, sizeof(WorstOperation), kActivationScanShare},
+      {{attention_identities}, 0, 0, sizeof(WorstOperation), kActivationScanShare},
+      {{activations_seal}, 0, 0, 0, kActivationScanShare},
       {{recomputed_summary}, gradient, 0, sizeof(Summary), 1},
       {{recomputed_sketch}, gradient, 0, sizeof(Sketch), 1},
       {{reduced_sketch}, gradient, 0, sizeof(Sketch)},
@@ -45,7 +55,7 @@ std::vector<Price> read_prices(const Table& sim, const Workload& workload) {
       {{weights_seal}, 0, 2 * gradient},
       {{optimizer_seal}, 0, 2 * optimizer},
       {{gradient_seal}, 0, 3 * gradient},
-      {{weights_seal, optimizer_seal, gradient_seal}, 0, 0, sizeof(unsigned)},
+      {{weights_seal, optimizer_seal, gradient_seal, activations_seal}, 0, 0, sizeof(unsigned)},
       {{weights_fingerprint}, 0, gradient, sizeof(std::uint64_t)},
       {{moment_bounds}, optimizer, 0, sizeof(double)},
       // It zeroes a buffer, twice adds the weights to it (two reads and a write), and summarizes
@@ -88,7 +98,7 @@ class Pricing {
       cost.gathered_bytes += price.gathered;
       if (price.gathered > 0)
         std::ranges::copy(topology_.all_gather(price.gathered), std::back_inserter(cost.messages));
-      if (price.of.has(Measurement::product_checksums))
+      if (price.of.has_any_of(kInsideThePass) && price.compute_share > 0)
         cost.basis =
             fmt::format("checksums assumed at {} of the compute", percent(price.compute_share));
     }
@@ -117,7 +127,7 @@ void take_given_times(const Table& sim, const Workload& workload, std::vector<Ch
       cost->basis = "time from the scenario";
     } else if (cost != costs.end() && workload.compute_time() == Duration(0) &&
                (cost->needs().has_any_of(kRecomputed) ||
-                cost->needs().has(Measurement::product_checksums))) {
+                cost->needs().has_any_of(kInsideThePass))) {
       notes.push_back(
           fmt::format("sim.compute_time is 0, so the cost of {} lacks its main part", check.name));
     }

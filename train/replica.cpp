@@ -36,6 +36,7 @@ Replica::Replica(const TrainingConfig& config, const Backend& backend, Gpu gpu)
       host_batch(batch.count) {
   for (const Tensor state : states) device().run(op::Zero{state});
   device().run(op::Zero{readings});
+  pass->prepare(device());
 }
 
 Summary Replica::summarize(Tensor tensor) {

@@ -44,6 +44,9 @@ class Tap {
   virtual void begin_work(const Work& /*work*/) {}
   // The forward and backward pass, which fills `gradient`.
   virtual void pass(const Work& /*work*/, Tensor /*gradient*/, Next next) { next(); }
+  // Inside that, while the saved activations wait for the backward pass. `next` does nothing more
+  // than call the other taps.
+  virtual void between_passes(const Work& /*work*/, Next next) { next(); }
   // Each operation of a pass, and the update.
   virtual void operation(const Work& /*work*/, const OperationLabel& /*label*/,
                          const Operation& operation, NextOperation next) {

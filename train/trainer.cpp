@@ -175,6 +175,7 @@ void Trainer::run_pass(const Work& work) {
   taps_.wrap([&](Tap& tap, Tap::Next next) { tap.pass(work, gradient, next); },
              [&] {
                replica.pass->forward(inputs, work.audit ? replica.result : replica.loss());
+               taps_.wrap([&](Tap& tap, Tap::Next next) { tap.between_passes(work, next); }, [] {});
                replica.pass->backward(inputs, gradient);
              });
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ringfault/train/model/gpt2/gpt2.hpp"
+#include "ringfault/train/model/decoder/decoder.hpp"
 
 namespace ringfault {
 namespace {
@@ -83,8 +83,8 @@ TrainingConfig TrainingConfig::read(const Table& root) {
   }
   const ModelShape shape =
       read_model_shape(model, train, weights.get(), corpus->usual_vocabulary(), notes);
-  const auto gpt2 = std::make_shared<const Gpt2>(shape);
-  const Layout& layout = gpt2->layout();
+  const auto decoder = std::make_shared<const Decoder>(shape);
+  const Layout& layout = decoder->layout();
   if (weights) about_weights(model, [&] { weights->check_against(layout); });
 
   const ClusterShape cluster_shape = ClusterShape::read(cluster);
@@ -98,7 +98,7 @@ TrainingConfig TrainingConfig::read(const Table& root) {
       .ring = RingOptions::read(cluster),
       .timeout = cluster.duration("timeout", "10min"),
       .shape = shape,
-      .model = gpt2,
+      .model = decoder,
       .layout = layout,
       .weights = weights,
       .dataset = Dataset(data, data_origin_of(data, model, shape, *corpus), corpus, shape, seed),

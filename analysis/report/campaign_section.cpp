@@ -274,6 +274,11 @@ Section campaign_section(const Hdf5Reader& file, const CampaignSummary& summary)
     section.figures += latency_chart(harmful, summary.at("horizon")) + roc_chart(harmful) +
                        cost_chart(harmful) + escapes_table(summary, records);
   }
+  if (summary.contains("first_firing")) {
+    const Section first = first_firing_section(summary.at("first_firing"));
+    section.answer.insert(section.answer.begin(), first.answer.front());
+    section.figures = first.figures + section.figures;
+  }
   section.figures += "<p>The digest of these trials is " +
                      escaped(summary.at("digest").get<std::string>()) + ".</p>\n";
   return section;

@@ -20,6 +20,8 @@ struct Section {
 
 Section run_section(const Hdf5Reader& file, const nlohmann::ordered_json& summary);
 Section campaign_section(const Hdf5Reader& file, const nlohmann::ordered_json& summary);
+// Of the summary's `first_firing`.
+Section first_firing_section(const nlohmann::ordered_json& first);
 Section sim_section(const Hdf5Reader& file, const nlohmann::ordered_json& summary);
 
 Section link_section(const doctor::Diagnosis& diagnosis);

@@ -161,13 +161,15 @@ OrderedJson false_alarms_of(const CampaignOutline& outline, const Journal& journ
 
 OrderedJson to_json(const CampaignOutline& outline, const CampaignRecord& trial) {
   OrderedJson json{{"trial", trial.number}};
-  CampaignRecord::for_each_field(trial, [&]<class Value>(const char* name, const Value& value) {
+  const auto add = [&]<class Value>(const char* name, const Value& value) {
     if constexpr (std::is_same_v<Value, double>) {
       json[name] = json_number(value);
     } else {
       json[name] = value;
     }
-  });
+  };
+  CampaignRecord::for_each_field(trial, add);
+  if (trial.first_firing) FirstFiring::for_each_field(*trial.first_firing, add);
   for (const char* key : {"number", "steps"}) json.erase(key);
   json["detected"] = OrderedJson::array();
   for (std::size_t i = 0; i < trial.checks.size(); ++i) {
@@ -202,7 +204,13 @@ OrderedJson summarize(const CampaignOutline& outline, const CampaignFacts& facts
         {{"check", name}, {"step_time_ratio", ratio}, {"interval", {interval.low, interval.high}}});
   }
   Tally tally(outline);
-  journal.for_each(Unit::trial, [&](CampaignRecord&& trial) { tally.add(trial); });
+  FirstFiringTally first_firings(outline.comparison, outline.design.sites);
+  journal.for_each(Unit::trial, [&](CampaignRecord&& trial) {
+    tally.add(trial);
+    if (trial.first_firing) first_firings.add(trial);
+  });
+  if (outline.design.first_firing)
+    json["first_firing"] = first_firings.to_json(facts.compared_costs);
   tally.write(json);
   json["false_alarms"] = false_alarms_of(outline, journal);
   json["repeats"] = {{"trials", facts.repeated_trials},
@@ -215,7 +223,7 @@ OrderedJson summarize(const CampaignOutline& outline, const CampaignFacts& facts
 void write_results(Hdf5Writer& file, const CampaignOutline& outline, const CampaignFacts& facts,
                    const Journal& journal, const nlohmann::ordered_json& summary) {
   const std::vector<std::string> checks = names_of(outline.checks);
-  CampaignFile::label(file, outline.scenario, checks);
+  CampaignFile::label(file, outline.scenario, checks, outline.design.first_firing);
   file.attribute("ringfault_version", RINGFAULT_VERSION);
   file.text("summary", dumped(summary));
   const auto steps = static_cast<int>(outline.design.space.steps);

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "ringfault/campaign/scoring/first_firing.hpp"
 #include "ringfault/campaign/scoring/journal.hpp"
 #include "ringfault/campaign/scoring/trial_design.hpp"
 #include "ringfault/core/statistics.hpp"
@@ -14,12 +15,6 @@ namespace ringfault {
 
 // The scenario of a campaign on a PyTorch model has this table.
 inline constexpr const char* kPyTorchTable = "pytorch";
-
-// A step's mean time with a check, over that without.
-struct StepTimeRatio {
-  double ratio = 1;
-  Interval interval;
-};
 
 // The trials and clean runs whose numbers leave this remainder.
 struct Shard {
@@ -40,6 +35,7 @@ struct CampaignFacts {
   std::optional<double> trials_per_second;
   // By check; empty if not measured.
   std::vector<StepTimeRatio> costs;
+  ComparedCosts compared_costs;
   std::int64_t repeated_trials = 0, repeated_elsewhere = 0;
   // Where the same work gave two results.
   std::vector<std::string> suspected_corruption;
@@ -53,6 +49,8 @@ struct CampaignOutline {
   std::int64_t parameters = 0;
   std::string scenario;
   std::vector<CheckOutline> checks;
+  // Only with `first_firing`.
+  Comparison comparison;
 };
 
 // The JSON of `ringfault campaign`, from one pass over the journal.

@@ -47,8 +47,11 @@ TrialDesign TrialDesign::read(const Table& root, TrialSpace space) {
   if (steps > kMostCampaignSteps)
     root.table("train").fail(
         "steps", fmt::format("is past a campaign's limit of {}", with_commas(kMostCampaignSteps)));
+  if (design.space.can_score_first_firings && table.has("first_firing"))
+    design.first_firing = table.boolean("first_firing", false);
   design.trials = table.integer("trials", 1000, {0, kMostTrials});
-  design.horizon = table.integer("horizon", std::min<Step>(20, steps - 1), {0});
+  design.horizon =
+      table.integer("horizon", design.first_firing ? 0 : std::min<Step>(20, steps - 1), {0});
   if (design.horizon >= steps)
     table.fail("horizon", fmt::format("must be below train.steps, {}", steps));
   design.clean_steps = table.integer("clean_steps", 10'000, {0, kMostTrials * steps});
@@ -74,8 +77,13 @@ void TrialDesign::read_lists(const Table& table) {
   kinds = published
               ? published_kinds()
               : table.choices("kinds", {"flip"}, {"flip", "stuck", "zero", "random", "nan", "inf"});
-  lifetimes = table.choices("lifetimes", {published ? "intermittent" : "once"},
+  lifetimes = table.choices("lifetimes", {published && !first_firing ? "intermittent" : "once"},
                             {"once", "intermittent", "permanent"});
+  if (first_firing && std::ranges::count(lifetimes, "once") < std::ssize(lifetimes))
+    table.fail("lifetimes",
+               "must be \"once\" with first_firing, which has rates enter by arithmetic");
+  if (first_firing && std::ranges::count(sites, "link") > 0)
+    table.fail("sites", "first_firing cannot tell how far a link's fault moves a tensor");
   layers = table.choices("layers", {"switch"}, {"wire", "switch"});
   std::vector<std::string> names;
   for (const auto& [site, places] : space.places) {
@@ -119,9 +127,22 @@ std::vector<std::int64_t> TrialDesign::bits_of(const TrialSpace::Place& place) c
   return usable;
 }
 
+// First firings come in the last quarter of the run, so that the checks have their histories.
 Step TrialDesign::step_of(std::int64_t number) const {
-  return 1 +
-         RandomStream(space.seed, Purpose::campaign).below(space.steps - horizon, {-1, 0, number});
+  const Step last = space.steps - horizon;
+  const Step first = first_firing ? last - (last - 1) / 4 : 1;
+  return first +
+         RandomStream(space.seed, Purpose::campaign).below(last - first + 1, {-1, 0, number});
+}
+
+// A campaign of first firings has fewer trials than cells, so it deals sites and kinds apart. Each
+// then gets its exact share.
+std::int64_t TrialDesign::cell_of(std::int64_t number) const {
+  const RandomStream random(space.seed, Purpose::campaign);
+  if (!first_firing)
+    return dealt(random, 0, number, std::ssize(sites) * std::ssize(kinds) * std::ssize(lifetimes));
+  return dealt(random, 1, number, std::ssize(sites)) +
+         std::ssize(sites) * dealt(random, 2, number, std::ssize(kinds));
 }
 
 std::uint64_t TrialDesign::clean_seed(std::int64_t number) const {
@@ -136,12 +157,14 @@ Step TrialDesign::clean_length(std::int64_t number) const {
 // bits, the strides and the tensors.
 CampaignRecord TrialDesign::draw(std::int64_t number,
                                  FunctionRef<void(const CampaignRecord&)> try_fault) const {
-  const auto cells = std::ssize(sites) * std::ssize(kinds) * std::ssize(lifetimes);
-  const std::int64_t cell = dealt(RandomStream(space.seed, Purpose::campaign), 0, number, cells);
+  const std::int64_t turn =
+      first_firing ? number
+                   : number / (std::ssize(sites) * std::ssize(kinds) * std::ssize(lifetimes));
+  const std::int64_t cell = cell_of(number);
   const RandomStream random(space.seed, Purpose::campaign, 1 + cell);
   int dimension = 0;
   const auto next_of = [&](const auto& list) {
-    return list[dealt(random, ++dimension, number / cells, std::ssize(list))];
+    return list[dealt(random, ++dimension, turn, std::ssize(list))];
   };
   CampaignRecord trial{.number = number,
                        .step = step_of(number),
@@ -152,11 +175,13 @@ CampaignRecord TrialDesign::draw(std::int64_t number,
   const TrialSpace::Place place = next_of(tensors_at(trial.site));
   trial.tensor = place.name;
   trial.stride = next_of(strides);
-  RandomSequence free(random, -1, 0, number / cells % (1 << 23));
+  RandomSequence free(random, -1, 0, turn % (1 << 23));
   trial.rank = free.below(space.ranks);
   std::string keys = fmt::format(
       R"(site = "{}", step = {}, kind = "{}", lifetime = "{}", tensor = {:?}, stream = {}, log_limit = 1)",
       trial.site, trial.step, trial.kind, trial.lifetime, trial.tensor, number);
+  if (!place.during.empty()) keys += fmt::format(R"(, during = "{}")", place.during);
+  if (trial.site == "unit" && trial.stride == 0) keys += ", run = 1, count = 1";
   if (trial.kind == "flip" || trial.kind == "stuck")
     keys += fmt::format(", bit = {}", trial.bit = next_of(bits_of(place)));
   if (trial.kind == "stuck") keys += fmt::format(", value = {}", free.below(2));

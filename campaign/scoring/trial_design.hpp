@@ -16,6 +16,8 @@ struct TrialSpace {
     std::string name;
     // Of its stored type.
     std::int64_t bits = 32;
+    // Which of a module's operations, as the fault's key of this name has it. It can be empty.
+    std::string during;
   };
 
   std::uint64_t seed = 1;
@@ -24,6 +26,7 @@ struct TrialSpace {
   // By the name of each site that can be struck.
   std::map<std::string, std::vector<Place>> places;
   Step usual_cost_steps = 10;
+  bool can_score_first_firings = false;
 };
 
 // The [campaign] table, and the trials that follow from it.
@@ -42,6 +45,9 @@ class TrialDesign {
   Step clean_length(std::int64_t number) const;
 
   TrialSpace space;
+  // Whether each trial is a fault's first firing, and is scored by what the checks say in that
+  // step.
+  bool first_firing = false;
   std::int64_t trials = 0;
   Step horizon = 0, clean_steps = 0;
   // Pairs of steps that time each check.
@@ -58,6 +64,7 @@ class TrialDesign {
 
  private:
   void read_lists(const Table& table);
+  std::int64_t cell_of(std::int64_t number) const;
   std::vector<TrialSpace::Place> named_at(const std::string& site) const;
   // Those that have one of the bits.
   std::vector<TrialSpace::Place> tensors_at(const std::string& site) const;

@@ -21,6 +21,7 @@ constexpr Arguments::Help kCampaignHelp{
     "Draws many faults, follows each for some steps, and measures what every check catches, how\n"
     "soon, with how many false alarms and at what cost.",
     "  ringfault campaign quick --out quick.h5\n"
+    "  ringfault campaign field --out field.h5\n"
     "  ringfault campaign standard --out standard.h5 --resume\n"
     "  ringfault campaign s.toml --shard 3/16 --out part3.h5\n"
     "  ringfault campaign --merge part*.h5 --out all.h5\n"};
@@ -125,7 +126,11 @@ void run_trials(const Arguments& arguments) {
     return workers.finish();
   }
   // A check that cannot run must not leave a journal behind.
-  { const FaultFreeRun trial_run(config.run, workers.local_workers().front().machine()); }
+  {
+    FaultFreeRun trial_run(config.run, workers.local_workers().front().machine());
+    const ComparedMonitors compared(config.compared, trial_run.trainer(),
+                                    ComparedMonitors::Which::all);
+  }
   const std::string identity = fmt::format(
       "{} {}/{} {}\n{}", RINGFAULT_VERSION, shard.index, shard.count,
       hex(config.run.training.dataset.corpus().fingerprint()), config.run.resolved_scenario);

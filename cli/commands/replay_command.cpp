@@ -6,6 +6,7 @@
 #include "ringfault/cli/print/campaign_report.hpp"
 #include "ringfault/cli/stored_scenario.hpp"
 #include "ringfault/core/json_number.hpp"
+#include "ringfault/detect/catalog/catalog.hpp"
 
 namespace ringfault::cli {
 namespace {
@@ -59,14 +60,23 @@ ExitStatus replay_command(const std::vector<std::string>& words) {
            "files are the same"});
   });
   bool same = outcome_fingerprint(again) == outcome_fingerprint(*recorded);
-  if (!same && file.version() != RINGFAULT_VERSION) {
+  const std::vector<std::string> redefined = checks_redefined_since(file.version(), file.checks());
+  for (const std::string& check : redefined) {
     print_notes(
-        {fmt::format("the checks of ringfault {} may score otherwise, so only training is compared",
-                     file.version())});
+        {fmt::format("the score of {} has a new definition since ringfault {}, which made "
+                     "this record, so only the training is compared",
+                     check, file.version())});
+  }
+  if (!same && file.version() != RINGFAULT_VERSION) {
+    if (redefined.empty()) {
+      print_notes({fmt::format(
+          "the checks of ringfault {} may score otherwise, so only training is compared",
+          file.version())});
+    }
     same = again.fingerprint == recorded->fingerprint && again.changed == recorded->changed;
   }
   nlohmann::ordered_json json = to_json(config, again);
-  json.update({{"same", same}, {"recorded_on", recorded->device}});
+  json.update({{"same", same}, {"recorded_on", recorded->device}, {"redefined_checks", redefined}});
   if (arguments.has("json")) {
     fmt::print("{}\n", dumped(json));
   } else {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "ringfault/analysis/first_firing_tables.hpp"
 #include "ringfault/cli/print/lines.hpp"
 
 namespace ringfault::cli {
@@ -28,6 +29,58 @@ void print_coverage(const Summary& summary) {
   if (rows.size() == 1 || summary.at("any_check").at("trials") == 0) return;
   fmt::print("\n");
   print_table(rows);
+}
+
+void print_outcomes(const Summary& summary) {
+  std::vector<std::string> damages;
+  for (const auto& [name, count] : summary.at("damage").items())
+    damages.push_back(with_commas(count) + " " + name);
+  print_line("damage", listed(damages));
+  print_line("changed", "a value, and detected: " + caught(summary.at("any_check")));
+  print_line("harmful", "or fatal, and detected: " + caught(summary.at("harmful")));
+  print_line("quiet", "among those, and detected: " + caught(summary.at("quiet")));
+  print_line("missed",
+             fmt::format("{} of the {} that changed a value, and {} of the {} harmful or fatal: no "
+                         "alarm, or only cleared ones",
+                         missed_in(summary.at("any_check")),
+                         with_commas(summary.at("any_check").at("trials")),
+                         missed_in(summary.at("harmful")),
+                         with_commas(summary.at("harmful").at("trials"))));
+  print_line("blame", fmt::format("right in {}, and wrong in {}",
+                                  counted(summary.at("any_check").at("blamed_right"), "trial"),
+                                  with_commas(summary.at("any_check").at("blamed_wrong"))));
+  if (const auto detected = summary.find("damage_of_detected");
+      detected != summary.end() && detected->at("none") > 0) {
+    std::int64_t all = 0;
+    for (const Summary& count : *detected) all += count.get<std::int64_t>();
+    print_line("unharmed", fmt::format("{} of the {} detected end on the fault-free bits",
+                                       with_commas(detected->at("none")), with_commas(all)));
+  }
+  print_coverage(summary);
+}
+
+void print_first_firings(const Summary& first) {
+  print_line("silent",
+             fmt::format("and material: {}; {} were not finite, and {} moved nothing far",
+                         counted(first.at("trials"), "first firing"),
+                         with_commas(first.at("not_finite")), with_commas(first.at("immaterial"))));
+  print_line("seen", "in their own step, on the right node: " + caught(first));
+  if (first.at("trials") == 0) return;
+  Summary all = first.at("sets");
+  all.insert(all.end(), first.at("checks").begin(), first.at("checks").end());
+  for (const auto& [title, table] :
+       {std::pair{"Sets of checks, each check at its interval and sample:",
+                  analysis::shares_seen(first.at("sets"))},
+        {"Each check alone, in every step and on every product:",
+         analysis::shares_seen(first.at("checks"))},
+        {"Mean steps corrupted before the alarm, by arithmetic, for a fault that fires once in so "
+         "many steps:",
+         analysis::steps_corrupted(all, first.at("firing_rates"))},
+        {"What the scenario's checks missed:", analysis::escapes_by_tensor(first.at("escapes"))}}) {
+    if (table.size() == 1) continue;
+    fmt::print("\n{}\n", title);
+    print_table(table);
+  }
 }
 
 void print_prices(const Summary& summary) {
@@ -73,36 +126,17 @@ std::string caught(const Summary& row) {
 }
 
 void print_campaign(const Summary& summary) {
-  std::vector<std::string> damages;
-  for (const auto& [name, count] : summary.at("damage").items())
-    damages.push_back(with_commas(count) + " " + name);
   print_line("trials",
              fmt::format("{} on {}, followed for {}; {} changed nothing",
                          with_commas(summary.at("trials")), summary.at("device").get<std::string>(),
                          counted(summary.at("horizon"), "step"),
                          with_commas(summary.at("changed_nothing"))));
-  print_line("damage", listed(damages));
-  print_line("changed", "a value, and detected: " + caught(summary.at("any_check")));
-  print_line("harmful", "or fatal, and detected: " + caught(summary.at("harmful")));
-  print_line("quiet", "among those, and detected: " + caught(summary.at("quiet")));
-  print_line("missed",
-             fmt::format("{} of the {} that changed a value, and {} of the {} harmful or fatal: no "
-                         "alarm, or only cleared ones",
-                         missed_in(summary.at("any_check")),
-                         with_commas(summary.at("any_check").at("trials")),
-                         missed_in(summary.at("harmful")),
-                         with_commas(summary.at("harmful").at("trials"))));
-  print_line("blame", fmt::format("right in {}, and wrong in {}",
-                                  counted(summary.at("any_check").at("blamed_right"), "trial"),
-                                  with_commas(summary.at("any_check").at("blamed_wrong"))));
-  if (const auto detected = summary.find("damage_of_detected");
-      detected != summary.end() && detected->at("none") > 0) {
-    std::int64_t all = 0;
-    for (const Summary& count : *detected) all += count.get<std::int64_t>();
-    print_line("unharmed", fmt::format("{} of the {} detected end on the fault-free bits",
-                                       with_commas(detected->at("none")), with_commas(all)));
+  if (summary.contains("first_firing")) {
+    print_line("blame", "wrong in " + counted(summary.at("any_check").at("blamed_wrong"), "trial"));
+    print_first_firings(summary.at("first_firing"));
+  } else {
+    print_outcomes(summary);
   }
-  print_coverage(summary);
   print_prices(summary);
   fmt::print("\n");
   for (std::size_t i = 0; i < std::min<std::size_t>(5, summary.at("escapes").size()); ++i) {

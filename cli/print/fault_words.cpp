@@ -12,6 +12,7 @@ namespace {
 std::string tensors_of(const Fault& fault) {
   const std::span<const Target> targets = fault.targets();
   if (targets.size() == 1) return targets.front().name;
+  if (fault.unit) return counted(std::ssize(targets), "product");
   return counted(std::ssize(targets),
                  fault.target.name.starts_with("bucket.") ? "bucket" : "tensor");
 }
@@ -32,6 +33,10 @@ std::string culprit_of(std::span<const Fault> entry, const Injection& first) {
   const Fault& fault = entry.front();
   if (fault.target.site == Site::checkpoint) return fault.defect ? "the writer" : "the disk";
   if (fault.defect && fault.defect->is_collective()) return "the ring";
+  if (entry.size() == 1 && fault.unit) {
+    return fmt::format("unit {} of rank {} on node {}", fault.unit->number(), fault.rank,
+                       first.gpu.node);
+  }
   if (entry.size() == 1) return fmt::format("rank {} on node {}", fault.rank, first.gpu.node);
   std::vector<Rank> ranks;
   for (const Fault& other : entry) ranks.push_back(other.rank);
@@ -63,6 +68,13 @@ std::string describe_change(const Fault& fault, const Injection& first) {
     return *quantity == '\0' ? ""
                              : fmt::format("{}: {} -> {}", quantity, change.before, change.after);
   }
+  const std::string audit =
+      first.audit ? fmt::format(", in the audit of rank {}", first.work_of) : "";
+  if (fault.unit) {
+    const Target& product = fault.target_at(first.target);
+    return fmt::format("first element {} of {} ({}): {} -> {}{}", change.index, product.name,
+                       name_of(product.roles.front()), change.before, change.after, audit);
+  }
   std::int64_t others = -1;
   for (const Target& target : fault.targets()) others += target.elements.count;
   return fmt::format("element {}{}: {} -> {}{}{}", change.index,
@@ -71,7 +83,7 @@ std::string describe_change(const Fault& fault, const Injection& first) {
                      others == 0 ? ""
                                  : fmt::format(", and {} more at stride {}", with_commas(others),
                                                fault.target.elements.stride),
-                     first.audit ? fmt::format(", in the audit of rank {}", first.work_of) : "");
+                     audit);
 }
 
 }  // namespace ringfault::cli

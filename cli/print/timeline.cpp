@@ -64,7 +64,8 @@ void Timeline::print_setup() {
   const TrainingConfig& training = config_.training;
   const ModelShape& shape = training.shape;
   const Corpus& corpus = training.dataset.corpus();
-  fmt::print("model     GPT-2 with {} of width {}, {}, {}\n", counted(shape.layers, "layer"),
+  fmt::print("model     {} with {} of width {}, {}, {}\n",
+             shape.family == Family::llama ? "Llama" : "GPT-2", counted(shape.layers, "layer"),
              shape.width, counted(training.layout.parameter_count, "parameter"),
              shape.activations == DType::bf16 ? "bf16" : "fp32");
   fmt::print("data      {}, {} {}\n", printable(corpus.name()), with_commas(corpus.size()),

@@ -1,6 +1,7 @@
 #include "ringfault/detect/catalog/catalog.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "ringfault/core/error.hpp"
 
@@ -9,16 +10,16 @@ namespace ringfault {
 // Each is defined in its check's file.
 CheckDefinition nonfinite_check(), replay_check(), fingerprint_check(), seal_check(),
     reduce_check(), matmul_check(), norm_check(), loss_check(), megatron_check(), moments_check(),
-    update_check();
+    update_check(), recompute_check(), attention_check();
 
 namespace {
 
 // Stored results have the checks in this order, so a new one comes last.
 std::deque<CheckDefinition>& definitions() {
-  static std::deque<CheckDefinition> all{nonfinite_check(), replay_check(), fingerprint_check(),
-                                         seal_check(),      reduce_check(), matmul_check(),
-                                         norm_check(),      loss_check(),   megatron_check(),
-                                         moments_check(),   update_check()};
+  static std::deque<CheckDefinition> all{
+      nonfinite_check(), replay_check(),    fingerprint_check(), seal_check(),     reduce_check(),
+      matmul_check(),    norm_check(),      loss_check(),        megatron_check(), moments_check(),
+      update_check(),    recompute_check(), attention_check()};
   return all;
 }
 
@@ -42,6 +43,14 @@ const CheckDefinition& definition_of(std::string_view check) {
 std::optional<Step> default_interval(std::string_view check) {
   const CheckDefinition& definition = definition_of(check);
   return definition.is_default ? std::optional(definition.every) : std::nullopt;
+}
+
+std::vector<std::string> checks_redefined_since(const std::string& release,
+                                                std::vector<std::string> checks) {
+  std::erase_if(checks, [&](const std::string& check) {
+    return strverscmp(definition_of(check).score_changed_in.c_str(), release.c_str()) <= 0;
+  });
+  return checks;
 }
 
 std::vector<CheckSettings> read_catalog_checks(const Table& root) {

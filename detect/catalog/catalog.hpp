@@ -18,6 +18,9 @@ const CheckDefinition& definition_of(std::string_view check);
 // The interval of a default check. Nothing for any other check.
 std::optional<Step> default_interval(std::string_view check);
 
+// Those of the checks whose score has had a new definition since that release.
+std::vector<std::string> checks_redefined_since(const std::string& release,
+                                                std::vector<std::string> checks);
 // Reads the checks of the catalog that [checks] names. Without that table they are the default
 // ones.
 std::vector<CheckSettings> read_catalog_checks(const Table& root);

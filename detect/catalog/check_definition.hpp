@@ -58,6 +58,9 @@ struct CheckSettings {
   Limit limit;
   // The share of the products that one run looks at.
   double sample = 1;
+  // Whether a product's checksums may come from inside its kernel, and whether the products of the
+  // forward pass have any.
+  bool inside_kernel = true, checks_forward = true;
   // At most one for each stage.
   std::vector<CheckRule> rules;
   // Where the scenario has it, for messages.
@@ -87,6 +90,8 @@ struct CheckDefinition {
   bool clears_its_alarms = false;
   // The share of silent faults that a plan without a campaign takes it to see. A round guess.
   double assumed_coverage = 0;
+  // The latest release that gave its score a new definition, if one has.
+  std::string score_changed_in;
 };
 
 // Reads `threshold`, for a check whose score is a share of a bound on rounding.

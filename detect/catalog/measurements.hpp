@@ -3,6 +3,7 @@
 #include <array>
 #include <initializer_list>
 
+#include "ringfault/core/ids.hpp"
 #include "ringfault/core/summary.hpp"
 #include "ringfault/detect/vote/replay_vote.hpp"
 
@@ -32,14 +33,32 @@ enum class Measurement : std::uint8_t {
   // A micro-batch is computed again only if it is suspect, so these cost nothing in a clean step.
   recompute_on_spike,
   recompute_on_nonfinite,
+  // Within each rank's own pass.
+  recomputed_activations,
+  attention_identities,
+  activations_seal,
 };
 
 // By Measurement, as the PyTorch guard knows them.
-inline constexpr std::array kMeasurementNames{
-    "own_summary",        "own_loss",          "own_sketch",         "product_checksums",
-    "recomputed_summary", "recomputed_sketch", "reduced_summary",    "reduced_sketch",
-    "weights_seal",       "optimizer_seal",    "gradient_seal",      "weights_fingerprint",
-    "moment_bounds",      "weight_movement",   "recompute_on_spike", "recompute_on_nonfinite"};
+inline constexpr std::array kMeasurementNames{"own_summary",
+                                              "own_loss",
+                                              "own_sketch",
+                                              "product_checksums",
+                                              "recomputed_summary",
+                                              "recomputed_sketch",
+                                              "reduced_summary",
+                                              "reduced_sketch",
+                                              "weights_seal",
+                                              "optimizer_seal",
+                                              "gradient_seal",
+                                              "weights_fingerprint",
+                                              "moment_bounds",
+                                              "weight_movement",
+                                              "recompute_on_spike",
+                                              "recompute_on_nonfinite",
+                                              "recomputed_activations",
+                                              "attention_identities",
+                                              "activations_seal"};
 
 class MeasurementSet {
  public:
@@ -58,13 +77,27 @@ class MeasurementSet {
 
 // A seal is a buffer's fingerprint from when it was written. It is broken if the buffer has changed
 // by the time that it is used.
-enum Sealed : std::uint8_t { kWeights, kOptimizer, kOwnGradient, kReducedGradient, kSealedBuffers };
+enum Sealed : std::uint8_t {
+  kWeights,
+  kOptimizer,
+  kOwnGradient,
+  kReducedGradient,
+  kActivations,
+  kSealedBuffers
+};
 
-// The product of one rank that is furthest from its checksum, as a multiple of the rounding bound.
-struct WorstProduct {
-  double residual = 0;
-  // An index into Measurements::product_names, or -1 for a weight's gradient.
-  int product = -1;
+// The measurements that need the operations of the pass, and not only its results.
+inline constexpr MeasurementSet kInsideThePass{
+    Measurement::product_checksums, Measurement::recomputed_activations,
+    Measurement::attention_identities, Measurement::activations_seal};
+
+// The most suspect operation in one rank's own pass.
+struct WorstOperation {
+  // It is above its check's limit only if the operation is known to have erred.
+  double score = 0;
+  // An index into Measurements::module_names.
+  int module = 0;
+  Role role = Role::forward;
 };
 
 // What a job has measured in one step. The lists are by rank. Only those that a check has asked for
@@ -73,7 +106,7 @@ struct Measurements {
   std::vector<Summary> own, reduced;
   std::vector<double> losses;
   std::vector<Sketch> own_sketches, reduced_sketches;
-  std::vector<WorstProduct> products;
+  std::vector<WorstOperation> products, recomputed, attention;
   // A bit for each Sealed buffer.
   std::vector<unsigned> broken_seals;
   std::vector<std::uint64_t> weights;
@@ -82,7 +115,7 @@ struct Measurements {
   // From distance_moved(): rank after rank, a distance for each of `tensor_names`. It is empty if
   // the step had no update.
   std::vector<double> distances;
-  std::vector<std::string> product_names, tensor_names;
+  std::vector<std::string> module_names, tensor_names;
 
   // The gradients' unit of rounding, and the roundings that they take beyond those of one
   // all-reduce, as when micro-batches are added up.

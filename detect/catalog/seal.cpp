@@ -10,7 +10,8 @@ namespace {
 // A rank with a broken seal needs no vote. The score is the number of broken seals.
 Inspection judge_seals(const CheckInput& input) {
   const std::vector<unsigned>& broken = input.measured.broken_seals;
-  constexpr std::array kNames{"weights", "optimizer's state", "own gradient", "reduced gradient"};
+  constexpr std::array kNames{"weights", "optimizer's state", "own gradient", "reduced gradient",
+                              "saved activations"};
   Inspection inspection;
   std::vector<Rank> ranks;
   unsigned any = 0;
@@ -37,6 +38,8 @@ void read_seal(const Table& table, CheckSettings& settings) {
   if (table.boolean("weights", true)) needs.add({Measurement::weights_seal});
   if (table.boolean("optimizer", true)) needs.add({Measurement::optimizer_seal});
   if (table.boolean("gradients", true)) needs.add({Measurement::gradient_seal});
+  if (table.has("activations") && table.boolean("activations", false))
+    needs.add({Measurement::activations_seal});
   settings.rules = {{Stage::reduced_gradient, needs, judge_seals}};
 }
 

@@ -6,7 +6,7 @@ namespace ringfault {
 
 Measurer::Measurer(Trainer& trainer) : trainer_(trainer), sketchers_(trainer) {
   const Layout& layout = trainer.config().layout;
-  for (const auto& product : layout.products) measured_.product_names.push_back(product.name);
+  for (const Module& module : layout.modules) measured_.module_names.push_back(module.name);
   for (const Parameter& parameter : layout.parameters)
     measured_.tensor_names.push_back(parameter.name);
   // So that a step with the default checks allocates nothing.
@@ -24,8 +24,11 @@ void Measurer::prepare(const CheckSettings& check) {
     probes_.push_back({provides, stage, make(trainer_, check)});
     if (Tap* tap = probes_.back().probe->tap()) trainer_.taps().attach(*tap);
   };
-  add({weights_seal, optimizer_seal, gradient_seal}, Stage::reduced_gradient, make_seal_probe);
+  add({weights_seal, optimizer_seal, gradient_seal, activations_seal}, Stage::reduced_gradient,
+      make_seal_probe);
   add({product_checksums}, Stage::own_gradient, make_product_probe);
+  add({recomputed_activations}, Stage::own_gradient, make_recompute_probe);
+  add({attention_identities}, Stage::own_gradient, make_attention_probe);
   add({moment_bounds}, Stage::updated_weights, make_moments_probe);
   add({weight_movement}, Stage::updated_weights, make_movement_probe);
 }

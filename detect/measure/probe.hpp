@@ -24,6 +24,8 @@ class Probe {
 
 // `check` is the first check that needs the measurement.
 std::unique_ptr<Probe> make_product_probe(Trainer& trainer, const CheckSettings& check);
+std::unique_ptr<Probe> make_recompute_probe(Trainer& trainer, const CheckSettings& check);
+std::unique_ptr<Probe> make_attention_probe(Trainer& trainer, const CheckSettings& check);
 std::unique_ptr<Probe> make_seal_probe(Trainer& trainer, const CheckSettings& check);
 std::unique_ptr<Probe> make_moments_probe(Trainer& trainer, const CheckSettings& check);
 std::unique_ptr<Probe> make_movement_probe(Trainer& trainer, const CheckSettings& check);

@@ -1,132 +1,102 @@
-#include <algorithm>
 #include <cmath>
 
+#include "ringfault/detect/measure/fingerprint_pairs.hpp"
 #include "ringfault/detect/measure/probe.hpp"
+#include "ringfault/detect/measure/product_checker.hpp"
 #include "ringfault/detect/per_replica.hpp"
 
 namespace ringfault {
 namespace {
 
-// One replica's checksums in a step.
-struct ProductSums {
-  // A weight's gradient is compared only after the pass, so that it is covered until it is used.
-  struct Deferred {
-    op::MatMul product;
-    Tensor expected;
-    std::int64_t slot;
-  };
-
-  ProductSums(Replica& replica, const TrainingConfig& config) {
-    for (Tensor* pairs : {&weights, &expected, &measured})
-      *pairs = replica.allocate(DType::f32, 2 * config.layout.longest_product_side);
-    bias = replica.allocate(DType::f32, 2);
-    kept = replica.allocate(DType::f32, 2 * config.layout.weight_gradient_rows);
-    residuals = replica.allocate(DType::f32, 3 * std::ssize(config.layout.products));
+ProductChecker::Sizes sizes_of(const Layout& layout) {
+  using enum Role;
+  ProductChecker::Sizes sizes;
+  for (const Module& module : layout.modules) {
+    if (module.kind != Module::Kind::linear) continue;
+    for (const Role role : {forward, recomputed, backward, weight_gradient}) {
+      const MatrixShape out = layout.output_of(module, role);
+      const std::int64_t depth = role == weight_gradient ? layout.tokens
+                                 : role == backward      ? module.outputs
+                                                         : module.inputs;
+      sizes.add(out.rows, out.columns, depth);
+    }
   }
+  return sizes;
+}
 
-  Tensor weights, expected, measured, bias, kept, residuals;
-  std::int64_t products_seen = 0, kept_used = 0;
-  std::vector<Deferred> deferred;
-  // By slot in `residuals`: an index into Layout::products, or -1 for a weight's gradient.
-  std::vector<int> checked;
+// One replica's products in a step.
+struct CheckedProducts {
+  CheckedProducts(Replica& replica, const TrainingConfig& config, bool exact, double threshold)
+      : checker(replica, sizes_of(config.layout), exact, threshold), seals(replica, config) {}
+
+  ProductChecker checker;
+  // A weight's gradient is summed once more after the pass, so that it is covered until it is used.
+  FingerprintPairs seals;
+  std::vector<std::pair<int, op::MatMul>> weight_gradients;
+  std::int64_t seen = 0;
 };
 
-// The row sums of the product a b are a times the row sums of b. This measures the largest
-// difference between the two, as a multiple of what rounding can make.
 class ProductProbe final : public Probe, private Tap {
  public:
   ProductProbe(Trainer& trainer, const CheckSettings& check)
-      : trainer_(trainer), every_(check.every), sample_(check.sample), sums_(trainer) {}
+      : trainer_(trainer), check_(check), products_(trainer) {}
 
   Tap* tap() override { return this; }
   void begin(Step /*step*/, bool due, bool /*due_next*/) override { due_ = due; }
 
   void take(Step /*step*/, Measurements& measured) override {
     trainer_.gather(measured.products, [&](Replica& replica, Rank rank) {
-      return worst_of(replica.device(), sums_.of(replica, rank));
+      CheckedProducts& products = products_of(replica, rank);
+      const WorstOperation worst = products.checker.worst();
+      if (worst.score > check_.limit.threshold) return worst;
+      for (const auto& [module, product] : products.weight_gradients)
+        products.seals.take_second(replica.device(), module, products.checker.sums_of(product));
+      const WorstOperation changed =
+          products.seals.differences(replica.device(), Role::weight_gradient);
+      return changed.score > 0 ? WorstOperation{HUGE_VAL, changed.module, changed.role} : worst;
     });
   }
 
  private:
+  CheckedProducts& products_of(Replica& replica, Rank holder) {
+    return products_.of(replica, holder, trainer_.backend().exact(), check_.limit.threshold);
+  }
+
   void begin_work(const Work& work) override {
     if (!due_) return;
-    ProductSums& sums = sums_.of(work.replica, work.holder);
-    sums.products_seen = sums.kept_used = 0;
-    sums.deferred.clear();
-    sums.checked.clear();
+    CheckedProducts& products = products_of(work.replica, work.holder);
+    products.checker.clear();
+    products.seals.clear();
+    products.weight_gradients.clear();
+    products.seen = 0;
   }
 
   // Products take turns, so that each is checked once in every 1 / sample runs.
   bool is_sampled(std::int64_t product, Step step) const {
-    const Step runs = step / every_;
+    const Step runs = step / check_.every;
     const auto turn = static_cast<double>(product + runs);
-    return std::floor((turn + 1) * sample_) > std::floor(turn * sample_);
+    return std::floor((turn + 1) * check_.sample) > std::floor(turn * check_.sample);
   }
 
   void operation(const Work& work, const OperationLabel& label, const Operation& operation,
                  NextOperation next) override {
-    next(operation);
     const auto* product = std::get_if<op::MatMul>(&operation);
-    if (!due_ || work.audit || product == nullptr) return;
-    ProductSums& sums = sums_.of(work.replica, work.holder);
-    if (!is_sampled(sums.products_seen++, work.step)) return;
-    Device& device = work.replica.device();
-    const auto slot = std::ssize(sums.checked);
-    sums.checked.push_back(label.product);
+    const bool is_forward = label.role == Role::forward || label.role == Role::recomputed;
+    if (!due_ || work.audit || product == nullptr || (is_forward && !check_.checks_forward))
+      return next(operation);
+    CheckedProducts& products = products_of(work.replica, work.holder);
+    if (!is_sampled(products.seen++, work.step)) return next(operation);
+    const Tensor sums = products.checker.check(label, *product, check_.inside_kernel, next);
     // The embedding adds to a tied table's gradient later.
-    const bool deferred =
-        label.product < 0 && product->out.address != work.replica.gradient.address;
-    const Tensor expected = deferred ? sums.kept.slice(sums.kept_used, 2 * product->rows)
-                                     : sums.expected.slice(0, 2 * product->rows);
-    predict(device, *product, sums, expected);
-    if (!deferred) return compare(device, {*product, expected, slot}, sums);
-    sums.kept_used += expected.count;
-    sums.deferred.push_back({*product, expected, slot});
-  }
-
-  static void predict(Device& device, const op::MatMul& product, const ProductSums& sums,
-                      Tensor expected) {
-    const Tensor weights = sums.weights.slice(0, 2 * product.depth);
-    const Tensor bias = product.bias.empty() ? Tensor() : sums.bias;
-    device.run(op::Checksum{
-        product.b, {}, {}, weights, product.depth, product.columns, product.b_transposed});
-    if (!bias.empty()) device.run(op::Checksum{product.bias, {}, {}, bias, 1, product.columns});
-    device.run(op::Checksum{product.a, weights, bias, expected, product.rows, product.depth,
-                            product.a_transposed});
-  }
-
-  // An output takes depth + 1 roundings, and the checksums four. Storing an output in bf16 rounds
-  // it once more, and so does each factor that is rounded to bf16 on its way in.
-  void compare(Device& device, const ProductSums::Deferred& job, const ProductSums& sums) const {
-    constexpr double kBf16Roundoff = 0x1p-8;
-    const op::MatMul& product = job.product;
-    const bool exact = trainer_.backend().exact();
-    // Tensor cores truncate their sums.
-    const double roundings = static_cast<double>(product.depth + 5) * kRoundoff * (exact ? 1 : 4);
-    const int rounded_factors = !exact ? 2 : (product.a.type != product.b.type ? 1 : 0);
-    const double by_expected =
-        1.01 * (roundings / (1 - std::min(roundings, 0.5)) + rounded_factors * kBf16Roundoff);
-    const double by_measured = product.out.type == DType::bf16 ? 1.01 * kBf16Roundoff : 0;
-    const Tensor measured = sums.measured.slice(0, 2 * product.rows);
-    device.run(op::Checksum{product.out, {}, {}, measured, product.rows, product.columns});
-    device.run(op::Residual{measured, job.expected, sums.residuals.slice(job.slot, 1),
-                            static_cast<float>(by_measured), static_cast<float>(by_expected)});
-  }
-
-  WorstProduct worst_of(Device& device, const ProductSums& sums) const {
-    for (const ProductSums::Deferred& job : sums.deferred) compare(device, job, sums);
-    std::vector<float> residuals(sums.checked.size());
-    device.download(sums.residuals.slice(0, std::ssize(residuals)),
-                    std::as_writable_bytes(std::span(residuals)));
-    if (residuals.empty()) return {};
-    const auto largest = std::ranges::max_element(residuals);
-    return {*largest, sums.checked[largest - residuals.begin()]};
+    const Tensor table = trainer_.config().model->token_table().in(work.replica.gradient);
+    if (label.role != Role::weight_gradient || product->out.address == table.address) return;
+    products.seals.take_first(work.replica.device(), label.module, sums);
+    products.weight_gradients.emplace_back(label.module, *product);
   }
 
   Trainer& trainer_;
-  Step every_;
-  double sample_;
-  PerReplica<ProductSums> sums_;
+  const CheckSettings& check_;
+  PerReplica<CheckedProducts> products_;
   bool due_ = false;
 };
 

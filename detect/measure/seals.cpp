@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <optional>
 #include <utility>
 
+#include "ringfault/core/fingerprint.hpp"
 #include "ringfault/detect/measure/probe.hpp"
 
 namespace ringfault {
@@ -14,7 +16,9 @@ class SealProbe final : public Probe, private Tap {
         weights_(check.needs().has(Measurement::weights_seal)),
         optimizer_(check.needs().has(Measurement::optimizer_seal)),
         gradients_(check.needs().has(Measurement::gradient_seal)),
+        activations_(check.needs().has(Measurement::activations_seal)),
         seals_(trainer.placement().ranks()),
+        saved_(seals_.size()),
         broken_(seals_.size()) {}
 
   Tap* tap() override { return this; }
@@ -53,8 +57,26 @@ class SealProbe final : public Probe, private Tap {
     });
   }
 
+  void between_passes(const Work& work, Next next) override {
+    if (due_ && activations_ && !work.audit) saved_[work.holder] = saved_fingerprint(work.replica);
+    next();
+  }
+
+  std::uint64_t saved_fingerprint(Replica& replica) const {
+    const std::vector<Module>& modules = trainer_.config().layout.modules;
+    std::uint64_t sum = 0;
+    for (int i = 0; i < std::ssize(modules); ++i) {
+      if (modules[i].saves_its_input())
+        sum += fingerprint::word_term(replica.fingerprint(replica.pass->saved_input(i)), i);
+    }
+    return sum;
+  }
+
   void pass(const Work& work, Tensor gradient, Next next) override {
     next();
+    const std::optional<std::uint64_t> saved = std::exchange(saved_[work.holder], std::nullopt);
+    if (saved && *saved != saved_fingerprint(work.replica))
+      broken_[work.holder] |= 1U << kActivations;
     if (due_ && gradients_ && !work.audit)
       seals_[work.holder][kOwnGradient] = work.replica.fingerprint(gradient);
   }
@@ -80,11 +102,12 @@ class SealProbe final : public Probe, private Tap {
   }
 
   Trainer& trainer_;
-  bool weights_, optimizer_, gradients_;
+  bool weights_, optimizer_, gradients_, activations_;
   bool due_ = false, due_next_ = false;
   Step sealed_for_ = 0;
   // By rank.
   std::vector<std::array<std::uint64_t, kSealedBuffers>> seals_;
+  std::vector<std::optional<std::uint64_t>> saved_;
   std::vector<unsigned> broken_;
 };
 

@@ -37,6 +37,7 @@ class CpuDevice final : public Device {
   }
 
   void launch(const op::MatMul& product) { cpu::run(product, *scratch_); }
+  void launch(const op::ExpectedSums& sums) { cpu::run(sums, *scratch_); }
 
   static void launch(const op::Zero& zero) {
     if (!zero.target.empty()) std::memset(pointer<void>(zero.target), 0, zero.target.bytes());

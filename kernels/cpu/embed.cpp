@@ -13,8 +13,12 @@ void embed_as(const op::Embed& args) {
   const auto* tokens = pointer<std::uint32_t>(args.tokens);
   for (std::int64_t row = 0; row < args.tokens.count; ++row) {
     const float* token = pointer<float>(args.token_table) + tokens[row] * args.width;
-    const float* position = pointer<float>(args.position_table) + row % args.context * args.width;
     Stored* out = pointer<Stored>(args.out) + row * args.width;
+    if (args.position_table.empty()) {
+      for_vectors(args.width, [&](auto at) RINGFAULT_SIMD { at.store(at.load(token), out); });
+      continue;
+    }
+    const float* position = pointer<float>(args.position_table) + row % args.context * args.width;
     for_vectors(args.width,
                 [&](auto at) RINGFAULT_SIMD { at.store(at.load(token) + at.load(position), out); });
   }
@@ -26,13 +30,14 @@ void embed_backward_as(const op::EmbedBackward& args) {
   std::fill_n(pointer<float>(args.d_position_table), args.d_position_table.count, 0.0F);
   for (std::int64_t row = 0; row < args.tokens.count; ++row) {
     float* d_token = pointer<float>(args.d_token_table) + tokens[row] * args.width;
-    float* d_position = pointer<float>(args.d_position_table) + row % args.context * args.width;
     const Stored* d_out = pointer<Stored>(args.d_out) + row * args.width;
-    for_vectors(args.width, [&](auto at) RINGFAULT_SIMD {
-      const Real gradient = at.load(d_out);
-      at.store(at.load(d_token) + gradient, d_token);
-      at.store(at.load(d_position) + gradient, d_position);
-    });
+    const auto add_to = [&](float* sums) RINGFAULT_SIMD {
+      for_vectors(args.width,
+                  [&](auto at) RINGFAULT_SIMD { at.store(at.load(sums) + at.load(d_out), sums); });
+    };
+    add_to(d_token);
+    if (!args.d_position_table.empty())
+      add_to(pointer<float>(args.d_position_table) + row % args.context * args.width);
   }
 }
 

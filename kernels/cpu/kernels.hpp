@@ -31,9 +31,19 @@ struct alignas(64) MatMulScratch {
   std::array<float, kRows * kColumns> sums;
 };
 
+// Some columns of one segment of op::SegmentSums, and where their sums go.
+struct SegmentOfRows {
+  std::int64_t rows, columns, stride;
+  float* sums;
+  float* squares = nullptr;
+};
+
+void sum_accumulators(const float* first, const SegmentOfRows& segment);
+
 AttentionMemory attention_memory(const op::AttentionShape& shape);
 
 void run(const op::MatMul& args, MatMulScratch& scratch);
+void run(const op::ExpectedSums& args, MatMulScratch& scratch);
 void run(const op::ColumnSum& args);
 void run(const op::Embed& args);
 void run(const op::EmbedBackward& args);
@@ -41,6 +51,9 @@ void run(const op::LayerNorm& args);
 void run(const op::LayerNormBackward& args);
 void run(const op::Gelu& args);
 void run(const op::GeluBackward& args);
+void run(const op::SwiGlu& args);
+void run(const op::SwiGluBackward& args);
+void run(const op::Rotary& args);
 void run(const op::Attention& args);
 void run(const op::AttentionBackward& args);
 void run(const op::CrossEntropy& args);
@@ -48,7 +61,10 @@ void run(const op::Accumulate& args);
 void run(const op::Summarize& args);
 void run(const op::Fingerprint& args);
 void run(const op::Checksum& args);
-void run(const op::Residual& args);
+void run(const op::SegmentSums& args);
+void run(const op::CompareSums& args);
+void run(const op::AttentionIdentities& args);
+void run(const op::KeepSuspect& args);
 void run(const op::Update& args);
 void run(const op::Corrupt& args);
 

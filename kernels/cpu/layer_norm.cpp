@@ -15,6 +15,7 @@ void layer_norm_as(const op::LayerNorm& args) {
   const auto* gain = pointer<float>(args.gain);
   const auto* bias = pointer<float>(args.bias);
   auto* moments = pointer<float>(args.moments);
+  const bool is_rms = args.bias.empty();
   for (std::int64_t row = 0; row * width < args.input.count; ++row) {
     const Stored* x = pointer<Stored>(args.input) + row * width;
     if (!args.addend.empty()) {
@@ -25,18 +26,19 @@ void layer_norm_as(const op::LayerNorm& args) {
       x = sum;
     }
     const float mean =
-        share * reduce_row<Sum>(width, [&](auto at) RINGFAULT_SIMD { return at.load(x); });
+        is_rms ? 0
+               : share * reduce_row<Sum>(width, [&](auto at) RINGFAULT_SIMD { return at.load(x); });
     const float variance = share * reduce_row<Sum>(width, [&](auto at) RINGFAULT_SIMD {
                              const Real centred = at.load(x) - splat(mean);
                              return centred * centred;
                            });
-    const float inverse_deviation = 1.0F / std::sqrt(variance + op::kLayerNormEpsilon);
+    const float inverse_deviation = 1.0F / std::sqrt(variance + args.epsilon);
     moments[2 * row] = canonical(mean);
     moments[2 * row + 1] = canonical(inverse_deviation);
     Stored* out = pointer<Stored>(args.out) + row * width;
     for_vectors(width, [&](auto at) RINGFAULT_SIMD {
       const Real normal = (at.load(x) - splat(mean)) * splat(inverse_deviation);
-      at.store(mul_add(normal, at.load(gain), at.load(bias)), out);
+      at.store(mul_add(normal, at.load(gain), is_rms ? splat(0) : at.load(bias)), out);
     });
   }
 }
@@ -49,7 +51,8 @@ void layer_norm_backward_as(const op::LayerNormBackward& args) {
   auto* d_gain = pointer<float>(args.d_gain);
   auto* d_bias = pointer<float>(args.d_bias);
   std::fill_n(d_gain, width, 0.0F);
-  std::fill_n(d_bias, width, 0.0F);
+  std::fill_n(d_bias, args.d_bias.count, 0.0F);
+  const bool is_rms = args.d_bias.empty();
   for (std::int64_t row = 0; row * width < args.input.count; ++row) {
     const Stored* x = pointer<Stored>(args.input) + row * width;
     const Stored* d_out = pointer<Stored>(args.d_out) + row * width;
@@ -59,7 +62,7 @@ void layer_norm_backward_as(const op::LayerNormBackward& args) {
     const auto normal = [&](auto at)
                             RINGFAULT_SIMD { return (at.load(x) - mean) * inverse_deviation; };
     const auto d_normal = [&](auto at) RINGFAULT_SIMD { return at.load(d_out) * at.load(gain); };
-    const float shift = share * reduce_row<Sum>(width, d_normal);
+    const float shift = is_rms ? 0 : share * reduce_row<Sum>(width, d_normal);
     const float tilt = share * reduce_row<Sum>(width, [&](auto at) RINGFAULT_SIMD {
                          return d_normal(at) * normal(at);
                        });
@@ -69,7 +72,7 @@ void layer_norm_backward_as(const op::LayerNormBackward& args) {
       const Real projected = mul_add(n, splat(-tilt), d_normal(at) - splat(shift));
       at.store(mul_add(projected, inverse_deviation, at.load(d_input)), d_input);
       at.store(mul_add(gradient, n, at.load(d_gain)), d_gain);
-      at.store(at.load(d_bias) + gradient, d_bias);
+      if (!is_rms) at.store(at.load(d_bias) + gradient, d_bias);
     });
   }
 }

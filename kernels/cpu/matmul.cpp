@@ -9,7 +9,7 @@ namespace ringfault::cpu::HWY_NAMESPACE {
 namespace {
 
 using Scratch = MatMulScratch;
-static_assert(kTileColumns <= Scratch::kPanel);
+static_assert(kTileColumns <= Scratch::kPanel && Scratch::kRows % op::kSegmentRows == 0);
 
 struct Span {
   std::int64_t first, count;
@@ -58,24 +58,40 @@ void pack_panel_of_b(const op::MatMul& args, Span depth, Span columns, Rows<floa
   }
 }
 
-// Cutting the depth keeps the chain, since an fp32 sum goes to memory and back unchanged.
+// The rows of `a_sums` are further rows of A, which meet a panel of B while it is in the cache.
+void multiply_segment_sums(const op::MatMul& args, Span rows, Span depth, Span strip, Product p) {
+  const std::int64_t segment = rows.first / op::kSegmentRows;
+  p.a = pointer<float>(args.checksums.a_sums) + segment * args.depth + depth.first;
+  p.a_row_step = args.depth;
+  p.a_depth_step = 1;
+  p.c = pointer<float>(args.checksums.expected) + segment * args.columns + strip.first;
+  p.c_stride = args.columns;
+  p.rows = op::segments_in(rows.count);
+  p.bias = nullptr;
+  multiply(p);
+}
+
+// Without `sums` it writes only the expected checksums. Cutting the depth keeps the chain, since an
+// fp32 sum goes to memory and back unchanged.
 void multiply_block(const op::MatMul& args, Span rows, Span columns, Rows<float> sums,
                     Scratch& scratch) {
   std::array<float, kTileColumns> bias{};
   for (std::int64_t k = 0; k < args.depth; k += Scratch::kDepth) {
     const Span depth = span_at(k, Scratch::kDepth, args.depth);
     Product p{.c_stride = sums.stride, .rows = rows.count, .depth = depth.count, .resume = k > 0};
-    use_block_of_a(args, rows, depth, scratch, p);
+    if (sums.data != nullptr) use_block_of_a(args, rows, depth, scratch, p);
     for (std::int64_t j = 0; j < columns.count; j += kTileColumns) {
       const Span strip = span_at(columns.first + j, kTileColumns, columns.first + columns.count);
       p.b_stride = round_up(strip.count, kLanes);
-      p.c = sums.data + j;
       p.columns = strip.count;
       const bool is_panel = args.columns == p.b_stride && args.columns <= kTileColumns &&
                             !args.b_transposed && args.a.type == DType::f32 &&
                             args.b.type == DType::f32;
       p.b = is_panel ? pointer<float>(args.b) + k * args.columns : scratch.b_panel.data();
       if (!is_panel) pack_panel_of_b(args, depth, strip, {scratch.b_panel.data(), p.b_stride});
+      if (!args.checksums.a_sums.empty()) multiply_segment_sums(args, rows, depth, strip, p);
+      if (sums.data == nullptr) continue;
+      p.c = sums.data + j;
       if (!args.bias.empty() && k + depth.count == args.depth) {
         std::copy_n(pointer<float>(args.bias) + strip.first, strip.count, bias.data());
         p.bias = bias.data();
@@ -85,22 +101,37 @@ void multiply_block(const op::MatMul& args, Span rows, Span columns, Rows<float>
   }
 }
 
+void sum_segments(const op::MatMul& args, Span rows, Span columns, Rows<float> sums) {
+  for (std::int64_t i = 0; i < rows.count; i += op::kSegmentRows) {
+    const std::int64_t start = (rows.first + i) / op::kSegmentRows * args.columns + columns.first;
+    sum_accumulators(sums.data + i * sums.stride,
+                     {std::min(op::kSegmentRows, rows.count - i), columns.count, sums.stride,
+                      pointer<float>(args.checksums.sums) + start,
+                      pointer<float>(args.checksums.squares) + start});
+  }
+}
+
 void matmul(const op::MatMul& args, Scratch& scratch) {
+  const bool in_place = args.out.type == DType::f32;
   for (std::int64_t i = 0; i < args.rows; i += Scratch::kRows) {
     for (std::int64_t j = 0; j < args.columns; j += Scratch::kColumns) {
       const Span rows = span_at(i, Scratch::kRows, args.rows);
       const Span columns = span_at(j, Scratch::kColumns, args.columns);
       const std::int64_t start = i * args.columns + j;
-      if (args.out.type == DType::f32) {
-        multiply_block(args, rows, columns, {pointer<float>(args.out) + start, args.columns},
-                       scratch);
-      } else {
-        multiply_block(args, rows, columns, {scratch.sums.data(), columns.count}, scratch);
-        unpack<Bf16>({scratch.sums.data(), columns.count},
-                     {pointer<Bf16>(args.out) + start, args.columns}, rows.count, columns.count);
-      }
+      const Rows<float> sums = in_place
+                                   ? Rows<float>{pointer<float>(args.out) + start, args.columns}
+                                   : Rows<float>{scratch.sums.data(), columns.count};
+      multiply_block(args, rows, columns, sums, scratch);
+      if (!args.checksums.a_sums.empty()) sum_segments(args, rows, columns, sums);
+      if (in_place) continue;
+      unpack<Bf16>({sums.data, sums.stride}, {pointer<Bf16>(args.out) + start, args.columns},
+                   rows.count, columns.count);
     }
   }
+}
+
+void expected_sums(const op::MatMul& args, Scratch& scratch) {
+  multiply_block(args, {0, args.rows}, {0, args.columns}, {nullptr, 0}, scratch);
 }
 
 }  // namespace
@@ -113,6 +144,11 @@ namespace ringfault::cpu {
 HWY_EXPORT(matmul);
 void run(const op::MatMul& args, MatMulScratch& scratch) {
   HWY_DYNAMIC_DISPATCH(matmul)(args, scratch);
+}
+
+HWY_EXPORT(expected_sums);
+void run(const op::ExpectedSums& args, MatMulScratch& scratch) {
+  HWY_DYNAMIC_DISPATCH(expected_sums)(args.product, scratch);
 }
 
 }  // namespace ringfault::cpu

@@ -74,6 +74,7 @@ HWY_NOINLINE void multiply_strip(const Product p, std::int64_t column) {
   for (; row + kRows <= p.rows; row += kRows) multiply_tile<kRows, Vectors, Ragged>(p, row, column);
   if constexpr (kRows > 1) {
     for (; row + 4 <= p.rows; row += 4) multiply_tile<4, Vectors, Ragged>(p, row, column);
+    for (; row + 2 <= p.rows; row += 2) multiply_tile<2, Vectors, Ragged>(p, row, column);
     for (; row < p.rows; ++row) multiply_tile<1, Vectors, Ragged>(p, row, column);
   }
 }

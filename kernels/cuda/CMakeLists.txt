@@ -1,7 +1,7 @@
 # The files are compiled as one unit, since parsing the headers takes longer than any kernel.
 set(unit "")
-foreach(name accumulate attention checksum column_sum corrupt cross_entropy cuda_device embed fingerprint gelu
-             layer_norm matmul summarize update
+foreach(name accumulate attention attention_identities checksum column_sum corrupt cross_entropy cuda_device
+             embed fingerprint gelu layer_norm matmul rotary segment_sums summarize suspects swiglu update
              fast/attention fast/column_sums fast/cross_entropy fast/matmul)
   string(APPEND unit "#include \"ringfault/kernels/cuda/${name}.cu\"\n")
 endforeach()

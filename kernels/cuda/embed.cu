@@ -11,8 +11,10 @@ template <class Stored>
 __global__ void embed_kernel(const std::uint32_t* tokens, const float* token_table,
                              const float* position_table, Stored* out, EmbedShape shape) {
   for (std::int64_t i = grid_thread(); i < shape.rows * shape.width; i += grid_threads()) {
-    out[i] = narrow<Stored>(token_table[tokens[i / shape.width] * shape.width + i % shape.width] +
-                            position_table[i % (shape.context * shape.width)]);
+    const float token = token_table[tokens[i / shape.width] * shape.width + i % shape.width];
+    out[i] = narrow<Stored>(position_table == nullptr
+                                ? token
+                                : token + position_table[i % (shape.context * shape.width)]);
   }
 }
 
@@ -53,7 +55,8 @@ void run(const op::Embed& args, const Queue& queue) {
     using Stored = decltype(stored);
     queue.launch(embed_kernel<Stored>, blocks_for_threads(args.out.count),
                  pointer<std::uint32_t>(args.tokens), pointer<float>(args.token_table),
-                 pointer<float>(args.position_table), pointer<Stored>(args.out),
+                 args.position_table.empty() ? nullptr : pointer<float>(args.position_table),
+                 pointer<Stored>(args.out),
                  EmbedShape{args.tokens.count, args.context, args.width});
   });
 }

@@ -10,6 +10,7 @@ struct NormRows {
   const float* gain;
   float* moments;
   std::int64_t rows, width;
+  bool is_rms;
 
   __device__ float normal(std::int64_t row, std::int64_t i) const {
     return (widen(input[row * width + i]) - moments[2 * row]) * moments[2 * row + 1];
@@ -19,7 +20,7 @@ struct NormRows {
 // A lane reads back only the sums that it wrote itself, so no barrier is needed.
 template <class Stored>
 __global__ void layer_norm_kernel(NormRows<Stored> norm, const Stored* addend, Stored* sum,
-                                  const float* bias, Stored* out) {
+                                  const float* bias, Stored* out, float epsilon) {
   const float share = 1.0F / static_cast<float>(norm.width);
   for (std::int64_t row = grid_warp(); row < norm.rows; row += grid_warps()) {
     const std::int64_t start = row * norm.width;
@@ -27,15 +28,17 @@ __global__ void layer_norm_kernel(NormRows<Stored> norm, const Stored* addend, S
       sum[i] = narrow<Stored>(widen(norm.input[i]) + widen(addend[i]));
     }
     const Stored* x = (addend != nullptr ? sum : norm.input) + start;
-    const float mean = share * row_sum(norm.width, [&](std::int64_t i) { return widen(x[i]); });
+    const float mean =
+        norm.is_rms ? 0 : share * row_sum(norm.width, [&](std::int64_t i) { return widen(x[i]); });
     const auto centred = [&](std::int64_t i) { return widen(x[i]) - mean; };
     const float variance =
         share * row_sum(norm.width, [&](std::int64_t i) { return centred(i) * centred(i); });
-    const float inverse_deviation = 1.0F / sqrtf(variance + op::kLayerNormEpsilon);
+    const float inverse_deviation = 1.0F / sqrtf(variance + epsilon);
     if (lane() < 2)
       norm.moments[2 * row + lane()] = canonical(lane() == 0 ? mean : inverse_deviation);
     for (std::int64_t i = lane(); i < norm.width; i += kWarp) {
-      out[start + i] = narrow<Stored>(fmaf(centred(i) * inverse_deviation, norm.gain[i], bias[i]));
+      out[start + i] = narrow<Stored>(
+          fmaf(centred(i) * inverse_deviation, norm.gain[i], norm.is_rms ? 0.0F : bias[i]));
     }
   }
 }
@@ -47,7 +50,7 @@ __global__ void norm_input_backward_kernel(NormRows<Stored> norm, const Stored* 
   for (std::int64_t row = grid_warp(); row < norm.rows; row += grid_warps()) {
     const std::int64_t start = row * norm.width;
     const auto d_normal = [&](std::int64_t i) { return widen(d_out[start + i]) * norm.gain[i]; };
-    const float shift = share * row_sum(norm.width, d_normal);
+    const float shift = norm.is_rms ? 0 : share * row_sum(norm.width, d_normal);
     const float tilt = share * row_sum(norm.width, [&](std::int64_t i) {
                          return d_normal(i) * norm.normal(row, i);
                        });
@@ -72,14 +75,15 @@ __global__ void norm_weights_backward_kernel(NormRows<Stored> norm, const Stored
       bias_sum += gradient;
     }
     d_gain[column] = canonical(gain_sum);
-    d_bias[column] = canonical(bias_sum);
+    if (!norm.is_rms) d_bias[column] = canonical(bias_sum);
   }
 }
 
 template <class Stored, class Arguments>
-NormRows<Stored> norm_rows(const Arguments& args) {
-  return {pointer<Stored>(args.input), pointer<float>(args.gain), pointer<float>(args.moments),
-          args.input.count / args.gain.count, args.gain.count};
+NormRows<Stored> norm_rows(const Arguments& args, Tensor bias) {
+  return {
+      pointer<Stored>(args.input),        pointer<float>(args.gain), pointer<float>(args.moments),
+      args.input.count / args.gain.count, args.gain.count,           bias.empty()};
 }
 
 }  // namespace
@@ -87,17 +91,18 @@ NormRows<Stored> norm_rows(const Arguments& args) {
 void run(const op::LayerNorm& args, const Queue& queue) {
   with_type_of(args.input, [&](auto stored) {
     using Stored = decltype(stored);
-    const NormRows<Stored> norm = norm_rows<Stored>(args);
+    const NormRows<Stored> norm = norm_rows<Stored>(args, args.bias);
     queue.launch(layer_norm_kernel<Stored>, blocks_for_warps(norm.rows), norm,
                  args.addend.empty() ? nullptr : pointer<Stored>(args.addend),
-                 pointer<Stored>(args.sum), pointer<float>(args.bias), pointer<Stored>(args.out));
+                 pointer<Stored>(args.sum), pointer<float>(args.bias), pointer<Stored>(args.out),
+                 args.epsilon);
   });
 }
 
 void norm_input_backward(const op::LayerNormBackward& args, const Queue& queue) {
   with_type_of(args.input, [&](auto stored) {
     using Stored = decltype(stored);
-    const NormRows<Stored> norm = norm_rows<Stored>(args);
+    const NormRows<Stored> norm = norm_rows<Stored>(args, args.d_bias);
     queue.launch(norm_input_backward_kernel<Stored>, blocks_for_warps(norm.rows), norm,
                  pointer<Stored>(args.d_out), pointer<Stored>(args.d_input));
   });
@@ -108,8 +113,8 @@ void run(const op::LayerNormBackward& args, const Queue& queue) {
   with_type_of(args.input, [&](auto stored) {
     using Stored = decltype(stored);
     queue.launch(norm_weights_backward_kernel<Stored>, blocks_for_threads(args.gain.count),
-                 norm_rows<Stored>(args), pointer<Stored>(args.d_out), pointer<float>(args.d_gain),
-                 pointer<float>(args.d_bias));
+                 norm_rows<Stored>(args, args.d_bias), pointer<Stored>(args.d_out),
+                 pointer<float>(args.d_gain), pointer<float>(args.d_bias));
   });
 }
 

@@ -63,9 +63,11 @@ __device__ inline bool takes_terms(Causal causal, std::int64_t row, int count, s
   return causal != Causal::terms_from_row || k + kSlice > row;
 }
 
-template <class A, class B, class Out>
+// Calls watch(row, column, value) with each output's place in the tile and its fp32 value.
+template <class A, class B, class Out, class Watch>
 __device__ void multiply_tile(Matrices<A> a, Matrices<B> b, const float* bias, Matrices<Out> out,
-                              const ProductShape& shape, std::int64_t top, std::int64_t left) {
+                              const ProductShape& shape, std::int64_t top, std::int64_t left,
+                              const Watch& watch) {
   __shared__ Slice a_slice;
   __shared__ Slice b_slice;
   const int row = static_cast<int>(threadIdx.x) / (kTile / kPatch) * kPatch;
@@ -95,8 +97,10 @@ __device__ void multiply_tile(Matrices<A> a, Matrices<B> b, const float* bias, M
     const std::int64_t r = top + row + i / kPatch;
     const std::int64_t c = left + column + i % kPatch;
     const float sum = sums[i / kPatch][i % kPatch];
-    if (r < shape.rows && c < shape.columns)
-      out.at(r, c) = narrow<Out>(bias != nullptr ? sum + bias[c] : sum);
+    if (r >= shape.rows || c >= shape.columns) continue;
+    const float value = bias != nullptr ? sum + bias[c] : sum;
+    out.at(r, c) = narrow<Out>(value);
+    watch(r - top, c - left, value);
   }
 }
 
@@ -113,7 +117,8 @@ __global__ void __launch_bounds__(kThreads)
     const std::int64_t left = tile % across * kTile;
     if (shape.causal == Causal::lower_outputs && left > top) continue;
     multiply_tile(a.of_head(head, shape.heads), b.of_head(head, shape.heads), bias,
-                  out.of_head(head, shape.heads), shape, top, left);
+                  out.of_head(head, shape.heads), shape, top, left,
+                  [](std::int64_t, std::int64_t, float) {});
   }
 }
 

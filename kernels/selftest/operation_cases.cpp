@@ -38,6 +38,12 @@ void embed_case(Workbench& bench, DType type, Sizes sizes) {
   bench.device().run(op::Embed{tokens, bench.input(kF32, vocabulary * width),
                                bench.input(kF32, (context + 2) * width),
                                bench.output(type, tokens.count * width), context, width});
+  bench.device().run(op::Embed{tokens,
+                               bench.input(kF32, vocabulary * width),
+                               {},
+                               bench.output(type, tokens.count * width),
+                               context,
+                               width});
   bench.device().run(op::EmbedBackward{tokens, bench.input(type, tokens.count * width),
                                        bench.holding(std::vector(vocabulary * width, 0.5F)),
                                        bench.output(kF32, (context + 2) * width), context, width});
@@ -58,6 +64,37 @@ void layer_norm_case(Workbench& bench, DType type, Sizes sizes) {
   bench.device().run(op::LayerNormBackward{sum, moments, gain, bench.input(type, count),
                                            bench.input(type, count), bench.output(kF32, width),
                                            bench.output(kF32, width)});
+}
+
+void rms_norm_case(Workbench& bench, DType type, Sizes sizes) {
+  const std::int64_t count = sizes[0] * sizes[1];
+  const Tensor input = bench.input(type, count);
+  const Tensor gain = bench.input(kF32, sizes[1]);
+  const Tensor moments = bench.output(kF32, 2 * sizes[0]);
+  bench.device().run(
+      op::LayerNorm{input, {}, {}, gain, {}, bench.output(type, count), moments, 1e-6F});
+  bench.device().run(op::LayerNormBackward{input, moments, gain, bench.input(type, count),
+                                           bench.input(type, count), bench.output(kF32, sizes[1])});
+}
+
+void swiglu_case(Workbench& bench, DType type, Sizes sizes) {
+  const std::int64_t count = sizes[0] * sizes[1];
+  const Tensor input = bench.input(type, 2 * count);
+  bench.device().run(op::SwiGlu{input, bench.output(type, count), sizes[1]});
+  bench.device().run(
+      op::SwiGluBackward{input, bench.input(type, count), bench.output(type, 2 * count), sizes[1]});
+}
+
+void rotary_case(Workbench& bench, DType type, Sizes sizes) {
+  const auto [context, heads, kv_heads, head_width] = sizes;
+  const op::AttentionShape shape{2, context, heads, head_width};
+  const std::int64_t per_head = 2 * context * head_width;
+  const std::int64_t grouped = (heads + 2 * kv_heads) * per_head, all = 3 * heads * per_head;
+  const Tensor angles = bench.input(kF32, context * head_width);
+  bench.device().run(
+      op::Rotary{shape, kv_heads, angles, bench.input(type, grouped), bench.output(type, all)});
+  bench.device().run(op::Rotary{shape, kv_heads, angles, bench.output(type, grouped),
+                                bench.input(type, all), true});
 }
 
 void gelu_case(Workbench& bench, DType type, Sizes sizes) {
@@ -106,18 +143,80 @@ void fingerprint_case(Workbench& bench, DType type, Sizes sizes) {
 
 void checksum_case(Workbench& bench, DType type, Sizes sizes) {
   const auto [rows, columns, missing, unused] = sizes;
-  const Tensor matrix = bench.input(type, rows * columns);
-  const Tensor weights = bench.input(kF32, 2 * columns);
-  const Tensor addend = bench.input(kF32, 2);
-  Tensor out;
+  bench.device().run(op::Checksum{bench.input(type, rows * columns - missing),
+                                  bench.output(kF32, 2 * rows), rows, columns});
+}
+
+Tensor fresh_score(Workbench& bench) {
+  const Tensor score = bench.output(DType::byte, 8);
+  bench.device().run(op::Zero{score});
+  return score;
+}
+
+// As the check `matmul` takes them from outside a product, for each way that a factor is stored.
+void segment_sums_case(Workbench& bench, DType type, Sizes sizes) {
+  const auto [rows, columns, depth, unused] = sizes;
+  const std::int64_t segments = op::segments_in(rows);
   for (const bool transposed : {false, true}) {
-    out = bench.output(kF32, 2 * rows);
-    bench.device().run(op::Checksum{matrix, weights, addend, out, rows, columns, transposed});
+    const op::ProductChecksums sums{
+        bench.output(kF32, segments * depth), bench.output(kF32, segments * columns),
+        bench.output(kF32, segments * columns), bench.output(kF32, segments * columns)};
+    const op::MatMul product{bench.input(type, rows * depth),
+                             bench.input(transposed ? type : kF32, depth * columns),
+                             bench.input(kF32, columns),
+                             bench.input(transposed ? kF32 : type, rows * columns),
+                             rows,
+                             columns,
+                             depth,
+                             transposed,
+                             !transposed,
+                             sums};
+    Device& device = bench.device();
+    device.run(op::SegmentSums{product.a, sums.a_sums, {}, rows, depth, transposed});
+    device.run(op::ExpectedSums{product});
+    device.run(op::SegmentSums{product.out, sums.sums, sums.squares, rows, columns});
+    const Tensor worst = fresh_score(bench);
+    device.run(op::CompareSums{product, 0.01F, worst});
+    op::KeepSuspect keep{worst, bench.output(kF32, op::kSegmentRows + 1), 1, columns};
+    keep.blocks = {{{product.out, op::kSegmentRows, 1, columns, 0, op::kSegmentRows * columns, 1},
+                    {product.bias, 1, 1, 0, 0, 0, 1}}};
+    device.run(keep);
   }
-  const op::Checksum plain{
-      matrix.slice(0, matrix.count - missing), {}, {}, bench.output(kF32, 2 * rows), rows, columns};
-  bench.device().run(plain);
-  bench.device().run(op::Residual{out, plain.out, bench.output(kF32, 1), 0, 0.25F});
+}
+
+// The fast path has no such product, so there the case has the sums taken in a pass of their own.
+void summed_matmul_case(Workbench& bench, DType type, Sizes sizes) {
+  const auto [rows, columns, depth, unused] = sizes;
+  const std::int64_t segments = op::segments_in(rows);
+  const op::ProductChecksums sums{
+      bench.input(kF32, segments * depth), bench.output(kF32, segments * columns),
+      bench.output(kF32, segments * columns), bench.output(kF32, segments * columns)};
+  op::MatMul product{bench.input(type, rows * depth),
+                     bench.input(kF32, depth * columns),
+                     bench.input(kF32, columns),
+                     bench.output(type, rows * columns),
+                     rows,
+                     columns,
+                     depth,
+                     false,
+                     true,
+                     sums};
+  if (bench.backend().exact()) return bench.device().run(product);
+  bench.device().run(op::ExpectedSums{product});
+  product.checksums = {};
+  bench.device().run(product);
+  bench.device().run(op::SegmentSums{product.out, sums.sums, sums.squares, rows, columns});
+}
+
+void identities_case(Workbench& bench, DType type, Sizes sizes) {
+  const std::int64_t count = sizes[0] * sizes[1] * sizes[2] * sizes[3];
+  bench.device().run(op::AttentionIdentities{{sizes[0], sizes[1], sizes[2], sizes[3]},
+                                             bench.input(type, 3 * count),
+                                             bench.input(type, count),
+                                             bench.input(type, count),
+                                             bench.input(type, 3 * count),
+                                             0.01F,
+                                             fresh_score(bench)});
 }
 
 void update_with(const UpdateRule& rule, Workbench& bench, std::int64_t count) {
@@ -175,6 +274,9 @@ std::vector<OperationCase> operation_cases() {
       {"column_sum", column_sum_case, true, {{1, 1}, {19, 77}, {70, 300}}},
       {"embed", embed_case, true, {{1, 1, 1, 2}, {3, 13, 37, 11}}},
       {"layer_norm", layer_norm_case, true, {{1, 1}, {5, 12}, {9, 64}, {35, 115}}},
+      {"rms_norm", rms_norm_case, true, {{1, 1}, {9, 115}}},
+      {"swiglu", swiglu_case, true, {{1, 1}, {5, 83}}},
+      {"rotary", rotary_case, true, {{1, 1, 1, 2}, {7, 6, 2, 10}}},
       {"gelu", gelu_case, true, {{1}, {1003}}},
       {"attention",
        attention_case,
@@ -185,6 +287,12 @@ std::vector<OperationCase> operation_cases() {
       {"summarize", summarize_case, false, {{0}, {1}, {64}, {8192}, {20'001}}},
       {"fingerprint", fingerprint_case, true, {{0}, {1}, {3}, {20'001}}},
       {"checksum", checksum_case, true, {{1, 1}, {7, 64, 70}, {530, 37, 1}}},
+      {"segment_sums", segment_sums_case, true, {{1, 1, 1}, {139, 21, 19}}},
+      {"matmul_with_sums",
+       summed_matmul_case,
+       true,
+       {{1, 1, 1}, {270, 67, 5}, {3, 1030, 3}, {9, 17, 131}}},
+      {"attention_identities", identities_case, true, {{1, 1, 1, 1}, {2, 19, 3, 7}}},
       {"update", update_case, false, {{1}, {1003}}},
       {"corrupt", corrupt_case, true, {{1, 1}, {300, 3}}},
       {"zero", zero_case, true, {{1}, {1003}}}};

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ringfault._hdf5_damage import open_undamaged
 
-NEWEST_VERSION = 1
+NEWEST_VERSION = 2
 SUMMARY_TABLES = ("coverage", "by_damage", "false_alarms", "cost")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

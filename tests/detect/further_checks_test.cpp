@@ -13,7 +13,7 @@ using testing::IsEmpty;
 
 constexpr const char* kAllChecks =
     "checks={nonfinite={}, replay={every=3, tolerance=1e-4}, fingerprint={}, seal={}, reduce={}, "
-    "matmul={}, "
+    "matmul={}, recompute={}, attention={}, "
     "norm={}, loss={}, megatron={window=5}, moments={}, update={}}";
 
 RunResult run_checked(const std::string& check, const std::string& fault,
@@ -178,7 +178,7 @@ TEST(AllChecks, LeaveHealthyTrainingAlone) {
            {"model.tied=false", "train.optimizer=nadam"},
            {"noise.shuffle_sums=true", "train.warmup_steps=20", "train.clip_norm=0"}}) {
     Changes checked = variant;
-    checked.emplace_back(kAllChecks);
+    checked.insert(checked.end(), {kAllChecks, "model.recompute=true"});
     Changes plain = variant;
     plain.emplace_back("checks={}");
     const RunResult result = run_tiny(checked);
@@ -199,6 +199,7 @@ TEST(AllChecks, GiveTheSameAlarmsOnTheEmulatorAndAcrossProcesses) {
       "--json",
       std::string("--set=") + kAllChecks,
       "--set=train.steps=3",
+      "--set=model.recompute=true",
       "--set=cluster.nodes=2",
       "--set=data.held_out_sequences=2",
       "--set=recovery.enabled=false",

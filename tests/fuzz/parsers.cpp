@@ -66,6 +66,11 @@ void read_weights(Text path, Text /*bytes*/) {
   const WeightsFile weights(path);
 }
 
+void read_llama_config_text(Text path, Text /*bytes*/) {
+  StoredShape shape{.family = Family::llama, .layers = 2, .width = 8};
+  read_model_config(read_text_file(path, 1 << 20), path, shape);
+}
+
 void read_trial(Text /*path*/, Text bytes) {
   try {
     decoded(bytes);
@@ -92,6 +97,8 @@ constexpr std::array kParsers{
     Parser{"words", read_words},
     Parser{"tokens", read_tokens},
     Parser{"weights", read_weights},
+    Parser{"llama-config", read_llama_config_text},
+    Parser{"shard-index", [](Text path, Text) { shards_in(path); }},
     Parser{"run-state", [](Text path, Text bytes) { RunState::decode(bytes, path); }},
     Parser{"trial", read_trial},
     Parser{"text-heaps", [](Text path, Text) { refuse_damaged_text_heaps(File::open(path)); }},

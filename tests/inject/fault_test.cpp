@@ -64,9 +64,9 @@ TEST(Faults, EverySiteKindAndPrecisionFiresAndChangesTheRun) {
   }
 }
 
-TEST(Faults, EveryProductCanBeHitInBothPasses) {
-  for (const ProductSite& product : tiny_config({}).training.layout.products) {
-    for (const char* site : {"activation", "backward"}) {
+TEST(Faults, EveryModuleCanBeHitInBothPassesAndBetweenThem) {
+  for (const Module& product : tiny_config({}).training.layout.modules) {
+    for (const char* site : {"activation", "backward", "saved"}) {
       const RunResult result = run_without_checks(
           {fmt::format("site='{}', tensor='{}', kind='nan', count='all'", site, product.name)});
       EXPECT_EQ(result.tallies[0].firings, 1) << product.name;

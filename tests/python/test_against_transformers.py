@@ -1,5 +1,6 @@
-"""Loss, gradients and whole training runs, against Hugging Face's GPT-2 and torch.optim."""
+"""Loss, gradients and whole training runs, against Hugging Face's models and torch.optim."""
 
+import json
 import subprocess
 
 import numpy as np
@@ -8,7 +9,8 @@ import torch
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import LocalEntryNotFoundError
 from safetensors.torch import load_file, save_file
-from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
+from tokenizers import Tokenizer
+from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausalLM
 
 NO_DROPOUT = {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}
 
@@ -26,6 +28,30 @@ def gpt2(layers=2, width=64, heads=4, context=64, vocabulary=256, **more):
         **more,
     )
     return GPT2LMHeadModel(config)
+
+
+def llama(**changes):
+    sizes = {
+        "num_hidden_layers": 2,
+        "hidden_size": 48,
+        "intermediate_size": 70,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "vocab_size": 256,
+        "max_position_embeddings": 64,
+        "tie_word_embeddings": True,
+    }
+    return LlamaForCausalLM(LlamaConfig(**sizes | changes))
+
+
+LLAMA_3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 500.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 32,
+}
 
 
 def scrambled(model):
@@ -47,7 +73,8 @@ def loss_and_gradients(model, batch, names):
     loss = loss_of(model, batch)
     loss.backward()
     parameters = {
-        name.removeprefix("transformer."): value for name, value in model.named_parameters()
+        name.removeprefix("transformer.").removeprefix("model."): value
+        for name, value in model.named_parameters()
     }
     assert sorted(names) == sorted(parameters)
     return loss.item(), [parameters[name].grad.flatten().clone() for name in names]
@@ -61,17 +88,21 @@ def largest_error(flat, expected):
 
 
 @pytest.mark.parametrize(
-    "sizes",
+    ("family", "sizes"),
     [
-        {},
-        {"layers": 3, "width": 42, "heads": 3, "context": 37, "vocabulary": 301},
-        {"tie_word_embeddings": False},
+        (gpt2, {}),
+        (gpt2, {"layers": 3, "width": 42, "heads": 3, "context": 37, "vocabulary": 301}),
+        (gpt2, {"tie_word_embeddings": False}),
+        (llama, {}),
+        (llama, {"tie_word_embeddings": False, "num_key_value_heads": 4, "rms_norm_eps": 0.01}),
+        (llama, {"head_dim": 22, "num_key_value_heads": 1, "rope_parameters": LLAMA_3_ROPE}),
     ],
 )
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 5e-2)])
-def test_loss_and_every_gradient(dump, tmp_path, sizes, precision, tolerance):
-    model = scrambled(gpt2(**sizes))
-    model.save_pretrained(tmp_path / "model")
+def test_loss_and_every_gradient(dump, tmp_path, family, sizes, precision, tolerance):
+    model = scrambled(family(**sizes))
+    model.save_pretrained(tmp_path / "model", max_shard_size="1GB" if family is gpt2 else "40KB")
+    assert (tmp_path / "model/model.safetensors.index.json").exists() == (family is llama)
     ours = dump(f"model.weights = 'model'\nmodel.precision = '{precision}'")
     for rank, batch in enumerate(ours.batches[0]):
         loss, gradients = loss_and_gradients(model, batch, ours.names)
@@ -106,6 +137,78 @@ def test_published_weights_on_real_tokens(dump, root, tmp_path, name):
     print(f"against fp64: ringfault {our_error:.1e}, PyTorch's fp32 {their_error:.1e}")
     assert ours.losses[0, 0].item() == pytest.approx(loss, rel=1e-4)
     assert our_error < 3 * their_error < 0.05
+
+
+def test_smollm2_on_real_tokens(dump, root, tmp_path):
+    try:
+        folder = snapshot_download(
+            "HuggingFaceTB/SmolLM2-135M-Instruct",
+            allow_patterns=["model.safetensors", "config.json", "tokenizer.json"],
+        )
+    except LocalEntryNotFoundError as error:
+        pytest.skip(f"huggingface.co cannot be reached: {error}")
+    text = (root / "LICENSE").read_text()[:3000]
+    tokens = Tokenizer.from_file(f"{folder}/tokenizer.json").encode(text).ids
+    np.array(tokens, np.uint16).tofile(tmp_path / "train.bin")
+    ours = dump(
+        f"model.weights = '{folder}'\nmodel.recompute = true\ndata.path = 'train.bin'",
+        ranks=1,
+        micro_batch=1,
+    )
+    model = LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    loss, gradients = loss_and_gradients(model, ours.batches[0, 0], ours.names)
+    error = largest_error(ours.gradients[0, 0], gradients)
+    print(f"largest error of a gradient: {error:.1e}")
+    assert ours.losses[0, 0].item() == pytest.approx(loss, rel=1e-4)
+    assert error < 1e-3
+
+
+def test_a_saved_llama_loads_here_and_in_pytorch(run, tmp_path):
+    text = b"the quick brown fox jumps over the lazy dog. " * 100
+    (tmp_path / "text").write_bytes(text)
+    start = scrambled(llama(rope_parameters=LLAMA_3_ROPE))
+    start.save_pretrained(tmp_path / "start")
+    (tmp_path / "end").mkdir()
+    saved = tmp_path / "end/model.safetensors"
+    changes = {"train.steps": 3, "data.path": tmp_path / "text", "data.held_out": 0}
+    weights = {"model.weights": tmp_path / "start"}
+    first = run("/dev/null", changes | weights, ["--save-weights", saved])
+    # The file alone knows its heads and its rotary positions.
+    again = run("/dev/null", changes | {"model.weights": saved, "train.learning_rate": 1e-30})
+    assert again["held_out_loss"] == pytest.approx(first["held_out_loss"], rel=1e-6)
+    start.config.save_pretrained(tmp_path / "end")
+    model, report = LlamaForCausalLM.from_pretrained(tmp_path / "end", output_loading_info=True)
+    assert not any(report.values())
+    window = torch.tensor([list(text[-65:])])
+    loss = loss_of(model, (window[:, :-1], window[:, 1:])).item()
+    assert first["held_out_loss"] == pytest.approx(loss, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "feature",
+    [
+        {"model_type": "mistral"},
+        {"hidden_act": "gelu"},
+        {"attention_bias": True},
+        {"mlp_bias": True},
+        {"attention_dropout": 0.1},
+        {"sliding_window": 16},
+        {"quantization_config": {"bits": 4}},
+        {"num_hidden_layers": 3},
+        {"rope_scaling": {"type": "linear", "factor": 2.0}},
+        {"rope_parameters": {"rope_type": "yarn", "factor": 2.0}},
+    ],
+    ids=lambda feature: next(iter(feature)),
+)
+def test_refuses_by_name_what_its_llama_lacks(program, tmp_path, feature):
+    llama().save_pretrained(tmp_path)
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | feature))
+    command = [program, "run", "/dev/null", f"--set=model.weights={tmp_path}"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    key, value = next(iter(feature.items()))
+    assert done.returncode == 2
+    assert f"config.json: {next(iter(value)) if key.startswith('rope') else key}" in done.stderr
 
 
 def test_training_follows_adamw_with_clipping(dump, tmp_path):

@@ -25,18 +25,60 @@ std::vector<std::pair<OperationLabel, Op>> operations_of(const RunConfig& config
   return tap.seen;
 }
 
-TEST(Model, TheLayoutHasTheSizesOfTheProductsThatRun) {
-  // In turn, the vocabulary, the MLP and the tokens are the longest side.
-  for (const char* change : {"model.tied=false", "model.width=48", "train.micro_batch=64"}) {
-    const RunConfig config = tiny_config({change});
-    std::int64_t longest = 0, rows = 0;
-    for (const auto& [label, product] : operations_of<op::MatMul>(config)) {
-      longest = std::max({longest, product.rows, product.columns, product.depth});
-      if (label.role == OperationLabel::Role::other) rows += product.rows;
+TEST(Model, TheLayoutHasTheShapesOfTheProductsThatRun) {
+  for (const char* family : {"model.family=gpt2", "model.family=llama"}) {
+    const RunConfig config = tiny_config({family, "model.recompute=true", "model.layers=2"});
+    const Layout& layout = config.training.layout;
+    const auto products = operations_of<op::MatMul>(config);
+    // Four layers of a block in four roles, and the output layer in three.
+    EXPECT_EQ(products.size(), 2 * 4 * 4 + 3);
+    for (const auto& [label, product] : products) {
+      const Module& module = layout.modules.at(label.module);
+      EXPECT_TRUE(module.plays(label.role)) << module.name;
+      EXPECT_EQ(layout.output_of(module, label.role).rows, product.rows) << module.name;
+      EXPECT_EQ(layout.output_of(module, label.role).columns, product.columns) << module.name;
     }
-    EXPECT_EQ(config.training.layout.longest_product_side, longest) << change;
-    EXPECT_EQ(config.training.layout.weight_gradient_rows, rows) << change;
   }
+}
+
+// The counts are those of the published models.
+TEST(Model, LlamaHasItsPublishedSizes) {
+  const auto parameters = [](const Changes& sizes) {
+    Changes changes{"model.family=llama"};
+    changes.insert(changes.end(), sizes.begin(), sizes.end());
+    return tiny_config(changes).training.layout.parameter_count;
+  };
+  EXPECT_EQ(parameters({"model.layers=32", "model.width=4096", "model.heads=32",
+                        "model.vocabulary=32000", "model.tied=false"}),
+            6'738'415'616);
+  EXPECT_EQ(parameters({"model.layers=30", "model.width=576", "model.heads=9", "model.kv_heads=3",
+                        "model.mlp_width=1536", "model.vocabulary=49152"}),
+            134'515'008);
+}
+
+TEST(Model, ActivationCheckpointingKeepsTheBitsAndSavesMemory) {
+  for (const char* family : {"model.family=gpt2", "model.family=llama"}) {
+    for (const char* precision : {"model.precision=fp32", "model.precision=bf16"}) {
+      const Changes plain{family, precision, "model.layers=3", "train.steps=4"};
+      Changes recomputed = plain;
+      recomputed.emplace_back("model.recompute=true");
+      EXPECT_EQ(run_tiny(plain).final_state.fingerprint,
+                run_tiny(recomputed).final_state.fingerprint);
+      const auto backend = open_backend(BackendKind::cpu);
+      EXPECT_LT(ReplicaTensors::bytes_needed(tiny_config(recomputed).training, *backend),
+                ReplicaTensors::bytes_needed(tiny_config(plain).training, *backend));
+    }
+  }
+}
+
+TEST(Model, RefusesALlamaThatCannotBe) {
+  const auto refusal = [](const Changes& changes) {
+    return refusal_of([&] { tiny_config(changes); });
+  };
+  EXPECT_THAT(refusal({"model.kv_heads=1"}), testing::HasSubstr("needs family = \"llama\""));
+  EXPECT_THAT(refusal({"model.family=llama", "model.kv_heads=3"}),
+              testing::HasSubstr("do not divide"));
+  EXPECT_THAT(refusal({"model.family=llama", "model.heads=4"}), testing::HasSubstr("even width"));
 }
 
 // Its token table lies between two other parameters, and its gradient is zero.
@@ -65,6 +107,7 @@ class TableInTheMiddle final : public Model {
     void backward(const Inputs& in, Tensor gradient) const override {
       in.emit({}, op::Zero{gradient});
     }
+    Tensor saved_input(int /*module*/) const override { return {}; }
   };
 
   Layout layout_;

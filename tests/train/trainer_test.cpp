@@ -1,7 +1,7 @@
 #include <cmath>
 #include <set>
 
-#include "ringfault/train/model/gpt2/gpt2.hpp"
+#include "ringfault/train/model/decoder/decoder.hpp"
 #include "support/runs.hpp"
 #include "support/scratch.hpp"
 
@@ -23,9 +23,9 @@ TEST(Training, LearnsInBothPrecisions) {
 }
 
 TEST(Training, TheExampleModelHasPyTorchsParameterCount) {
-  EXPECT_EQ(Gpt2(ModelShape()).layout().parameter_count, 120'576);
+  EXPECT_EQ(Decoder(ModelShape()).layout().parameter_count, 120'576);
   const ModelShape gpt2{.layers = 12, .width = 768, .positions = 1024, .vocabulary = 50257};
-  EXPECT_EQ(Gpt2(gpt2).layout().parameter_count, 124'439'808);
+  EXPECT_EQ(Decoder(gpt2).layout().parameter_count, 124'439'808);
 }
 
 TEST(Training, SchedulesFollowTheirClosedForms) {

@@ -16,6 +16,8 @@ class Noise {
 
   // `execution` tells apart the times that one micro-batch is computed.
   void apply(Step step, Rank rank, std::int64_t execution, std::span<std::uint32_t> batch) const;
+  // Whether two computations of one micro-batch have the same bits.
+  bool repeats() const { return !shuffles_; }
 
  private:
   ModelShape shape_;

@@ -1,7 +1,5 @@
 #include "ringfault/train/model/layout.hpp"
 
-#include <algorithm>
-
 namespace ringfault {
 
 int Layout::add_parameter(std::string name, std::vector<std::int64_t> dimensions) {
@@ -12,14 +10,11 @@ int Layout::add_parameter(std::string name, std::vector<std::int64_t> dimensions
   return static_cast<int>(parameters.size()) - 1;
 }
 
-int Layout::add_product(std::string name, std::int64_t inputs, std::int64_t outputs,
-                        std::optional<int> weight) {
-  products.push_back({std::move(name), tokens * outputs, tokens * inputs});
-  if (weight) {
-    longest_product_side = std::max({longest_product_side, tokens, inputs, outputs});
-    weight_gradient_rows += parameters[*weight].dimensions.front();
-  }
-  return static_cast<int>(products.size()) - 1;
+MatrixShape Layout::output_of(const Module& module, Role role) const {
+  if (role != Role::weight_gradient)
+    return {tokens, role == Role::backward ? module.inputs : module.outputs};
+  return module.is_transposed ? MatrixShape{module.outputs, module.inputs}
+                              : MatrixShape{module.inputs, module.outputs};
 }
 
 }  // namespace ringfault

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "ringfault/core/ids.hpp"
 #include "ringfault/kernels/tensor.hpp"
 
 namespace ringfault {
@@ -11,7 +11,7 @@ namespace ringfault {
 // A named tensor inside the one flat tensor of all weights. Gradient and optimizer state have the
 // same layout.
 struct Parameter {
-  // Hugging Face's name and dimensions: a linear layer's weight is [inputs, outputs].
+  // Hugging Face's name and dimensions.
   std::string name;
   std::vector<std::int64_t> dimensions;
   std::int64_t offset = 0;
@@ -20,30 +20,45 @@ struct Parameter {
   Tensor in(Tensor flat) const { return flat.slice(offset, count); }
 };
 
-// A matrix product of the forward pass, with the product that gives its input's gradient.
-struct ProductSite {
+// A named part of the model, which maps `inputs` values of each token to `outputs` values. Faults
+// and alarms go by these names.
+struct Module {
+  enum class Kind : std::uint8_t { linear, attention, norm, activation_function };
+
+  bool is_product() const { return kind == Kind::linear || kind == Kind::attention; }
+  // Whether its input stays in memory from the forward to the backward pass.
+  bool saves_its_input() const { return !is_recomputed || starts_block; }
+  bool plays(Role role) const {
+    return role == Role::recomputed ? is_recomputed
+                                    : role != Role::weight_gradient || kind == Kind::linear;
+  }
+
   std::string name;
-  std::int64_t output_count = 0;
-  std::int64_t input_count = 0;
+  Kind kind = Kind::linear;
+  std::int64_t inputs = 0, outputs = 0;
+  // Whether a linear module's weight is [outputs, inputs], and not [inputs, outputs].
+  bool is_transposed = false;
+  bool is_recomputed = false, starts_block = false;
 };
 
-// A model's parameters and matrix products, each in the order in which the model added them.
+struct MatrixShape {
+  std::int64_t rows = 0, columns = 0;
+
+  std::int64_t count() const { return rows * columns; }
+};
+
+// A model's parameters and modules, each in the order in which the model added them.
 struct Layout {
-  // These two return the index of the new entry. A product maps `inputs` values of each token to
-  // `outputs` values. `weight` is the index of its parameter, which attention does not have.
+  // Returns the index of the new entry.
   int add_parameter(std::string name, std::vector<std::int64_t> dimensions);
-  int add_product(std::string name, std::int64_t inputs, std::int64_t outputs,
-                  std::optional<int> weight);
+  // The matrix that a module writes in that role.
+  MatrixShape output_of(const Module& module, Role role) const;
 
   // In one micro-batch.
   std::int64_t tokens = 0;
   std::vector<Parameter> parameters;
-  std::vector<ProductSite> products;
+  std::vector<Module> modules;
   std::int64_t parameter_count = 0;
-  // The most rows, columns or depth of any op::MatMul in the forward or the backward pass.
-  std::int64_t longest_product_side = 0;
-  // The sum of the rows of all op::MatMul that write the gradient of a weight.
-  std::int64_t weight_gradient_rows = 0;
 };
 
 }  // namespace ringfault

@@ -13,13 +13,12 @@ namespace ringfault {
 // Allocates a tensor of a type and count. To size a job, pass a function that only adds them up.
 using Allocate = FunctionRef<Tensor(DType, std::int64_t)>;
 
-// The part that an operation plays in the model.
+// What an operation is in the model.
 struct OperationLabel {
-  enum class Role : std::uint8_t { other, forward_product, backward_product };
-
-  Role role = Role::other;
-  // A product's index in Layout::products, and the tensor that the product writes.
-  int product = -1;
+  // An index into Layout::modules, or -1 if the operation belongs to no module.
+  int module = -1;
+  Role role = Role::forward;
+  // The tensor that the operation writes.
   Tensor output;
 };
 
@@ -39,10 +38,14 @@ class ModelPass {
   ModelPass& operator=(const ModelPass&) = delete;
   virtual ~ModelPass() = default;
 
+  // Uploads the tables that never change. Call it once, before the first pass.
+  virtual void prepare(Device& /*device*/) const {}
   // Writes the mean loss as one float.
   virtual void forward(const Inputs& in, Tensor loss) const = 0;
   // Call it after forward(), with the same inputs. It overwrites all of `gradient`.
   virtual void backward(const Inputs& in, Tensor gradient) const = 0;
+  // The input of a module for which Module::saves_its_input().
+  virtual Tensor saved_input(int module) const = 0;
 };
 
 // A family of models, such as GPT-2, at the sizes of one scenario. It holds no device memory.

@@ -11,6 +11,16 @@ namespace ringfault {
 
 class WeightsFile;
 
+enum class Family : std::uint8_t { gpt2, llama };
+
+// Llama's rotary positions. Llama 3.1 slows the frequencies whose wavelength is long against the
+// context of its first training; a `factor` of 1 leaves them as they are.
+struct RotarySettings {
+  double theta = 10'000;
+  double factor = 1, low_frequency_factor = 1, high_frequency_factor = 4;
+  double original_context = 8192;
+};
+
 // The sizes of a model and of the micro-batch that goes through it.
 struct ModelShape {
   std::int64_t layers = 2;
@@ -24,9 +34,17 @@ struct ModelShape {
   DType activations = DType::f32;
   // Whether the output layer is the token table. If not, that table's gradient is sparse.
   bool tied = true;
+  // Activation checkpointing: each block's forward pass runs again in the backward pass.
+  bool recompute = false;
+  Family family = Family::gpt2;
+  std::int64_t head_width = width / heads;
+  std::int64_t kv_heads = heads;
+  std::int64_t mlp_width = 4 * width;
+  float norm_epsilon = op::kLayerNormEpsilon;
+  RotarySettings rotary;
 
   std::int64_t tokens() const { return micro_batch * context; }
-  op::AttentionShape attention() const { return {micro_batch, context, heads, width / heads}; }
+  op::AttentionShape attention() const { return {micro_batch, context, heads, head_width}; }
 };
 
 // A key that is left out takes its value from `weights`, if not null; one that is given must agree.

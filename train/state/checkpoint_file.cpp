@@ -7,6 +7,7 @@
 
 #include "ringfault/core/fingerprint.hpp"
 #include "ringfault/core/text.hpp"
+#include "ringfault/train/state/model_config.hpp"
 
 namespace ringfault {
 namespace {
@@ -80,6 +81,8 @@ std::string stored_name(const TrainingConfig& config, int state, const Parameter
 safetensors::Header header_of_states(const TrainingConfig& config, int states) {
   safetensors::Header header{
       .metadata = {{"format", "pt"}, {"n_head", std::to_string(config.shape.heads)}}};
+  if (config.shape.family == Family::llama)
+    header.metadata[kLlamaConfigKey] = llama_config_of(config.shape);
   for (int state = 0; state < states; ++state) {
     for (const Parameter& parameter : config.layout.parameters) {
       header.entries.push_back(

@@ -1,13 +1,11 @@
 #include "ringfault/train/state/weights_file.hpp"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <cmath>
+#include <cstring>
 
 #include "ringfault/core/error.hpp"
-#include "ringfault/core/json_input.hpp"
 
 namespace ringfault {
 namespace {
@@ -16,31 +14,17 @@ namespace fs = std::filesystem;
 
 fs::path file_in(const fs::path& path) {
   std::error_code ignored;
-  return fs::is_directory(path, ignored) ? path / "model.safetensors" : path;
+  if (!fs::is_directory(path, ignored)) return path;
+  const fs::path whole = path / "model.safetensors", index = path / "model.safetensors.index.json";
+  return fs::exists(index, ignored) && !fs::exists(whole, ignored) ? index : whole;
 }
 
-// The causal mask that older files carry, and what else a checkpoint holds.
+// The causal mask and the rotary frequencies that older files carry, and what else a checkpoint
+// holds.
 bool is_no_weight(const std::string& name) {
   return name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
-         name.starts_with("optimizer.") || name.starts_with("ringfault.");
-}
-
-nlohmann::json read_json(const fs::path& path) {
-  try {
-    return parse_json(read_text_file(path, 1 << 20));
-  } catch (const nlohmann::json::exception& error) {
-    throw InputError(fmt::format("{}: not valid JSON: {:.200}", path.string(), error.what()));
-  }
-}
-
-std::optional<std::int64_t> size_in(const nlohmann::json& config, const char* key,
-                                    const fs::path& path) {
-  if (!config.contains(key)) return std::nullopt;
-  const double size = config[key].is_number() ? config[key].get<double>() : 0;
-  if (size < 1 || size > 0x1p31 || size != std::floor(size)) {
-    throw InputError(fmt::format("{}: {} must be a positive whole number", path.string(), key));
-  }
-  return static_cast<std::int64_t>(size);
+         name.ends_with("rotary_emb.inv_freq") || name.starts_with("optimizer.") ||
+         name.starts_with("ringfault.");
 }
 
 // OpenAI's four models and their distillations all have heads of width 64.
@@ -52,36 +36,56 @@ bool has_published_shape(const WeightsFile::Sizes& sizes) {
 
 }  // namespace
 
-WeightsFile::WeightsFile(const fs::path& path) : file_(File::open(file_in(path))) {
-  safetensors::Header header = safetensors::read_header(file_);
+WeightsFile::WeightsFile(const fs::path& path) : name_(file_in(path).string()) {
+  std::map<std::string, std::string> metadata;
+  if (name_.ends_with(".index.json")) {
+    for (const fs::path& shard : shards_in(name_)) add_file(shard);
+  } else {
+    metadata = add_file(name_);
+  }
+  if (entries_.contains("layers.0.input_layernorm.weight")) sizes_.family = Family::llama;
+  merge_tied_output();
+  read_sizes();
+  std::error_code ignored;
+  const fs::path config = fs::path(name_).replace_filename("config.json");
+  if (sizes_.family == Family::llama && metadata.contains(kLlamaConfigKey)) {
+    read_model_config(metadata[kLlamaConfigKey], name_, sizes_);
+  } else if (sizes_.family == Family::gpt2 && metadata.contains("n_head")) {
+    sizes_.heads = std::strtoll(metadata["n_head"].c_str(), nullptr, 10);
+  } else if (fs::is_regular_file(config, ignored)) {
+    read_model_config(read_text_file(config, 1 << 20), config.string(), sizes_);
+  } else if (sizes_.family == Family::llama) {
+    fail("a Llama needs its config.json beside it, for its heads and its rotary positions");
+  }
+  if (!sizes_.heads && has_published_shape(sizes_)) sizes_.heads = sizes_.width / 64;
+}
+
+std::map<std::string, std::string> WeightsFile::add_file(const fs::path& path) {
+  safetensors::Header header = safetensors::read_header(files_.emplace_back(File::open(path)));
   for (safetensors::Entry& stored : header.entries) {
-    // Left by GPT2LMHeadModel, DistributedDataParallel and torch.compile.
-    for (const std::string_view prefix : {"module.", "_orig_mod.", "module.", "transformer."}) {
+    // Left by DistributedDataParallel, torch.compile and the classes with an output layer.
+    for (const std::string_view prefix :
+         {"module.", "_orig_mod.", "module.", "transformer.", "model."}) {
       if (stored.name.starts_with(prefix)) stored.name.erase(0, prefix.size());
     }
-    if (!is_no_weight(stored.name) && !entries_.emplace(stored.name, stored).second) {
+    if (!is_no_weight(stored.name) &&
+        !entries_.emplace(stored.name, Entry{stored, files_.size() - 1}).second) {
       fail(fmt::format("has '{}' twice", stored.name));
     }
   }
-  merge_tied_output();
-  read_sizes();
-  if (const auto heads = header.metadata.find("n_head"); heads != header.metadata.end()) {
-    sizes_.heads = std::strtoll(heads->second.c_str(), nullptr, 10);
-  } else {
-    read_config(file_in(path).replace_filename("config.json"));
-  }
-  if (!sizes_.heads && has_published_shape(sizes_)) sizes_.heads = sizes_.width / 64;
+  return std::move(header.metadata);
 }
 
 void WeightsFile::fail(const std::string& cause) const {
   throw InputError(fmt::format("{}: {}", name(), cause));
 }
 
-const safetensors::Entry& WeightsFile::entry(const std::string& tensor) const {
+const WeightsFile::Entry& WeightsFile::entry(const std::string& tensor) const {
   const auto found = entries_.find(tensor);
   // An untied model can start from a tied one.
-  if (found == entries_.end() && tensor == "lm_head.weight") return entry("wte.weight");
-  if (found == entries_.end()) fail(fmt::format("has no tensor '{}', which a GPT-2 needs", tensor));
+  if (found == entries_.end() && tensor == "lm_head.weight") return entry(token_table());
+  if (found == entries_.end())
+    fail(fmt::format("has no tensor '{}', which a {} needs", tensor, family_name()));
   if (!safetensors::is_float(found->second)) {
     fail(fmt::format("'{}' is {}; F32, F16, BF16 and F64 can be read", tensor, found->second.type));
   }
@@ -91,56 +95,45 @@ const safetensors::Entry& WeightsFile::entry(const std::string& tensor) const {
 // Savers keep the tied matrix under either of its names, or under both.
 void WeightsFile::merge_tied_output() {
   if (!entries_.contains("lm_head.weight")) return;
-  const safetensors::Entry output = entry("lm_head.weight");
+  const Entry output = entry("lm_head.weight");
   entries_.erase("lm_head.weight");
-  if (entries_.emplace("wte.weight", output).second) return;
-  const safetensors::Entry& input = entry("wte.weight");
+  if (entries_.emplace(token_table(), output).second) return;
+  const Entry& input = entry(token_table());
   constexpr std::int64_t kPiece = 1 << 16;
   bool tied = input.dimensions == output.dimensions && input.dimensions.size() == 2;
   const std::int64_t count = tied ? input.dimensions[0] * input.dimensions[1] : 0;
   for (std::int64_t first = 0; tied && first < count; first += kPiece) {
     std::vector<float> ours(std::min(kPiece, count - first));
     std::vector<float> theirs(ours.size());
-    safetensors::read_floats(file_, input, first, ours);
-    safetensors::read_floats(file_, output, first, theirs);
+    safetensors::read_floats(files_[input.file], input, first, ours);
+    safetensors::read_floats(files_[output.file], output, first, theirs);
     tied = std::memcmp(ours.data(), theirs.data(), ours.size() * sizeof(float)) == 0;
   }
   if (!tied) entries_.emplace("lm_head.weight", output);
 }
 
-void WeightsFile::read_sizes() {
-  const auto& tokens = entry("wte.weight").dimensions;
-  const auto& positions = entry("wpe.weight").dimensions;
-  if (tokens.size() != 2 || positions.size() != 2) fail("its embedding tables are not matrices");
-  sizes_ = {.layers = 1,
-            .width = tokens[1],
-            .vocabulary = tokens[0],
-            .positions = positions[0],
-            .tied = !entries_.contains("lm_head.weight")};
-  while (entries_.contains(fmt::format("h.{}.ln_1.weight", sizes_.layers))) ++sizes_.layers;
+const std::vector<std::int64_t>& WeightsFile::matrix(const std::string& tensor) const {
+  if (entry(tensor).dimensions.size() != 2) fail(fmt::format("'{}' is not a matrix", tensor));
+  return entry(tensor).dimensions;
 }
 
-void WeightsFile::read_config(const fs::path& path) {
-  std::error_code ignored;
-  if (!fs::is_regular_file(path, ignored)) return;
-  const nlohmann::json config = read_json(path);
-  // A file of that name may belong to something else.
-  if (size_in(config, "n_embd", path) != sizes_.width) return;
-  const nlohmann::json supported{{"activation_function", {"gelu_new", "gelu_pytorch_tanh"}},
-                                 {"layer_norm_epsilon", {1e-5}},
-                                 {"scale_attn_weights", {true}},
-                                 {"scale_attn_by_inverse_layer_idx", {false}}};
-  for (const auto& [key, values] : supported.items()) {
-    if (config.contains(key) && std::count(values.begin(), values.end(), config[key]) == 0) {
-      throw InputError(
-          fmt::format("{}: only {} = {} is supported", path.string(), key, values.front().dump()));
-    }
+void WeightsFile::read_sizes() {
+  const bool is_llama = sizes_.family == Family::llama;
+  sizes_.vocabulary = matrix(token_table())[0];
+  sizes_.width = matrix(token_table())[1];
+  sizes_.tied = !entries_.contains("lm_head.weight");
+  if (is_llama) {
+    sizes_.mlp_width = matrix("layers.0.mlp.up_proj.weight")[0];
+  } else {
+    sizes_.positions = matrix("wpe.weight")[0];
   }
-  sizes_.heads = size_in(config, "n_head", path);
+  const char* first_norm = is_llama ? "layers.{}.input_layernorm.weight" : "h.{}.ln_1.weight";
+  sizes_.layers = 1;
+  while (entries_.contains(fmt::format(fmt::runtime(first_norm), sizes_.layers))) ++sizes_.layers;
 }
 
 void WeightsFile::check_against(const Layout& layout) const {
-  std::map<std::string, safetensors::Entry> unused = entries_;
+  std::map<std::string, Entry> unused = entries_;
   for (const Parameter& parameter : layout.parameters) {
     const auto& dimensions = entry(parameter.name).dimensions;
     if (dimensions != parameter.dimensions) {
@@ -149,12 +142,14 @@ void WeightsFile::check_against(const Layout& layout) const {
     }
     unused.erase(parameter.name);
   }
-  if (!unused.empty()) fail(fmt::format("'{}' is no part of this GPT-2", unused.begin()->first));
+  if (!unused.empty())
+    fail(fmt::format("'{}' is no part of this {}", unused.begin()->first, family_name()));
 }
 
 void WeightsFile::read(const Parameter& parameter, std::int64_t first,
                        std::span<float> values) const {
-  safetensors::read_floats(file_, entry(parameter.name), first, values);
+  const Entry& stored = entry(parameter.name);
+  safetensors::read_floats(files_[stored.file], stored, first, values);
 }
 
 }  // namespace ringfault

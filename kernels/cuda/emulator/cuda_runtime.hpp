@@ -41,6 +41,10 @@ inline void atomicAdd(unsigned long long* total, unsigned long long addend) {
   *total += addend;
 }
 
+inline void atomicMax(unsigned long long* largest, unsigned long long value) {
+  if (value > *largest) *largest = value;
+}
+
 struct alignas(8) float2 {
   float x, y;
 };

@@ -54,7 +54,7 @@ void run(const op::ColumnSum& args, const Tools& tools) {
 void run(const op::LayerNormBackward& args, const Tools& tools) {
   norm_input_backward(args, tools.queue);
   sum_columns(args.d_out, args.input, args.moments, args.d_gain, tools);
-  sum_columns(args.d_out, {}, {}, args.d_bias, tools);
+  if (!args.d_bias.empty()) sum_columns(args.d_out, {}, {}, args.d_bias, tools);
 }
 
 }  // namespace ringfault::cuda::fast

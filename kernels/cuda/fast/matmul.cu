@@ -29,6 +29,7 @@ void repeat_row(Tensor row, Tensor out, const Queue& queue) {
 
 // Weights are rounded at each use, so that a fault in the stored ones shows at once.
 void run(const op::MatMul& args, const Tools& tools) {
+  invariant(args.checksums.a_sums.empty(), "cuBLAS is asked for no checksums");
   Tensor b = args.b;
   if (b.type != args.a.type) {
     b = tools.scratch.take(args.a.type, args.b.count);

@@ -53,9 +53,10 @@ void GuardSettings::read_checks(const Table& root) {
   for (const CheckSettings& check : read_catalog_checks(root)) {
     const Table table = root.table("checks").table(check.name);
     const MeasurementSet needs = check.needs();
-    if (needs.has(Measurement::product_checksums))
-      root.table("checks").fail(check.name,
-                                "needs ringfault's own products, and a PyTorch job has none");
+    if (needs.has_any_of(kInsideThePass))
+      root.table("checks").fail(
+          check.name,
+          "needs the operations of ringfault's own trainer, and is not available in a PyTorch job");
     const bool recomputes =
         needs.has_any_of({Measurement::recomputed_summary, Measurement::recomputed_sketch});
     if (recomputes && AuditOptions::read(table, {}).ask_cpu)

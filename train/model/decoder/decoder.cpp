@@ -1,22 +1,23 @@
-#include "ringfault/train/model/gpt2/gpt2.hpp"
+#include "ringfault/train/model/decoder/decoder.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "ringfault/core/random.hpp"
-#include "ringfault/train/model/gpt2/pass.hpp"
+#include "ringfault/train/model/decoder/pass.hpp"
 
 namespace ringfault {
 
-void Gpt2::draw_initial_weights(std::uint64_t seed, const Parameter& parameter, std::int64_t first,
-                                std::span<float> values) const {
+void Decoder::draw_initial_weights(std::uint64_t seed, const Parameter& parameter,
+                                   std::int64_t first, std::span<float> values) const {
   if (parameter.dimensions.size() == 1) {
     std::fill(values.begin(), values.end(), parameter.name.ends_with(".weight") ? 1.0F : 0.0F);
     return;
   }
   float deviation = 0.02F;
   // Each layer adds two projections to the residual stream, whose variance should not grow.
-  if (parameter.name.ends_with("c_proj.weight")) {
+  if (parameter.name.ends_with("c_proj.weight") || parameter.name.ends_with("o_proj.weight") ||
+      parameter.name.ends_with("down_proj.weight")) {
     deviation /= std::sqrt(static_cast<float>(2 * layout_.blocks.size()));
   }
   const RandomStream random(seed, Purpose::initial_weights);
@@ -24,8 +25,9 @@ void Gpt2::draw_initial_weights(std::uint64_t seed, const Parameter& parameter, 
   for (float& value : values) value = deviation * random.normal({.index = index++});
 }
 
-std::unique_ptr<const ModelPass> Gpt2::make_pass(const Backend& backend, Allocate allocate) const {
-  return std::make_unique<Gpt2Pass>(layout_, backend, allocate);
+std::unique_ptr<const ModelPass> Decoder::make_pass(const Backend& backend,
+                                                    Allocate allocate) const {
+  return std::make_unique<DecoderPass>(layout_, backend, allocate);
 }
 
 }  // namespace ringfault

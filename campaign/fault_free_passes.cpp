@@ -1,0 +1,29 @@
+#include "ringfault/campaign/fault_free_passes.hpp"
+
+namespace ringfault {
+
+FaultFreePasses::FaultFreePasses(Trainer& origin, Step step) : origin_(origin), step_(step) {
+  origin.gather(losses_, [&](Replica& replica, Rank rank) {
+    origin.audit(step, rank, rank);
+    return replica.device().read<float>(replica.result.slice(0, sizeof(float)));
+  });
+}
+
+void FaultFreePasses::set_fault(const Fault& fault) {
+  faulty_ = fault.gpu;
+  is_spent_before_audits_ = is_in_pass(fault.site);
+}
+
+void FaultFreePasses::pass(const Work& work, Tensor gradient, Next next) {
+  const bool is_on_the_host = work.gpu != origin_.placement().gpus()[work.holder];
+  const bool may_err = work.gpu == faulty_ && !(work.audit && is_spent_before_audits_);
+  if (work.step != step_ || is_on_the_host || may_err) return next();
+  Device& device = work.replica.device();
+  const Device::Uncounted instrument(device);
+  const Replica& source = origin_.work_on(work.rank, step_).replica;
+  device.copy(gradient, source.device(), source.audit_gradient);
+  if (!work.audit)
+    device.upload(work.replica.loss(), std::as_bytes(std::span(&losses_[work.rank], 1)));
+}
+
+}  // namespace ringfault

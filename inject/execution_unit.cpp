@@ -1,0 +1,149 @@
+#include "ringfault/inject/execution_unit.hpp"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "ringfault/inject/element_spec.hpp"
+#include "ringfault/inject/elements.hpp"
+
+namespace ringfault {
+namespace {
+
+constexpr Draw kUnitDraw{.index = 0}, kRowDraw{.index = 1}, kColumnDraw{.index = 2};
+// An H100 has this many streaming multiprocessors.
+constexpr std::int64_t kUsualUnits = 132;
+
+std::int64_t tiles_along(std::int64_t elements) {
+  return (elements + ExecutionUnit::kTile - 1) / ExecutionUnit::kTile;
+}
+
+std::int64_t tiles_of(MatrixShape shape) {
+  return tiles_along(shape.rows) * tiles_along(shape.columns);
+}
+
+struct Tile {
+  Tile(MatrixShape shape, std::int64_t number)
+      : top(number / tiles_along(shape.columns) * ExecutionUnit::kTile),
+        left(number % tiles_along(shape.columns) * ExecutionUnit::kTile),
+        rows(std::min(ExecutionUnit::kTile, shape.rows - top)),
+        columns(std::min(ExecutionUnit::kTile, shape.columns - left)) {}
+
+  std::int64_t top, left, rows, columns;
+};
+
+}  // namespace
+
+ExecutionUnit::ExecutionUnit(const Table& fault, const TrainingConfig& config,
+                             RandomStream random) {
+  const bool only_matrix_unit = fault.choice("part", "any", {"any", "matrix"}) == 1;
+  if (only_matrix_unit && config.shape.activations == DType::f32 && config.math == Math::exact) {
+    fault.fail("part",
+               "this model's fp32 products run on the vector units; the matrix unit needs "
+               "model.precision = \"bf16\"");
+  }
+  find_products(fault, config);
+  choose_unit(fault, random);
+  read_pattern(fault, random);
+  if (fault.has("min_magnitude")) least_ = fault.number("min_magnitude", 0, {});
+  if (fault.has("max_magnitude")) most_ = fault.number("max_magnitude", 0, {});
+  if (least_ > most_) fault.fail("max_magnitude", "is below min_magnitude");
+}
+
+void ExecutionUnit::find_products(const Table& fault, const TrainingConfig& config) {
+  using enum Role;
+  const Layout& layout = config.layout;
+  const std::vector<Role> roles =
+      read_roles(fault, {forward, recomputed, backward, weight_gradient});
+  std::string pattern = plain_name(fault.text("tensor", "*"));
+  if (pattern.ends_with(".weight")) pattern.erase(pattern.rfind('.'));
+  std::vector<std::string> names;
+  bool is_named = false;
+  for (int index = 0; index < std::ssize(layout.modules); ++index) {
+    const Module& module = layout.modules[index];
+    if (!module.is_product()) continue;
+    names.push_back(module.name);
+    if (fnmatch(pattern.c_str(), module.name.c_str(), 0) != 0) continue;
+    is_named = true;
+    for (const Role role : roles) {
+      if (!module.plays(role)) continue;
+      shapes_.push_back(layout.output_of(module, role));
+      targets_.push_back({.site = Site::unit,
+                          .type = config.shape.activations,
+                          .name = module.name,
+                          .tensor = index,
+                          .size = shapes_.back().count(),
+                          .roles = {role}});
+    }
+  }
+  if (!is_named) refuse_tensor(fault, Site::unit, names);
+  if (targets_.empty()) {
+    fault.fail("during",
+               "leaves no product: only a linear layer has a weight's gradient, and only "
+               "model.recompute has a block recomputed");
+  }
+}
+
+// A unit that is drawn has a tile in every product.
+void ExecutionUnit::choose_unit(const Table& fault, RandomStream random) {
+  units_ = fault.integer("units", kUsualUnits, {1, 1 << 20});
+  const auto [fewest, most] = std::ranges::minmax(shapes_, {}, tiles_of);
+  const std::int64_t drawn = random.below(std::min(units_, tiles_of(fewest)), kUnitDraw);
+  number_ = fault.integer("unit", drawn, {0, units_ - 1});
+  if (number_ >= tiles_of(most)) {
+    fault.fail("unit", fmt::format("has no work: the largest of these products has only the tiles "
+                                   "0 to {}",
+                                   tiles_of(most) - 1));
+  }
+  for (std::size_t i = shapes_.size(); i-- > 0;) {
+    if (number_ < tiles_of(shapes_[i])) continue;
+    shapes_.erase(shapes_.begin() + static_cast<std::ptrdiff_t>(i));
+    targets_.erase(targets_.begin() + static_cast<std::ptrdiff_t>(i));
+  }
+}
+
+// A place that is drawn lies inside the unit's first tile of every product.
+void ExecutionUnit::read_pattern(const Table& fault, RandomStream random) {
+  stride_ = fault.integer("stride", 16, {1, kTile});
+  run_ = fault.integer("run", std::clamp<std::int64_t>(stride_ / 2, 1, 4), {1, stride_});
+  count_ = read_count(fault, true).value_or(kTile);
+  std::int64_t rows = stride_, columns = stride_;
+  for (const MatrixShape shape : shapes_) {
+    rows = std::min(rows, Tile(shape, number_).rows);
+    columns = std::min(columns, Tile(shape, number_).columns);
+  }
+  const std::int64_t drawn =
+      random.below(rows, kRowDraw) * kTile + random.below(columns, kColumnDraw);
+  first_ = fault.integer("index", drawn, {0, kTile * kTile - 1});
+}
+
+void ExecutionUnit::for_each_run(Device& device, int target, Tensor output,
+                                 FunctionRef<void(Elements)> strike) const {
+  const MatrixShape shape = shapes_[target];
+  const std::int64_t first_row = first_ / kTile, first_column = first_ % kTile;
+  for (std::int64_t number = number_; number < tiles_of(shape); number += units_) {
+    const Tile tile(shape, number);
+    const std::int64_t rows = std::min(tile.rows, first_row + count_ * stride_);
+    const std::int64_t columns = std::min(tile.columns, first_column + count_ * stride_);
+    for (std::int64_t row = first_row; row < rows; row += stride_) {
+      for (std::int64_t column = first_column; column < columns; column += stride_) {
+        const Elements run{(tile.top + row) * shape.columns + tile.left + column,
+                           std::min(run_, tile.columns - column)};
+        strike_in_range(device, output, run, strike);
+      }
+    }
+  }
+}
+
+void ExecutionUnit::strike_in_range(Device& device, Tensor output, Elements run,
+                                    FunctionRef<void(Elements)> strike) const {
+  if (least_ == 0 && std::isinf(most_)) return strike(run);
+  const std::vector<float> values = read_elements(device, output, run);
+  for (std::int64_t i = 0; i < run.count; ++i) {
+    if (std::abs(values[i]) >= least_ && std::abs(values[i]) <= most_) strike({run.index + i});
+  }
+}
+
+}  // namespace ringfault

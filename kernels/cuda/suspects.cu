@@ -1,0 +1,49 @@
+#include "ringfault/kernels/cuda/kernels.cuh"
+#include "ringfault/kernels/cuda/segment_sums.cuh"
+
+namespace ringfault::cuda {
+namespace {
+
+__global__ void compare_sums_kernel(SumComparison comparison, std::int64_t places,
+                                    unsigned long long* worst) {
+  std::uint64_t own = 0;
+  for (std::int64_t place = grid_thread(); place < places; place += grid_threads()) {
+    const std::uint64_t here = comparison.at(place).bits;
+    own = here > own ? here : own;
+  }
+  keep_worst(own, worst);
+}
+
+__global__ void keep_suspect_kernel(op::KeepSuspect args, const WorstScore* scores,
+                                    std::int64_t count, float* out) {
+  if (!is_new_suspect(scores, count, args.threshold)) return;
+  for (const op::KeepSuspect::Block& block : args.blocks) {
+    for (std::int64_t i = grid_thread(); i < block.rows * block.columns; i += grid_threads())
+      out[i] = suspect_element(args, block, scores[count - 1].place(), i);
+    out += block.rows * block.columns;
+  }
+}
+
+}  // namespace
+
+void run(const op::CompareSums& args, const Queue& queue) {
+  const op::MatMul& product = args.product;
+  const op::ProductChecksums& all = product.checksums;
+  const SumComparison comparison{pointer<float>(all.sums),
+                                 pointer<float>(all.expected),
+                                 pointer<float>(all.squares),
+                                 product.bias.empty() ? nullptr : pointer<float>(product.bias),
+                                 product.rows,
+                                 product.columns,
+                                 args.relative_limit};
+  queue.launch(compare_sums_kernel, blocks_for_threads(all.sums.count), comparison, all.sums.count,
+               pointer<unsigned long long>(args.worst));
+}
+
+// It seldom copies anything, so one block is enough, and the launch stays cheap.
+void run(const op::KeepSuspect& args, const Queue& queue) {
+  queue.launch(keep_suspect_kernel, 1, args, pointer<WorstScore>(args.scores),
+               args.scores.bytes() / std::int64_t{sizeof(WorstScore)}, pointer<float>(args.out));
+}
+
+}  // namespace ringfault::cuda
