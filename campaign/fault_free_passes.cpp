@@ -3,10 +3,13 @@
 namespace ringfault {
 
 FaultFreePasses::FaultFreePasses(Trainer& origin, Step step) : origin_(origin), step_(step) {
+  // They are no part of the fault-free run, so its taps do not see them.
+  const TapChain taps = std::exchange(origin.taps(), {});
   origin.gather(losses_, [&](Replica& replica, Rank rank) {
     origin.audit(step, rank, rank);
     return replica.device().read<float>(replica.result.slice(0, sizeof(float)));
   });
+  origin.taps() = taps;
 }
 
 void FaultFreePasses::set_fault(const Fault& fault) {

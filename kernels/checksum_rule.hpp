@@ -44,22 +44,36 @@ RINGFAULT_PORTABLE float sum_score(float sum, float expected, float squares, flo
 }
 
 // op::CompareSums for one place.
-struct SumComparison {
-  const float *sums, *expected, *squares, *bias;
-  std::int64_t rows, columns;
-  float relative_limit;
+class SumComparison {
+ public:
+  // NOLINTBEGIN(performance-no-int-to-ptr)
+  explicit SumComparison(const op::CompareSums& args)
+      : sums_(reinterpret_cast<const float*>(args.product.checksums.sums.address)),
+        expected_(reinterpret_cast<const float*>(args.product.checksums.expected.address)),
+        squares_(reinterpret_cast<const float*>(args.product.checksums.squares.address)),
+        bias_(args.product.bias.empty()
+                  ? nullptr
+                  : reinterpret_cast<const float*>(args.product.bias.address)),
+        columns_(args.product.columns),
+        whole_places_(args.product.rows / op::kSegmentRows * columns_),
+        relative_limit_(args.relative_limit) {
+    for (std::int64_t row = 0; row < args.product.rows % op::kSegmentRows; ++row)
+      last_signs_ += segment_sign(row);
+  }
+  // NOLINTEND(performance-no-int-to-ptr)
 
   RINGFAULT_PORTABLE WorstScore at(std::int64_t place) const {
-    float wanted = expected[place];
-    if (bias != nullptr) {
-      float signs = 0;
-      const std::int64_t first = place / columns * op::kSegmentRows;
-      for (std::int64_t row = first; rows - first < op::kSegmentRows && row < rows; ++row)
-        signs += segment_sign(row);
-      wanted = fmaf(signs, bias[place % columns], wanted);
-    }
-    return WorstScore::of(sum_score(sums[place], wanted, squares[place], relative_limit), place);
+    float wanted = expected_[place];
+    if (bias_ != nullptr)
+      wanted += (place < whole_places_ ? 0 : last_signs_) * bias_[place % columns_];
+    return WorstScore::of(sum_score(sums_[place], wanted, squares_[place], relative_limit_), place);
   }
+
+ private:
+  const float *sums_, *expected_, *squares_, *bias_;
+  // The signs of a whole segment add up to 0, and those of the last may not.
+  std::int64_t columns_, whole_places_;
+  float relative_limit_, last_signs_ = 0;
 };
 
 // Whether op::KeepSuspect acts.

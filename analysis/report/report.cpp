@@ -14,7 +14,9 @@ Section section_of(const std::string& path) {
     throw InputError(path + ": is no results file of run, campaign or sim");
   const std::string kind = file.text_attribute("kind");
   const auto make = kind == "run" ? run_section : (kind == "sim" ? sim_section : campaign_section);
-  if (file.integer_attribute("version") > 1) throw InputError(path + ": needs a later ringfault");
+  // CampaignFile checks a campaign's version.
+  if (kind != "campaign" && file.integer_attribute("version") > 1)
+    throw InputError(path + ": needs a later ringfault");
   try {
     return make(file, nlohmann::ordered_json::parse(file.text("summary")));
   } catch (const nlohmann::json::exception& error) {

@@ -6,16 +6,9 @@
 namespace ringfault::cpu {
 
 void run(const op::CompareSums& args) {
-  const op::MatMul& product = args.product;
-  const SumComparison comparison{pointer<float>(product.checksums.sums),
-                                 pointer<float>(product.checksums.expected),
-                                 pointer<float>(product.checksums.squares),
-                                 product.bias.empty() ? nullptr : pointer<float>(product.bias),
-                                 product.rows,
-                                 product.columns,
-                                 args.relative_limit};
+  const SumComparison comparison(args);
   std::uint64_t worst = *pointer<std::uint64_t>(args.worst);
-  for (std::int64_t place = 0; place < product.checksums.sums.count; ++place)
+  for (std::int64_t place = 0; place < args.product.checksums.sums.count; ++place)
     worst = std::max(worst, comparison.at(place).bits);
   *pointer<std::uint64_t>(args.worst) = worst;
 }

@@ -27,16 +27,8 @@ __global__ void keep_suspect_kernel(op::KeepSuspect args, const WorstScore* scor
 }  // namespace
 
 void run(const op::CompareSums& args, const Queue& queue) {
-  const op::MatMul& product = args.product;
-  const op::ProductChecksums& all = product.checksums;
-  const SumComparison comparison{pointer<float>(all.sums),
-                                 pointer<float>(all.expected),
-                                 pointer<float>(all.squares),
-                                 product.bias.empty() ? nullptr : pointer<float>(product.bias),
-                                 product.rows,
-                                 product.columns,
-                                 args.relative_limit};
-  queue.launch(compare_sums_kernel, blocks_for_threads(all.sums.count), comparison, all.sums.count,
+  const std::int64_t places = args.product.checksums.sums.count;
+  queue.launch(compare_sums_kernel, blocks_for_threads(places), SumComparison(args), places,
                pointer<unsigned long long>(args.worst));
 }
 

@@ -120,7 +120,7 @@ TEST(FirstFiring, AShiftIsInRootMeanSquaresOfItsTensor) {
 // Each of many real runs goes on from its fault's first firing to the alarm.
 TEST(FirstFiring, TheArithmeticOfRareFaultsHoldsInLongRuns) {
   constexpr double kRate = 0.1;
-  constexpr int kRuns = 120;
+  constexpr int kRuns = 400;
   const std::string checks = "checks={matmul={sample=0.13}, replay={every=7}}";
   const std::string fault =
       "site='activation', tensor='lm_head', kind='scale', factor=1.5, count=30";
@@ -138,8 +138,8 @@ TEST(FirstFiring, TheArithmeticOfRareFaultsHoldsInLongRuns) {
     LocalMachine local(config);
     Trainer trainer(config.training, local.machine());
     Injector injector(config.faults, config.training);
-    Monitor monitor(config.checks, trainer, Flow::go_on);
     trainer.taps().attach(injector);
+    Monitor monitor(config.checks, trainer, Flow::go_on);
     trainer.taps().attach(monitor);
     Step first = 0, step = 0;
     while (first == 0 || monitor.alarms().empty()) {

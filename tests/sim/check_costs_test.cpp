@@ -42,11 +42,11 @@ class GatherCounter final : public Transport {
 double bytes_scanned_by(const Operation& operation, std::int64_t parameters) {
   if (const auto* summarize = std::get_if<op::Summarize>(&operation))
     return summarize->input.bytes();
-  if (const auto* fingerprint = std::get_if<op::Fingerprint>(&operation))
-    return fingerprint->input.bytes();
   const auto if_whole = [&](Tensor tensor) {
     return tensor.count == parameters ? tensor.bytes() : 0;
   };
+  if (const auto* fingerprint = std::get_if<op::Fingerprint>(&operation))
+    return if_whole(fingerprint->input);
   if (const auto* checksum = std::get_if<op::Checksum>(&operation))
     return if_whole(checksum->matrix);
   if (const auto* zero = std::get_if<op::Zero>(&operation)) return if_whole(zero->target);
@@ -81,7 +81,7 @@ TEST(CheckCosts, AreThePassesAndBytesThatTheTrainerCounts) {
   for (const std::string checks :
        {"nonfinite={}", "replay={every=1}", "replay={every=2, tolerance=1e-5}",
         "fingerprint={every=2}", "seal={}", "seal={optimizer=false}",
-        "seal={weights=false, gradients=false, every=2}", "reduce={}", "matmul={}",
+        "seal={weights=false, gradients=false, every=2}", "reduce={}", "matmul={}", "attention={}",
         "norm={reduced=true}", "loss={}", "megatron={}", "moments={}", "update={}",
         "nonfinite={}, norm={}, loss={}, megatron={}",
         "nonfinite={every=4}, replay={every=2}, norm={}",
