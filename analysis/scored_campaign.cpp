@@ -10,6 +10,7 @@
 #include "ringfault/core/json_input.hpp"
 #include "ringfault/core/random.hpp"
 #include "ringfault/core/scenario/document.hpp"
+#include "ringfault/detect/catalog/catalog.hpp"
 
 namespace ringfault::analysis {
 
@@ -42,7 +43,7 @@ ScoredCampaign::ScoredCampaign(const CampaignFile& file, bool only_harmful) : na
     const Table settings = scenario.root().table("checks").table(check.name);
     std::vector<std::string> left_out{"every", check.threshold_key};
     // So that the default table is printed as the docs have it.
-    if (check.name == "replay" && settings.text("third_opinion", "none") == "none")
+    if (definition_of(check.name).is_default && settings.text("third_opinion", "none") == "none")
       left_out.emplace_back("third_opinion");
     check.settings = settings.inline_text(left_out);
   }

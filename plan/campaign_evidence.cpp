@@ -109,8 +109,10 @@ class CampaignEvidence {
     const CheckRecord& check = trial.checks[column.index];
     const std::optional<Step> latency = scores_.latency(trial, column.index, threshold);
     if (!latency || !scores_.blames_right(trial, column.index, threshold)) return 0;
-    // At another interval than the campaign's, any other check may come when all is NaN.
-    if (trial.damage == "fatal" && scores_.checks[column.index].name != "nonfinite") return 0;
+    // A plan may change the interval of any check but a default one that runs in every step, and a
+    // check that runs later may find that every value is NaN already.
+    const bool keeps_interval = default_interval(scores_.checks[column.index].name) == 1;
+    if (trial.damage == "fatal" && !keeps_interval) return 0;
     const Step last = std::min(std::max(*latency, check.confirmed_latency), trial.steps - 1);
     const auto runs = std::count_if(check.scores.begin(), check.scores.begin() + last + 1,
                                     [](double score) { return !std::isnan(score); });

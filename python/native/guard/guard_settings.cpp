@@ -21,7 +21,8 @@ nb::list rules_of(const GuardSettings& settings) {
         if (rule.needs.has(static_cast<Measurement>(i))) needs.emplace_back(kMeasurementNames[i]);
       }
       rows.append(nb::make_tuple(check.name, static_cast<int>(rule.stage), needs,
-                                 rule.needs_the_mean, rule.key));
+                                 rule.needs_the_mean, rule.key,
+                                 static_cast<int>(definition_of(check.name).persistence)));
     }
   }
   return rows;

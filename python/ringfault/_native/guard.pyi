@@ -9,7 +9,7 @@ _Result = TypeVar("_Result")
 class Settings:
     def __init__(self, path: Path, text: str | None, changes: Sequence[str], /) -> None: ...
     checks: list[tuple[str, int, float, str, str, str]]
-    rules: list[tuple[str, int, list[str], bool, str]]
+    rules: list[tuple[str, int, list[str], bool, str, int]]
     timeout: float
     teardown_warning: float
     teardown_timeout: float

@@ -24,14 +24,14 @@ class Firings:
 
     @classmethod
     def of(
-        cls, alarm: Alarm, checks: Mapping[str, CheckInfo], last_clean: Mapping[str, int]
+        cls, alarm: Alarm, check: CheckInfo, audit: CheckInfo | None, last_clean: Mapping[str, int]
     ) -> Self:
-        if alarm.work_of and "replay" in checks:
+        """`check` has raised the alarm. `audit` is a check that recomputes every micro-batch."""
+        if alarm.work_of and audit:
             # In an audit a device computes its own micro-batch, and also another rank's.
-            check, looks = checks["replay"], 2.0
+            check, looks = audit, 2.0
         else:
             # The rule takes such a check to catch one firing in n + 1.
-            check = checks[alarm.check]
             looks = check.every / (check.every + 1)
         passed = min(last_clean.get(check.name, 0), alarm.step - 1)
         return cls(alarm.step, alarm.retests, alarm.failed_retests, check.every, passed, looks)

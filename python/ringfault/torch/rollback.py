@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ringfault._native import guard as native
+from ringfault.torch.checks import rules
 from ringfault.torch.event_log import Entry, EventLog
 from ringfault.torch.firings import Firings
 from ringfault.torch.gradient_log import GROUPS, Comparison
@@ -31,6 +32,7 @@ class Rollback:
 
     def __init__(self, settings: native.Settings, entries: EventLog, ranks: int) -> None:
         self._settings, self._event_log, self._ranks = settings, entries, ranks
+        self._rules = rules.rules_of(settings)
         # Whether the ranks hold different parts of the optimizer's state.
         self.sharded_state = False
         self._oldest: Checkpoint | None = None
@@ -38,19 +40,25 @@ class Rollback:
 
     def choose(self, alarm: Alarm, checks: Mapping[str, CheckInfo]) -> tuple[Choice, Entry]:
         """Also returns what the alarm's entry in the ledger must hold for the review."""
-        # A device that was caught by one check may have done earlier what only an audit sees.
-        audits = {"replay", "fingerprint"} & checks.keys() if alarm.ranks or alarm.shown_on else ()
-        clean = min(self._event_log.last_clean.get(check, 0) for check in (alarm.check, *audits))
+        active = rules.of_checks(self._rules, checks)
+        audits = [checks[rule.check] for rule in active if rule.needs & rules.RECOMPUTED]
+        lasting = {rule.check for rule in active if rule.persistence is rules.Persistence.LASTS}
+        must_pass = {alarm.check}
+        if alarm.ranks or alarm.shown_on:
+            # A device that one check has caught may have done earlier what only these checks see.
+            must_pass |= lasting | {audit.name for audit in audits}
+        clean = min(self._event_log.last_clean.get(check, 0) for check in must_pass)
         # The job's last step may have been recorded as clean before its last checks ran.
         clean = min(clean, alarm.step - 1)
         choice, facts = Choice(clean, self._event_log.newest(clean)), {}
         if alarm.ranks and self._settings.walks_back:
-            if self._checks_see_every_firing(alarm, checks):
+            if self._checks_see_every_firing(alarm, checks[alarm.check], lasting):
                 # A checkpoint is saved after the checks of its own step.
                 older = self._event_log.newest(clean - 1)
                 choice = Choice(older.step, older, 0.0) if older else choice
             else:
-                firings = Firings.of(alarm, checks, self._event_log.last_clean)
+                audit = min(audits, key=lambda check: check.every, default=None)
+                firings = Firings.of(alarm, checks[alarm.check], audit, self._event_log.last_clean)
                 facts = dataclasses.asdict(firings)
                 choice = self._by_risk(firings, alarm.step, clean, needs_one=True) or choice
         say(f"the checks were last clean in step {clean}; {self._describe(choice)}")
@@ -92,13 +100,22 @@ class Rollback:
             self._has_warned = True
             say(f"warning: {warning}")
 
-    def _checks_see_every_firing(self, alarm: Alarm, checks: Mapping[str, CheckInfo]) -> bool:
-        """A fault in one rank's copy of the state leaves that copy different from then on."""
-        if alarm.work_of:
+    def _checks_see_every_firing(self, alarm: Alarm, check: CheckInfo, lasting: set[str]) -> bool:
+        """A fault in one rank's copy of the state leaves that copy different from then on.
+
+        The `lasting` checks see that difference. A fault in a rank's own gradient leaves none,
+        since the all-reduce hands the error to every rank.
+        """
+        own = rules.of_checks(self._rules, [check.name])
+        if check.name in lasting:
+            return not alarm.work_of
+        # After a replay, `work_of` tells which kind of fault it is. Without one, the stage does.
+        is_before_all_reduce = all(rule.stage is rules.Stage.OWN_GRADIENT for rule in own)
+        if alarm.work_of or (is_before_all_reduce and not rules.needs_of(own) & rules.REPLAYED):
             return False
-        if alarm.check == "seal" and checks["seal"].every == 1:
+        if rules.needs_of(own) & rules.SEALS and check.every == 1:
             return True
-        return alarm.check == "fingerprint" or ("fingerprint" in checks and not self.sharded_state)
+        return bool(lasting) and not self.sharded_state
 
     def _by_risk(
         self, firings: Firings, first: int, at_or_before: int, *, needs_one: bool

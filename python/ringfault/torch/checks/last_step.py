@@ -7,6 +7,7 @@ import hashlib
 from collections.abc import Callable, Iterator
 
 from ringfault.torch import _compat
+from ringfault.torch.checks.audits import Audits
 from ringfault.torch.checks.findings import Verdict
 from ringfault.torch.checks.measurer import Measurer
 from ringfault.torch.checks.peers import Peers
@@ -44,23 +45,22 @@ class LastStep:
         unchecked = dict.fromkeys(rule.check for rule in missed)
         if not self._script_has_replaced_weights(verdicts.queries()):
             yield from filter(None, self._judge_state(rules, checks, measurer, verdicts))
-            done = [r.check for r in missed if r.needs <= _OF_THE_STATE or r.check == "nonfinite"]
+            done = {r.check for r in missed if r.needs <= _OF_THE_STATE or r.finds_nonfinite}
             again, audits = [rule for rule in missed if rule.needs & COMPARED], verdicts.audits
-            tested = audits is not None and audits.tolerance is not None
-            if (
-                again
-                and audits
-                and tested
-                and all(self._peers.gather(bool(audits.replayer.passes)))
-            ):
+            if again and audits and self._can_replay(audits):
                 yield from self._judge_work_again(again, checks, audits.replayer, verdicts)
-                done += [rule.check for rule in again]
+                done |= {rule.check for rule in again}
             unchecked = {check: None for check in unchecked if check not in done}
         if unchecked:
             note(
                 f"warning: the last step, {self.step}, was not checked by {', '.join(unchecked)}. "
                 "A guard that is given `last_step` runs every check in that step"
             )
+
+    def _can_replay(self, audits: Audits) -> bool:
+        """The self-test must have run, and every rank must still have its micro-batches."""
+        is_tested = audits.tolerance is not None
+        return is_tested and all(self._peers.gather(bool(audits.replayer.passes)))
 
     def _judge_state(
         self,
@@ -70,7 +70,7 @@ class LastStep:
         verdicts: Verdicts,
     ) -> Iterator[Verdict | None]:
         for rule in rules:
-            if rule.check == "nonfinite" and rule.stage is Stage.REDUCED_GRADIENT:
+            if rule.finds_nonfinite and rule.stage is Stage.REDUCED_GRADIENT:
                 yield verdicts.nonfinite_weights(rule, self._peers.gather(measurer.weight_totals()))
             if rule.needs & SEALS:
                 yield verdicts.seals(rule, self._peers.gather(measurer.open_seals()))

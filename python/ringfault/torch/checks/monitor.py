@@ -1,7 +1,7 @@
 """Runs the checks that are due, and hands on each step's record when it is whole.
 
-The ranks meet once a step, just before the update, while a suspect micro-batch can still be
-replayed. What is measured after the update comes along to the next meeting.
+The ranks all-gather their measurements once a step, just before the update, while a suspect
+micro-batch can still be replayed. What is measured after the update goes into the next all-gather.
 """
 
 import dataclasses
@@ -22,7 +22,16 @@ from ringfault.torch.checks.measurer import Measurer
 from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.readout import Reading, Totals
 from ringfault.torch.checks.replay import ObstacleError
-from ringfault.torch.checks.rules import COMPARED, REPLAYED, Rule, needs_of, of_checks, rules_of
+from ringfault.torch.checks.rules import (
+    COMPARED,
+    RECOMPUTED,
+    REPLAYED,
+    Rule,
+    checks_needing,
+    needs_of,
+    of_checks,
+    rules_of,
+)
 from ringfault.torch.checks.training import Training
 from ringfault.torch.checks.verdicts import Report, Verdicts, overflows
 from ringfault.torch.records import Alarm, CheckInfo, StepRecord
@@ -226,10 +235,10 @@ class Monitor:
         self._due = of_checks(self._due, self.checks)
 
     def _widen(self, tolerance: float, noise: float) -> None:
-        if (replay := self.checks.get("replay")) is not None:
-            tolerance = max(tolerance, replay.threshold)
-            replay = dataclasses.replace(replay, threshold=tolerance, kind="statistical")
-            self.checks["replay"] = replay
+        for name in checks_needing(self._rules, RECOMPUTED):
+            check = self.checks[name]
+            tolerance = max(tolerance, check.threshold)
+            self.checks[name] = dataclasses.replace(check, threshold=tolerance, kind="statistical")
         self._policy.note(
             f"step {self._step}: the model does not repeat its bits: two computations of one "
             f"gradient lie {noise:.2g} apart. Replays are held to a tolerance of {tolerance:g}, "

@@ -25,6 +25,14 @@ class Stage(enum.IntEnum):
     UPDATED_WEIGHTS = 2
 
 
+class Persistence(enum.IntEnum):
+    """For how long a check can see a fault that has fired, as in CheckDefinition."""
+
+    OWN_STEP = 0
+    LASTS_WITHOUT_BLAME = 1
+    LASTS = 2
+
+
 class Rule(NamedTuple):
     """What one check does at one stage. `label` is the check, or the key that turns the rule on."""
 
@@ -33,19 +41,29 @@ class Rule(NamedTuple):
     needs: frozenset[str]
     needs_the_mean: bool
     label: str
+    # These two are traits of the whole check.
+    persistence: Persistence
+    finds_nonfinite: bool
 
 
 def rules_of(settings: native.Settings) -> list[Rule]:
     """In the order in which `ringfault run` judges them."""
-    rules = [
-        Rule(check, Stage(stage), frozenset(needs), mean, f"{check}.{key}" if key else check)
-        for check, stage, needs, mean, key in settings.rules
-    ]
+    rows = settings.rules
+    for_nonfinite = {check for check, _, needs, *_ in rows if "recompute_on_nonfinite" in needs}
+    rules = []
+    for check, stage, needs, mean, key, persistence in rows:
+        label = f"{check}.{key}" if key else check
+        traits = Persistence(persistence), check in for_nonfinite
+        rules.append(Rule(check, Stage(stage), frozenset(needs), mean, label, *traits))
     return sorted(rules, key=lambda rule: rule.stage)
 
 
 def needs_of(rules: Iterable[Rule]) -> frozenset[str]:
     return frozenset().union(*(rule.needs for rule in rules))
+
+
+def checks_needing(rules: Iterable[Rule], measurements: frozenset[str]) -> set[str]:
+    return {rule.check for rule in rules if rule.needs & measurements}
 
 
 def of_checks(rules: Iterable[Rule], checks: Collection[str]) -> list[Rule]:

@@ -78,7 +78,7 @@ class Verdicts:
             if rule.stage is Stage.UPDATED_WEIGHTS or (rule.needs & REDUCED and not job.reduced):
                 continue
             judge = functools.partial(self._judge, rule, step, measured, job)
-            if rule.check == "nonfinite":
+            if rule.finds_nonfinite:
                 verdict = self._nonfinite(rule, judge, job, scaler_overflowed)
             elif rule.needs & SEALS:
                 verdict = _unless_written_by_script(judge(), measured.broken_seals)
