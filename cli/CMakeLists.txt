@@ -1,5 +1,5 @@
 ringfault_layer(cli COLD
-  SOURCES *.cpp commands/*.cpp print/*.cpp suite/*.cpp
+  SOURCES *.cpp commands/*.cpp print/*.cpp
   USES campaign link_watch plan suite)
 target_link_libraries(ringfault_cli PUBLIC Boost::program_options)
 

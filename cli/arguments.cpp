@@ -3,14 +3,15 @@
 #include <boost/program_options/parsers.hpp>
 #include <fmt/core.h>
 
+#include <cmath>
 #include <map>
 #include <sstream>
 
-#include "ringfault/cli/scenario_library.hpp"
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/host.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/core/words.hpp"
+#include "ringfault/testing/suite/scenario_library.hpp"
 
 namespace ringfault::cli {
 
@@ -101,6 +102,19 @@ std::optional<double> Arguments::number(const char* option, NumberRange range) c
                    range.most, *written));
 }
 
+std::optional<std::int64_t> Arguments::whole_number(const char* option, NumberRange range) const {
+  const auto value = number(option, range);
+  if (!value) return std::nullopt;
+  if (*value != std::floor(*value)) fail(fmt::format("--{} must be a whole number", option));
+  return std::llround(*value);
+}
+
+void Arguments::forbid(std::initializer_list<const char*> flags, const std::string& cause) const {
+  for (const char* flag : flags) {
+    if (has(flag)) fail(fmt::format("--{} {}", flag, cause));
+  }
+}
+
 void Arguments::require_distinct(std::initializer_list<const char*> options) const {
   std::map<std::filesystem::path, const char*> seen;
   for (const char* option : options) {
@@ -116,9 +130,12 @@ void Arguments::refuse_operands() const {
   if (!operands_.empty()) fail("unexpected '" + operands_.front() + "'");
 }
 
+void print_note(const std::string& note) {
+  fmt::print(stderr, "ringfault: note: {}\n", printable(note));
+}
+
 void print_notes(const std::vector<std::string>& notes) {
-  for (const std::string& note : notes)
-    fmt::print(stderr, "ringfault: note: {}\n", printable(note));
+  for (const std::string& note : notes) print_note(note);
 }
 
 Document Arguments::scenario() const {

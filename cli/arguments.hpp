@@ -38,6 +38,9 @@ class Arguments {
   std::optional<std::string> text(const char* option) const;
   std::vector<std::string> texts(const char* option) const;
   std::optional<double> number(const char* option, NumberRange range) const;
+  std::optional<std::int64_t> whole_number(const char* option, NumberRange range) const;
+  // Fails with "--FLAG cause" if one of the flags is given.
+  void forbid(std::initializer_list<const char*> flags, const std::string& cause) const;
   // Fails if two of these options name one file.
   void require_distinct(std::initializer_list<const char*> options) const;
   const std::vector<std::string>& operands() const { return operands_; }
@@ -60,6 +63,7 @@ class Arguments {
 };
 
 // On stderr, so that they show beside --json too.
+void print_note(const std::string& note);
 void print_notes(const std::vector<std::string>& notes);
 
 }  // namespace ringfault::cli

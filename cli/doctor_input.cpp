@@ -50,7 +50,7 @@ bool is_from(const readers::Run& run, const std::string& file) {
   });
 }
 
-// A log without dates has its steps laid end to end from the time given.
+// Applies --started.
 void place_runs(const Arguments& arguments, const std::string& time_zone,
                 readers::Evidence& evidence) {
   for (const std::string& text : arguments.texts("started")) {
@@ -65,14 +65,7 @@ void place_runs(const Arguments& arguments, const std::string& time_zone,
       arguments.fail(fmt::format(
           "--started {} must mean one run without dates, and means {}; FILE=TIME chooses a file",
           text, undated.size()));
-    const double start = readers::parse_time(time, time_zone);
-    double elapsed = 0;
-    for (readers::StepRecord& record : undated.front()->steps) {
-      elapsed = record.end_time.value_or(elapsed + record.seconds.value_or(0) *
-                                                       static_cast<double>(record.steps));
-      record.end_time = start + elapsed;
-    }
-    undated.front()->clock = readers::Clock::utc;
+    undated.front()->start_at(readers::parse_time(time, time_zone));
   }
 }
 

@@ -52,10 +52,8 @@ cluster::Fleet fleet_of(const Arguments& arguments, cluster::Action action) {
   cluster::Settings settings{.scheduler = lowercase(arguments.text("scheduler").value_or("")),
                              .cluster = arguments.text("cluster").value_or(""),
                              .log = arguments.text("log")};
-  if (const auto cap = arguments.number("max-per-day", {0, 1e6})) {
-    if (*cap != std::floor(*cap)) arguments.fail("--max-per-day must be a whole number");
-    settings.max_per_day = std::llround(*cap);
-  }
+  settings.max_per_day =
+      arguments.whole_number("max-per-day", {0, 1e6}).value_or(settings.max_per_day);
   settings.timeout = duration_of(arguments, "timeout", settings.timeout);
   settings.check(action == cluster::Action::replace,
                  [&](const char* key, const std::string& cause) {

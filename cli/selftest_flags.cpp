@@ -10,9 +10,7 @@ void add_selftest_flags(Arguments& arguments) {
 }
 
 SelftestFlags read_selftest_flags(const Arguments& arguments) {
-  const double gpus = arguments.number("gpus", {0, 1024}).value_or(0);
-  SelftestFlags flags{static_cast<int>(gpus)};
-  if (flags.gpus != gpus) arguments.fail("--gpus must be a whole number");
+  SelftestFlags flags{static_cast<int>(arguments.whole_number("gpus", {0, 1024}).value_or(0))};
   for (const std::string& word : arguments.texts("without")) {
     const std::string& library = flags.without.emplace_back(lowercase(word));
     if (library != "cublas" && library != "nccl") {

@@ -2,9 +2,17 @@
 
 #include <algorithm>
 
+#include "ringfault/plan/forecast.hpp"
 #include "ringfault/plan/job_run.hpp"
 
 namespace ringfault::plan {
+
+double MonteCarlo::events_in_a_run(const JobModel& job, const Intervals& intervals) {
+  const Forecast forecast = Forecast::of(job, intervals);
+  return forecast.wall_seconds / job.step / static_cast<double>(intervals.checkpoint) +
+         forecast.fail_stops + forecast.false_alarms +
+         forecast.silent_faults * (1 + forecast.mean_latency);
+}
 
 MonteCarlo MonteCarlo::of(const JobModel& job, const Intervals& intervals, std::int64_t runs,
                           std::uint64_t seed, FunctionRef<void(std::int64_t)> done) {

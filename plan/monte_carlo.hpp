@@ -17,6 +17,9 @@ struct MonteCarlo {
   static MonteCarlo of(const JobModel& job, const Intervals& intervals, std::int64_t runs,
                        std::uint64_t seed, FunctionRef<void(std::int64_t)> done);
 
+  // An estimate, by the forecast.
+  static double events_in_a_run(const JobModel& job, const Intervals& intervals);
+
   std::int64_t runs = 0;
   Estimate lost_seconds, recoveries, escapes, false_alarms, steps_run;
   // The share of the runs with an escape.

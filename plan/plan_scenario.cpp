@@ -9,6 +9,7 @@
 
 #include "ringfault/core/text.hpp"
 #include "ringfault/detect/catalog/catalog.hpp"
+#include "ringfault/plan/forecast.hpp"
 #include "ringfault/recover/policy/rollback_risk.hpp"
 #include "ringfault/sim/simulation.hpp"
 
@@ -199,6 +200,18 @@ void PlanScenario::set_coverage(std::vector<FaultKind> kinds) {
     job.kinds.push_back({kind.share * transient_share, 0, kind.sight});
   }
   std::erase_if(job.kinds, [](const FaultKind& kind) { return kind.share == 0; });
+}
+
+void PlanScenario::refuse_if_endless(const Intervals& chosen) const {
+  constexpr double kLeastGoodput = 0.01;
+  if (Forecast::of(job, chosen).goodput >= kLeastGoodput) return;
+  throw InputError(fmt::format(
+      "{}: the goodput would be under {}, so the job would hardly end: it has {:.3g} fail-stops "
+      "and {:.3g} silent faults an hour, a step takes {}, a checkpoint {} and a restart {}; see to "
+      "those, and to what plan.fixed holds",
+      origin, percent(kLeastGoodput), job.fail_stop_rate * 3600, job.silent_rate * 3600,
+      format_duration(Duration(job.step)), format_duration(Duration(job.checkpoint)),
+      format_duration(Duration(job.restart))));
 }
 
 void PlanScenario::set_false_alarms(std::size_t check, const analysis::FalseAlarms& alarms) {

@@ -41,6 +41,8 @@ struct PlanScenario {
 
   // `kinds` have the sight of checks that sample nothing. How often they fire is the scenario's.
   void set_coverage(std::vector<FaultKind> kinds);
+  // Throws InputError if the job would hardly ever end with these intervals.
+  void refuse_if_endless(const Intervals& chosen) const;
 
   JobModel job;
   // The scenario's own intervals.

@@ -22,24 +22,10 @@ constexpr Arguments::Help kPlanHelp{
     "--monte-carlo 1000\n"
     "  ringfault plan 100000-gpus --set plan.campaign=standard.h5\n"};
 
-// That a search has at once.
+// The most descents that a search runs at once.
 constexpr int kMostDescents = 12;
-constexpr double kLeastGoodput = 0.01;
-// Some minutes' worth.
+// Drawing this many events takes some minutes.
 constexpr double kMostDrawnEvents = 5e9;
-
-void refuse_a_job_that_never_ends(const plan::PlanScenario& scenario,
-                                  const plan::Forecast& forecast) {
-  if (forecast.goodput >= kLeastGoodput) return;
-  const plan::JobModel& job = scenario.job;
-  throw InputError(fmt::format(
-      "{}: the goodput would be under {}, so the job would hardly end: it has {:.3g} fail-stops "
-      "and {:.3g} silent faults an hour, a step takes {}, a checkpoint {} and a restart {}; see to "
-      "those, and to what plan.fixed holds",
-      scenario.origin, percent(kLeastGoodput), job.fail_stop_rate * 3600, job.silent_rate * 3600,
-      format_duration(Duration(job.step)), format_duration(Duration(job.checkpoint)),
-      format_duration(Duration(job.restart))));
-}
 
 // The flags that `thresholds` has too.
 void resize_job(const Arguments& arguments, Document& document) {
@@ -57,10 +43,7 @@ void resize_job(const Arguments& arguments, Document& document) {
 plan::Json draw_runs(const Arguments& arguments, const plan::PlanScenario& scenario,
                      const plan::Intervals& chosen, std::int64_t runs) {
   const plan::JobModel& job = scenario.job;
-  const plan::Forecast forecast = plan::Forecast::of(job, chosen);
-  const double events = forecast.wall_seconds / job.step / static_cast<double>(chosen.checkpoint) +
-                        forecast.fail_stops + forecast.false_alarms +
-                        forecast.silent_faults * (1 + forecast.mean_latency);
+  const double events = plan::MonteCarlo::events_in_a_run(job, chosen);
   if (events * static_cast<double>(runs) > kMostDrawnEvents) {
     arguments.fail(fmt::format(
         "--monte-carlo: a run of this job has about {:.2g} events, and the limit is {:.0g} in all",
@@ -85,17 +68,16 @@ ExitStatus plan_command(const std::vector<std::string>& words) {
   arguments.add_option("monte-carlo", "RUNS",
                        "hold the formulas against so many drawn runs of the job");
   if (!arguments.parse(words)) return ExitStatus::ran;
-  const auto runs = arguments.number("monte-carlo", {2, 1e6});
-  if (runs && *runs != std::floor(*runs)) arguments.fail("--monte-carlo must be a whole number");
+  const auto runs = arguments.whole_number("monte-carlo", {2, 1e6});
   ThreadPool pool(static_cast<int>(
       arguments.number("threads", {1, 1024}).value_or(std::min(usable_cores(), kMostDescents))));
   Document document = arguments.scenario();
   resize_job(arguments, document);
   const plan::PlanScenario scenario = plan::read_plan_with_campaign(document);
   const plan::Intervals chosen = best_intervals(scenario.job, scenario.given, scenario.fixed, pool);
-  refuse_a_job_that_never_ends(scenario, plan::Forecast::of(scenario.job, chosen));
+  scenario.refuse_if_endless(chosen);
   plan::Json json = to_json(scenario, chosen, pool);
-  if (runs) json["monte_carlo"] = draw_runs(arguments, scenario, chosen, std::llround(*runs));
+  if (runs) json["monte_carlo"] = draw_runs(arguments, scenario, chosen, *runs);
   print_notes(json.at("notes"));
   if (arguments.has("json")) {
     fmt::print("{}\n", dumped(json));

@@ -7,14 +7,12 @@
 
 #include "ringfault/cli/arguments.hpp"
 #include "ringfault/cli/commands.hpp"
+#include "ringfault/cli/commands/run_suite.hpp"
 #include "ringfault/cli/interrupt.hpp"
 #include "ringfault/cli/print/node_report.hpp"
 #include "ringfault/cli/print/timeline.hpp"
 #include "ringfault/cli/print/verdict.hpp"
-#include "ringfault/cli/run_operations.hpp"
 #include "ringfault/cli/stored_scenario.hpp"
-#include "ringfault/cli/suite/link_case.hpp"
-#include "ringfault/cli/suite/suite.hpp"
 #include "ringfault/core/json_input.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/results/hdf5_reader.hpp"
@@ -22,6 +20,9 @@
 #include "ringfault/run/run.hpp"
 #include "ringfault/run/run_file.hpp"
 #include "ringfault/run/run_json.hpp"
+#include "ringfault/testing/suite/job_operations.hpp"
+#include "ringfault/testing/suite/link_case.hpp"
+#include "ringfault/testing/suite/run_account.hpp"
 
 namespace ringfault::cli {
 namespace {
@@ -141,6 +142,20 @@ RunOptions options_of(const Arguments& arguments, JobProcess& job) {
           .trust_nodes = arguments.has("trust-nodes")};
 }
 
+cluster::Mode mode_of(const Arguments& arguments, const RunConfig& config, bool injected) {
+  if (!arguments.has("execute") && !arguments.has("drill")) return cluster::Mode::dry_run;
+  if (!config.operations.nodes) {
+    arguments.fail("to act on nodes, the scenario needs a [nodes] table with their scheduler");
+  }
+  if (injected && !arguments.has("drill")) {
+    arguments.fail(
+        std::string(config.faults.empty() ? "RINGFAULT_FAULTS" : "the scenario") +
+        " injects faults, so --execute would take out a healthy node; pass --drill if that is the "
+        "idea");
+  }
+  return cluster::Mode::execute;
+}
+
 bool awaits_restart(const RunConfig& config, const RunResult& result) {
   return result.stop && result.stop->prepared &&
          config.recovery.no_spare == RecoveryConfig::NoSpare::restart;
@@ -154,7 +169,9 @@ ExitStatus lead(const Arguments& arguments, const RunConfig& config, JobProcess&
   job.while_waiting(InterruptWatch::check);
   Outputs outputs(arguments, config);
   Timeline timeline(config, hardware_of(job), !arguments.has("json"));
-  Operations operations = operations_of(arguments, config, job);
+  const bool injected = injects_faults(config, job);
+  Operations operations =
+      operations_of(config, job, mode_of(arguments, config, injected), print_note);
   RunOptions options = options_of(arguments, job);
   options.observers.insert(options.observers.end(), {&operations, &timeline, &interrupts});
   if (outputs.weights) options.weights_file = &outputs.weights->file();
@@ -173,13 +190,16 @@ ExitStatus lead(const Arguments& arguments, const RunConfig& config, JobProcess&
   // The others must neither time out behind a slow tool, nor be on a node that is being replaced.
   const bool release_first = operations.is_busy();
   if (release_first) job.finish();
-  report_result(arguments, config, result, finish_operations(arguments, operations));
+  std::vector<cluster::Needed> results;
+  for (const char* option : {"out", "save-weights"}) {
+    if (const auto path = arguments.text(option)) results.push_back({"the result", *path});
+  }
+  report_result(arguments, config, result, operations.finish(results));
   if (!release_first) job.finish();
   if (restart)
     throw RunError(result.stop.value_or(Stop{}).reason + "; start the job again with --resume");
   // With injected faults or an [expect], that the job stops is a result like any other.
-  const bool is_experiment =
-      !config.faults.empty() || job.has_nccl_faults() || !result.expectations.empty();
+  const bool is_experiment = injected || !result.expectations.empty();
   if (result.stop && (!is_experiment || arguments.has("execute"))) return ExitStatus::failed;
   return result.meets_expectations() ? ExitStatus::ran : ExitStatus::failed;
 }
@@ -193,7 +213,8 @@ ExitStatus run_command(const std::vector<std::string>& words) {
   arguments.add_switch(
       "resume", "go on from the newest sound checkpoint in train.checkpoint_dir, if there is one");
   arguments.add_switch("trust-nodes", "let a resumed run use machines that it has blamed");
-  add_operations_flags(arguments);
+  arguments.add_switch("execute", "really take blamed nodes out, as [nodes] says");
+  arguments.add_switch("drill", "the same, though the job's faults are injected");
   arguments.add_option("junit", "FILE.xml", "write each scenario's outcome as JUnit XML");
   if (!arguments.parse(words)) return ExitStatus::ran;
   if (is_suite(arguments)) return run_suite(arguments);

@@ -3,10 +3,10 @@
 
 #include "ringfault/cli/arguments.hpp"
 #include "ringfault/cli/commands.hpp"
-#include "ringfault/cli/scenario_library.hpp"
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/json_number.hpp"
 #include "ringfault/core/text.hpp"
+#include "ringfault/testing/suite/scenario_library.hpp"
 
 namespace ringfault::cli {
 namespace {

@@ -81,9 +81,7 @@ class SimCommand {
 
   void print_results() {
     if (!calibration_ || !arguments_.operands().empty()) return simulate();
-    for (const char* flag : {"set", "sweep", "out", "csv", "record"}) {
-      if (arguments_.has(flag)) arguments_.fail(fmt::format("--{} needs a scenario", flag));
-    }
+    arguments_.forbid({"set", "sweep", "out", "csv", "record"}, "needs a scenario");
     if (arguments_.has("json")) return fmt::print("{}\n", dumped(calibration_json()));
     print_calibration(calibration_json());
   }
@@ -93,7 +91,7 @@ class SimCommand {
                         : sim::Json();
   }
 
-  sim::SimConfig plan_at(const SweepPoint& point) const {
+  sim::SimConfig config_at(const SweepPoint& point) const {
     Document document = arguments_.scenario();
     for (const auto& [key, value] : point)
       document.set(fmt::format("{}={}", key, value), "--sweep");
@@ -122,7 +120,7 @@ class SimCommand {
   void refuse_what_cannot_finish() const {
     Duration effort{0};
     for (const SweepPoint& point : points_) {
-      const sim::SimConfig config = plan_at(point);
+      const sim::SimConfig config = config_at(point);
       effort += sim::Simulation(config, false).effort();
       if (effort <= config.time_limit) continue;
       arguments_.fail(fmt::format(
@@ -132,7 +130,7 @@ class SimCommand {
   }
 
   sim::Json simulate_point(const SweepPoint& point, sim::SimFile* file) {
-    const sim::SimConfig config = plan_at(point);
+    const sim::SimConfig config = config_at(point);
     sim::Simulation simulation(config, arguments_.has("record"));
     std::vector<sim::SimObserver*> observers{&progress_};
     std::optional<sim::Recording> recording;

@@ -60,13 +60,6 @@ std::string false_alarms_of(const nlohmann::ordered_json& check) {
                      with_commas(check.at("clean_steps")));
 }
 
-void print_checks_table(const std::string& table) {
-  fmt::print("\n");
-  for (const std::string_view line : split(table, '\n')) {
-    if (!line.empty()) fmt::print("{}\n", printable(line));
-  }
-}
-
 void print_observed(const nlohmann::ordered_json& json) {
   print_budget(json);
   print_line(
@@ -84,7 +77,7 @@ void print_observed(const nlohmann::ordered_json& json) {
   print_table(rows);
   fmt::print("\n");
   print_false_alarms(json.at("set"));
-  print_checks_table(json.at("set").at("table"));
+  fmt::print("\n{}", printable(json.at("set").at("table").get<std::string>()));
 }
 
 std::string cost_text(const nlohmann::ordered_json& row) {
@@ -138,7 +131,7 @@ void print_thresholds(const nlohmann::ordered_json& json, const char* trials) {
   if (!numbers.empty()) print_line("escaped", numbered("trial", numbers) + ", of both halves");
   if (!set.at("cost").is_null())
     print_line("costs", cost_text(set) + " of a step, as the sum of its checks' costs");
-  print_checks_table(set.at("table"));
+  fmt::print("\n{}", printable(set.at("table").get<std::string>()));
 }
 
 }  // namespace
@@ -160,11 +153,9 @@ ExitStatus thresholds_command(const std::vector<std::string>& words) {
   const bool all = arguments.has("all-trials");
   const std::string& path = arguments.operands().front();
   const bool observed = ObservedScores::is_in(path);
-  for (const char* flag : {"coverage", "all-trials"}) {
-    if (observed && arguments.has(flag))
-      arguments.fail(
-          fmt::format("--{} needs a campaign, and {} has only a job's scores", flag, path));
-  }
+  if (observed)
+    arguments.forbid({"coverage", "all-trials"},
+                     "needs a campaign, and " + path + " has only a job's scores");
   const auto json =
       observed ? analysis::analyse_thresholds(ObservedScores::read(path), path, budget)
                : analyse_thresholds(analysis::ScoredCampaign(CampaignFile(path), !all), budget);

@@ -11,6 +11,7 @@
 #include "ringfault/cli/interrupt.hpp"
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/host.hpp"
+#include "ringfault/core/json_number.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/link/watch/history.hpp"
 #include "ringfault/link/watch/metrics.hpp"
@@ -67,8 +68,8 @@ std::vector<std::string> watched_ports(const Arguments& arguments,
   return names;
 }
 
-// On a fixed beat. One that a slow sample has missed is left out.
-void await_next_beat(const Stopwatch& clock, Duration every) {
+// Sleeps until the next multiple of `every`, so a time that a slow sample has missed is skipped.
+void await_next_sample(const Stopwatch& clock, Duration every) {
   const Duration next = every * (std::floor(clock.elapsed() / every) + 1);
   while (clock.elapsed() < next) {
     InterruptWatch::check();
@@ -128,7 +129,7 @@ ExitStatus link_watch_command(const std::vector<std::string>& words) {
   const Stopwatch clock;
   std::int64_t taken = 0, lost = 0;
   for (bool stored = true; static_cast<double>(taken) < most_samples; ++taken) {
-    if (taken > 0) await_next_beat(clock, every);
+    if (taken > 0) await_next_sample(clock, every);
     const std::vector<watch::PortSample> samples = sampler.sample(InterruptWatch::check);
     try {
       history.append(samples);
@@ -146,8 +147,7 @@ ExitStatus link_watch_command(const std::vector<std::string>& words) {
                                        {"host", storage.host},
                                        {"ports", ports},
                                        {"samples", taken}};
-  if (arguments.has("json"))
-    fmt::print("{}\n", summary.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
+  if (arguments.has("json")) fmt::print("{}\n", dumped(summary));
   return ExitStatus::ran;
 }
 

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "ringfault/core/text.hpp"
 
 namespace ringfault::cli {
@@ -39,13 +37,6 @@ std::string culprit_of(std::span<const Fault> entry, const Injection& first) {
 }
 
 }  // namespace
-
-std::span<const Fault> entry_of(const std::vector<Fault>& faults, int fault) {
-  const auto [first, last] = std::equal_range(
-      faults.begin(), faults.end(), faults[fault],
-      [](const Fault& left, const Fault& right) { return left.entry < right.entry; });
-  return {first, last};
-}
 
 std::string describe_fault(std::span<const Fault> entry, const Injection& first) {
   const Fault& fault = entry.front();

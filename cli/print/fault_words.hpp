@@ -8,9 +8,6 @@
 // A fault in words.
 namespace ringfault::cli {
 
-// Those of one entry of [[faults]] or [[links]].
-std::span<const Fault> entry_of(const std::vector<Fault>& faults, int fault);
-
 // "rank 2 on node 2 flips bit 30 of the gradient of wte.weight (permanent)".
 std::string describe_fault(std::span<const Fault> entry, const Injection& first);
 // What its first injection did. It may be empty.

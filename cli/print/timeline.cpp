@@ -7,6 +7,7 @@
 #include "ringfault/cli/arguments.hpp"
 #include "ringfault/cli/print/fault_words.hpp"
 #include "ringfault/core/text.hpp"
+#include "ringfault/testing/suite/run_account.hpp"
 
 namespace ringfault::cli {
 namespace {
@@ -53,7 +54,7 @@ void Timeline::on_resume(const RunResult& so_far) {
 
 void Timeline::on_note(const std::string& text) {
   progress_.clear();
-  print_notes({text});
+  print_note(text);
 }
 
 void Timeline::on_fault_free_step(Step step) {

@@ -36,6 +36,9 @@ struct Placement {
 };
 
 struct Run {
+  // Dates a run that has no dates. Steps without an end time are laid end to end.
+  void start_at(double utc);
+
   // The file, with " (run 2)" and so on if it holds several.
   std::string name;
   // With `none`, no step has an end time.

@@ -215,6 +215,16 @@ std::optional<std::int64_t> step_number(std::optional<double> number) {
   return static_cast<std::int64_t>(*number);
 }
 
+void Run::start_at(double utc) {
+  double elapsed = 0;
+  for (StepRecord& record : steps) {
+    elapsed = record.end_time.value_or(elapsed + record.seconds.value_or(0) *
+                                                     static_cast<double>(record.steps));
+    record.end_time = utc + elapsed;
+  }
+  clock = Clock::utc;
+}
+
 void lay_end_to_end(Run& run, Stamp start) {
   if (run.clock != Clock::none) return;
   std::optional<std::int64_t> before;

@@ -1,2 +1,2 @@
-# The parts of a suite of scenarios that need the simulator and the link doctor. It is not installed.
-ringfault_layer(suite COLD SOURCES *.cpp USES analysis sim)
+# The runner of a suite of scenarios. It needs the simulator and the link doctor, and is not installed.
+ringfault_layer(suite COLD SOURCES *.cpp USES analysis run sim)

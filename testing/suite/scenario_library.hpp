@@ -6,7 +6,7 @@
 #include <vector>
 
 // The scenarios that come with the program, in the folder `scenarios` beside it.
-namespace ringfault::cli {
+namespace ringfault {
 
 struct Example {
   // Its path in that folder, without ".toml".
@@ -26,4 +26,4 @@ std::vector<Example> examples();
 // of that name. A name may lack its folder; one for `command` then wins. Throws InputError.
 std::string find_scenario(const std::string& word, std::string_view command);
 
-}  // namespace ringfault::cli
+}  // namespace ringfault

@@ -1,26 +1,21 @@
-#include "ringfault/cli/suite/link_case.hpp"
+#include "ringfault/testing/suite/link_case.hpp"
 
 #include <fmt/core.h>
 
-#include "ringfault/cli/interrupt.hpp"
-#include "ringfault/cli/print/doctor_text.hpp"
 #include "ringfault/core/json_number.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/link/doctor/diagnosis_json.hpp"
 #include "ringfault/link/doctor/doctor.hpp"
-#include "ringfault/net/launcher.hpp"
 #include "ringfault/run/failure_report.hpp"
 #include "ringfault/testing/suite/link_expect.hpp"
 #include "ringfault/testing/suite/recorded_run.hpp"
 
-namespace ringfault::cli {
+namespace ringfault {
 namespace {
 
 struct ExaminedRun {
-  ExaminedRun(const sim::SimConfig& config, const doctor::Settings& settings,
-              const LinkExpect& expect, CaseResult& outcome) {
-    const InterruptWatch interrupts;
-    const RecordedRun run(config, [] { InterruptWatch::check(); });
+  ExaminedRun(const RecordedRun& run, const doctor::Settings& settings, const LinkExpect& expect,
+              CaseResult& outcome, ShowDiagnosis show) {
     const doctor::Diagnosis diagnosis = doctor::diagnose(run.evidence, settings);
     expect.check(diagnosis, run.slowdown(), outcome.problems);
     notes = run.result.notes;
@@ -30,7 +25,7 @@ struct ExaminedRun {
                   ? "blames no link"
                   : "blames " + diagnosis.ports[diagnosis.suspects.front()].port->name;
     verdict = fmt::format("link doctor {}, cause {}", verdict, name_of(diagnosis.cause));
-    screen = diagnosis_text(diagnosis, run.evidence);
+    show(diagnosis, run.evidence);
     json = {{"slowdown", run.slowdown()},
             {"clean_step_seconds", run.result.clean_step.count()},
             {"late_step_seconds", run.late_step.count()},
@@ -38,14 +33,15 @@ struct ExaminedRun {
             {"doctor", doctor::to_json(diagnosis, run.evidence)}};
   }
 
-  std::string symptom, verdict, screen;
+  std::string symptom, verdict;
   std::vector<std::string> notes;
   nlohmann::ordered_json json;
 };
 
 }  // namespace
 
-std::string run_link_case(Document& scenario, CaseResult& outcome) {
+LabelledLines run_link_case(Document& scenario, const CaseOptions& options, CaseResult& outcome,
+                            ShowDiagnosis show) {
   const Table root = scenario.root();
   const bool has_control = root.has("control");
   if (!root.has("expect") && !has_control) outcome.untested = CaseResult::kExpectsNothing;
@@ -57,14 +53,15 @@ std::string run_link_case(Document& scenario, CaseResult& outcome) {
     root.forbid(key, "is for training, and a scenario with [doctor] is only simulated");
   const sim::SimConfig config = sim::SimConfig::read(scenario, Reader::link_case);
 
-  ExaminedRun run(config, settings, expect, outcome);
-  for (const std::string& note : run.notes) print_notes({outcome.path + ": " + note});
-  std::string text = run.screen + folded_line("simulated", run.symptom);
+  ExaminedRun run(RecordedRun(config, options.check_interrupt), settings, expect, outcome, show);
+  for (const std::string& note : run.notes) options.note(outcome.path + ": " + note);
+  LabelledLines lines{{"simulated", run.symptom}};
   run.json["control"] = run.json["report"] = nullptr;
   if (has_control) {
-    const ExaminedRun control(config.without_defects(), settings, quiet, outcome);
+    const RecordedRun sound(config.without_defects(), options.check_interrupt);
+    const ExaminedRun control(sound, settings, quiet, outcome, [](const auto&...) {});
     run.json["control"] = control.json;
-    text += folded_line("control", control.symptom + "; " + control.verdict);
+    lines.emplace_back("control", control.symptom + "; " + control.verdict);
   }
   if (report) {
     outcome.url = report->url;
@@ -73,32 +70,11 @@ std::string run_link_case(Document& scenario, CaseResult& outcome) {
                           {"mechanism", report->mechanism},
                           {"symptom", report->symptom},
                           {"ran_on", "model"}};
-    text += folded_line("report", fmt::format("{}, on a model: {}", report->title, report->url));
+    lines.emplace_back("report", fmt::format("{}, on a model: {}", report->title, report->url));
   }
   outcome.summary = fmt::format("{}; {}; simulated", run.verdict, run.symptom);
   outcome.json = dumped(run.json);
-  return text;
+  return lines;
 }
 
-ExitStatus run_lone_link_case(Document& scenario, const Arguments& arguments) {
-  for (const char* flag : {"out", "save-weights", "resume", "trust-nodes", "execute", "drill"}) {
-    if (arguments.has(flag))
-      arguments.fail(
-          fmt::format("--{} is for training, and a scenario with [doctor] is only simulated; "
-                      "'ringfault sim' writes its files",
-                      flag));
-  }
-  if (find_launcher() != Launcher::none)
-    arguments.fail("a scenario with [doctor] is simulated in one process, without a launcher");
-  CaseResult outcome{arguments.operands().front()};
-  std::string text = run_link_case(scenario, outcome);
-  if (outcome.untested.empty())
-    text += folded_line("expect", outcome.problems.empty() ? "met" : "not met");
-  fmt::print("{}", arguments.has("json") ? outcome.json + "\n" : text);
-  std::fflush(stdout);
-  for (const std::string& problem : outcome.problems)
-    fmt::print(stderr, "ringfault: {}: {}\n", printable(outcome.path), problem);
-  return outcome.problems.empty() ? ExitStatus::ran : ExitStatus::failed;
-}
-
-}  // namespace ringfault::cli
+}  // namespace ringfault

@@ -1,4 +1,4 @@
-#include "ringfault/cli/scenario_library.hpp"
+#include "ringfault/testing/suite/scenario_library.hpp"
 
 #include <fmt/core.h>
 
@@ -8,7 +8,7 @@
 #include "ringfault/core/scenario/document.hpp"
 #include "ringfault/core/text.hpp"
 
-namespace ringfault::cli {
+namespace ringfault {
 namespace {
 
 std::filesystem::path examples_folder() {
@@ -108,4 +108,4 @@ std::string find_scenario(const std::string& word, std::string_view command) {
   throw InputError(fmt::format("{}: could be {}", word, listed(names, "or")));
 }
 
-}  // namespace ringfault::cli
+}  // namespace ringfault

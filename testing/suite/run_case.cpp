@@ -1,21 +1,28 @@
-#include "ringfault/cli/suite/run_case.hpp"
+#include "ringfault/testing/suite/run_case.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "ringfault/cli/interrupt.hpp"
-#include "ringfault/cli/print/verdict.hpp"
-#include "ringfault/cli/run_operations.hpp"
-#include "ringfault/cli/scenario_library.hpp"
-#include "ringfault/cli/suite/link_case.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/run/job_process.hpp"
 #include "ringfault/run/run.hpp"
 #include "ringfault/run/run_json.hpp"
+#include "ringfault/testing/suite/job_operations.hpp"
+#include "ringfault/testing/suite/link_case.hpp"
+#include "ringfault/testing/suite/run_account.hpp"
+#include "ringfault/testing/suite/scenario_library.hpp"
 
-namespace ringfault::cli {
+namespace ringfault {
 namespace {
+
+struct InterruptCheck final : RunObserver {
+  explicit InterruptCheck(const CaseOptions& options) : check(options.check_interrupt) {}
+  void on_step(const StepRecord& /*record*/) override { check(); }
+  void on_fault_free_step(Step /*step*/) override { check(); }
+
+  std::function<void()> check;
+};
 
 std::string summary_of(const RunConfig& config, const RunResult& result) {
   std::vector<std::string> parts{"no alarm"};
@@ -43,17 +50,17 @@ std::vector<std::string> problems_of(const RunConfig& config, const RunResult& r
   return problems;
 }
 
-void train_case(Document& scenario, const Arguments& arguments, CaseResult& outcome) {
+void train_case(Document& scenario, const CaseOptions& options, CaseResult& outcome) {
   const RunConfig config = RunConfig::read(scenario);
-  JobProcess job(config.training, arguments.threads(), config.resolved_scenario);
-  InterruptWatch interrupts;
-  Operations operations = operations_of(arguments, config, job);
+  JobProcess job(config.training, options.threads, config.resolved_scenario);
+  InterruptCheck interrupts(options);
+  Operations operations = operations_of(config, job, cluster::Mode::dry_run, options.note);
   const RunResult result =
       run(config, job.machine(),
-          {.observers = {&job, &operations, &interrupts}, .overwrite = arguments.overwrite()});
-  const std::vector<cluster::Outcome> actions = finish_operations(arguments, operations);
+          {.observers = {&job, &operations, &interrupts}, .overwrite = options.overwrite});
+  const std::vector<cluster::Outcome> actions = operations.finish({});
   for (const auto* notes : {&config.training.notes, &job.info().notes, &result.notes}) {
-    for (const std::string& note : *notes) print_notes({outcome.path + ": " + note});
+    for (const std::string& note : *notes) options.note(outcome.path + ": " + note);
   }
   outcome.summary = summary_of(config, result);
   outcome.problems = problems_of(config, result);
@@ -65,26 +72,26 @@ void train_case(Document& scenario, const Arguments& arguments, CaseResult& outc
 
 }  // namespace
 
-CaseResult run_case(const std::string& path, const Arguments& arguments) {
+CaseResult run_case(const std::string& path, const CaseOptions& options) {
   const Stopwatch watch;
   CaseResult outcome{path};
   try {
     Document scenario = Document::load(find_scenario(path, "run"));
-    for (const std::string& change : arguments.texts("set")) scenario.set(change);
+    for (const std::string& change : options.changes) scenario.set(change);
     if (is_link_case(scenario)) {
-      run_link_case(scenario, outcome);
+      run_link_case(scenario, options, outcome, [](const auto&...) {});
     } else {
-      train_case(scenario, arguments, outcome);
+      train_case(scenario, options, outcome);
     }
     if (!outcome.problems.empty()) outcome.status = ExitStatus::failed;
   } catch (const InputError& error) {
     outcome = {path, ExitStatus::bad_input, "", {error.what()}};
   } catch (const std::exception& error) {
-    InterruptWatch::check();
+    options.check_interrupt();
     outcome = {path, ExitStatus::could_not_run, "", {error.what()}};
   }
   outcome.seconds = watch.elapsed().count();
   return outcome;
 }
 
-}  // namespace ringfault::cli
+}  // namespace ringfault
