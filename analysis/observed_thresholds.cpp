@@ -10,8 +10,7 @@ namespace ringfault::analysis {
 namespace {
 
 StoredCheck stored_check_of(const ObservedScores& job, const ObservedScores::Scored& scored) {
-  const auto& [name, every, kind, threshold, key] = scored.check;
-  StoredCheck check{name, every, kind, threshold, key};
+  StoredCheck check{scored.check};
   check.settings = job.settings_of(scored.check);
   for (const Half half : {kChoosing, kReporting}) {
     check.clean_scores.at(half) = scored.halves.at(half).largest;

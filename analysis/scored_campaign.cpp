@@ -22,9 +22,7 @@ ScoredCampaign::ScoredCampaign(const CampaignFile& file, bool only_harmful) : na
     for (const nlohmann::json& finding : summary.at("suspected_corruption"))
       caveats.push_back("real corruption is suspected: " + finding.get<std::string>());
     for (std::size_t i = 0; i < file.checks().size(); ++i) {
-      const nlohmann::json& check = summary.at("checks").at(i);
-      checks.push_back({file.checks()[i], check.at("every"), check.at("kind"),
-                        check.at("threshold"), check.at("threshold_key")});
+      checks.push_back({CheckOutline::of(summary.at("checks").at(i))});
       if (summary.at("cost").empty()) continue;
       const nlohmann::json& cost = summary.at("cost").at(i);
       const auto added = [](double ratio) { return std::max(0.0, ratio - 1); };

@@ -7,19 +7,14 @@
 
 #include "ringfault/core/statistics.hpp"
 #include "ringfault/results/campaign_file.hpp"
+#include "ringfault/results/check_outline.hpp"
 
 namespace ringfault::analysis {
 
 // Choices are made on one half of the trials and fault-free seeds, and reported on the other.
 enum Half : std::uint8_t { kChoosing, kReporting };
 
-struct StoredCheck {
-  std::string name;
-  Step every = 1;
-  // "exact", "bound" or "statistical".
-  std::string kind;
-  double threshold = 0;
-  std::string threshold_key;
+struct StoredCheck : CheckOutline {
   // The share that it adds to a step; nothing if that was not measured.
   std::optional<double> cost;
   // By half, sorted; of the steps in which it ran.

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
-
 #include "ringfault/cluster/dcgm.hpp"
 #include "ringfault/core/text.hpp"
 

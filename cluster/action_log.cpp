@@ -16,7 +16,7 @@ ActionLog::ActionLog(const Settings& settings, Mode mode) : scheduler_(settings.
           "the cap on nodes needs a log that outlives this process, and here there is no home "
           "that does; name a file on shared storage with --log or nodes.log");
     }
-    // Its holder may have several calls to make.
+    // The process that holds the lock may have several calls to make.
     file_.emplace(*path, JsonLines::Locking::required, 4 * settings.timeout);
   }
   if (path && std::filesystem::exists(*path)) {
@@ -64,19 +64,9 @@ std::int64_t ActionLog::nodes_taken_out() const {
          std::ranges::count_if(recent_, [](const auto& node) { return node.second.attempts > 0; });
 }
 
-bool ActionLog::has_taken_out(const NodeState& node) const {
+ActionLog::Recent ActionLog::recent(const NodeState& node) const {
   const auto found = recent_.find({node.name, node.instance_id});
-  return found != recent_.end() && found->second.attempts > 0;
-}
-
-std::optional<std::string> ActionLog::replaced_at(const NodeState& node) const {
-  const auto found = recent_.find({node.name, node.instance_id});
-  return found == recent_.end() ? std::nullopt : found->second.replaced_at;
-}
-
-bool ActionLog::is_replacement_certain(const NodeState& node) const {
-  const auto found = recent_.find({node.name, node.instance_id});
-  return found != recent_.end() && found->second.certain;
+  return found == recent_.end() ? Recent() : found->second;
 }
 
 }  // namespace ringfault::cluster

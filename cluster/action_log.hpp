@@ -13,6 +13,15 @@ enum class Mode : bool { dry_run, execute };
 // is written before it begins, so one that a crash cuts short counts too.
 class ActionLog {
  public:
+  struct Recent {
+    // To take the node out. After one, more can be done to the node at no cost to the cap.
+    std::int64_t attempts = 0;
+    // When its replacement was asked for, unless a node of its name has been admitted since.
+    std::optional<std::string> replaced_at;
+    // Whether that request was answered.
+    bool certain = false;
+  };
+
   // To execute, it holds the lock for as long as it lives, so that two jobs cannot both take the
   // cap's last node. In a dry run it reads the file if there is one, and records only in memory.
   ActionLog(const Settings& settings, Mode mode);
@@ -20,21 +29,10 @@ class ActionLog {
   void record(const Outcome& outcome);
 
   std::int64_t nodes_taken_out() const;
-  // Whether the node is among those, so that more can be done to it at no cost.
-  bool has_taken_out(const NodeState& node) const;
-  // When its replacement was asked for, unless a node of its name has been admitted since.
-  std::optional<std::string> replaced_at(const NodeState& node) const;
-
-  // Whether that request was answered.
-  bool is_replacement_certain(const NodeState& node) const;
+  // What the last 24 hours have done to the node.
+  Recent recent(const NodeState& node) const;
 
  private:
-  struct Recent {
-    std::int64_t attempts = 0;
-    bool certain = false;
-    std::optional<std::string> replaced_at;
-  };
-
   void count(const Json& entry);
 
   std::string scheduler_;

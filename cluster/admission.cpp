@@ -16,7 +16,7 @@ std::string why_not_ready(const Fleet& fleet, const NodeState& node) {
   if (node.being_replaced) return "it is still being replaced";
   // After a call of the API, the old machine looks well for a while.
   const bool was_replaced =
-      ActionLog(fleet.settings(), Mode::dry_run).replaced_at(node).has_value();
+      ActionLog(fleet.settings(), Mode::dry_run).recent(node).replaced_at.has_value();
   if (was_replaced && !node.instance_id.empty()) {
     return fmt::format("it is still the old instance, {}", node.instance_id);
   }

@@ -19,7 +19,7 @@ void judge_putting_back(Outcome& outcome, const Request& request, const ActionLo
   if (node.being_replaced) return outcome.close(Result::refused, "it is being replaced");
   if (!node.cordoned) return outcome.close(Result::already, "it is not cordoned");
   if (request.force) return;
-  if (const auto time = log.replaced_at(node)) {
+  if (const auto time = log.recent(node).replaced_at) {
     return outcome.close(Result::refused, "its replacement was asked for at " + *time);
   }
   if (!node.cordoned_by_us) {
@@ -82,8 +82,8 @@ void Fleet::judge_taking_out(Outcome& outcome, const Request& request, const Act
     if (node.cordoned) return outcome.close(Result::already, "it is cordoned");
   } else {
     // On Slurm the name may by now be the new machine's, which a repeat must not destroy.
-    if (const auto time = log.replaced_at(node)) {
-      if (log.is_replacement_certain(node))
+    if (const auto time = log.recent(node).replaced_at) {
+      if (log.recent(node).certain)
         return outcome.close(Result::already, "its replacement was asked for at " + *time);
       return outcome.close(Result::refused, "a request to replace it at " + *time +
                                                 " got no answer, and may have gone through");
@@ -98,7 +98,7 @@ void Fleet::judge_taking_out(Outcome& outcome, const Request& request, const Act
       if (!risk.empty()) return outcome.close(Result::refused, risk);
     }
   }
-  if (!log.has_taken_out(node) && log.nodes_taken_out() >= settings_.max_per_day) {
+  if (log.recent(node).attempts == 0 && log.nodes_taken_out() >= settings_.max_per_day) {
     outcome.close(Result::refused,
                   fmt::format("the cap is {} a day, and the last 24 hours have taken out {}",
                               counted(settings_.max_per_day, "node"), log.nodes_taken_out()));

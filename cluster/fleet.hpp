@@ -23,7 +23,6 @@ class Fleet {
 
   const Settings& settings() const { return settings_; }
   Mode mode() const { return mode_; }
-  const Scheduler& scheduler() const { return *scheduler_; }
 
   // Throws now what act() would throw later.
   void check_log() const { const ActionLog log(settings_, mode_); }

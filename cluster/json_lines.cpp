@@ -17,8 +17,8 @@
 namespace ringfault::cluster {
 namespace {
 
-// How each line that we write begins.
 constexpr std::size_t kLongestLineRead = 4 << 20;
+// How each line that we write begins.
 constexpr std::string_view kLineStart = R"({"time":")";
 
 bool was_cut_short(std::string_view line) {
@@ -88,7 +88,7 @@ JsonLines::JsonLines(std::filesystem::path path, Locking locking, Duration patie
     close(descriptor_);
     throw;
   }
-  // Or a crash could lose the new file's name.
+  // The folder is synced too, since a crash could otherwise lose the new file's name.
   if (const int entry = open(folder.c_str(), O_RDONLY | O_CLOEXEC); entry >= 0) {
     fsync(entry);
     close(entry);

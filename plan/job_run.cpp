@@ -56,10 +56,6 @@ bool JobRun::survive(double seconds) {
   }
 }
 
-void JobRun::restart() {
-  survive(job_.restart);
-}
-
 void JobRun::resume_from(Step checkpoint) {
   step_ = checkpoint;
   while (checkpoints_.back() > checkpoint) checkpoints_.pop_back();
@@ -119,7 +115,7 @@ bool JobRun::passes_false_alarms(Step first) {
     if (until_false_alarm_[i] > 0) continue;
     until_false_alarm_[i] = draw_wait(job_.checks[i].false_alarm);
     ++result_.false_alarms;
-    if (!job_.checks[i].clears) restart();
+    if (!job_.checks[i].clears) survive(job_.restart);
     if (!job_.checks[i].clears || !survive(job_.step)) return false;
   }
   return true;
@@ -172,7 +168,7 @@ Step JobRun::walk_back(Step last_clean, double clean_steps) {
 
 void JobRun::recover(Step every, double rate) {
   ++result_.recoveries;
-  restart();
+  survive(job_.restart);
   if (job_.window == Window::ledger)
     return resume_from(walk_back(step_ - every, clean_steps_needed(rate, every, job_.risk_limit)));
   const auto later = std::ranges::upper_bound(checkpoints_, step_ - every);

@@ -47,7 +47,6 @@ class JobRun {
   void draw_waits();
   // False if a fail-stop comes first; the job has then restarted.
   bool survive(double seconds);
-  void restart();
   void resume_from(Step checkpoint);
 
   Step next_event() const;

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ringfault/core/text.hpp"
 #include "ringfault/plan/coverage.hpp"
 #include "ringfault/plan/forecast.hpp"
 

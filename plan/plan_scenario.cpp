@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <set>
 
 #include "ringfault/core/text.hpp"
@@ -18,7 +17,7 @@ namespace {
 
 constexpr Step kMostPlannedSteps = 1'000'000'000;
 
-// The keys that `sim` passes over. They are read before it does, so that it has no note on them.
+// `sim` ignores these keys. They are read first, so that it writes no note about them.
 void read_recovery_rules(const Table& root, JobModel& job) {
   const RecoveryConfig recovery = RecoveryConfig::read(root);
   job.window = recovery.window;
@@ -150,7 +149,7 @@ std::optional<Duration> read_step_time(Document& document, PlanScenario& scenari
   }
   scenario.step_basis = plan.has("step_time") ? "given" : "assumed";
   const Duration step = plan.duration("step_time", "5s");
-  // Replay then repeats all of it.
+  // A replay is then priced at the whole step time.
   if (!has_compute)
     document.set(fmt::format("sim.compute_time={}s", step.count()), "plan.step_time, as");
   return step;

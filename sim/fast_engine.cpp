@@ -1,7 +1,6 @@
 #include "ringfault/sim/fast_engine.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 namespace ringfault::sim {
 namespace {

@@ -18,7 +18,7 @@ class Recording final : public SimObserver {
 
  private:
   void describe(const Ports& ports);
-  // Without a ledger, nothing has been sent yet.
+  // `port_tally` is null for the first sample, before anything has been sent.
   void sample(const Ports& ports, const PortTally* port_tally);
   void sample_ranks(Step step);
   void flush();

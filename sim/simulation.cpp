@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <set>
 
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/text.hpp"

@@ -6,7 +6,6 @@
 #include "ringfault/cli/print/progress.hpp"
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/host.hpp"
-#include "ringfault/core/text.hpp"
 #include "ringfault/plan/campaign_evidence.hpp"
 #include "ringfault/plan/forecast.hpp"
 

@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <cmath>
-
 #include "ringfault/core/text.hpp"
 #include "ringfault/link/doctor/measures.hpp"
 #include "ringfault/link/doctor/rules.hpp"

@@ -16,7 +16,6 @@ class Timeline {
                                     const std::vector<RunSummary>& runs);
 
   readers::Clock clock() const { return clock_; }
-  double start() const { return start_; }
   double width() const { return width_; }
 
   int bins_in(Duration time) const {

@@ -58,8 +58,8 @@ void warn_of_missing_end(const Track& track, Warnings& warnings) {
 
 class PortMaker {
  public:
-  PortMaker(PortBuilder& draft, Port& port, std::vector<std::string>& notes)
-      : draft_(draft), port_(port), notes_(notes) {}
+  PortMaker(PortBuilder& builder, Port& port, std::vector<std::string>& notes)
+      : builder_(builder), port_(port), notes_(notes) {}
 
   void place(Track& track) {
     const MetricInfo::Subject& subject = track.meaning.subject;
@@ -125,8 +125,8 @@ class PortMaker {
         counts_by_interval(readings)) {
       notes_.push_back(fmt::format(
           "{}: '{}' falls too often to be a total, so it is read as a count for each interval",
-          draft_.files.front(), origin));
-      track.series = Series(track.series.clock(), draft_.times);
+          builder_.files.front(), origin));
+      track.series = Series(track.series.clock(), builder_.times);
       double total = 0;
       for (const Reading& reading : readings)
         track.series.add(reading.time, total += reading.value);
@@ -134,7 +134,7 @@ class PortMaker {
     Count count = Count::of(std::move(track.series), origin, track.meaning.ceiling);
     if (count.clock() != Clock::none || count.resets == 0) return count;
     // The order of the snapshots is in doubt, and so is any increase.
-    Series highest(Clock::none, draft_.times);
+    Series highest(Clock::none, builder_.times);
     highest.add(0, std::ranges::max(count.readings.readings(), {}, &Reading::value).value);
     Count total = Count::of(std::move(highest), origin, track.meaning.ceiling);
     total.resets = count.resets;
@@ -143,7 +143,7 @@ class PortMaker {
 
   // The counters come first, so the port has its own count by now, if any.
   void count_falls(const Series& up) {
-    Series falls(up.clock(), draft_.times);
+    Series falls(up.clock(), builder_.times);
     double total = 0, before = 0;
     for (const Reading& reading : up.readings()) {
       total += before > 0 && reading.value == 0 ? 1 : 0;
@@ -172,7 +172,7 @@ class PortMaker {
 
   void sum_into(Count& total, const std::vector<const Count*>& parts, const char* origin) const {
     if (!total.known() && !parts.empty() && std::ranges::all_of(parts, &Count::known))
-      total = sum_of(parts, origin, draft_.times);
+      total = sum_of(parts, origin, builder_.times);
   }
 
   Count* home_of_count(const MetricInfo::Subject& subject) {
@@ -243,7 +243,7 @@ class PortMaker {
       port_.module.medium = value > 0 ? Medium::optical : Medium::copper;
   }
 
-  PortBuilder& draft_;
+  PortBuilder& builder_;
   Port& port_;
   std::vector<std::string>& notes_;
   // Counts that a Lane has no place for.

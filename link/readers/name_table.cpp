@@ -6,68 +6,74 @@
 namespace ringfault::readers {
 namespace {
 
-// Ours comes first, from name_of. Then the best source first: the port's own count before the
-// driver's. node_exporter's names are here with rx and tx for "received" and "transmitted".
+// In the order of Counter. A row has our own name, and then the best source first: the port's count
+// before the driver's. node_exporter's names have rx and tx for "received" and "transmitted".
 constexpr std::array<std::pair<Counter, std::string_view>, kCounters> kCounterNames{{
-    {Counter::received_bits, "rx_bits_phy phy_received_bits bit_periods"},
-    {Counter::codewords, "fec_codewords total_codewords fec_total_blocks"},
+    {Counter::received_bits, "received_bits rx_bits_phy phy_received_bits bit_periods"},
+    {Counter::codewords, "codewords fec_codewords total_codewords fec_total_blocks"},
     {Counter::corrected_bits,
-     "rx_corrected_bits_phy rx_err_phy raw_physical_errors fec_corrected_bits phy_corrected_bits "
-     "bit_errors"},
+     "corrected_bits rx_corrected_bits_phy rx_err_phy raw_physical_errors fec_corrected_bits "
+     "phy_corrected_bits bit_errors"},
     {Counter::corrected_codewords,
-     "corrected_blocks fec_corr rx_fec_corrected_blocks fec_corrected_blocks "
+     "corrected_codewords corrected_blocks fec_corr rx_fec_corrected_blocks fec_corrected_blocks "
      "fec_corrected_codewords fec_corrected fec_correctable_frames "
-     "sai_port_stat_if_in_fec_correctable_frames corrected correctable "
-     "corrected_errors correctable_errors fec_corrected_errors fec_correctable_errors "
-     "correctable_codewords correctable_blocks fec_correctable_blocks fec_correctable"},
+     "sai_port_stat_if_in_fec_correctable_frames corrected correctable corrected_errors "
+     "correctable_errors fec_corrected_errors fec_correctable_errors correctable_codewords "
+     "correctable_blocks fec_correctable_blocks fec_correctable"},
     {Counter::corrected_symbols,
-     "fec_symbol_err fec_symbol_errors sai_port_stat_if_in_fec_symbol_errors"},
+     "corrected_symbols fec_symbol_err fec_symbol_errors sai_port_stat_if_in_fec_symbol_errors"},
     {Counter::uncorrectable_codewords,
-     "uncorrectable_blocks fec_uncorr effective_physical_errors rx_fec_uncorrectable_blocks "
-     "fec_uncorrectable_blocks fec_uncorrectable_codewords fec_uncorrectable fec_uncorrected "
-     "fec_uncorrectable_frames sai_port_stat_if_in_fec_not_correctable_frames "
-     "uncorrected_codewords uncorrected_blocks uncorrectable uncorrected "
-     "uncorrectable_errors uncorrected_errors fec_uncorrectable_errors fec_uncorrected_errors "
-     "fec_uncorrected_blocks fec_uncorrected_codewords"},
+     "uncorrectable_codewords uncorrectable_blocks fec_uncorr effective_physical_errors "
+     "rx_fec_uncorrectable_blocks fec_uncorrectable_blocks fec_uncorrectable_codewords "
+     "fec_uncorrectable fec_uncorrected fec_uncorrectable_frames "
+     "sai_port_stat_if_in_fec_not_correctable_frames uncorrected_codewords uncorrected_blocks "
+     "uncorrectable uncorrected uncorrectable_errors uncorrected_errors fec_uncorrectable_errors "
+     "fec_uncorrected_errors fec_uncorrected_blocks fec_uncorrected_codewords"},
     {Counter::crc_errors,
-     "rx_crc_errors_phy port_rx_crc_errors rx_crc_errors_nic rx_fcs_err_frames "
+     "crc_errors rx_crc_errors_phy port_rx_crc_errors rx_crc_errors_nic rx_fcs_err_frames "
      "eth_mac_framechecksequenceerrors frames_rx_bad_fcs port_rcv_errors port_errors_rx "
      "rx_crc_errors rx_fcs_errors fcs_errors crc"},
     {Counter::symbol_errors,
-     "rx_pcs_symbol_err_phy rx_symbol_err_phy rx_pcs_symbol_err eth_phy_symbolerrorduringcarrier "
-     "symbol_error"},
+     "symbol_errors rx_pcs_symbol_err_phy rx_symbol_err_phy rx_pcs_symbol_err "
+     "eth_phy_symbolerrorduringcarrier symbol_error"},
     {Counter::link_downs,
-     "link_down_events_phy link_down_counter link_down_events link_downed carrier_down_count "
-     "carrier_down_changes"},
-    {Counter::link_recoveries, "link_error_recovery_counter link_error_recovery"},
+     "link_downs link_down_events_phy link_down_counter link_down_events link_downed "
+     "carrier_down_count carrier_down_changes"},
+    {Counter::link_recoveries, "link_recoveries link_error_recovery_counter link_error_recovery"},
     {Counter::rx_bytes,
-     "rx_bytes_phy port_rcv_data port_data_rx_bytes eth_mac_octetsreceivedok rx_rdma_ucast_bytes"},
+     "rx_bytes rx_bytes_phy port_rcv_data port_data_rx_bytes eth_mac_octetsreceivedok "
+     "rx_rdma_ucast_bytes"},
     {Counter::tx_bytes,
-     "tx_bytes_phy port_xmit_data port_data_tx_bytes eth_mac_octetstransmittedok "
+     "tx_bytes tx_bytes_phy port_xmit_data port_data_tx_bytes eth_mac_octetstransmittedok "
      "tx_rdma_ucast_bytes"},
     {Counter::rx_packets,
-     "rx_packets_phy port_rcv_packets port_packets_rx rx_rdma_ucast_pkts rx_ok"},
+     "rx_packets rx_packets_phy port_rcv_packets port_packets_rx rx_rdma_ucast_pkts rx_ok"},
     {Counter::tx_packets,
-     "tx_packets_phy port_xmit_packets port_packets_tx tx_rdma_ucast_pkts tx_ok"},
-    {Counter::out_of_sequence, "out_of_sequence_packets resp_rx_outouf_seq oos_drop_count"},
-    {Counter::packet_seq_err, "packet_sequence_errors req_rx_pkt_seq_err seq_err_naks_rcvd"},
+     "tx_packets tx_packets_phy port_xmit_packets port_packets_tx tx_rdma_ucast_pkts tx_ok"},
+    {Counter::out_of_sequence,
+     "out_of_sequence out_of_sequence_packets resp_rx_outouf_seq oos_drop_count"},
+    {Counter::packet_seq_err,
+     "packet_seq_err packet_sequence_errors req_rx_pkt_seq_err seq_err_naks_rcvd"},
     {Counter::timeouts,
-     "local_ack_timeout_err local_ack_timeout_errors tx_rdma_ack_timeout to_retransmits"},
+     "timeouts local_ack_timeout_err local_ack_timeout_errors tx_rdma_ack_timeout to_retransmits"},
     {Counter::retransmissions,
-     "roce_adp_retrans roce_adp_retransmits tx_rdma_retx_pkts retrans_pkts"},
-    {Counter::rx_missed, "rx_missed_errors"},
+     "retransmissions roce_adp_retrans roce_adp_retransmits tx_rdma_retx_pkts retrans_pkts"},
+    {Counter::rx_missed, "rx_missed rx_missed_errors"},
     {Counter::out_of_buffer,
-     "rx_out_of_buffer out_of_buffer_drops resp_rx_outof_buf rx_no_buffer_count"},
-    {Counter::rx_discards, "rx_discards_phy port_rx_dropped port_discards_rx rx_drp"},
+     "out_of_buffer rx_out_of_buffer out_of_buffer_drops resp_rx_outof_buf rx_no_buffer_count"},
+    {Counter::rx_discards, "rx_discards rx_discards_phy port_rx_dropped port_discards_rx rx_drp"},
     {Counter::rx_pause,
-     "rx_pause_ctrl_phy rx_pause_frames rx_global_pause rx_flow_control_xoff pause_frames"},
-    {Counter::tx_pause, "tx_pause_ctrl_phy tx_pause_frames tx_global_pause tx_flow_control_xoff"},
+     "rx_pause rx_pause_ctrl_phy rx_pause_frames rx_global_pause rx_flow_control_xoff "
+     "pause_frames"},
+    {Counter::tx_pause,
+     "tx_pause tx_pause_ctrl_phy tx_pause_frames tx_global_pause tx_flow_control_xoff"},
     {Counter::ecn_marked,
-     "np_ecn_marked_roce_packets np_ecn_marked_roce_packets_rx rx_rdma_ecn_pkts"},
-    {Counter::cnp_sent, "np_cnp_sent np_cnp_packets_sent tx_rdma_cnp_pkts"},
-    {Counter::cnp_handled, "rp_cnp_handled rp_cnp_packets_handled rx_rdma_cnp_pkts"},
-    {Counter::transmit_wait, "port_xmit_wait port_tx_wait tx_wait"},
-    {Counter::tx_discards, "tx_discards_phy port_xmit_discards port_discards_tx tx_drp"},
+     "ecn_marked np_ecn_marked_roce_packets np_ecn_marked_roce_packets_rx rx_rdma_ecn_pkts"},
+    {Counter::cnp_sent, "cnp_sent np_cnp_sent np_cnp_packets_sent tx_rdma_cnp_pkts"},
+    {Counter::cnp_handled, "cnp_handled rp_cnp_handled rp_cnp_packets_handled rx_rdma_cnp_pkts"},
+    {Counter::transmit_wait, "transmit_wait port_xmit_wait port_tx_wait tx_wait"},
+    {Counter::tx_discards,
+     "tx_discards tx_discards_phy port_xmit_discards port_discards_tx tx_drp"},
 }};
 
 constexpr std::array<std::pair<Quantity, std::string_view>, 18> kGaugeNames{{
@@ -141,17 +147,19 @@ void add_names(NameTable& table, MetricInfo::Subject subject, const Words& names
 
 NameTable make_name_table() {
   NameTable table;
-  for (const auto& [counter, others] : kCounterNames) {
-    Words names = parts_of(others);
-    names.insert(names.begin(), name_of(counter));
-    add_names(table, {.counter = counter}, names);
-  }
+  for (const auto& [counter, names] : kCounterNames)
+    add_names(table, {.counter = counter}, parts_of(names));
   for (const auto& [quantity, names] : kGaugeNames)
     add_names(table, {.quantity = quantity}, parts_of(names));
   return table;
 }
 
 }  // namespace
+
+std::string name_of(Counter counter) {
+  const std::string_view names = kCounterNames[static_cast<int>(counter)].second;
+  return std::string(names.substr(0, names.find(' ')));
+}
 
 const MetricInfo* plain_metric_of(std::string_view key) {
   static const NameTable table = make_name_table();

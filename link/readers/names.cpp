@@ -33,8 +33,7 @@ std::optional<MetricInfo> bin_named(std::string_view key) {
     if (!take_prefix(key, prefix)) continue;
     const Words numbers = parts_of(key, "_");
     if (numbers.size() != 1 && (numbers.size() != 3 || numbers[1] != "to")) return std::nullopt;
-    const auto first = index_of(numbers.front()), last = index_of(numbers.back());
-    return first && last ? metric_of_bin(*first, *last) : std::nullopt;
+    return metric_of_bin(numbers.front(), numbers.back());
   }
   return std::nullopt;
 }
@@ -59,11 +58,12 @@ std::optional<MetricInfo> limit_named(std::string_view key) {
 
 }  // namespace
 
-std::optional<MetricInfo> metric_of_bin(std::int64_t first, std::int64_t last) {
-  if (first > last || last > kHighestBin) return std::nullopt;
+std::optional<MetricInfo> metric_of_bin(std::string_view from, std::string_view to) {
+  const auto first = index_of(from), last = index_of(to, kHighestBin);
+  if (!first || !last || *first > *last) return std::nullopt;
   return MetricInfo{.subject = {.quantity = Quantity::bin,
-                                .first_bin = static_cast<int>(first),
-                                .last_bin = static_cast<int>(last)},
+                                .first_bin = static_cast<int>(*first),
+                                .last_bin = static_cast<int>(*last)},
                     .name = "bin"};
 }
 

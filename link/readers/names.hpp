@@ -99,7 +99,7 @@ double dbm_of(double milliwatts);
 std::optional<MetricInfo> metric_of(std::string_view key);
 // Of a name that is known.
 MetricInfo known_metric(std::string_view key);
-std::optional<MetricInfo> metric_of_bin(std::int64_t first, std::int64_t last);
+std::optional<MetricInfo> metric_of_bin(std::string_view from, std::string_view to);
 
 // The names in the table, without lanes, limits and bins.
 const MetricInfo* plain_metric_of(std::string_view key);

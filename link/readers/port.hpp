@@ -48,7 +48,7 @@ enum class Counter : std::uint8_t {
 inline constexpr int kCounters = static_cast<int>(Counter::tx_discards) + 1;
 
 // As the enumerator is spelled.
-const char* name_of(Counter counter);
+std::string name_of(Counter counter);
 
 // The module's own thresholds. mlxlink's range is that of the alarms.
 struct Limits {

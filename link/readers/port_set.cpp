@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/text.hpp"

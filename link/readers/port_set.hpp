@@ -11,7 +11,7 @@ namespace ringfault::readers {
 class PortSet {
  public:
   void add(PortBuilder&& port);
-  std::deque<PortBuilder>& drafts() { return ports_; }
+  std::deque<PortBuilder>& builders() { return ports_; }
   // Gives each a name of its own, and puts the ports that count by step on the clock of a run.
   void finish(Evidence& evidence) &&;
 

@@ -104,9 +104,9 @@ class FileReader {
 
   Evidence finish() && {
     if (!map_.empty()) {
-      rename_by_map(map_, ports_.drafts());
+      rename_by_map(map_, ports_.builders());
       PortSet renamed;
-      for (PortBuilder& port : ports_.drafts()) renamed.add(std::move(port));
+      for (PortBuilder& port : ports_.builders()) renamed.add(std::move(port));
       ports_ = std::move(renamed);
     }
     std::move(ports_).finish(evidence_);
@@ -239,6 +239,11 @@ class FileReader {
 };
 
 }  // namespace
+
+const Port* Evidence::port(std::string_view name) const {
+  const auto found = std::ranges::find(ports, name, &Port::name);
+  return found == ports.end() ? nullptr : &*found;
+}
 
 Evidence read(const std::vector<fs::path>& paths, const ReadOptions& options) {
   // A wrong zone is the user's slip, and not a file's.

@@ -72,18 +72,18 @@ PortBuilder& Scan::port_named(PortName full) {
   const FileHints& hints = surroundings.hints();
   const bool named = !full.device.empty();
   if (!named) full.device = hints.stem;
-  PortBuilder*& draft = by_name_[full.whole()];
-  if (draft != nullptr) return *draft;
+  PortBuilder*& builder = by_name_[full.whole()];
+  if (builder != nullptr) return *builder;
   if (ports.size() == kMostPorts)
     throw InputError("has more ports than the limit of " + with_commas(kMostPorts));
-  draft =
+  builder =
       &ports.emplace_back(PortBuilder{full, named, hints.folder, hints.machine, {file}, timing});
   if (const auto offset = options_.clock_offsets.find(full.host);
       offset != options_.clock_offsets.end()) {
-    draft->timing.offset += offset->second;
+    builder->timing.offset += offset->second;
     matched.push_back(full.host);
   }
-  return *draft;
+  return *builder;
 }
 
 bool Scan::is_cut_off(const Track& track, double value) {

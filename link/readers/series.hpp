@@ -79,7 +79,8 @@ struct Count {
   // As a reading: no increment spans this time.
   static constexpr double kBreak = -1;
 
-  // Takes stock of the readings. `ceiling` is a value at which the hardware stops counting, or 0.
+  // Works out the fields below from the readings. `ceiling` is a value at which the hardware stops
+  // counting, or 0.
   static Count of(Series readings, std::string origin, double ceiling = 0);
 
   bool known() const { return total.has_value(); }

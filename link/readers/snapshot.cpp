@@ -87,12 +87,12 @@ void Snapshot::end() {
         value >= 0)
       stamp = {Clock::since_clear, value * meaning.scale};
   }
-  PortBuilder& draft = scan_.port_named(name);
-  draft.named = named;
+  PortBuilder& builder = scan_.port_named(name);
+  builder.named = named;
   for (const auto& [meaning, value] : values)
-    draft.track(meaning, stamp.clock).add(stamp.time, value);
-  for (const auto& [key, text] : texts) draft.texts[key] = text;
-  for (auto& [key, text] : warnings) draft.warnings[key] = std::move(text);
+    builder.track(meaning, stamp.clock).add(stamp.time, value);
+  for (const auto& [key, text] : texts) builder.texts[key] = text;
+  for (auto& [key, text] : warnings) builder.warnings[key] = std::move(text);
 }
 
 }  // namespace ringfault::readers

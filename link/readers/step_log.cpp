@@ -13,7 +13,7 @@ namespace {
 
 using Entries = std::deque<StepLog::Entry>;
 
-// Either fits into 2 GB, with what the doctor makes of it.
+// At either limit, the records and the doctor's work on them fit into 2 GB.
 constexpr std::int64_t kMostStepRecords = 4'000'000, kMostRankTimes = 10'000'000;
 constexpr std::size_t kMostRunsInFile = 10'000;
 // How far one rank's lines may trail another's.
@@ -45,7 +45,7 @@ void sort_rows(Entries& entries, bool repeated) {
   entries = std::move(sorted);
 }
 
-// Ends rise, and by amounts that are of the size of the first.
+// End times would rise from step to step, each time by about as much as the first of them.
 bool times_are_lengths(const Entries& entries) {
   std::vector<double> times;
   for (const StepLog::Entry& entry : entries) {
@@ -207,12 +207,6 @@ std::vector<Run> StepLog::finish(const std::string& file, const Timing& timing,
     }
   }
   return runs;
-}
-
-std::optional<std::int64_t> step_number(std::optional<double> number) {
-  if (!number || !(*number >= 0 && *number <= 1e15) || *number != std::floor(*number))
-    return std::nullopt;
-  return static_cast<std::int64_t>(*number);
 }
 
 void Run::start_at(double utc) {

@@ -32,7 +32,6 @@ class StepLog {
   // The same of a column such as "seconds", which is most often the length.
   void doubt_lengths() { doubtful_lengths_ = true; }
 
-  bool empty() const { return parts_.empty(); }
   std::vector<Run> finish(const std::string& file, const Timing& timing,
                           std::vector<std::string>& notes) &&;
 
@@ -51,7 +50,6 @@ class StepLog {
   bool doubtful_ = false, doubtful_lengths_ = false;
 };
 
-std::optional<std::int64_t> step_number(std::optional<double> number);
 inline std::optional<double> from_milliseconds(std::optional<double> time) {
   return time ? std::optional(*time / 1000) : std::nullopt;
 }

@@ -128,22 +128,19 @@ bool Surroundings::take_command(const Line& line) {
   return true;
 }
 
-bool Surroundings::take_heading(const Line& line) {
+void Surroundings::take_heading(const Line& line) {
   if (line.text.size() > 160 || has(line.text, "Last cached time") || has(line.text, "Last login"))
-    return false;
+    return;
   const Words words = parts_of(line.text, " \t=#*[]<>(),'\"");
   if (words.size() == 1 && line.text.starts_with("==>")) {
     const FileHints hints = FileHints::of(words[0], calendar_);
     context_ = hints.port;
     heading_ = hints.stem;
     if (hints.time) context_stamp_ = {Clock::utc, hints.time->time};
-    return true;
+    return;
   }
-  bool taken = false;
-  if (is_one_of(line.key, "host hostname node") && parts_of(line.value).size() == 1) {
+  if (is_one_of(line.key, "host hostname node") && parts_of(line.value).size() == 1)
     context_.host = line.value;
-    taken = true;
-  }
   // A module's date of manufacture is no time of reading.
   if (line.stamp || (!has(line.key, "date_code") && !has(line.key, "manufactur"))) {
     const auto found = line.stamp ? std::nullopt : calendar_.find(line.text);
@@ -155,7 +152,6 @@ bool Surroundings::take_heading(const Line& line) {
         (line.text.data() == line.whole.data() || !line.key.empty()))
       stamp = {Clock::utc, seconds};
     if (stamp) context_stamp_ = stamp;
-    taken = taken || stamp;
   }
   for (std::size_t i = 0; i < words.size() && words.size() <= 12; ++i) {
     const std::string_view word = words[i].substr(0, words[i].find_last_not_of(":-") + 1);
@@ -169,9 +165,8 @@ bool Surroundings::take_heading(const Line& line) {
     if (name.host.empty() && last.size() > 1 && is_letter(last[0]) && is_digit(last.back()) &&
         !has(last, ":"))
       context_.host = last;
-    return true;
+    return;
   }
-  return taken;
 }
 
 }  // namespace ringfault::readers

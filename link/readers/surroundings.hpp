@@ -40,8 +40,8 @@ class Surroundings {
 
   // Returns true if the line is a command, with or without a prompt.
   bool take_command(const Line& line);
-  // Returns true if the line names a host, a device or a time.
-  bool take_heading(const Line& line);
+  // Takes the host, the device and the time that the line names, if any.
+  void take_heading(const Line& line);
 
  private:
   Calendar& calendar_;

@@ -1,11 +1,10 @@
 #include "ringfault/link/watch/history.hpp"
 
+#include <fmt/chrono.h>
 #include <zlib.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <ctime>
 
 #include "ringfault/core/error.hpp"
 #include "ringfault/link/readers/input/calendar.hpp"
@@ -18,12 +17,9 @@ constexpr std::string_view kSegmentPrefix = "link-watch-";
 
 // "link-watch-20260302T090000.125Z.csv".
 std::string segment_name(std::int64_t milliseconds) {
-  const std::time_t seconds = milliseconds / 1000;
-  std::tm utc{};
-  std::array<char, 32> date{};
-  std::strftime(date.data(), date.size(), "%Y%m%dT%H%M%S.", gmtime_r(&seconds, &utc));
-  return std::string(kSegmentPrefix) + date.data() +
-         std::to_string(1000 + milliseconds % 1000).substr(1) + "Z.csv";
+  return fmt::format("{}{:%Y%m%dT%H%M%S}.{:03}Z.csv", kSegmentPrefix,
+                     fmt::gmtime(static_cast<std::time_t>(milliseconds / 1000)),
+                     milliseconds % 1000);
 }
 
 // By the time of their start.

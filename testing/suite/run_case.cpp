@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "ringfault/core/text.hpp"
 #include "ringfault/run/job_process.hpp"
 #include "ringfault/run/run.hpp"

@@ -20,7 +20,7 @@ std::vector<double> power_law(int count, double power = 4) {
 }
 
 analysis::StoredCheck check_with(std::vector<double> scores, const char* name = "norm") {
-  return {.name = name, .kind = "statistical", .threshold = 5, .clean_scores = {std::move(scores)}};
+  return {{.name = name, .kind = "statistical", .threshold = 5}, std::nullopt, {std::move(scores)}};
 }
 
 TEST(Thresholds, AreQuantilesWithinTheDataAndSayWhenTheyLeaveIt) {
@@ -43,7 +43,7 @@ TEST(Thresholds, OneThatCouldLieAnywhereIsNotGiven) {
 TEST(Thresholds, ABoundIsKeptWhateverTheBudget) {
   std::vector<double> scores = power_law(1000);
   for (double& score : scores) score /= 100;
-  const analysis::StoredCheck check{.kind = "bound", .clean_scores = {scores}};
+  const analysis::StoredCheck check{{.kind = "bound"}, std::nullopt, {scores}};
   EXPECT_EQ(analysis::ThresholdChoice::of(check, 1e-9).threshold, 1);
   EXPECT_EQ(analysis::ThresholdChoice::of(check, 0.1).threshold, 1);
 }
@@ -86,7 +86,7 @@ TEST(FalseAlarms, AreUnknownWithoutScoresUnlessTheDesignRulesThemOut) {
   const auto unknown = analysis::FalseAlarms::of(check_with({}), 5, 100);
   EXPECT_FALSE(unknown.is_known());
   EXPECT_EQ(unknown.chance.interval.high, 1);
-  analysis::StoredCheck exact{.kind = "exact"};
+  analysis::StoredCheck exact{{.kind = "exact"}};
   EXPECT_EQ(analysis::FalseAlarms::of(exact, 0, 100).chance.interval.high, 0);
   exact.clean_scores[0] = {0, 0, 1};
   EXPECT_TRUE(analysis::FalseAlarms::of(exact, 0, 100).noisy);

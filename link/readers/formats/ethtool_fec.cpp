@@ -58,8 +58,7 @@ class EthtoolFec final : public Format {
       "corrected_blocks uncorrectable_blocks corrected_bits";
 
   void put_bin(const Json& bin) {
-    const auto first = index_of(bin["bin_low"].text), last = index_of(bin["bin_high"].text);
-    if (const auto meaning = first && last ? metric_of_bin(*first, *last) : std::nullopt)
+    if (const auto meaning = metric_of_bin(bin["bin_low"].text, bin["bin_high"].text))
       put(*meaning, bin["total"].text);
   }
 

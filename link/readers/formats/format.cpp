@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "ringfault/core/text.hpp"
 #include "ringfault/link/readers/reading.hpp"
 
 namespace ringfault::readers {

@@ -16,7 +16,7 @@ class HuggingFace final : public Format {
     if (at == std::string_view::npos) return false;
     const std::string_view text = line.whole.substr(at);
     StepLog::Entry entry = entry_behind(line.whole.substr(0, at));
-    entry.record.step = step_number(number_after(text, "step'"));
+    entry.record.step = as_index(number_after(text, "step'"));
     entry.record.loss = number_after(text, "loss'");
     entry.record.grad_norm = number_after(text, "grad_norm'");
     entry.record.seconds = number_after(text, "step_time'");
@@ -28,9 +28,8 @@ class HuggingFace final : public Format {
   }
 
   bool take_json(const Json& json) override {
-    const StepRecord record{step_number(number_of(json["step"].text)),
-                            number_of(json["step_time"].text), number_of(json["loss"].text),
-                            number_of(json["grad_norm"].text)};
+    const StepRecord record{index_of(json["step"].text), number_of(json["step_time"].text),
+                            number_of(json["loss"].text), number_of(json["grad_norm"].text)};
     if (!record.step || !record.loss) return false;
     add_step({.record = record, .mean = true});
     return true;
@@ -42,7 +41,7 @@ class HuggingFace final : public Format {
     if (line.key == "loss") cut_.loss = number_of(line.value);
     if (line.key == "grad_norm") cut_.grad_norm = number_of(line.value);
     if (line.key == "step") {
-      cut_.step = step_number(number_of(line.value));
+      cut_.step = index_of(line.value);
       if (cut_.loss) add_step({cut_});
       cut_ = {};
     }

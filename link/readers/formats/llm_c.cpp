@@ -17,7 +17,7 @@ class LlmC final : public Format {
     if (at == std::string_view::npos || (!logged && unit == std::string_view::npos)) return false;
     StepLog::Entry entry = entry_behind(text.substr(0, at));
     StepRecord& record = entry.record;
-    record.step = step_number(number_after(text.substr(at), logged ? "s:" : "step "));
+    record.step = as_index(number_after(text.substr(at), logged ? "s:" : "step "));
     record.loss = number_after(text, logged ? "trl:" : "loss ");
     record.grad_norm = number_after(text, "norm");
     // Prose has steps and losses too.

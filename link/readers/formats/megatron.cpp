@@ -54,7 +54,7 @@ class Megatron final : public Format {
     }
     leave();
     StepLog::Entry& entry = entry_.emplace(entry_behind(text.substr(0, at)));
-    if (total) entry.record.step = step_number(step);
+    if (total) entry.record.step = as_index(step);
     entry.total_steps = total.value_or(0);
     cells_.clear();
     append(rest);

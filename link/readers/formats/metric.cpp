@@ -72,8 +72,7 @@ std::optional<Metric> Metric::of(std::string_view name, const prometheus::Labels
                                    : metric_of(key_of(counter));
   if (const Words bins = parts_of(first_label(labels, "bin"), "-");
       !bins.empty() && (has(name, "fec") || has(name, "histogram"))) {
-    const auto first = index_of(bins.front()), last = index_of(bins.back());
-    meaning = first && last ? metric_of_bin(*first, *last) : std::nullopt;
+    meaning = metric_of_bin(bins.front(), bins.back());
   }
   if (const std::string_view limit = first_label(labels, "limit");
       !limit.empty() && name.starts_with("ringfault_link_") && name.ends_with("_limit")) {

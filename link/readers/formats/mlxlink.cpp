@@ -196,8 +196,7 @@ class Mlxlink final : public Format {
     const std::size_t close = value.find(']');
     const Words range = parts_of(value.substr(0, close), "[:-. ");
     if (!value.starts_with('[') || close == std::string_view::npos || range.empty()) return false;
-    const auto first = index_of(range.front()), last = index_of(range.back());
-    const auto meaning = first && last ? metric_of_bin(*first, *last) : std::nullopt;
+    const auto meaning = metric_of_bin(range.front(), range.back());
     if (meaning)
       put(*meaning, value.substr(std::min(value.size(), value.find_first_not_of("], \t", close))));
     return meaning.has_value();

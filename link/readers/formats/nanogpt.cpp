@@ -14,7 +14,7 @@ class NanoGpt final : public Format {
     const std::string_view text = line.whole;
     if (!has(text, "ms")) return false;
     const std::string_view label = number_after(text, "iter ") ? "iter" : "step";
-    const auto step = step_number(number_after(text, label));
+    const auto step = as_index(number_after(text, label));
     if (!step) return false;
     StepLog::Entry entry = entry_behind(text.substr(0, text.find(label)));
     StepRecord& record = entry.record;

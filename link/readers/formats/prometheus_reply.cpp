@@ -38,13 +38,13 @@ class PrometheusReply final : public Format {
     used();
     PortName port = metric->port;
     if (port.host.empty()) port.host = scan_.surroundings.place().port.host;
-    PortBuilder& draft = scan_.port(port);
+    PortBuilder& builder = scan_.port(port);
     Track* track =
-        metric->unknown_name.empty() ? &draft.track(metric->meaning, Clock::utc) : nullptr;
+        metric->unknown_name.empty() ? &builder.track(metric->meaning, Clock::utc) : nullptr;
     const auto add = [&](const Json& pair) {
       if (pair.items.size() != 2) return;
       const auto time = number_of(pair.items[0].text), value = number_of(pair.items[1].text);
-      if (track == nullptr) return warn_of_unknown(draft.warnings, metric->unknown_name, value);
+      if (track == nullptr) return warn_of_unknown(builder.warnings, metric->unknown_name, value);
       if (time && value) track->add(*time, metric->reading(*value));
     };
     add(series["value"]);

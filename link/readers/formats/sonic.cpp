@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ringfault/core/text.hpp"
 #include "ringfault/link/readers/formats/format.hpp"
 
 // SONiC's `show interfaces counters`, with fec-stats or fec-histogram, and `portstat`.

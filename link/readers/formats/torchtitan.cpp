@@ -13,7 +13,7 @@ class Torchtitan final : public Format {
     const std::size_t at = line.whole.find("step: ");
     if (at == std::string_view::npos) return false;
     const std::string_view front = line.whole.substr(0, at), text = line.whole.substr(at);
-    const auto step = step_number(number_after(text, "step:"));
+    const auto step = as_index(number_after(text, "step:"));
     const auto loss = number_after(text, "loss:");
     // Other trainers print both too, with other fields in between.
     const Words words = parts_of(text.substr(0, 60), " \t,|");

@@ -1,5 +1,6 @@
 #include "ringfault/link/readers/input/json.hpp"
 
+#include <fmt/format.h>
 #include <rapidjson/error/en.h>
 #include <rapidjson/reader.h>
 
@@ -163,9 +164,7 @@ std::vector<std::string_view> Json::texts() const {
 }
 
 std::string Json::joined() const {
-  std::string all;
-  for (const Json& item : items) all.append(&item == items.data() ? "" : ",").append(item.text);
-  return all;
+  return fmt::format("{}", fmt::join(texts(), ","));
 }
 
 bool starts_json(std::string_view line) {

@@ -84,8 +84,7 @@ std::optional<double> number_of(std::string_view text) {
   return parse_number(grouped);
 }
 
-std::optional<std::int64_t> index_of(std::string_view text, double most) {
-  const auto number = number_of(text);
+std::optional<std::int64_t> as_index(std::optional<double> number, double most) {
   if (!number || !(*number >= 0 && *number <= most) || *number != std::floor(*number))
     return std::nullopt;
   return static_cast<std::int64_t>(*number);

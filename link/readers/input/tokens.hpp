@@ -35,7 +35,10 @@ std::optional<double> take_number(std::string_view& text);
 // The same with nothing else, or with digits in groups of three.
 std::optional<double> number_of(std::string_view text);
 // A whole number from 0 to `most`.
-std::optional<std::int64_t> index_of(std::string_view text, double most = 1e15);
+std::optional<std::int64_t> as_index(std::optional<double> number, double most = 1e15);
+inline std::optional<std::int64_t> index_of(std::string_view text, double most = 1e15) {
+  return as_index(number_of(text), most);
+}
 // The number behind the first `label` that starts a word and has one, perhaps behind ':' or '='.
 std::optional<double> number_after(std::string_view line, std::string_view label);
 

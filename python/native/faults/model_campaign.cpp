@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "ringfault/core/fingerprint.hpp"
@@ -105,11 +104,8 @@ std::size_t ModelCampaign::index_of(const std::string& check) const {
 
 TrialScorer ModelCampaign::score(const Stretch& run, CampaignRecord& record,
                                  std::vector<Node> faulty) const {
-  std::vector<std::string> names;
-  names.reserve(outline_.checks.size());
-  for (const CheckOutline& check : outline_.checks) names.push_back(check.name);
   record.steps = std::ssize(run.scores);
-  TrialScorer scorer(record, std::move(names), baseline_alarms_, std::move(faulty));
+  TrialScorer scorer(record, names_of(outline_.checks), baseline_alarms_, std::move(faulty));
   for (Step since = 0; since < record.steps; ++since) {
     for (const auto& [check, value] : run.scores[since])
       scorer.add_score(record.step + since, index_of(check), stored_score(value));

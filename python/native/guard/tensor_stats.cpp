@@ -46,7 +46,7 @@ class TensorStats {
                const Borrowed& scratch) const {
     const Tensor values = input.floats(), out = table.bytes();
     if (values.count != sizes_.at(index) || &input.device() != &table.device())
-      throw nb::value_error("the tensor has another size or device than the survey expects");
+      throw nb::value_error("the tensor has another size or device than these statistics expect");
     const bool sketched = is_sketched(out.count);
     if (values.empty()) return;
     table.device().run(op::Summarize{values, out.slice(index * kSummaryBytes, kSummaryBytes),
@@ -105,7 +105,7 @@ class TensorStats {
 
   bool is_sketched(std::int64_t bytes) const {
     if (bytes != table_bytes(false) && bytes != end_)
-      throw nb::value_error("that is not a table of this survey");
+      throw nb::value_error("that is not a table of these statistics");
     return bytes == end_;
   }
 

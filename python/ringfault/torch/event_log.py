@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,13 @@ def line(event: str, **fields: object) -> str:
 
 def append(path: Path, event: str, /, **fields: object) -> None:
     native.append_json_line(path, line(event, **fields))
+
+
+def replace(path: Path, lines: Iterable[str]) -> None:
+    """The file gets all of the lines or none."""
+    partial = path.with_suffix(".partial")
+    partial.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+    partial.replace(path)
 
 
 def read(path: Path) -> list[Entry]:

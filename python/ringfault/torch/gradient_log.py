@@ -60,9 +60,7 @@ class GradientLog:
         lines = (
             event_log.line("gradients", step=at, by_rank=row.hex()) for at, row in self._recent
         )
-        partial = self._path.with_suffix(".partial")
-        partial.write_text("".join(f"{line}\n" for line in lines))
-        partial.replace(self._path)
+        event_log.replace(self._path, lines)
 
     def add(self, step: int, by_rank: Sequence[int]) -> Comparison | None:
         """Returns the comparison once, in the first step that differs or else in the last."""

@@ -66,11 +66,11 @@ class Guard:
         self._hooks = contextlib.ExitStack()
         _check_arguments(step, last_step, node_actions)
         if not self._observes:
-            # Before the ranks meet, since with pipeline parallelism only some may make a guard.
+            # Before any collective, since with pipeline parallelism only some ranks make a guard.
             Training(model, self._optimizers).refuse_if_unsupported()
 
         self._device = next(model.parameters(), torch.empty(0)).device
-        places, injected = self._meet()
+        places, injected = self._connect()
         if node_actions == "execute" and injected:
             raise InputError(
                 "the job injects faults; to take real nodes out for them, pass 'drill'"
@@ -110,11 +110,8 @@ class Guard:
         if not torch.is_grad_enabled() or taps.recomputed_rank() is not None:
             return function(*args, **kwargs)
         self._events.attempt(refuse_capture)
-        if (
-            self._events.in_step
-            and self._events.monitor
-            and self._events.monitor.measurer.was_abandoned()
-        ):
+        monitor = self._events.monitor
+        if self._events.in_step and monitor and monitor.measurer.was_abandoned():
             self.step()
         if not self._events.in_step:
             self._stepped.clear()
@@ -164,8 +161,8 @@ class Guard:
                 self._note("warning: no step has gone through guard.loss, so nothing was checked")
             taps.begin_step(self.steps_done)
             self._events.check(Monitor.finish_job)
-            # A rank that has failed in those checks must find the others at a meeting.
-            self._events.check(lambda _: self._peers.meet())
+            # A rank that has failed in those checks tells the others in this collective.
+            self._events.check(lambda _: self._peers.barrier())
         finally:
             taps.begin_step(self.steps_done + 1)
             self._detach()
@@ -180,7 +177,7 @@ class Guard:
             self._checks = self._events.monitor.checks
         self._events.go_to(step)
 
-    def _meet(self) -> tuple[list[Place], bool]:
+    def _connect(self) -> tuple[list[Place], bool]:
         """Returns where the ranks are, and whether any of them injects faults."""
         # RINGFAULT_FAULTS arms the NCCL network plug-in.
         injectors = self._settings.has_faults, taps.step_listeners, os.getenv("RINGFAULT_FAULTS")
@@ -221,7 +218,7 @@ class Guard:
             self._checks = self._events.monitor.checks
         if not self._observes:
             return
-        # Or the others would wait in the first step for a rank that checks nothing.
+        # Without this, the other ranks would wait in the first step for a rank that checks nothing.
         answers = self._peers.gather(self.failure and str(self.failure))
         failures = [answer for answer in answers if answer is not None]
         if failures and self.failure is None:
@@ -251,16 +248,13 @@ class Guard:
         try:
             self.close()
         except Exception as error:
-            # As when rank 0 evaluates for an hour. To fail here would have torchrun kill it.
+            # Rank 0 may be evaluating for an hour, and torchrun would kill it if this rank failed.
             say(f"warning: rank {self._peers.rank} has not judged the last update: {error}")
 
     def _exit_unclosed(self) -> None:
         """Checks the last step of a script that has ended without `close`."""
-        if (
-            self._events.monitor is not None
-            and self.failure is None
-            and not hasattr(sys, "last_value")
-        ):
+        has_crashed = hasattr(sys, "last_value")
+        if self._events.monitor is not None and self.failure is None and not has_crashed:
             is_mid_step = self._events.in_step and self._events.has_gradients()
             if is_mid_step or not self._peers.all_exit_after(self.steps_done):
                 self._note(
@@ -298,7 +292,7 @@ class Guard:
 
     def _end_open_step(self) -> None:
         """A loss that had no backward pass was an evaluation, and is no step."""
-        if self._events.monitor is not None and not self._events.monitor.measurer.has_gradients():
+        if self._events.monitor is not None and not self._events.has_gradients():
             self._events.in_step = False
         self.step()
 

@@ -62,7 +62,11 @@ def queue_summaries(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
 
 
 def read_summaries(rows: torch.Tensor) -> list[Summary]:
-    return [Summary(*row) for row in _SUMMARY.iter_unpack(rows.cpu().numpy().tobytes())]
+    return summaries_in(rows.cpu().numpy().tobytes())
+
+
+def summaries_in(data: bytes) -> list[Summary]:
+    return [Summary(*row) for row in _SUMMARY.iter_unpack(data)]
 
 
 def device_of(device: torch.device) -> native.Device:

@@ -5,25 +5,12 @@ import os
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Protocol
 
 from ringfault._native import faults as native
+from ringfault.torch.records import CheckInfo
 
 
-class CheckLike(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def every(self) -> int: ...
-    @property
-    def kind(self) -> str: ...
-    @property
-    def threshold(self) -> float: ...
-    @property
-    def key(self) -> str: ...
-
-
-def outlines_of(checks: Iterable[CheckLike]) -> list[native.Check]:
+def outlines_of(checks: Iterable[CheckInfo]) -> list[native.Check]:
     return [native.Check(c.name, c.every, c.kind, c.threshold, c.key) for c in checks]
 
 
@@ -37,7 +24,7 @@ class ScoreLog:
     def __init__(
         self,
         path: str | os.PathLike[str],
-        checks: Iterable[CheckLike],
+        checks: Iterable[CheckInfo],
         settings: str,
         *,
         ranks: int,

@@ -124,6 +124,4 @@ class Suspects:
         path = event_log.suspects_file(self._folder)
         lines = native.read_json_lines(path) if path.exists() else []
         kept = (line for line in lines if json.loads(line).get("device") not in devices)
-        partial = path.with_suffix(".partial")
-        partial.write_text("".join(f"{line}\n" for line in kept), encoding="utf-8")
-        partial.replace(path)
+        event_log.replace(path, kept)

@@ -1,1 +1,1 @@
-"""The parts of a Guard. Scores, thresholds and votes are those of detect/scoring, in C++."""
+"""The parts of a Guard. Scores, thresholds and votes are those of detect/catalog, in C++."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch.optim import Optimizer
 
@@ -42,12 +41,12 @@ class Moments:
         first, second = stats.of(means, sketched=False), stats.of(squares, sketched=True)
         beta1, beta2 = (self._readout.number(beta) for beta in group["betas"])
         updates = self._readout.number(torch.stack([s["step"] for s in states]).max())
-        # Such a penalty is added after clipping.
+        # Weight decay that is not decoupled is added to the gradient after clipping.
         decoupled = isinstance(optimizer, torch.optim.AdamW) or group.get("decoupled_weight_decay")
         clip_norm = self._clip_norm if decoupled or not group["weight_decay"] else 0.0
 
         def score() -> float:
-            # A schedule may move it, and the lowest gives the widest bounds.
+            # A schedule may change beta1, and its lowest value gives the widest bounds.
             self._lowest_beta1 = min(self._lowest_beta1, beta1.number())
             limits = self._lowest_beta1, beta2.number(), clip_norm, int(updates.number())
             sketch = stats.totals([second]).sketch
@@ -87,15 +86,13 @@ class Movement:
     ) -> list[float] | None:
         if not any(rates):
             return None
-        moved = changes.summaries()
-        columns = np.asarray(moved["squares"]), moved["nans"] + moved["infs"], np.asarray(rates)
-        largest = pushes.summaries()["largest"], sizes.summaries()["largest"]
-        rows = zip(*(column.tolist() for column in (*columns, *largest)), strict=True)
-        roundoff = self._training.roundoff
-        return [
-            native.distance_moved(squares, nonfinite, rate, push, size, roundoff) if rate else 0.0
-            for squares, nonfinite, rate, push, size in rows
-        ]
+        distances = []
+        rows = zip(changes.summaries(), pushes.summaries(), sizes.summaries(), rates, strict=True)
+        for change, push, size, rate in rows:
+            moved = change.sum_of_squares, change.nonfinite
+            scale = push.largest_magnitude, size.largest_magnitude, self._training.roundoff
+            distances.append(native.distance_moved(*moved, rate, *scale) if rate else 0.0)
+        return distances
 
     def _groups(self) -> dict[int, dict[str, Any]]:
         # Looked up anew, since load_state_dict replaces the groups.

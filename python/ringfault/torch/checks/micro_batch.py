@@ -89,8 +89,8 @@ class Frozen:
             raise InputError(f"guard.loss: the arguments cannot be sent: {error}") from error
 
     def thaw(self, local: list[object], device: torch.device) -> Any:
-        shelves: list[Sequence[object]] = [local, self._tensors, (device, str(device))]
-        return load(self._shell, lambda place: shelves[place[0]][place[1]])
+        sources: list[Sequence[object]] = [local, self._tensors, (device, str(device))]
+        return load(self._shell, lambda place: sources[place[0]][place[1]])
 
 
 @dataclass

@@ -221,7 +221,7 @@ class Monitor:
         answers = self._peers.gather((graphs, written))
         if graphs := next((found for found, _ in answers if found), None):
             self._give_up_replays(graphs)
-        # On only some ranks it is a fault.
+        # Weights that change on only some ranks are a fault, and no obstacle.
         elif all(written for _, written in answers):
             self._give_up_replays("weights that change before the update, as with max_norm")
 

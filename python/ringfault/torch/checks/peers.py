@@ -91,7 +91,7 @@ class Peers:
                 return list(values.values())
             self._capacity = max(lengths) * 5 // 4
 
-    def meet(self) -> None:
+    def barrier(self) -> None:
         self.gather(None)
 
     def all_exit_after(self, step: int) -> bool:

@@ -10,7 +10,7 @@ from ringfault.torch.checks.training import Training
 
 
 class Queries:
-    """For one meeting of the ranks, at which they have these totals of their gradients."""
+    """It serves one all-gather, which has brought these totals of the ranks' gradients."""
 
     def __init__(
         self,

@@ -4,17 +4,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 import torch
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from ringfault._native import guard as native
 from ringfault._native.kernels import Borrowed
 from ringfault.torch import kernels
-
-SUMMARY = np.dtype(
-    [("squares", "f8"), ("fingerprint", "u8"), ("nans", "i8"), ("infs", "i8"), ("largest", "f8")]
-)
 
 
 class Totals(NamedTuple):
@@ -46,8 +41,8 @@ class Reading:
     def words(self) -> list[int]:
         return list(np.frombuffer(self.data(), np.uint64).tolist())
 
-    def summaries(self) -> npt.NDArray[np.void]:
-        return np.frombuffer(self.data(), SUMMARY)
+    def summaries(self) -> list[kernels.Summary]:
+        return kernels.summaries_in(self.data())
 
 
 class Readout:

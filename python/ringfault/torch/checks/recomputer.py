@@ -35,9 +35,9 @@ class Recomputer:
         """`repeats` are by auditor, and empty in a step without `replay`."""
         self._replayer, self._own, self._weights = replayer, own, weights
         # By owner, and then by the auditor's distance from it.
-        self._heard: list[dict[int, Totals]] = [{} for _ in own]
+        self._results: list[dict[int, Totals]] = [{} for _ in own]
         for owner, repeat in enumerate(replayer.by_owner(repeats, 1) if repeats else ()):
-            self._heard[owner][1] = repeat
+            self._results[owner][1] = repeat
         self.weights_differ = False
 
     def own(self) -> list[Totals]:
@@ -45,11 +45,11 @@ class Recomputer:
 
     def ask(self, distance: int, owners: Sequence[int]) -> list[Totals | None]:
         """No rank computes the same work twice for this."""
-        if missing := [owner for owner in owners if distance not in self._heard[owner]]:
+        if missing := [owner for owner in owners if distance not in self._results[owner]]:
             results = self._replayer.ask(distance, missing, sketched=True)
             for owner in missing:
-                self._heard[owner][distance] = results[owner]
-        return [heard.get(distance) for heard in self._heard]
+                self._results[owner][distance] = results[owner]
+        return [by_distance.get(distance) for by_distance in self._results]
 
     def weights(self) -> list[int]:
         fingerprints = self._weights()
@@ -60,8 +60,8 @@ class Recomputer:
         """Whether the weights differ, or a replay is finite where its owner's gradient is not."""
         return self.weights_differ or any(
             own.nonfinite and not result.nonfinite
-            for own, heard in zip(self._own, self._heard, strict=True)
-            for result in heard.values()
+            for own, by_distance in zip(self._own, self._results, strict=True)
+            for result in by_distance.values()
         )
 
     def disputes(self, outvoted: Sequence[int], tolerance: float) -> list[Dispute]:
@@ -71,11 +71,13 @@ class Recomputer:
         """
         found: list[Dispute] = []
         suspects = set(outvoted)
-        for owner, heard in enumerate(self._heard):
-            if 1 not in heard:
+        for owner, by_distance in enumerate(self._results):
+            if 1 not in by_distance:
                 continue
             results = [(owner, self._own[owner])]
-            results += [(self._replayer.auditor(owner, way), heard[way]) for way in heard if way]
+            results += [
+                (self._replayer.auditor(owner, way), by_distance[way]) for way in by_distance if way
+            ]
             if not suspects:
                 found.append(Dispute(owner, results[1][0], owner, results[1][1], results[0][1]))
                 continue

@@ -10,7 +10,7 @@ from ringfault.torch.checks.readout import Reading, Readout
 
 
 class Sealed(IntEnum):
-    """As in detect/scoring/seal.hpp."""
+    """As in detect/catalog/measurements.hpp."""
 
     WEIGHTS = 0
     OPTIMIZER = 1
@@ -19,13 +19,12 @@ class Sealed(IntEnum):
 
 
 def _stamp(tensor: torch.Tensor) -> tuple[int, int]:
-    return _compat.version_of(tensor), kernels.local(
-        tensor
-    ).data_ptr() if not tensor.is_sparse else 0
+    address = 0 if tensor.is_sparse else kernels.local(tensor).data_ptr()
+    return _compat.version_of(tensor), address
 
 
 class Seals:
-    """PyTorch counts the writes to a tensor. One that the script has written is passed over."""
+    """A tensor that the script has changed in place is skipped. PyTorch counts such writes."""
 
     def __init__(self, readout: Readout) -> None:
         self._readout = readout

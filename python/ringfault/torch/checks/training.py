@@ -88,7 +88,7 @@ class Training:
                 raise InputError(f"{name} is not supported")
 
     def refuse_join(self) -> None:
-        """A rank that has run out of data would never come to the step's meeting."""
+        """A rank that has run out of data would never join the step's all-gather."""
         if self.ddp is not None and _compat.uses_join(self.ddp):
             raise InputError("Join is not supported")
 

@@ -24,7 +24,7 @@ def exchange(
                 header = torch.empty(size[0], dtype=torch.uint8, device="cpu")
                 received = header, torch.empty(size[1], dtype=torch.uint8, device=device)
         # A rank that had no room says so here, before another waits for it.
-        peers.meet()
+        peers.barrier()
         for part in (0, 1) if source != peers.rank else ():
             peers.pass_on(sent and sent[part], target, received and received[part], source or 0)
     return None if received is None else unpack(*received)

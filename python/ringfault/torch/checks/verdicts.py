@@ -71,7 +71,7 @@ class Verdicts:
         is_discarded: Callable[[], bool],
     ) -> Iterator[Verdict]:
         """`is_discarded` is collective: whether a gradient that is not finite will do no harm."""
-        job, measured = self._meeting_of(reports)
+        job, measured = self._measurements_of(reports)
         bad, is_discarded = overflows([*job.own, *job.reduced]), functools.cache(is_discarded)
         least = max((checks[r.check].threshold for r in rules if r.needs & RECOMPUTED), default=0)
         for rule in rules:
@@ -109,10 +109,8 @@ class Verdicts:
         distances = [each.distances for each in readings if each.distances]
         if self._training.sharded and distances:
             distances = [[math.hypot(*shards) for shards in zip(*distances, strict=True)]]
-        measured.distances, measured.tensor_names = (
-            [far for each in distances for far in each],
-            moved,
-        )
+        measured.distances = [far for each in distances for far in each]
+        measured.tensor_names = moved
         taken = {
             "weights_fingerprint": measured.weights,
             "moment_bounds": measured.moment_bounds,
@@ -141,7 +139,7 @@ class Verdicts:
         measured.broken_seals = broken
         return _unless_written_by_script(self._judge(rule, 0, measured, self.queries()), broken)
 
-    def _meeting_of(self, reports: list[Report]) -> tuple[Queries, native.Measurements]:
+    def _measurements_of(self, reports: list[Report]) -> tuple[Queries, native.Measurements]:
         own = [report.own for report in reports if report.own is not None]
         job = self.queries(
             own, [report.reduced for report in reports if report.reduced is not None]

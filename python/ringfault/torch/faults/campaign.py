@@ -1,5 +1,6 @@
 """A campaign on a user's model. Python trains, and C++ draws, judges and writes the results."""
 
+import contextlib
 import json
 import math
 import os
@@ -16,9 +17,10 @@ import torch.distributed as dist
 from ringfault._native import InputError, RunError
 from ringfault._native import faults as native
 from ringfault._native.faults import Unit
+from ringfault.torch.checks.micro_batch import RandomState
 from ringfault.torch.faults import ranks
 from ringfault.torch.faults.injector import Injector
-from ringfault.torch.faults.job import Job, random_state_kept, weights_of
+from ringfault.torch.faults.job import Job, weights_of
 from ringfault.torch.faults.training import Source, Training
 from ringfault.torch.score_log import outlines_of
 
@@ -78,18 +80,18 @@ def _journal_of(out: Path | None, resume: bool, force: bool) -> Path | None:
 def _run(
     build: Callable[[int], Job], source: Source, out: Path | None, journal: Path | None, force: bool
 ) -> dict[str, Any]:
-    with random_state_kept():
+    device = torch.device(torch.cuda.current_device() if torch.cuda.is_available() else "cpu")
+    with contextlib.ExitStack() as at_the_end:
+        at_the_end.callback(RandomState(device).apply, device)
         run = _Campaign(build, source)
-        try:
-            ranks.on_first(partial(run.books.open_journal, str(journal) if journal else None))
-            ratios = run.time_checks()
-            run.run_trials()
-            run.run_clean()
-            finish = partial(run.books.finish, run.facts, ratios, str(out) if out else None, force)
-            summary: dict[str, Any] = json.loads(ranks.on_first(finish))
-        finally:
-            # A traceback keeps `run` alive, and an open journal is locked against a resume.
-            run.books.close_journal()
+        # A traceback keeps `run` alive, and an open journal is locked against a resume.
+        at_the_end.callback(run.scoring.close_journal)
+        ranks.on_first(partial(run.scoring.open_journal, str(journal) if journal else None))
+        ratios = run.time_checks()
+        run.run_trials()
+        run.run_clean()
+        finish = partial(run.scoring.finish, run.facts, ratios, str(out) if out else None, force)
+        summary: dict[str, Any] = json.loads(ranks.on_first(finish))
     if journal is not None:
         ranks.on_first(journal.unlink)
     return summary
@@ -113,7 +115,7 @@ class _Campaign:
             f"pytorch.version={json.dumps(str(torch.__version__))}",
         ]
         size = sum(p.numel() for p in job.model.parameters())
-        self.books = native.Campaign(
+        self.scoring = native.Campaign(
             source.native(),
             training.places.by_site(),
             reached,
@@ -121,7 +123,7 @@ class _Campaign:
             size,
             about,
         )
-        self._design = self.books.design
+        self._design = self.scoring.design
         self.facts = native.Facts()
         self.facts.device = device.type
         self._hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
@@ -133,7 +135,7 @@ class _Campaign:
         ratios: list[list[float]] = []
         for check in self._checks if self._design.cost_steps else ():
             self._say("timing the checks", len(ratios), len(self._checks))
-            pair = partial(self._training.time_with_and_without, self.books.alone(check.name))
+            pair = partial(self._training.time_with_and_without, self.scoring.alone(check.name))
             measured = [pair(with_first=n % 2 == 1) for n in range(self._design.cost_steps)]
             ratios.append([1 + (ratio - 1) / check.every for ratio in measured])
         return ratios
@@ -173,7 +175,7 @@ class _Campaign:
                     self._say("fault-free runs", done, len(numbers))
                     training.advance()
                 stretch = training.take_stretch()
-            ranks.on_first(partial(self.books.add_clean, number, stretch, self._hardware))
+            ranks.on_first(partial(self.scoring.add_clean, number, stretch, self._hardware))
 
     def _run_baseline(self, ends: set[int]) -> None:
         training = self._training
@@ -191,20 +193,20 @@ class _Campaign:
                         "damage is judged by finite weights and a positive loss"
                     )
 
-        self._norms = training.advance_and_listen(self._steps, after_step)
+        self._norms = training.advance_with_norms(self._steps, after_step)
         self._final_weights = ranks.gather(weights_of(training.job))
         fingerprint = f"{self._final_weights[0][0]:016x}"
         stretch = training.take_stretch()
         # The self-test may have given replay a tolerance.
-        self.books.set_checks(outlines_of(training.guard.checks))
-        ranks.on_first(partial(self.books.add_baseline, stretch, fingerprint, self._hardware))
+        self.scoring.set_checks(outlines_of(training.guard.checks))
+        ranks.on_first(partial(self.scoring.add_baseline, stretch, fingerprint, self._hardware))
 
     def _run_trial(self, unit: Unit, number: int, go_back: Callable[[], None]) -> None:
-        training, trial = self._training, self.books.draw(number)
+        training, trial = self._training, self.scoring.draw(number)
         before = training.done
         try:
             with self._injector(trial.fault) as injector:
-                norms = training.advance_and_listen(self._design.horizon + 1)
+                norms = training.advance_with_norms(self._design.horizon + 1)
                 stretch = training.take_stretch()
             end = training.ending()
         except Exception as error:
@@ -213,9 +215,9 @@ class _Campaign:
         trial.changed = sum(ranks.gather(injector.tallies[0].changed))
         trial.device = self._hardware
         node, healthy = trial.rank // self._gpus_per_node, self._ends[training.done]
-        self.books.judge(trial, end, healthy, partial(self._rerun, go_back))
+        self.scoring.judge(trial, end, healthy, partial(self._rerun, go_back))
         usual = self._norms[before : training.done]
-        ranks.on_first(partial(self.books.add_trial, unit, trial, node, stretch, norms, usual))
+        ranks.on_first(partial(self.scoring.add_trial, unit, trial, node, stretch, norms, usual))
 
     def _rerun(self, go_back: Callable[[], None], fault: str) -> list[tuple[int, bool, float]]:
         go_back()
@@ -230,7 +232,7 @@ class _Campaign:
         return Injector(job.model, job.optimizer, text=scenario, step=self._training.done)
 
     def _missing(self, unit: Unit, numbers: range) -> list[int]:
-        return ranks.on_first(lambda: [n for n in numbers if not self.books.has(unit, n)])
+        return ranks.on_first(lambda: [n for n in numbers if not self.scoring.has(unit, n)])
 
     def _say(self, task: str, done: int, total: int) -> None:
         if ranks.rank() == 0 and time.monotonic() - self._said_at >= 10:

@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Self
 
 import torch
-import torch.distributed as dist
 from torch import nn
 from torch.utils.hooks import RemovableHandle
 
 from ringfault._native import InputError
 from ringfault._native import faults as native
 from ringfault.torch import taps
-from ringfault.torch.faults import hooks
+from ringfault.torch.faults import hooks, ranks
 from ringfault.torch.faults.location import FaultLocation
 from ringfault.torch.faults.places import Places
 from ringfault.torch.faults.strike import strike
@@ -72,15 +71,14 @@ class Injector:
         path = None if settings is None else os.fspath(settings)
         source = native.Settings(path, text, list(changes))
         self._faults = native.Fault.read_all(source, self._places.by_site())
-        self._rank = dist.get_rank() if dist.is_initialized() else 0
-        self._ranks = dist.get_world_size() if dist.is_initialized() else 1
+        self._rank, self._ranks = ranks.rank(), ranks.count()
         for fault in self._faults:
             self._refuse_unsupported(fault)
-        self._homes = self._settle(state_dir, device or taps.device_name(self._places.device))
+        self._locations = self._locate(state_dir, device or taps.device_name(self._places.device))
         self.injections: list[Injection] = []
         self.tallies = [
-            Tally(fault.site, fault.tensor, home.here)
-            for fault, home in zip(self._faults, self._homes, strict=True)
+            Tally(fault.site, fault.tensor, location.here)
+            for fault, location in zip(self._faults, self._locations, strict=True)
         ]
         self.step = step + 1
         self._is_told_the_step = False
@@ -120,11 +118,11 @@ class Injector:
                 f"{fault.where('site')}: FSDP hides a rank's own gradient; use backward or reduced"
             )
 
-    def _settle(self, folder: str | os.PathLike[str] | None, device: str) -> list[FaultLocation]:
+    def _locate(self, folder: str | os.PathLike[str] | None, device: str) -> list[FaultLocation]:
         restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
         if folder is None and self._faults and restarts != "0":
             raise InputError("the job has restarted, and without a state_dir its faults are lost")
-        homes = [
+        locations = [
             FaultLocation(
                 fault,
                 Path(folder, f"fault-{i}.json") if folder else None,
@@ -136,16 +134,15 @@ class Injector:
         ]
         if folder and self._ranks > 1:
             # No rank may read what another has written since the restart.
-            dist.all_reduce(ready := torch.zeros(1, device=self._places.device))
-            ready.item()
-        for home in homes:
-            home.save()
-        return homes
+            ranks.barrier(self._places.device)
+        for location in locations:
+            location.save()
+        return locations
 
     def _attach(self, model: nn.Module) -> list[RemovableHandle]:
         handles = [hooks.before_own_pass(model, self._begin_work)]
         for i, fault in enumerate(self._faults):
-            if fault.scope == "hardware" and not self._homes[i].here:
+            if fault.scope == "hardware" and not self._locations[i].here:
                 continue
             copy = partial(self._struck_copy, i)
             if fault.site == "activation":
@@ -168,16 +165,16 @@ class Injector:
         if self._reached == self.step:
             return
         self._reached = self.step
-        for fault, home in zip(self._faults, self._homes, strict=True):
+        for fault, location in zip(self._faults, self._locations, strict=True):
             fault.begin_step(self.step, self._ranks)
-            home.save()
+            location.save()
 
     def _begin_work(self) -> None:
         self._reach()
         if self._stored_struck != self.step:
             self._stored_struck = self.step
             for i, fault in enumerate(self._faults):
-                if fault.site in ("weight", "optimizer") and self._homes[i].here:
+                if fault.site in ("weight", "optimizer") and self._locations[i].here:
                     self._strike_stored(i)
 
     def _owner(self) -> int:
@@ -188,12 +185,12 @@ class Injector:
     def _occasion(self, i: int) -> int | None:
         """If the fault fires in this execution, returns the number that keys its random bits."""
         self._reach()
-        home = self._homes[i]
+        location = self._locations[i]
         occasion = self._faults[i].fire(
-            self.step, self._owner(), self._rank, hooks.in_audit(), home.here
+            self.step, self._owner(), self._rank, hooks.in_audit(), location.here
         )
         if occasion is not None:
-            home.save()
+            location.save()
         return occasion
 
     def _struck_copy(self, i: int, tensor: torch.Tensor) -> torch.Tensor | None:

@@ -24,8 +24,8 @@ class FaultLocation:
         # All processes count a software fault's steps alike, so one of them saves the count.
         self._saves = fault.scope == "hardware" or fault.rank == rank
         if path is not None and path.exists():
-            home = self._load(path)
-            self.here = home == device if fault.scope == "hardware" else self.here
+            faulty_device = self._load(path)
+            self.here = faulty_device == device if fault.scope == "hardware" else self.here
         elif fault.rank >= ranks:
             raise InputError(
                 f"{fault.where('rank')}: there is no rank {fault.rank}; the last is {ranks - 1}"
@@ -46,13 +46,17 @@ class FaultLocation:
         advice = "remove it to start afresh"
         try:
             state = json.loads(path.read_bytes())
-            version, description, home = state["version"], state["fault"], str(state["device"])
+            version, description, faulty_device = (
+                state["version"],
+                state["fault"],
+                str(state["device"]),
+            )
             self._fault.trigger = self._saved = tuple(state["trigger"])
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path}: is not the state of a fault; {advice}") from error
         if version != _VERSION or _keys_in(description) != _keys_in(self._fault.description):
             raise InputError(f"{path}: is the state of another fault or version; {advice}")
-        return home
+        return faulty_device
 
 
 def _keys_in(description: object) -> set[str]:

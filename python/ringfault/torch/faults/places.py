@@ -46,7 +46,7 @@ class Places:
             ]
 
         products = set(self._products())
-        # The data that it takes has no gradient.
+        # The first module with parameters takes the data, and the data has no gradient.
         opening = next(
             (name for name, m in self.modules.items() if _compat.own_parameters(m)), None
         )

@@ -32,6 +32,14 @@ def gather(value: Value) -> list[Value]:
     return values
 
 
+def barrier(device: torch.device) -> None:
+    """Also waits for the work that is queued on the device."""
+    token = torch.zeros(1, device=device)
+    if count() > 1:
+        dist.all_reduce(token)
+    token.item()
+
+
 def on_first(action: Callable[[], Value]) -> Value:
     """Rank 0 does it. Every rank gets the result or the error, so that none waits for ever."""
     outcome: Any = None
@@ -80,11 +88,10 @@ def _serve(
     try:
         outcome = pickle.loads(work)()
     except (InputError, RunError) as error:
-        if not getattr(error, "__notes__", None):
-            # Without a trial's note it is no single rank's, so the caller can have it as it is.
-            outcome = error
-        else:
+        if getattr(error, "__notes__", None):
             raise
+        # An error without a trial's note is every rank's, so the caller gets it as it is.
+        outcome = error
     if index == 0 or isinstance(outcome, Exception):
         (folder / f"{index}").write_bytes(pickle.dumps(outcome))
         (folder / f"{index}").replace(folder / "outcome")

@@ -61,11 +61,11 @@ class Training:
         reached: dict[str, dict[str, int]] = {site: {} for site in self.places.by_site()}
 
         def note(site: str, name: str) -> Callable[[torch.Tensor], None]:
-            def listen(tensor: torch.Tensor) -> None:
+            def hook(tensor: torch.Tensor) -> None:
                 if bits := bits_of(tensor):
                     reached[site][name] = bits
 
-            return listen
+            return hook
 
         with contextlib.ExitStack() as stack:
             for name, module in ({} if self.places.compiled else self.places.modules).items():
@@ -111,7 +111,7 @@ class Training:
         self._step(self.done, self.guard)
         self.guard.step()
 
-    def advance_and_listen(
+    def advance_with_norms(
         self, steps: int, after: Callable[[], None] = lambda: None
     ) -> list[Sequence[Norms]]:
         """Returns the gradients' norms, by step and then by rank."""
@@ -159,10 +159,10 @@ class Training:
             with self.guarded(checks if checked else "checks={}"):
                 # The first step has the self-test, and the second the first's last checks.
                 for _ in range(2):
-                    self._wait_for_all()
+                    ranks.barrier(self.places.device)
                     began = time.perf_counter()
                     self.advance()
-                    self._wait_for_all()
+                    ranks.barrier(self.places.device)
                     seconds[checked] = time.perf_counter() - began
             start.restore()
             self.done = 0
@@ -176,12 +176,6 @@ class Training:
                 self._step(number, _NoGuard())
                 if number >= _WARM_UP_STEPS and updates:
                     return
-
-    def _wait_for_all(self) -> None:
-        token = torch.zeros(1, device=self.places.device)
-        if ranks.count() > 1:
-            torch.distributed.all_reduce(token)
-        token.item()
 
     def _step(self, number: int, guard: Guard | _NoGuard) -> None:
         seed_everything(self._seed, number, ranks.rank())
