@@ -10,6 +10,7 @@
 #include "ringfault/core/json_input.hpp"
 #include "ringfault/core/random.hpp"
 #include "ringfault/core/scenario/document.hpp"
+#include "ringfault/detect/catalog/catalog.hpp"
 
 namespace ringfault::analysis {
 
@@ -21,9 +22,7 @@ ScoredCampaign::ScoredCampaign(const CampaignFile& file, bool only_harmful) : na
     for (const nlohmann::json& finding : summary.at("suspected_corruption"))
       caveats.push_back("real corruption is suspected: " + finding.get<std::string>());
     for (std::size_t i = 0; i < file.checks().size(); ++i) {
-      const nlohmann::json& check = summary.at("checks").at(i);
-      checks.push_back({file.checks()[i], check.at("every"), check.at("kind"),
-                        check.at("threshold"), check.at("threshold_key")});
+      checks.push_back({CheckOutline::of(summary.at("checks").at(i))});
       if (summary.at("cost").empty()) continue;
       const nlohmann::json& cost = summary.at("cost").at(i);
       const auto added = [](double ratio) { return std::max(0.0, ratio - 1); };
@@ -42,7 +41,7 @@ ScoredCampaign::ScoredCampaign(const CampaignFile& file, bool only_harmful) : na
     const Table settings = scenario.root().table("checks").table(check.name);
     std::vector<std::string> left_out{"every", check.threshold_key};
     // So that the default table is printed as the docs have it.
-    if (check.name == "replay" && settings.text("third_opinion", "none") == "none")
+    if (definition_of(check.name).is_default && settings.text("third_opinion", "none") == "none")
       left_out.emplace_back("third_opinion");
     check.settings = settings.inline_text(left_out);
   }

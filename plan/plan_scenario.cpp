@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <set>
 
 #include "ringfault/core/text.hpp"
 #include "ringfault/detect/catalog/catalog.hpp"
+#include "ringfault/plan/forecast.hpp"
 #include "ringfault/recover/policy/rollback_risk.hpp"
 #include "ringfault/sim/simulation.hpp"
 
@@ -17,7 +17,7 @@ namespace {
 
 constexpr Step kMostPlannedSteps = 1'000'000'000;
 
-// The keys that `sim` passes over. They are read before it does, so that it has no note on them.
+// `sim` ignores these keys. They are read first, so that it writes no note about them.
 void read_recovery_rules(const Table& root, JobModel& job) {
   const RecoveryConfig recovery = RecoveryConfig::read(root);
   job.window = recovery.window;
@@ -149,7 +149,7 @@ std::optional<Duration> read_step_time(Document& document, PlanScenario& scenari
   }
   scenario.step_basis = plan.has("step_time") ? "given" : "assumed";
   const Duration step = plan.duration("step_time", "5s");
-  // Replay then repeats all of it.
+  // A replay is then priced at the whole step time.
   if (!has_compute)
     document.set(fmt::format("sim.compute_time={}s", step.count()), "plan.step_time, as");
   return step;
@@ -199,6 +199,18 @@ void PlanScenario::set_coverage(std::vector<FaultKind> kinds) {
     job.kinds.push_back({kind.share * transient_share, 0, kind.sight});
   }
   std::erase_if(job.kinds, [](const FaultKind& kind) { return kind.share == 0; });
+}
+
+void PlanScenario::refuse_if_endless(const Intervals& chosen) const {
+  constexpr double kLeastGoodput = 0.01;
+  if (Forecast::of(job, chosen).goodput >= kLeastGoodput) return;
+  throw InputError(fmt::format(
+      "{}: the goodput would be under {}, so the job would hardly end: it has {:.3g} fail-stops "
+      "and {:.3g} silent faults an hour, a step takes {}, a checkpoint {} and a restart {}; see to "
+      "those, and to what plan.fixed holds",
+      origin, percent(kLeastGoodput), job.fail_stop_rate * 3600, job.silent_rate * 3600,
+      format_duration(Duration(job.step)), format_duration(Duration(job.checkpoint)),
+      format_duration(Duration(job.restart))));
 }
 
 void PlanScenario::set_false_alarms(std::size_t check, const analysis::FalseAlarms& alarms) {
