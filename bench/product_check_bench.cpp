@@ -17,15 +17,13 @@ namespace {
 constexpr std::int64_t kTokens = 128, kTrials = 1000;
 constexpr std::uint64_t kSeed = 1001;
 
-void ignore_change(const ElementChange& /*change*/) {}
-
 Tensor normal_tensor(DeviceMemory& memory, DType type, std::int64_t count, Step which) {
   const RandomStream random(kSeed, Purpose::sampling);
   std::vector<float> values(count);
   for (std::int64_t i = 0; i < count; ++i) values[i] = random.normal({which, 0, i});
   const Tensor tensor = memory.allocate(type, count);
   memory.device().run(op::Zero{tensor});
-  write_elements(memory.device(), tensor, {0, count}, values, ignore_change);
+  write_elements(memory.device(), tensor, {0, count}, values, [](const ElementChange& /*change*/) {});
   return tensor;
 }
 
