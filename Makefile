@@ -65,7 +65,10 @@ format: python
 	scripts/lint $(VENV) --fix
 
 bench: extension
-	cmake --build --preset release --target ringfault fingerprint_bench nccl_plugin_bench
+	cmake --build --preset release --target ringfault fingerprint_bench nccl_plugin_bench product_check_bench
+	build/bench/product_check_bench
+	$(PYTHON) bench/own_pass.py
+	build/ringfault campaign field
 	build/bench/nccl_plugin_bench
 	$(PYTHON) bench/main.py
 	$(PYTHON) bench/campaign.py

@@ -1,17 +1,13 @@
 """Measures `ringfault campaign` beside two PyTorch scripts, on one core. `make bench` runs this."""
 
-import math
 import os
 import statistics
 import tempfile
 import time
-import tomllib
-from collections import Counter
 
-import h5py
 import torch
 import torch_trials
-from main import EXAMPLE, LARGER, ringfault_command
+from main import EXAMPLE
 from measure import BUILD, json_from, peak_megabytes_of, ratio_of, report
 
 ROUNDS, STEPS, HORIZON, TRIALS = 3, 200, 20, 150
@@ -57,43 +53,12 @@ def compare_growth() -> None:
     report("ten times the trials", figures, "11 times as long, in flat memory", met)
 
 
-def added_by(checks: list[str], steps: int) -> float:
-    """The share that these add to a step: the median over the even steps, which alone have them."""
-    table = ", ".join(f"{check}={{every=2}}" for check in checks)
-    with tempfile.TemporaryDirectory() as folder:
-        sets = [f"--set=checks={{{table}}}", "--set=recovery.enabled=false"]
-        json_from(ringfault_command(LARGER, steps + 1, *sets, f"--out={folder}/run.h5"))
-        with h5py.File(f"{folder}/run.h5") as file:
-            seconds = file["steps/seconds"][:]
-    return float(statistics.median(2 * seconds[3::2] / (seconds[2:-1:2] + seconds[4::2]))) - 1
-
-
-def compare_cost() -> None:
-    """Checks share passes, so those of one step are timed together."""
-    scenario = BUILD.parent / "scenarios" / "campaigns" / "recommended.toml"
-    checks = tomllib.loads(scenario.read_text())["checks"]
-    period = math.lcm(*(settings["every"] for settings in checks.values()))
-    kinds = Counter(
-        tuple(name for name, settings in checks.items() if step % settings["every"] == 0)
-        for step in range(period)
-    )
-    parts = {
-        kind: added_by(list(kind), steps=16 + 2 * round(100 * count / period))
-        for kind, count in kinds.items()
-    }
-    cost = sum(parts[kind] * count / period for kind, count in kinds.items())
-    detail = ", ".join(f"{parts[kind]:.1%} in {count}" for kind, count in kinds.items())
-    figures = f"{cost:.1%} of a step of the 3.3M model ({detail} of {period} steps)"
-    report("the recommended checks", figures, "8%", cost <= 0.08)
-
-
 def main() -> None:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     torch.set_num_threads(1)
     print(f"Measured on one core, beside PyTorch {torch.__version__}.\n")
     compare_rates()
     compare_growth()
-    compare_cost()
 
 
 if __name__ == "__main__":

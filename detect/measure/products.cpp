@@ -8,10 +8,10 @@
 namespace ringfault {
 namespace {
 
-ProductChecker::Sizes sizes_of(const Layout& layout) {
+ProductChecker::Sizes sizes_of(const Layout& layout, std::span<const Module> modules) {
   using enum Role;
   ProductChecker::Sizes sizes;
-  for (const Module& module : layout.modules) {
+  for (const Module& module : modules) {
     if (module.kind != Module::Kind::linear) continue;
     for (const Role role : {forward, recomputed, backward, weight_gradient}) {
       const MatrixShape out = layout.output_of(module, role);
@@ -27,9 +27,17 @@ ProductChecker::Sizes sizes_of(const Layout& layout) {
 // One replica's products in a step.
 struct CheckedProducts {
   CheckedProducts(Replica& replica, const TrainingConfig& config, bool exact, double threshold)
-      : checker(replica, sizes_of(config.layout), exact, threshold), seals(replica, config) {}
+      : blocks(replica,
+               sizes_of(config.layout,
+                        std::span(config.layout.modules).first(config.layout.modules.size() - 1)),
+               exact, threshold),
+        output_layer(replica, sizes_of(config.layout, std::span(config.layout.modules).last(1)),
+                     exact, threshold),
+        seals(replica, config) {}
 
-  ProductChecker checker;
+  // A checker confirms only its worst suspicion. The output layer sums over the vocabulary, whose
+  // many tiny terms rounding can lose, so it has a checker of its own and hides no other product.
+  ProductChecker blocks, output_layer;
   // A weight's gradient is summed once more after the pass, so that it is covered until it is used.
   FingerprintPairs seals;
   std::vector<std::pair<int, op::MatMul>> weight_gradients;
@@ -47,10 +55,12 @@ class ProductProbe final : public Probe, private Tap {
   void take(Step /*step*/, Measurements& measured) override {
     trainer_.gather(measured.products, [&](Replica& replica, Rank rank) {
       CheckedProducts& products = products_of(replica, rank);
-      const WorstOperation worst = products.checker.worst();
+      const WorstOperation worst = std::ranges::max(
+          {products.blocks.worst(), products.output_layer.worst()}, {}, &WorstOperation::score);
       if (worst.score > check_.limit.threshold) return worst;
       for (const auto& [module, product] : products.weight_gradients)
-        products.seals.take_second(replica.device(), module, products.checker.sums_of(product));
+        products.seals.take_second(replica.device(), module,
+                                   checker_of(module, products).sums_of(product));
       const WorstOperation changed =
           products.seals.differences(replica.device(), Role::weight_gradient);
       return changed.score > 0 ? WorstOperation{HUGE_VAL, changed.module, changed.role} : worst;
@@ -62,10 +72,16 @@ class ProductProbe final : public Probe, private Tap {
     return products_.of(replica, holder, trainer_.backend().exact(), check_.limit.threshold);
   }
 
+  ProductChecker& checker_of(int module, CheckedProducts& products) const {
+    return module + 1 == std::ssize(trainer_.config().layout.modules) ? products.output_layer
+                                                                      : products.blocks;
+  }
+
   void begin_work(const Work& work) override {
     if (!due_) return;
     CheckedProducts& products = products_of(work.replica, work.holder);
-    products.checker.clear();
+    products.blocks.clear();
+    products.output_layer.clear();
     products.seals.clear();
     products.weight_gradients.clear();
     products.seen = 0;
@@ -86,7 +102,8 @@ class ProductProbe final : public Probe, private Tap {
       return next(operation);
     CheckedProducts& products = products_of(work.replica, work.holder);
     if (!is_sampled(products.seen++, work.step)) return next(operation);
-    const Tensor sums = products.checker.check(label, *product, check_.inside_kernel, next);
+    const Tensor sums =
+        checker_of(label.module, products).check(label, *product, check_.inside_kernel, next);
     // The embedding adds to a tied table's gradient later.
     const Tensor table = trainer_.config().model->token_table().in(work.replica.gradient);
     if (label.role != Role::weight_gradient || product->out.address == table.address) return;

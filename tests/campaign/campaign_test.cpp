@@ -281,7 +281,8 @@ TEST_F(Campaign, RefusesWhatMakesNoSense) {
   EXPECT_EQ(run_program(words({"--shard=2/2"})).status, 2);
   EXPECT_THAT(run_program({"replay", scratch_.write("r.h5", "text"), "--trial=0"}).err,
               HasSubstr("is no HDF5 file"));
-  for (const char* name : {"quick", "published", "standard", "recommended", "noise", "walk-back"}) {
+  for (const char* name :
+       {"quick", "published", "standard", "recommended", "noise", "walk-back", "field"}) {
     Document document =
         Document::load(std::string(RINGFAULT_SOURCE_DIR "/scenarios/campaigns/") + name + ".toml");
     EXPECT_FALSE(CampaignConfig::read(document).draw(0).fault.empty());

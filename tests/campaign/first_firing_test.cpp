@@ -154,6 +154,18 @@ TEST(FirstFiring, TheArithmeticOfRareFaultsHoldsInLongRuns) {
   EXPECT_NEAR(total / kRuns, predicted, 3 * 1.3 * predicted / std::sqrt(kRuns));
 }
 
+TEST(FirstFiring, TheFieldCampaignScoresTheRecommendedChecks) {
+  const auto checks_of = [](const std::string& name) {
+    Document document = Document::load(RINGFAULT_SOURCE_DIR "/scenarios/campaigns/" + name);
+    std::vector<std::tuple<std::string, Step, double, double>> checks;
+    const CampaignConfig config = CampaignConfig::read(document);
+    for (const CheckConfig& check : config.run.checks)
+      checks.emplace_back(check.name, check.every, check.sample, check.limit.threshold);
+    return checks;
+  };
+  EXPECT_EQ(checks_of("field.toml"), checks_of("recommended.toml"));
+}
+
 TEST(FirstFiring, RefusesWhatItCannotScore) {
   const auto refusal = [](const Changes& changes) {
     return refusal_of([&] { first_firing_config(changes); });
