@@ -178,9 +178,12 @@ void print_trial(const Summary& trial) {
   print_line("verdict",
              fmt::format("damage {}, fingerprint {}", trial.at("damage").get<std::string>(),
                          trial.at("fingerprint").get<std::string>()));
-  print_line("replay", trial.at("same") ? "bit for bit as recorded"
-                                        : "DIFFERS from the record, made on " +
-                                              trial.at("recorded_on").get<std::string>());
+  print_line(
+      "replay",
+      trial.at("same")
+          ? std::string(trial.at("redefined_checks").empty() ? "" : "the training is ") +
+                "bit for bit as recorded"
+          : "DIFFERS from the record, made on " + trial.at("recorded_on").get<std::string>());
 }
 
 }  // namespace ringfault::cli

@@ -11,6 +11,7 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausalLM
+from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
 NO_DROPOUT = {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}
 
@@ -80,11 +81,15 @@ def loss_and_gradients(model, batch, names):
     return loss.item(), [parameters[name].grad.flatten().clone() for name in names]
 
 
-def largest_error(flat, expected):
-    """Of any element, relative to the largest of its tensor."""
+def errors_by_tensor(flat, expected):
+    """The largest of any element, relative to the largest element of its tensor."""
     pieces = flat.split([tensor.numel() for tensor in expected])
     pairs = zip(pieces, expected, strict=True)
-    return torch.stack([(a - b).abs().max() / b.abs().max() for a, b in pairs]).max().item()
+    return torch.stack([(a - b).abs().max() / b.abs().max() for a, b in pairs])
+
+
+def largest_error(flat, expected):
+    return errors_by_tensor(flat, expected).max().item()
 
 
 @pytest.mark.parametrize(
@@ -139,7 +144,7 @@ def test_published_weights_on_real_tokens(dump, root, tmp_path, name):
     assert our_error < 3 * their_error < 0.05
 
 
-def test_smollm2_on_real_tokens(dump, root, tmp_path):
+def test_published_smollm2_on_real_tokens(dump, root, tmp_path, monkeypatch):
     try:
         folder = snapshot_download(
             "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -156,11 +161,22 @@ def test_smollm2_on_real_tokens(dump, root, tmp_path):
         micro_batch=1,
     )
     model = LlamaForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    loss, gradients = loss_and_gradients(model, ours.batches[0, 0], ours.names)
-    error = largest_error(ours.gradients[0, 0], gradients)
-    print(f"largest error of a gradient: {error:.1e}")
+    loss, single = loss_and_gradients(model, ours.batches[0, 0], ours.names)
+    # Hugging Face's norm computes in fp32 whatever the model's type.
+    monkeypatch.setattr(
+        LlamaRMSNorm,
+        "forward",
+        lambda self, x: torch.rms_norm(x, x.shape[-1:], self.weight, self.variance_epsilon),
+    )
+    _, double = loss_and_gradients(model.double(), ours.batches[0, 0], ours.names)
+    our_errors = errors_by_tensor(ours.gradients[0, 0], double)
+    their_errors = errors_by_tensor(torch.cat(single), double)
+    for name, errors in (("ringfault", our_errors), ("PyTorch's fp32", their_errors)):
+        print(f"{name} against fp64: {errors.max():.1e}, and {errors.median():.1e} in the median")
     assert ours.losses[0, 0].item() == pytest.approx(loss, rel=1e-4)
-    assert error < 1e-3
+    assert our_errors.median() < 3 * their_errors.median()
+    # The last norms' gains follow a sum over 49,152 tokens, which we take as one chain.
+    assert our_errors.max() < 1e-2
 
 
 def test_a_saved_llama_loads_here_and_in_pytorch(run, tmp_path):

@@ -50,6 +50,14 @@ def test_results_of_each_kind(stored, said):
     assert (stored / "all.html").read_text().count("<svg") >= 4
 
 
+def test_a_trial_replays_although_its_checks_score_otherwise(said):
+    for trial in range(8):
+        again = said("replay", "matmul-campaign.h5", f"--trial={trial}")
+        assert again["same"]
+        assert "matmul" in again["redefined_checks"]
+        assert "nonfinite" not in again["redefined_checks"]
+
+
 def test_a_checkpoint_goes_on_to_the_same_bits(stored, said):
     (stored / "kept").mkdir()
     shutil.move(stored / "step-00000005.safetensors", stored / "kept")
