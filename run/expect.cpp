@@ -83,6 +83,7 @@ void Expect::read_claims(const Table& table, ClusterShape cluster, const Layout*
         [](const RunResult& run) { return as_set(run.lost_nodes()); });
   if (layout == nullptr) return;
   std::vector<std::string> tensors;
+  tensors.reserve(layout->parameters.size());
   for (const Parameter& parameter : layout->parameters) tensors.push_back(parameter.name);
   claim(
       "tensors", [&](const char* key) { return as_name_set(table.choices(key, {}, tensors)); },

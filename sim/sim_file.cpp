@@ -48,6 +48,7 @@ void PointTable::put(std::size_t row, const std::string& name, const Json& value
 
 std::string PointTable::csv() const {
   std::vector<std::string> cells;
+  cells.reserve(columns_.size());
   for (const Column& column : columns_) cells.push_back(column.name);
   std::string text = csv_row(cells);
   for (std::size_t row = 0; row < rows_; ++row) {

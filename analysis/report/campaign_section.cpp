@@ -130,7 +130,8 @@ std::string outcomes_table(const CampaignSummary& summary) {
 std::string coverage_matrix(const CampaignSummary& summary) {
   std::vector<std::vector<Cell>> rows{{{""}}};
   for (const CampaignSummary& row : summary.at("coverage")) {
-    if (rows.back().front().text != row.at("check")) rows.push_back({{row.at("check")}});
+    const std::string check = row.at("check");
+    if (rows.back().front().text != check) rows.push_back({{check}});
     if (rows.size() == 2) rows.front().push_back({row.at("site")});
     const Count count = detected_in(row);
     rows.back().push_back(count.trials == 0

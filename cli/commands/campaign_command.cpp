@@ -70,7 +70,7 @@ std::optional<std::filesystem::path> journal_path(const Arguments& arguments,
   if (!out) return std::nullopt;
   // Now is the time to find that the results cannot be written.
   const OutputFile trial_run(*out, arguments.overwrite());
-  const std::filesystem::path path = *out + ".journal";
+  std::filesystem::path path = *out + ".journal";
   if (!std::filesystem::exists(path)) return path;
   try {
     if (arguments.has("resume")) {

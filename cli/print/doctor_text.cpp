@@ -61,6 +61,7 @@ std::string cost_text(const PortDiagnosis& port) {
 
 std::string port_line(const PortDiagnosis& port) {
   std::vector<std::string> parts;
+  parts.reserve(port.findings.size());
   for (const doctor::Finding& finding : port.findings) parts.push_back(finding.text);
   if (parts.size() > 2) parts.resize(2);
   if (parts.empty()) {
@@ -143,6 +144,7 @@ std::string diagnosis_text(const doctor::Diagnosis& diagnosis, const readers::Ev
   if (!diagnosis.suspects.empty()) {
     const PortDiagnosis& suspect = diagnosis.ports[diagnosis.suspects.front()];
     std::vector<std::string> findings;
+    findings.reserve(suspect.findings.size());
     for (const doctor::Finding& finding : suspect.findings) findings.push_back(finding.text);
     text += folded_line("port", place_text(suspect)) +
             folded_lines("evidence", findings, all ? SIZE_MAX : kEvidenceShown) +

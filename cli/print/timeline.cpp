@@ -15,6 +15,7 @@ constexpr int kAlarmsShownPerCheck = 2;
 
 std::string checks_line(const RunConfig& config) {
   std::vector<std::string> parts;
+  parts.reserve(config.checks.size());
   for (const CheckConfig& check : config.checks) {
     parts.push_back(check.every == 1 ? check.name + " every step"
                                      : fmt::format("{} every {}", check.name, check.every));

@@ -241,7 +241,7 @@ std::optional<std::filesystem::path> Table::path(std::string_view key) const {
   const char* home = std::getenv("HOME");
   if (written.starts_with("~/") && home != nullptr) written.replace(0, 1, home);
   Entry& entry = *entry_->child(key);
-  const std::filesystem::path joined = entry.folder / written;
+  std::filesystem::path joined = entry.folder / written;
   // The resolved scenario must mean the same wherever it is saved.
   entry.value = std::filesystem::absolute(joined).string();
   return joined;

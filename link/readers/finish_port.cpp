@@ -88,6 +88,7 @@ class PortMaker {
     for (const auto& [subject, lanes] : by_lane_) add_lanes(subject, lanes);
     for (const auto& [counter, field] : kLaneCounts) {
       std::vector<const Count*> parts;
+      parts.reserve(port_.lanes.size());
       for (const Lane& lane : port_.lanes) parts.push_back(&(lane.*field));
       sum_into(port_[counter], parts, "the sum of the lanes");
     }

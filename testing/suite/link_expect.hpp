@@ -27,6 +27,7 @@ class LinkExpect {
     };
     const auto list = [](const auto& ranks) { return fmt::format("[{}]", fmt::join(ranks, ", ")); };
     std::vector<std::int64_t> ranks;
+    ranks.reserve(diagnosis.suspects.size());
     for (const std::size_t suspect : diagnosis.suspects)
       ranks.push_back(diagnosis.ports[suspect].port->ranks.at(0));
     if (suspects_ && *suspects_ != ranks) report("suspects", list(*suspects_), list(ranks));

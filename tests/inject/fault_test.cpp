@@ -81,6 +81,7 @@ TEST(Faults, UnderBf16OnlyActivationsHaveSixteenBits) {
                           "site='gradient', bit=15, step=3"},
                          "model.precision=bf16");
   std::vector<std::uint32_t> flipped;
+  flipped.reserve(result.injections.size());
   for (const Injection& hit : result.injections) {
     flipped.push_back(bits_of(hit.element.before) ^ bits_of(hit.element.after));
   }

@@ -60,6 +60,7 @@ TEST(Scope, SoftwareFollowsTheWorkIntoAuditsAndOntoSpares) {
                 "train.steps=10"});
   ASSERT_EQ(result.alarms.size(), 1) << "replay must agree with the defect";
   std::vector<Node> nodes;
+  nodes.reserve(result.injections.size());
   for (const Injection& hit : result.injections) nodes.push_back(hit.gpu.node);
   EXPECT_THAT(steps_hit(result), ElementsAre(5, 9, 10, 10));
   EXPECT_THAT(nodes, ElementsAre(1, 4, 4, 2));

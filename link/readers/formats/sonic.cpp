@@ -65,6 +65,7 @@ class Sonic final : public Format {
     for (const Json& port : json.items) {
       if (!is_device(port.key) || !port.is_object()) continue;
       std::vector<std::string> keys;
+      keys.reserve(port.items.size());
       for (const Json& cell : port.items) keys.push_back(key_of(cell.key));
       scan_.surroundings.set_line_device(port.key);
       taken = take_row(keys, port.texts());
