@@ -143,7 +143,8 @@ void Corpus::read(std::int64_t first, std::span<std::uint32_t> tokens) const {
   // From the back, so that no narrow token is overwritten before it is widened.
   for (std::size_t i = tokens.size(); i-- > 0;) {
     std::uint32_t token = 0;
-    std::memcpy(&token, raw.data() + i * token_bytes_, token_bytes_);
+    for (std::int64_t byte = 0; byte < token_bytes_; ++byte)
+      token |= std::to_integer<std::uint32_t>(raw[i * token_bytes_ + byte]) << (8 * byte);
     tokens[i] = token;
   }
 }
