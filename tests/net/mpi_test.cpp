@@ -67,6 +67,7 @@ TEST_F(Mpi, FaultsChecksAndSparesGiveWhatOneProcessGives) {
       "--set=cluster.spare_nodes=3",
       "--set=train.bucket_size=5KB",
       "--set=model.tied=false",
+      "--set=recovery.retests=3",
       "--set=" + faults({"rank=1, step=4, kind='nan', site='activation'",
                          "rank=3, step=15, kind='random', lifetime='permanent', count=3",
                          "rank=4, step=30, site='reduced', kind='set', value=1",

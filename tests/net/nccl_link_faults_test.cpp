@@ -33,7 +33,7 @@ TEST_F(RealNccl, TrainingOnShakespeareRecoversFromAFlipInOneOfItsMessages) {
   for (const char* change :
        {"cluster.nodes=4", "cluster.spare_nodes=0", "model.layers=1", "model.width=16",
         "model.context=16", "train.micro_batch=2", "train.steps=6", "train.checkpoint_every=2",
-        "data.held_out_sequences=2", "checks={reduce={}}"})
+        "data.held_out_sequences=2", "checks={reduce={}}", "recovery.retests=3"})
     words.push_back(std::string("--set=") + change);
   words.insert(words.end(), {"--set=data.path=" + text, "--set=cluster.device=cpu"});
   const nlohmann::json fault_free = portable_part(run_program(words));

@@ -92,6 +92,7 @@ std::vector<std::string> RealNccl::job(const std::vector<std::string>& changes) 
                                  "--set=train.bucket_size=5KB",
                                  "--set=data.held_out_sequences=2",
                                  "--set=checks={nonfinite={}}",
+                                 "--set=recovery.retests=3",
                                  "--set=cluster.device=" + device_};
   for (const std::string& change : changes) words.push_back("--set=" + change);
   return words;

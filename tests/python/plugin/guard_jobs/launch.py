@@ -11,7 +11,20 @@ JOBS = Path(__file__).resolve().parent
 ROOT = JOBS.parents[3]
 
 
-def _launch(processes, script, *arguments, restarts=0, python=sys.executable, **variables):
+def _torchrun_words(preload):
+    """With `preload`, the workers are forks of one process that has imported those modules."""
+    if not preload:
+        return ["-m", "torch.distributed.run"]
+    code = (
+        "import multiprocessing, torch.distributed.run as run; "
+        f"multiprocessing.set_forkserver_preload({['torch.distributed.run', *preload]}); run.main()"
+    )
+    return ["-c", code, "--start-method=forkserver", "--run-path"]
+
+
+def _launch(
+    processes, script, *arguments, restarts=0, python=sys.executable, preload=(), **variables
+):
     loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     shape = [f"--nproc-per-node={processes}", f"--max-restarts={restarts}"]
     environment = {
@@ -23,7 +36,7 @@ def _launch(processes, script, *arguments, restarts=0, python=sys.executable, **
         "RINGFAULT_NODE_NAME": "gpu-7",
         **variables,
     }
-    command = [python, "-m", "torch.distributed.run", *loopback, *shape, script, *arguments]
+    command = [python, *_torchrun_words(preload), *loopback, *shape, script, *arguments]
     return {"args": command, "env": environment, "text": True}
 
 
