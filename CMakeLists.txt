@@ -18,6 +18,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(cmake/packages.cmake)
+include(cmake/ccache.cmake)
 include(cmake/flags.cmake)
 include(cmake/layer.cmake)
 include(cmake/plugin.cmake)

@@ -7,9 +7,11 @@ FUZZ_SECONDS ?= 60
 # The GPU kit's module needs Python 3.12, whichever Python $(VENV) has.
 KIT_VENV ?= build/kit-python
 NCCL = build/nccl/nvidia/nccl/lib/libnccl.so.2
+# Each core has a test, so further threads would only spin. Bytecode saves seconds in each process.
+PYTEST_ENV = OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=
 
-.PHONY: all demo install deb test test-all sanitize sanitize-build tsan fuzz lint format bench bench-gpu
-.PHONY: bundle gpu-kit gpu-kit-rehearsal clean configure extension mpi python
+.PHONY: all demo install deb test test-all sanitize sanitize-build tsan tsan-build tsan-all fuzz
+.PHONY: lint format bench bench-gpu bundle gpu-kit gpu-kit-rehearsal clean configure extension mpi python
 .NOTPARALLEL:
 
 all: configure
@@ -38,7 +40,7 @@ test-all: mpi python $(NCCL) test extension
 	@scripts/install-packages browser
 	@scripts/install-packages prometheus
 	@scripts/install-cluster-tools build/cluster-tools
-	$(PYTHON) -m pytest --numprocesses $(JOBS) --dist loadfile --durations 10
+	$(PYTEST_ENV) $(PYTHON) -m pytest --numprocesses $(JOBS) --dist loadfile --durations 10
 
 sanitize-build: configure
 	cmake --preset sanitize $(CMAKE_FLAGS)
@@ -47,10 +49,16 @@ sanitize-build: configure
 sanitize: $(NCCL) sanitize-build
 	ctest --preset sanitize -j $(JOBS)
 
-tsan: configure
+tsan-build: configure
 	cmake --preset tsan $(CMAKE_FLAGS)
-	cmake --build build/tsan --target ringfault ringfault_tests selftest_tests -j $(JOBS)
+	cmake --build build/tsan --target thread_tests -j $(JOBS)
+
+tsan: tsan-build
 	ctest --preset tsan -j $(JOBS)
+
+tsan-all: tsan-build
+	cmake --build build/tsan --target ringfault ringfault_tests selftest_tests -j $(JOBS)
+	ctest --preset tsan-all -j $(JOBS)
 
 fuzz: configure
 	@scripts/install-packages fuzz

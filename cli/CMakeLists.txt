@@ -5,6 +5,9 @@ target_link_libraries(ringfault_cli PUBLIC Boost::program_options)
 
 add_executable(ringfault main/main.cpp)
 target_link_libraries(ringfault PRIVATE ringfault::cli)
+if(RINGFAULT_SANITIZE)
+  ringfault_link_first(ringfault core train sim)
+endif()
 add_dependencies(ringfault ringfault_plugins)
 set_target_properties(ringfault PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # The program finds its scenarios beside itself.

@@ -13,8 +13,8 @@ if(RINGFAULT_WERROR)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>)
 endif()
 
-if(RINGFAULT_WHEEL)
-  # The module keeps only the functions that it calls.
+if(NOT RINGFAULT_SANITIZE)
+  # The Python module keeps only the functions that it calls.
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffunction-sections;-fdata-sections>")
 endif()
 
@@ -24,6 +24,8 @@ endif()
 
 if(RINGFAULT_SANITIZE_THREADS)
   add_compile_options(-fsanitize=thread)
+  # GCC warns that ThreadSanitizer ignores Asio's fences. Asio also takes locks, which it does see.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-tsan>)
   add_compile_definitions(RINGFAULT_SANITIZE)
   add_link_options(-fsanitize=thread)
 elseif(RINGFAULT_SANITIZE)

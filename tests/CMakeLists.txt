@@ -21,6 +21,7 @@ add_executable(ringfault_tests ${sources} fuzz/parsers.cpp fuzz/parsers_test.cpp
   kernels/arithmetic_test.cpp kernels/emulator_test.cpp kernels/fingerprint_test.cpp kernels/simd_test.cpp)
 target_link_libraries(ringfault_tests
   PRIVATE ringfault_test_support ringfault::nccl_faults ringfault_cuda_emulator rapidcheck)
+ringfault_link_first(ringfault_tests core train sim)
 add_subdirectory(kernels/selftest)
 add_subdirectory(net)
 add_dependencies(ringfault_tests ringfault break_at)
@@ -69,6 +70,17 @@ if(RINGFAULT_FUZZ)
   target_link_libraries(ringfault_fuzzer
     PRIVATE ringfault::link_readers ringfault::campaign ringfault::nccl_faults ringfault::sim nlohmann_json::nlohmann_json)
   target_link_options(ringfault_fuzzer PRIVATE -fsanitize=fuzzer)
+endif()
+
+if(RINGFAULT_SANITIZE_THREADS)
+  # Some tests of ringfault_tests, which need neither the program nor the layers that have no threads.
+  add_executable(thread_tests core/support_test.cpp net/ring_test.cpp run/operations_test.cpp
+    run/threads_test.cpp support/runs.cpp support/scratch.cpp)
+  target_include_directories(thread_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(thread_tests PRIVATE ringfault::testing GTest::gmock_main rapidcheck)
+  target_compile_options(thread_tests PRIVATE -O0)
+  ringfault_link_first(thread_tests core train)
+  gtest_discover_tests(thread_tests TEST_PREFIX tsan/ DISCOVERY_TIMEOUT 60 PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
 endif()
 
 if(NOT RINGFAULT_SANITIZE)

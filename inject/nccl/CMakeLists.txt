@@ -1,4 +1,4 @@
-ringfault_layer(nccl_faults
+ringfault_layer(nccl_faults WARM
   SOURCES injection_log.cpp link_state.cpp message_fault.cpp payload.cpp rank_faults.cpp
           send_queue.cpp sender.cpp wrapped_transport.cpp
   USES inject

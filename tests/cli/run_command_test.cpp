@@ -7,7 +7,6 @@
 namespace ringfault::test {
 namespace {
 
-using nlohmann::json;
 using testing::HasSubstr;
 
 constexpr const char* kBadGpu =
@@ -31,15 +30,15 @@ TEST(RunCommand, StaysShortWhenEveryStepAlarms) {
 }
 
 TEST(RunCommand, JsonHasTheDocumentedFields) {
-  const json result = json::parse(run_tiny_program({kBadGpu, "--json"}).out);
-  const json expected = json::parse(R"({
+  const nlohmann::json result = nlohmann::json::parse(run_tiny_program({kBadGpu, "--json"}).out);
+  const nlohmann::json expected = nlohmann::json::parse(R"({
     "/device": "cpu", "/exact": true, "/parameters": 3468, "/steps": 30, "/damage": "none",
     "/injections/0/step": 15, "/injections/0/rank": 2, "/injections/0/site": "gradient",
     "/injections/0/after": "inf", "/faults/0/status": "changed",
     "/alarms/0/step": 15, "/alarms/0/check": "nonfinite", "/alarms/0/ranks": [2], "/alarms/0/nodes": [2],
     "/recoveries/0/step": 15, "/recoveries/0/nodes": [2], "/recoveries/0/resumed_from": 10})");
   for (const auto& [path, value] : expected.items()) {
-    EXPECT_EQ(result.at(json::json_pointer(path)), value) << path;
+    EXPECT_EQ(result.at(nlohmann::json::json_pointer(path)), value) << path;
   }
   EXPECT_GT(result.at("first_loss"), result.at("final_loss"));
   EXPECT_GT(result.at("seconds_per_step"), 0);
@@ -113,7 +112,7 @@ TEST(RunCommand, SaysWhyAFaultNeverFired) {
 
 TEST(RunCommand, AStepWithClippingAndTheGuardStaysOnTheDevice) {
   for (const std::string device : {"cpu", "cuda-emulated"}) {
-    const json result = json::parse(
+    const nlohmann::json result = nlohmann::json::parse(
         run_tiny_program({"--json", "--set=cluster.device=" + device, "--set=train.steps=3",
                           "--set=checks={nonfinite={}}", "--set=train.clip_value=0.01",
                           "--set=train.skip_nonfinite=true"})

@@ -1,5 +1,6 @@
 #include <atomic>
 
+#include "ringfault/core/deadline.hpp"
 #include "ringfault/core/output_file.hpp"
 #include "ringfault/core/random.hpp"
 #include "ringfault/core/statistics.hpp"
@@ -51,6 +52,17 @@ TEST(ThreadPool, RunsEveryTaskOnceAndRethrowsTheFirstFailure) {
     EXPECT_EQ(refusal_of([&] { pool.for_each(50, task); }), "7");
   }
   for (const std::atomic<int>& count : runs) EXPECT_EQ(count, 20);
+}
+
+TEST(Deadline, EndsTheProcessOnlyWhenACallHangs) {
+  const auto work = [](Duration call_time) {
+    CallWatch watch(Duration(0.5), "it hangs");
+    std::this_thread::sleep_for(Duration(0.7));
+    const auto call = watch.enter();
+    std::this_thread::sleep_for(call_time);
+  };
+  work(Duration(0));
+  EXPECT_EXIT(work(Duration(60)), testing::ExitedWithCode(3), "it hangs");
 }
 
 TEST(OutputFile, AppearsOnlyOnCommitAndSparesWhatExists) {

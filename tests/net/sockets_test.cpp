@@ -1,6 +1,5 @@
 #include <nlohmann/json.hpp>
 
-#include "ringfault/core/deadline.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/net/launcher.hpp"
 #include "ringfault/run/job_info.hpp"
@@ -82,17 +81,6 @@ TEST_F(WithoutMpi, AProcessWithOtherInputIsRefusedAndNotBlamed) {
               testing::ContainsRegex("but rank 1 .* has data of fingerprint"));
   EXPECT_THAT(where_one_has("train.learning_rate=0.5").err,
               testing::ContainsRegex("but rank 1 .* has in its scenario 'learning_rate = 0.5'"));
-}
-
-TEST(Deadline, EndsTheProcessOnlyWhenACallHangs) {
-  const auto work = [](Duration call_time) {
-    CallWatch watch(Duration(0.5), "it hangs");
-    std::this_thread::sleep_for(Duration(0.7));
-    const auto call = watch.enter();
-    std::this_thread::sleep_for(call_time);
-  };
-  work(Duration(0));
-  EXPECT_EXIT(work(Duration(60)), testing::ExitedWithCode(3), "it hangs");
 }
 
 TEST(Launcher, RefusesVariablesThatMakeNoSense) {

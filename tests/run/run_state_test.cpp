@@ -30,14 +30,14 @@ nlohmann::json state_of_0_3_0() {
   return state;
 }
 
-RunState decoded(const nlohmann::json& state) {
+RunState state_from(const nlohmann::json& state) {
   std::string bytes;
   nlohmann::json::to_cbor(state, bytes);
   return RunState::decode(bytes, "file");
 }
 
 TEST(RunState, OfRelease030IsReadWhole) {
-  const RunState state = RunState::decode(decoded(state_of_0_3_0()).encode(), "again");
+  const RunState state = RunState::decode(state_from(state_of_0_3_0()).encode(), "again");
   EXPECT_THAT(state.alarms.at(0).finding.blame.ranks, ElementsAre(1));
   EXPECT_EQ(state.damaged.at(0).reason, "cut short");
   EXPECT_EQ(state.suspects.at(0).name, "gpu-7");
@@ -52,7 +52,7 @@ TEST(RunState, OfRelease030IsReadWhole) {
 TEST(RunState, WithAMissingKeyIsRefused) {
   nlohmann::json state = state_of_0_3_0();
   state["recoveries"][0].erase("spares");
-  EXPECT_THAT(refusal_of([&] { decoded(state); }), HasSubstr("'spares' not found"));
+  EXPECT_THAT(refusal_of([&] { state_from(state); }), HasSubstr("'spares' not found"));
 }
 
 }  // namespace

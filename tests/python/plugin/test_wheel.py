@@ -1,6 +1,7 @@
 """What pip builds from a git URL works in a fresh environment, without the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -44,8 +45,12 @@ def fresh(pytestconfig, tmp_path_factory):
     said_by(sys.executable, "-m", "venv", folder / "fresh")
     pip, lacking = folder / "fresh/bin/pip", " ".join(f"-D{each}" for each in LACKING)
     url = f"git+file://{folder}/repository"
-    said_by(pip, "wheel", "--no-deps", "-w", folder, url, CMAKE_ARGS=lacking)
-    said_by(pip, "install", *folder.glob("ringfault-*.whl"))
+    # With the folder name and the warnings of the checkout's build, ccache has most objects.
+    cache = (root / "build/CMakeCache.txt").read_text()
+    (werror,) = re.findall(r"(?m)^RINGFAULT_WERROR:.*", cache)
+    settings = {"CMAKE_ARGS": f"{lacking} -D{werror}", "SKBUILD_BUILD_DIR": "build"}
+    said_by(pip, "wheel", "--no-deps", "-w", folder, url, **settings)
+    said_by(pip, "install", "--no-compile", *folder.glob("ringfault-*.whl"))
     # PyTorch is gigabytes, so it is borrowed.
     (site,) = folder.glob("fresh/lib/python*/site-packages")
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
