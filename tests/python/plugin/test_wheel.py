@@ -45,10 +45,10 @@ def fresh(pytestconfig, tmp_path_factory):
     said_by(sys.executable, "-m", "venv", folder / "fresh")
     pip, lacking = folder / "fresh/bin/pip", " ".join(f"-D{each}" for each in LACKING)
     url = f"git+file://{folder}/repository"
-    # With the folder name and the warnings of the checkout's build, ccache has most objects.
+    # With the checkout's compiler, warnings and folder name, ccache has most of the objects.
     cache = (root / "build/CMakeCache.txt").read_text()
-    (werror,) = re.findall(r"(?m)^RINGFAULT_WERROR:.*", cache)
-    settings = {"CMAKE_ARGS": f"{lacking} -D{werror}", "SKBUILD_BUILD_DIR": "build"}
+    alike = re.findall(r"(?m)^(?:CMAKE_CXX_COMPILER|RINGFAULT_WERROR):.*", cache)
+    settings = {"CMAKE_ARGS": " -D".join([lacking, *alike]), "SKBUILD_BUILD_DIR": "build"}
     said_by(pip, "wheel", "--no-deps", "-w", folder, url, **settings)
     said_by(pip, "install", "--no-compile", *folder.glob("ringfault-*.whl"))
     # PyTorch is gigabytes, so it is borrowed.
