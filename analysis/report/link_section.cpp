@@ -103,6 +103,7 @@ class TimeAxis {
 // The suspects in their order, and then the others from the worst down.
 std::vector<const doctor::PortDiagnosis*> ports_by_interest(const doctor::Diagnosis& diagnosis) {
   std::vector<const doctor::PortDiagnosis*> ports;
+  ports.reserve(diagnosis.ports.size());
   for (const doctor::PortDiagnosis& port : diagnosis.ports) ports.push_back(&port);
   std::ranges::stable_sort(ports, std::greater(), [&](const doctor::PortDiagnosis* port) {
     const auto place = std::ranges::find(diagnosis.suspects, port - diagnosis.ports.data());
