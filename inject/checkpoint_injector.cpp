@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "ringfault/inject/site_context.hpp"
-#include "ringfault/train/state/safetensors.hpp"
+#include "ringfault/inject/step_counter.hpp"
+#include "ringfault/train/state/checkpoint_file.hpp"
 
 namespace ringfault {
 
@@ -24,12 +24,47 @@ void CheckpointInjector::stored(Step step, const File& file) {
 void CheckpointInjector::run_fault(int index, std::optional<std::int64_t> occasion, Step step,
                                    const File& file) {
   const Fault& fault = faults_[index];
+  const auto backend = open_backend(BackendKind::cpu);
+  DeviceMemory host(backend->open(Transport::kLeader));
+  const auto strike = [&](SiteContext::Locate locate) {
+    const HoldGraph no_graphs;
+    const SiteContext context{.fault = fault,
+                              .cause = {index, step, Transport::kLeader},
+                              .config = config_,
+                              .device = host.device(),
+                              .locate = locate,
+                              .recorder = recorder_,
+                              .pending = recorder_.in_checkpoint(),
+                              .hold_graph = no_graphs};
+    if (occasion) context.pending.firings.push_back({index});
+    if (!fault.defect) return context.corrupt(occasion.value_or(0));
+    context.call_defect(defects_[index], occasion.has_value(),
+                        [&](const DefectCall& call) { fault.defect->after(call); });
+  };
+  if (is_step_counter(fault.target)) return strike_recorded_step(file, host, strike);
+  strike_weights(fault, file, host, strike);
+}
+
+// The file is written anew, as by a writer that has the wrong number, so it stays well formed.
+void CheckpointInjector::strike_recorded_step(const File& file, DeviceMemory& host,
+                                              Strike strike) const {
+  CheckpointLabel label = read_label(file, safetensors::read_header(file));
+  const Tensor counter = host.allocate(DType::f32, 1);
+  label.step = count_after(host.device(), counter, label.step,
+                           [&] { strike([&](const Target& /*target*/) { return counter; }); });
+  const File relabelled = File::anonymous();
+  copy_checkpoint(file, relabelled, config_, label);
+  // The new header may be shorter.
+  std::filesystem::resize_file(file.path_in_this_process(), 0);
+  copy_checkpoint(relabelled, file, config_, label);
+}
+
+void CheckpointInjector::strike_weights(const Fault& fault, const File& file, DeviceMemory& host,
+                                        Strike strike) {
   const safetensors::Header header = safetensors::read_header(file);
   const auto offset_of = [&](const Target& target) {
     return std::ranges::find(header.entries, target.name, &safetensors::Entry::name)->offset;
   };
-  const auto backend = open_backend(BackendKind::cpu);
-  DeviceMemory host(backend->open(Transport::kLeader));
   std::map<int, Tensor> copies;
   std::vector<std::byte> bytes;
   for (const Target& target : fault.targets()) {
@@ -39,22 +74,7 @@ void CheckpointInjector::run_fault(int index, std::optional<std::int64_t> occasi
     host.device().upload(copy, bytes);
   }
   const auto locate = [&](const Target& target) { return copies.at(target.tensor); };
-  const HoldGraph no_graphs;
-  const SiteContext context{.fault = fault,
-                            .cause = {index, step, Transport::kLeader},
-                            .config = config_,
-                            .device = host.device(),
-                            .locate = locate,
-                            .recorder = recorder_,
-                            .pending = recorder_.in_checkpoint(),
-                            .hold_graph = no_graphs};
-  if (occasion) context.pending.firings.push_back({index});
-  if (fault.defect) {
-    context.call_defect(defects_[index], occasion.has_value(),
-                        [&](const DefectCall& call) { fault.defect->after(call); });
-  } else {
-    context.corrupt(occasion.value_or(0));
-  }
+  strike(locate);
   for (const Target& target : fault.targets()) {
     bytes.resize(locate(target).bytes());
     host.device().download(locate(target), bytes);

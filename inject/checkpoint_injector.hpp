@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "ringfault/inject/injection_recorder.hpp"
+#include "ringfault/inject/site_context.hpp"
 
 namespace ringfault {
 
@@ -25,7 +25,13 @@ class CheckpointInjector {
   bool end() { return !std::exchange(due_, {}).empty(); }
 
  private:
+  // Runs the fault on copies of its targets in the host's memory.
+  using Strike = FunctionRef<void(SiteContext::Locate)>;
+
   void run_fault(int index, std::optional<std::int64_t> occasion, Step step, const File& file);
+  void strike_recorded_step(const File& file, DeviceMemory& host, Strike strike) const;
+  static void strike_weights(const Fault& fault, const File& file, DeviceMemory& host,
+                             Strike strike);
 
   std::vector<Fault>& faults_;
   const TrainingConfig& config_;

@@ -29,7 +29,9 @@ const std::vector<KindRow>& kinds() {
       {"set", read_set, {"value"}},
       {"scale", read_scale, {"factor"}, true},
       {"shift", read_shift, {"by"}, true},
-      {"narrow", read_narrow, {"to"}, true},
+      {"narrow", read_narrow, {"to", "amax"}, true},
+      {"add", read_add, {"value"}, true},
+      {"clamp", read_clamp, {"limit"}, true},
   };
   return rows;
 }

@@ -15,6 +15,7 @@ using HoldGraph = std::function<void(Replica&, Rank, std::int64_t operations, Du
 // What one GPU keeps for one defect, from one call of it to the next.
 struct DefectState {
   std::vector<std::vector<float>> values;
+  double number = 0;
   Stopwatch watch;
 };
 
@@ -28,6 +29,9 @@ struct DefectCall {
   // Null at the site `checkpoint`.
   Replica* replica;
   Rank holder;
+  // Whose micro-batch it is, and of which step.
+  Rank owner;
+  Step step;
   // Empty for a defect of a whole operation.
   std::span<const Target> targets;
   FunctionRef<Tensor(const Target&)> locate;
@@ -82,8 +86,10 @@ std::shared_ptr<const Defect> read_defect(const DefectContext& context);
 
 // Each is defined in its file in defects/.
 std::shared_ptr<const Defect> read_stale(const DefectContext& context);
+std::shared_ptr<const Defect> read_stale_data(const DefectContext& context);
 std::shared_ptr<const Defect> read_skip(const DefectContext& context);
 std::shared_ptr<const Defect> read_narrow_norm(const DefectContext& context);
+std::shared_ptr<const Defect> read_scaled_norm(const DefectContext& context);
 std::shared_ptr<const Defect> read_on_host(const DefectContext& context);
 std::shared_ptr<const Defect> read_reorder(const DefectContext& context);
 std::shared_ptr<const Defect> read_delay(const DefectContext& context);

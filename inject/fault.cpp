@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "ringfault/inject/step_counter.hpp"
 #include "ringfault/inject/target_set.hpp"
 #include "ringfault/link/model/link_ends.hpp"
 #include "ringfault/net/ring.hpp"
@@ -28,7 +29,12 @@ void read_targets(const Table& table, const TrainingConfig& config, const FaultS
     return;
   }
   const bool single = is_product(spec.site) || spec.link;
-  if (!single && (whole || names_target_set(table))) {
+  const bool is_set = !single && (whole || names_target_set(table));
+  if (const auto counter = read_step_counter(table, spec.site, config)) {
+    effect.target = *counter;
+    return;
+  }
+  if (is_set) {
     const auto& targets =
         effect.target_set.emplace(read_target_set(table, spec.site, config, random, whole));
     if (!targets.empty()) effect.target = targets.front();

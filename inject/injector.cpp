@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ringfault/inject/step_counter.hpp"
+
 namespace ringfault {
 
 Injector::Injector(std::vector<Fault> faults, const TrainingConfig& config)
@@ -12,13 +14,25 @@ Injector::Injector(std::vector<Fault> faults, const TrainingConfig& config)
       checkpoints_(faults_, config, recorder_) {}
 
 void Injector::begin_work(const Work& work) {
+  Replica& replica = work.replica;
+  const Tensor counter{replica.result.address, 1, DType::f32};
   const auto locate = [&](const Target& target) {
-    return target.in(work.replica.states[target.state]);
+    return is_step_counter(target) ? counter : target.in(replica.states[target.state]);
   };
-  for (const Site site : {Site::weight, Site::optimizer}) {
-    work_.before_site(work, site, locate);
-    work_.after_site(work, site, locate);
-  }
+  const auto strike = [&] {
+    for (const Site site : {Site::weight, Site::optimizer}) {
+      work_.before_site(work, site, locate);
+      work_.after_site(work, site, locate);
+    }
+  };
+  if (std::ranges::none_of(faults_, is_step_counter, &Fault::target)) return strike();
+  replica.updates = count_after(replica.device(), counter, replica.updates, strike);
+}
+
+void Injector::batch(const Work& work) {
+  const auto nowhere = [](const Target& /*target*/) { return Tensor(); };
+  work_.before_site(work, Site::data, nowhere);
+  work_.after_site(work, Site::data, nowhere);
 }
 
 void Injector::operation(const Work& work, const OperationLabel& label, const Operation& operation,

@@ -17,6 +17,7 @@ class Injector final : public Tap {
 
   void begin_step(Step step) override { work_.begin_step(step); }
   void begin_work(const Work& work) override;
+  void batch(const Work& work) override;
   void pass(const Work& work, Tensor gradient, Next next) override;
   void between_passes(const Work& work, Next next) override;
   void operation(const Work& work, const OperationLabel& label, const Operation& operation,

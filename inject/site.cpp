@@ -27,6 +27,7 @@ std::span<const SiteTraits> all_sites() {
       {Site::unit, "unit", modules, in_pass, "its tiles of {tensors}"},
       {Site::saved, "saved", modules, in_pass, "the saved input of {tensors}"},
       {Site::nonlinear, "nonlinear", modules, in_pass, "the output of {tensors}"},
+      {Site::data, "data", none, in_pass, "", "its micro-batch"},
   };
   return rows;
 }

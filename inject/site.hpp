@@ -27,7 +27,8 @@ enum class Site : std::uint8_t {
   teardown = 12,
   unit = 13,
   saved = 14,
-  nonlinear = 15
+  nonlinear = 15,
+  data = 16
 };
 
 // One row of the table of sites.

@@ -52,7 +52,8 @@ void SiteContext::corrupt(std::int64_t occasion) const {
 void SiteContext::call_defect(DefectState& state, bool fires,
                               FunctionRef<void(const DefectCall&)> action) const {
   const auto log = [this](int target, const ElementChange& change) { record(target, change); };
-  action({config, device, replica, holder, fault.targets(), locate, fires, state, log, hold_graph});
+  action({config, device, replica, holder, cause.work_of, cause.step, fault.targets(), locate,
+          fires, state, log, hold_graph});
 }
 
 void SiteContext::record(int target, const ElementChange& change) const {

@@ -22,6 +22,9 @@ struct Candidates {
 
 // Where in the model a fault strikes. It is the same every time that the fault fires.
 struct Target {
+  // The `state` of a count of steps, which belongs to no tensor.
+  static constexpr int kStepCounter = -1;
+
   Site site = Site::gradient;
   DType type = DType::f32;
   std::string name;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <functional>
 
 #include "ringfault/core/text.hpp"
@@ -59,6 +60,19 @@ std::shared_ptr<const Corruption> read_scale(const CorruptionContext& context) {
   const auto factor = static_cast<float>(context.fault.number("factor", 2, {-3e38, 3e38}));
   return std::make_shared<MappedValues>(fmt::format("multiplies by {}", factor),
                                         [factor](float value) { return value * factor; });
+}
+
+std::shared_ptr<const Corruption> read_add(const CorruptionContext& context) {
+  const auto addend = static_cast<float>(context.fault.number("value", 1, {-3e38, 3e38}));
+  return std::make_shared<MappedValues>(fmt::format("adds {} to", addend),
+                                        [addend](float value) { return value + addend; });
+}
+
+std::shared_ptr<const Corruption> read_clamp(const CorruptionContext& context) {
+  const auto limit = static_cast<float>(context.fault.number("limit", 1, {0, 3e38}));
+  return std::make_shared<MappedValues>(
+      fmt::format("clamps to a magnitude of {}", limit),
+      [limit](float value) { return std::clamp(value, -limit, limit); });
 }
 
 std::shared_ptr<const Corruption> read_shift(const CorruptionContext& context) {

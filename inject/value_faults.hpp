@@ -6,6 +6,8 @@
 namespace ringfault {
 
 std::shared_ptr<const Corruption> read_scale(const CorruptionContext& context);
+std::shared_ptr<const Corruption> read_add(const CorruptionContext& context);
+std::shared_ptr<const Corruption> read_clamp(const CorruptionContext& context);
 std::shared_ptr<const Corruption> read_shift(const CorruptionContext& context);
 std::shared_ptr<const Corruption> read_narrow(const CorruptionContext& context);
 

@@ -42,6 +42,8 @@ class Tap {
   virtual void begin_step(Step /*step*/) {}
   // Before a rank reads its stored state.
   virtual void begin_work(const Work& /*work*/) {}
+  // When Replica::host_batch has the micro-batch of a pass, before it goes to the device.
+  virtual void batch(const Work& /*work*/) {}
   // The forward and backward pass, which fills `gradient`.
   virtual void pass(const Work& /*work*/, Tensor /*gradient*/, Next next) { next(); }
   // Inside that, while the saved activations wait for the backward pass. `next` does nothing more

@@ -166,6 +166,7 @@ void Trainer::run_pass(const Work& work) {
   Replica& replica = work.replica;
   const Tensor gradient = work.audit ? replica.audit_gradient : replica.gradient;
   config_.dataset.training_batch(work.step, work.rank, replica.host_batch);
+  for (Tap* tap : taps_) tap->batch(work);
   config_.noise.apply(work.step, work.rank, work.audit ? 1 + work.holder : 0, replica.host_batch);
   replica.device().upload(replica.batch, std::as_bytes(std::span(replica.host_batch)));
   const auto emit = [&](const OperationLabel& label, const Operation& operation) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "ringfault/core/text.hpp"
+#include "ringfault/inject/step_counter.hpp"
 
 namespace ringfault::cli {
 namespace {
@@ -18,6 +19,7 @@ std::string tensors_of(const Fault& fault) {
 std::string place_of(const Fault& fault) {
   const SiteTraits& site = traits_of(fault.target.site);
   if (fault.targets().empty()) return site.without_tensors;
+  if (is_step_counter(fault.target)) return fmt::format("the {}'s count of steps", site.name);
   std::string place =
       fmt::format(fmt::runtime(site.with_tensors), fmt::arg("tensors", tensors_of(fault)),
                   fmt::arg("state", fault.target.state_name));
@@ -29,7 +31,8 @@ std::string place_of(const Fault& fault) {
 
 std::string culprit_of(std::span<const Fault> entry, const Injection& first) {
   const Fault& fault = entry.front();
-  if (fault.target.site == Site::checkpoint) return fault.defect ? "the writer" : "the disk";
+  if (fault.target.site == Site::checkpoint)
+    return fault.defect || is_step_counter(fault.target) ? "the writer" : "the disk";
   if (fault.defect && fault.defect->is_collective()) return "the ring";
   if (entry.size() == 1 && fault.unit) {
     return fmt::format("unit {} of rank {} on node {}", fault.unit->number(), fault.rank,

@@ -50,6 +50,8 @@ constexpr std::array kMeasures{
     watched<&Watched::distinct_replicas>("distinct_replicas"),
     watched<&Watched::distinct_xor_hashes>("distinct_xor_hashes"),
     watched<&Watched::distinct_checkpoints>("distinct_checkpoints"),
+    watched<&Watched::checkpoint_step_error>("checkpoint_step_error"),
+    watched<&Watched::repeated_batches>("repeated_batches"),
 };
 
 }  // namespace

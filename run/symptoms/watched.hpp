@@ -10,7 +10,8 @@ struct Watched {
   double frozen_tensors = NAN, rows_per_step = NAN;
   double misreduced_elements = NAN, reduced_scale = NAN;
   double replica_gap = NAN, distinct_replicas = NAN, distinct_xor_hashes = NAN;
-  double distinct_checkpoints = NAN;
+  double distinct_checkpoints = NAN, checkpoint_step_error = NAN;
+  double repeated_batches = NAN;
 };
 
 }  // namespace ringfault

@@ -40,9 +40,23 @@ double distance_from(bool was_a_number, double distance) {
 
 }  // namespace
 
+void Watcher::batch(const Work& work) {
+  if (work.audit) return;
+  const std::vector<std::uint32_t>& tokens = work.replica.host_batch;
+  const std::size_t hash = std::hash<std::u32string>()({tokens.begin(), tokens.end()});
+  const std::scoped_lock lock(mutex_);
+  latest_batches_[work.rank] = hash;
+}
+
+void Watcher::see_batches(Step step, Trainer& trainer) {
+  trainer.gather(batches_[step],
+                 [&](Replica& /*replica*/, Rank rank) { return latest_batches_.at(rank); });
+}
+
 Flow Watcher::inspect(Stage stage, Step step, Trainer& trainer) {
   if (stage == Stage::own_gradient) {
     own_ = copies_of(trainer, false);
+    see_batches(step, trainer);
   } else if (stage == Stage::reduced_gradient) {
     see_reduced(copies_of(trainer, false));
     before_ = std::move(copies_of(trainer, true).front());
@@ -124,8 +138,11 @@ void Watcher::see_replicas(const Copies& weights) {
 
 void Watcher::stored(Step step, const File& file) {
   if (step == 0) return;
+  const safetensors::Header header = safetensors::read_header(file);
+  keep_largest(watched_.checkpoint_step_error,
+               std::abs(std::stod(header.metadata.at("step")) - static_cast<double>(step)));
   std::string weights;
-  for (const safetensors::Entry& entry : safetensors::read_header(file).entries) {
+  for (const safetensors::Entry& entry : header.entries) {
     if (entry.type != "F32" || entry.name.starts_with("optimizer.")) continue;
     std::int64_t count = 1;
     for (const std::int64_t dimension : entry.dimensions) count *= dimension;
@@ -141,6 +158,12 @@ Watched Watcher::result(Transport& transport) {
   if (updates_ > 0) {
     watched.rows_per_step = static_cast<double>(rows_) / static_cast<double>(updates_);
     watched.frozen_tensors = static_cast<double>(std::count(moved_.begin(), moved_.end(), false));
+  }
+  std::set<std::size_t> seen;
+  if (!batches_.empty()) watched.repeated_batches = 0;
+  for (const auto& [step, hashes] : batches_) {
+    for (const std::size_t hash : hashes)
+      watched.repeated_batches += seen.insert(hash).second ? 0 : 1;
   }
   if (!checkpoints_.empty())
     watched.distinct_checkpoints = static_cast<double>(checkpoints_.size());

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "ringfault/inject/precision.hpp"
 #include "support/runs.hpp"
@@ -195,10 +196,97 @@ TEST(TargetSets, RanksShareAPlaceAndInSoftwareTheirFirings) {
   EXPECT_NE(hardware[1], hardware[3]);
 }
 
+TEST(Defects, ANormThatIsTooHighClipsAsALowerLimitDoes) {
+  const RunResult result = run_unchecked(
+      kEverywhere + std::string("site='clip', kind='scale', factor=4"), {"train.clip_norm=0.5"});
+  // The rule adds 1e-6 to the norm, so the bits differ.
+  const double expected = run_without_fault({"train.clip_norm=0.125"}).final_state.held_out_loss;
+  EXPECT_NEAR(result.final_state.held_out_loss, expected, 1e-5);
+  EXPECT_NEAR(result.injections.at(0).element.after / result.injections[0].element.before, 4, 1e-6);
+}
+
+// The values are those of the E4M3 table in "FP8 Formats for Deep Learning".
+TEST(Defects, Fp8RoundsToEvenAndSaturates) {
+  const Precision fp8{"fp8"};
+  for (const auto& [value, rounded] : std::map<float, float>{{1.0625F, 1},
+                                                             {1.1875F, 1.25F},
+                                                             {430, 416},
+                                                             {-1e9F, -448},
+                                                             {HUGE_VALF, 448},
+                                                             {0x1p-9F, 0x1p-9F},
+                                                             {0x1p-10F, 0},
+                                                             {0x3p-10F, 0x1p-8F}})
+    EXPECT_EQ(fp8.round(value), rounded) << value;
+  EXPECT_TRUE(std::isnan(fp8.round(NAN)));
+}
+
+TEST(Defects, AClampAndAnAmaxBothLimitTheMagnitude) {
+  for (const std::string kind :
+       {"kind='clamp', limit=0.0078125", "kind='narrow', to='fp8', amax=0.0078125"}) {
+    const RunResult result = run_unchecked("site='weight', tensor='wte.weight', " + kind);
+    std::set<float> limited;
+    for (const Injection& hit : result.injections) {
+      if (std::abs(hit.element.before) > 0x1p-7F) {
+        limited.insert(hit.element.after);
+      } else {
+        // The largest fp8 numbers, 416 and 448, are 1/14 of the limit apart.
+        EXPECT_NEAR(hit.element.after, hit.element.before, 0x1p-7F / 28) << kind;
+      }
+    }
+    EXPECT_THAT(limited, ElementsAre(-0x1p-7F, 0x1p-7F)) << kind;
+  }
+}
+
+TEST(Defects, AFaultInTheOptimizersCountLastsUntilARollback) {
+  const RunResult result = run_unchecked(
+      "site='optimizer', state='step', kind='add', value=10, step=3, lifetime='permanent'");
+  std::vector<float> counts;
+  for (const Injection& hit : result.injections) counts.push_back(hit.element.before);
+  EXPECT_THAT(counts, ElementsAre(2, 13, 24, 35));
+  const RunResult mended =
+      run_tiny({"checks={fingerprint={every=1}}",
+                faults({"site='optimizer', state='step', kind='nan', rank=2, step=12"})});
+  EXPECT_THAT(mended.alarms.at(0).nodes, ElementsAre(2));
+  EXPECT_EQ(mended.damage, Damage::none);
+}
+
+TEST(Defects, ACheckpointWithAnotherStepIsNotLoaded) {
+  // With this value the header gets longer.
+  const RunResult result =
+      run_tiny({faults({"site='checkpoint', state='step', kind='set', value=1e12, step=10",
+                        "kind='nan', rank=1, step=12"})});
+  EXPECT_THAT(result.damaged_checkpoints.at(0).reason,
+              testing::ContainsRegex("holds step [0-9]{12}, not 10"));
+  EXPECT_EQ(result.recoveries.at(0).resumed_from, 0);
+  EXPECT_EQ(result.damage, Damage::none);
+}
+
+TEST(Defects, StaleDataIsRepeatedAndAnAuditAgreesWithIt) {
+  // Four ranks and six steps.
+  for (const auto& [keys, repeated] : std::map<std::string, double>{{"step=3", 4},
+                                                                    {"step=4, by=2", 8},
+                                                                    {"step=3, refresh=false", 16},
+                                                                    {"from_rank=0", 18}}) {
+    const RunResult result =
+        run_unchecked(kEverywhere + ("site='data', " + keys),
+                      {"checks={replay={every=1}}", "expect.repeated_batches=0"});
+    EXPECT_EQ(result.watched.repeated_batches, repeated) << keys;
+    EXPECT_THAT(result.alarms, testing::IsEmpty()) << keys;
+  }
+  EXPECT_THAT(refusal_of([] {
+                tiny_config({"model.tied=false", faults({"site='data'"})});
+              }),
+              HasSubstr("needs model.tied = true"));
+}
+
 TEST(Defects, WhatMakesNoSenseIsRefusedByName) {
   for (const auto& [fault, cause] : std::map<std::string, std::string>{
            {"site='clip', kind='flip'",
-            "the site clip can have skip, narrow or host, and not flip"},
+            "the site clip can have skip, narrow, host or scale, and not flip"},
+           {"site='data', by=0", "would change nothing"},
+           {"site='data', from_rank=4", "from_rank"},
+           {"site='optimizer', state='step', index=0", "which is one number"},
+           {"kind='narrow', amax=2", "needs to = \"fp8\""},
            {"kind='skip'", "skip needs the site reduced, clip, rows or update, and not gradient"},
            {"kind='stael'", "stale"},
            {"ranks=[1, 1]", "names rank 1 twice"},
