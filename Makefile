@@ -65,8 +65,9 @@ format: python
 	scripts/lint $(VENV) --fix
 
 bench: extension
-	cmake --build --preset release --target ringfault fingerprint_bench nccl_plugin_bench
+	cmake --build --preset release --target ringfault fingerprint_bench nccl_plugin_bench sketch_bench
 	build/bench/nccl_plugin_bench
+	build/bench/sketch_bench
 	$(PYTHON) bench/main.py
 	$(PYTHON) bench/campaign.py
 	$(PYTHON) bench/recovery.py

@@ -16,5 +16,10 @@ target_link_libraries(matmul_bench PRIVATE ringfault::kernels)
 # Beside the plug-ins.
 set_target_properties(matmul_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+add_executable(sketch_bench EXCLUDE_FROM_ALL sketch_bench.cpp)
+target_include_directories(sketch_bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(sketch_bench PRIVATE ringfault::detect)
+target_compile_options(sketch_bench PRIVATE -O3)
+
 add_executable(product_check_bench EXCLUDE_FROM_ALL product_check_bench.cpp)
 target_link_libraries(product_check_bench PRIVATE ringfault::detect ringfault::inject)

@@ -26,7 +26,7 @@ std::vector<CheckRow>& check_rows() {
 }
 
 // Where a healthy GPU does not repeat its bits, this sets the default of `tolerance`. Another order
-// of the sums moves a segment of the gradient by about 1e-7 of its magnitude.
+// of the sums gives a distance of about 1e-7 between two sketches of the gradient.
 void allow_for_rounding(const Table& root) {
   const bool replays = !root.has("checks") || root.table("checks").has("replay");
   if (replays && root.has("noise") && root.table("noise").boolean("shuffle_sums", false))

@@ -203,11 +203,15 @@ struct Fingerprint {
   Tensor input, out;
 };
 
-// Writes the sum of each row of `matrix`, and then the sum of each row's magnitudes. The matrix may
-// end early, as if in zeros.
+// Writes the sum of each row of `matrix`, and then each row's norm, which is the sum of its
+// magnitudes. The matrix may end early, as if in zeros.
 struct Checksum {
   Tensor matrix, out;
   std::int64_t rows = 0, columns = 0;
+  // If set, each element is added with a sign that follows from its position, and the norm is the
+  // root of the summed squares. `first` is the position of the matrix's first element.
+  bool random_signs = false;
+  std::int64_t first = 0;
 };
 
 // Clips by the norm in `summary`, then by value, and takes one optimizer step. A limit of 0 is

@@ -81,4 +81,10 @@ void ProcessTransport::all_gather(std::span<std::byte> rows, std::span<const Gpu
   }
 }
 
+void ProcessTransport::send(std::span<std::byte> bytes, Gpu from, Gpu to) {
+  if (hosts(from) == hosts(to)) return;
+  if (hosts(from)) return group_.send_and_receive(process_of(to), bytes, ProcessGroup::kNobody, {});
+  group_.send_and_receive(ProcessGroup::kNobody, {}, process_of(from), bytes);
+}
+
 }  // namespace ringfault

@@ -17,6 +17,7 @@ class ProcessTransport : public Transport {
   bool hosts(Gpu gpu) const final { return process_of(gpu) == group_.index(); }
   void exchange(std::span<const Message> messages, FunctionRef<void(int)> arrived) final;
   void all_gather(std::span<std::byte> rows, std::span<const Gpu> owners) final;
+  void send(std::span<std::byte> bytes, Gpu from, Gpu to) final;
 
  protected:
   // This process's part in an exchange. A side that it has no part in is kNobody, and empty.

@@ -65,6 +65,10 @@ class Transport {
   // hosts, and gets the others.
   virtual void all_gather(std::span<std::byte> rows, std::span<const Gpu> owners) = 0;
 
+  // Passes host memory from the process that hosts one GPU to the process that hosts another. Only
+  // those two need to call it. Within one process there is nothing to do.
+  virtual void send(std::span<std::byte> /*bytes*/, Gpu /*from*/, Gpu /*to*/) {}
+
   bool leads() const { return hosts(kLeader); }
   void broadcast(std::span<std::byte> bytes, Gpu owner) { all_gather(bytes, {&owner, 1}); }
   // Of a vector or a string, whose size only the owner knows.

@@ -19,6 +19,8 @@ struct Price {
   double summarized = 0, fingerprinted = 0, gathered = 0;
   // As a share of a step's compute.
   double compute_share = 0;
+  // The bytes that it sends to another node, and the bytes that all ranks add up.
+  double sent = 0, added_up = 0;
 };
 
 constexpr MeasurementSet kRecomputed{Measurement::recomputed_summary,
@@ -36,10 +38,12 @@ std::vector<Price> read_prices(const Table& sim, const Workload& workload) {
           ? static_cast<double>(sim.size("optimizer_size", "2GiB", {0, std::int64_t{1} << 50}))
           : 2 * gradient;
   const auto tensors = static_cast<double>(sim.integer("tensors", 300, {1, 1'000'000}));
+  const auto segments = static_cast<double>(
+      SketchShape(static_cast<std::int64_t>(gradient / sizeof(float))).segments);
   return {
       {{own_summary}, gradient, 0, sizeof(Summary)},
       {{own_loss}, 0, 0, sizeof(float)},
-      {{own_sketch}, gradient, 0, sizeof(Sketch)},
+      {{own_sketch}, gradient},
       {{product_checksums},
        0,
        0,
@@ -49,8 +53,8 @@ std::vector<Price> read_prices(const Table& sim, const Workload& workload) {
       {{attention_identities}, 0, 0, sizeof(WorstOperation), kActivationScanShare},
       {{activations_seal}, 0, 0, 0, kActivationScanShare},
       {{recomputed_summary}, gradient, 0, sizeof(Summary), 1},
-      {{recomputed_sketch}, gradient, 0, sizeof(Sketch), 1},
-      {{reduced_sketch}, gradient, 0, sizeof(Sketch)},
+      {{recomputed_sketch}, gradient, 0, sizeof(double), 1, segments * sizeof(Sketch::Segment)},
+      {{reduced_sketch}, gradient, 0, sizeof(double), 0, 0, segments * 2 * sizeof(double)},
       // A buffer is sealed and then verified. Clipping's pass verifies the reduced gradient.
       {{weights_seal}, 0, 2 * gradient},
       {{optimizer_seal}, 0, 2 * optimizer},
@@ -96,8 +100,8 @@ class Pricing {
           workload_.slowest_usual_time() * price.compute_share * check.sample;
       cost.scanned_bytes += price.summarized + price.fingerprinted;
       cost.gathered_bytes += price.gathered;
-      if (price.gathered > 0)
-        std::ranges::copy(topology_.all_gather(price.gathered), std::back_inserter(cost.messages));
+      cost.passed_bytes += price.sent + price.added_up;
+      add_messages(price, cost.messages);
       if (price.of.has_any_of(kInsideThePass) && price.compute_share > 0)
         cost.basis =
             fmt::format("checksums assumed at {} of the compute", percent(price.compute_share));
@@ -108,6 +112,21 @@ class Pricing {
   }
 
  private:
+  void add_messages(const Price& price, std::vector<Phase>& messages) const {
+    if (price.sent > 0)
+      std::ranges::copy(topology_.to_next_node(price.sent), std::back_inserter(messages));
+    // A sum goes up a binary tree and down again. Each way has the rounds of an all-gather, but
+    // its messages do not grow.
+    for (int way = 0; price.added_up > 0 && way < 2; ++way) {
+      for (Phase round : topology_.all_gather(price.added_up)) {
+        round.chunk_bytes = price.added_up;
+        messages.push_back(round);
+      }
+    }
+    if (price.gathered > 0)
+      std::ranges::copy(topology_.all_gather(price.gathered), std::back_inserter(messages));
+  }
+
   const Topology& topology_;
   const Workload& workload_;
   ScanRates rates_;

@@ -10,8 +10,9 @@ namespace ringfault::sim {
 struct StepWork {
   Duration compute{0};
   std::vector<Phase> messages;
-  // What each GPU scans, and what it tells all other ranks.
-  double scanned_bytes = 0, gathered_bytes = 0;
+  // What each GPU scans, what it tells all other ranks, and the size of the sketches that it passes
+  // to single ranks.
+  double scanned_bytes = 0, gathered_bytes = 0, passed_bytes = 0;
 };
 
 // One run of a check, without the measurements that another check takes in the same steps.

@@ -60,7 +60,11 @@ ExitStatus replay_command(const std::vector<std::string>& words) {
            "files are the same"});
   });
   bool same = outcome_fingerprint(again) == outcome_fingerprint(*recorded);
-  const std::vector<std::string> redefined = checks_redefined_since(file.version(), file.checks());
+  std::vector<std::string> redefined = checks_redefined_since(file.version(), file.checks());
+  // The score of an exact check, such as `replay` without a tolerance, has always been a count.
+  for (const CheckSettings& check : config.run.checks) {
+    if (check.limit.kind == Limit::Kind::exact) std::erase(redefined, check.name);
+  }
   for (const std::string& check : redefined) {
     print_notes(
         {fmt::format("the score of {} has a new definition since ringfault {}, which made "

@@ -105,7 +105,8 @@ struct WorstOperation {
 struct Measurements {
   std::vector<Summary> own, reduced;
   std::vector<double> losses;
-  std::vector<Sketch> own_sketches, reduced_sketches;
+  // SketchTotal::error_of each rank's copy of the reduced gradient.
+  std::vector<double> reduce_errors;
   std::vector<WorstOperation> products, recomputed, attention;
   // A bit for each Sealed buffer.
   std::vector<unsigned> broken_seals;
@@ -117,10 +118,6 @@ struct Measurements {
   std::vector<double> distances;
   std::vector<std::string> module_names, tensor_names;
 
-  // The gradients' unit of rounding, and the roundings that they take beyond those of one
-  // all-reduce, as when micro-batches are added up.
-  double roundoff = kRoundoff;
-  int further_roundings = 0;
   // How far apart two right computations of one gradient can lie in this job.
   double least_tolerance = 0;
   // Whether the data may often stand out by itself, as a user's own may.
@@ -156,7 +153,7 @@ struct AdamLimits {
 };
 
 // The largest share of a bound that Adam's rule sets its state: the norm of the first moment, and
-// the sketch of the second.
+// a sketch of the second that has no signs.
 double score_moments(const AdamLimits& limits, std::int64_t updates, double mean_norm,
                      const Sketch& squares);
 

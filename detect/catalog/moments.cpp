@@ -37,10 +37,10 @@ double score_moments(const AdamLimits& limits, std::int64_t updates, double mean
   constexpr double kSlack = 1.01;
   const auto [beta1, beta2, largest_norm] = limits;
   double sum = 0;
-  for (int i = 0; i < Sketch::kSegments; ++i) {
+  for (const Sketch::Segment segment : squares.segments) {
     // The two are the same additions unless a mean square is negative.
-    if (squares.sums[i] != squares.magnitudes[i]) return HUGE_VAL;
-    sum += squares.sums[i];
+    if (segment.sum != segment.norm) return HUGE_VAL;
+    sum += segment.sum;
   }
   const auto share = [](double value, double bound) {
     return times_above(value, kSlack * bound + 1e-15);

@@ -4,7 +4,7 @@
 
 namespace ringfault {
 
-Measurer::Measurer(Trainer& trainer) : trainer_(trainer), sketchers_(trainer) {
+Measurer::Measurer(Trainer& trainer) : trainer_(trainer), sketches_(trainer) {
   const Layout& layout = trainer.config().layout;
   for (const Module& module : layout.modules) measured_.module_names.push_back(module.name);
   for (const Parameter& parameter : layout.parameters)
@@ -48,20 +48,16 @@ const Measurements& Measurer::take(Stage stage, MeasurementSet wanted) {
     taken_.add(provides);
     return true;
   };
-  const auto sketch_of_gradient = [&](Replica& replica, Rank rank) {
-    return sketch(replica, rank, replica.gradient);
-  };
   if (is_next(Stage::own_gradient, {own_summary})) measured_.own = trainer_.own_gradients();
   if (is_next(Stage::own_gradient, {own_loss}))
     measured_.losses.assign(trainer_.own_losses().begin(), trainer_.own_losses().end());
-  if (is_next(Stage::own_gradient, {own_sketch}))
-    trainer_.gather(measured_.own_sketches, sketch_of_gradient);
+  if (is_next(Stage::own_gradient, {own_sketch})) sketches_.sketch_own();
   if (is_next(Stage::reduced_gradient, {reduced_summary})) {
     measured_.reduced.resize(trainer_.readings().size());
     std::ranges::transform(trainer_.readings(), measured_.reduced.begin(), &Readings::gradient);
   }
   if (is_next(Stage::reduced_gradient, {reduced_sketch}))
-    trainer_.gather(measured_.reduced_sketches, sketch_of_gradient);
+    sketches_.score_reduced(measured_.reduce_errors);
   if (is_next(Stage::updated_weights, {weights_fingerprint})) {
     trainer_.gather(measured_.weights, [](Replica& replica, Rank /*rank*/) {
       return replica.fingerprint(replica.weights());

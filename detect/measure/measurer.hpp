@@ -1,8 +1,7 @@
 #pragma once
 
+#include "ringfault/detect/measure/gradient_sketches.hpp"
 #include "ringfault/detect/measure/probe.hpp"
-#include "ringfault/detect/measure/sketcher.hpp"
-#include "ringfault/detect/per_replica.hpp"
 
 namespace ringfault {
 
@@ -18,9 +17,7 @@ class Measurer {
   // Takes those of the measurements that belong to this stage, unless the step already has them.
   const Measurements& take(Stage stage, MeasurementSet wanted);
 
-  Sketch sketch(Replica& replica, Rank holder, Tensor tensor) {
-    return sketchers_.of(replica, holder)(replica.device(), tensor);
-  }
+  GradientSketches& sketches() { return sketches_; }
 
  private:
   struct Slot {
@@ -30,7 +27,7 @@ class Measurer {
   };
 
   Trainer& trainer_;
-  PerReplica<Sketcher> sketchers_;
+  GradientSketches sketches_;
   std::vector<Slot> probes_;
   Step step_ = 0;
   MeasurementSet taken_;

@@ -33,8 +33,9 @@ class MomentsProbe final : public Probe {
   void take(Step /*step*/, Measurements& measured) override {
     trainer_.gather(measured.moment_bounds, [&](Replica& replica, Rank rank) {
       const double mean_norm = replica.summarize(replica.states[1]).norm();
-      return score_moments(limits_, replica.updates, mean_norm,
-                           sketchers_.of(replica, rank)(replica.device(), replica.states[2]));
+      return score_moments(
+          limits_, replica.updates, mean_norm,
+          sketchers_.of(replica, rank)(replica.device(), replica.states[2], Sketch::Signs::none));
     });
   }
 

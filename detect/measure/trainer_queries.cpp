@@ -74,31 +74,39 @@ std::optional<Blame> TrainerQueries::compare_weights() {
       placement(), fingerprints_of([](const Replica& replica) { return replica.weights(); }));
 }
 
-void TrainerQueries::read_own_digests(bool sketched, std::vector<GradientDigest>& digests) {
-  const Measurements& measured = measurer_.take(
-      Stage::own_gradient, {sketched ? Measurement::own_sketch : Measurement::own_summary});
+void TrainerQueries::read_own_digests(std::vector<GradientDigest>& digests) {
+  const Measurements& measured = measurer_.take(Stage::own_gradient, {Measurement::own_summary});
   for (Rank rank = 0; rank < placement().ranks(); ++rank)
-    digests[rank] = sketched ? GradientDigest{.sketch = measured.own_sketches[rank]}
-                             : digest_of(measured.own[rank]);
+    digests[rank] = digest_of(measured.own[rank]);
+}
+
+void TrainerQueries::compare_with_next_node(Step step, const std::vector<Rank>& owners,
+                                            std::vector<double>& distances) {
+  measurer_.take(Stage::own_gradient, {Measurement::own_sketch});
+  measurer_.sketches().sketch_repeats(step, 1, owners);
+  measurer_.sketches().measure_distances(owners, distances);
+}
+
+void TrainerQueries::share_sketches(const std::vector<Rank>& owners,
+                                    std::vector<GradientDigest>& own,
+                                    std::vector<GradientDigest>& repeats) {
+  for (const Rank owner : owners) {
+    own[owner] = {.sketch = measurer_.sketches().share_own(owner)};
+    repeats[owner] = {.sketch = measurer_.sketches().share_repeat(owner)};
+  }
 }
 
 void TrainerQueries::recompute(Step step, int distance, const std::vector<Rank>& owners,
                                bool sketched, std::vector<GradientDigest>& digests) {
-  const auto is_owner = [&](Rank rank) { return std::ranges::binary_search(owners, rank); };
-  if (!sketched) {
-    trainer_.recompute(step, distance, is_owner, summaries_);
-    for (const Rank owner : owners) digests[owner] = digest_of(summaries_[owner]);
+  if (sketched) {
+    measurer_.sketches().sketch_repeats(step, distance, owners);
+    for (const Rank owner : owners)
+      digests[owner] = {.sketch = measurer_.sketches().share_repeat(owner)};
     return;
   }
-  const ParallelLayout layout = placement().layout();
-  trainer_.gather(sketches_, [&](Replica& replica, Rank auditor) {
-    const Rank owner = layout.recomputer_of(auditor, -distance);
-    if (!is_owner(owner)) return Sketch();
-    trainer_.audit(step, owner, auditor);
-    return measurer_.sketch(replica, auditor, replica.audit_gradient);
-  });
-  for (const Rank owner : owners)
-    digests[owner] = {.sketch = sketches_[layout.recomputer_of(owner, distance)]};
+  const auto is_owner = [&](Rank rank) { return std::ranges::binary_search(owners, rank); };
+  trainer_.recompute(step, distance, is_owner, summaries_);
+  for (const Rank owner : owners) digests[owner] = digest_of(summaries_[owner]);
 }
 
 GradientDigest TrainerQueries::ask_cpu(Step step, Rank owner) {
@@ -107,8 +115,9 @@ GradientDigest TrainerQueries::ask_cpu(Step step, Rank owner) {
     digest.fingerprint = cpu.fingerprint(cpu.audit_gradient);
     digest.sketch = Sketcher(cpu, trainer_.config())(cpu.device(), cpu.audit_gradient);
   });
-  trainer_.transport().broadcast(std::as_writable_bytes(std::span(&digest, 1)),
-                                 trainer_.placement().gpus()[owner]);
+  const Gpu holder = placement().gpus()[owner];
+  trainer_.transport().broadcast(std::as_writable_bytes(std::span(&digest.fingerprint, 1)), holder);
+  trainer_.transport().broadcast_list(digest.sketch.segments, holder);
   return digest;
 }
 

@@ -20,7 +20,11 @@ class TrainerQueries final : public JobQueries, private Recomputer {
   std::vector<std::string> differing_gradients() override;
 
  private:
-  void read_own_digests(bool sketched, std::vector<GradientDigest>& digests) override;
+  void read_own_digests(std::vector<GradientDigest>& digests) override;
+  void compare_with_next_node(Step step, const std::vector<Rank>& owners,
+                              std::vector<double>& distances) override;
+  void share_sketches(const std::vector<Rank>& owners, std::vector<GradientDigest>& own,
+                      std::vector<GradientDigest>& repeats) override;
   void recompute(Step step, int distance, const std::vector<Rank>& owners, bool sketched,
                  std::vector<GradientDigest>& digests) override;
   std::optional<Blame> compare_weights() override;
@@ -35,7 +39,6 @@ class TrainerQueries final : public JobQueries, private Recomputer {
   Measurer& measurer_;
   ReplayVote vote_;
   std::vector<Summary> summaries_;
-  std::vector<Sketch> sketches_;
 };
 
 }  // namespace ringfault

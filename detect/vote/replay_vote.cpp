@@ -11,7 +11,13 @@ AuditOptions AuditOptions::read(const Table& table, AuditOptions usual) {
 }
 
 ReplayVote::ReplayVote(Recomputer& recomputer, int ranks)
-    : recomputer_(recomputer), everyone_(ranks), own_(ranks), repeats_(ranks), distinct_(ranks) {
+    : recomputer_(recomputer),
+      everyone_(ranks),
+      suspects_(ranks),
+      distances_(ranks),
+      own_(ranks),
+      repeats_(ranks),
+      distinct_(ranks) {
   std::iota(everyone_.begin(), everyone_.end(), 0);
 }
 
@@ -25,22 +31,35 @@ std::uint64_t ReplayVote::ballot_for(Rank owner, const GradientDigest& digest) {
   return distinct.size() - 1;
 }
 
+double ReplayVote::compare_sketches(Step step, std::vector<Rank>& suspects, bool all_need_a_vote) {
+  recomputer_.compare_with_next_node(step, suspects, distances_);
+  double largest = 0;
+  for (const Rank owner : suspects) largest = std::max(largest, distances_[owner]);
+  if (!all_need_a_vote)
+    std::erase_if(suspects, [&](Rank owner) { return distances_[owner] <= options_.tolerance; });
+  if (!suspects.empty()) recomputer_.share_sketches(suspects, own_, repeats_);
+  return largest;
+}
+
 ReplayVote::Outcome ReplayVote::audit(Step step, const std::vector<Rank>& owners,
                                       AuditOptions options) {
   options_ = options;
-  const bool sketched = options.tolerance > 0;
   const Placement& placement = recomputer_.placement();
   for (auto& digests : distinct_) digests.clear();
-  recomputer_.read_own_digests(sketched, own_);
-  recomputer_.recompute(step, 1, owners, sketched, repeats_);
   // A single node repeats its own work, and a GPU that always errs alike agrees with itself.
   const bool all_to_cpu = placement.nodes() == 1 && options_.ask_cpu && recomputer_.has_cpu();
   Outcome outcome;
+  suspects_ = owners;
+  if (options_.tolerance > 0) {
+    outcome.score = compare_sketches(step, suspects_, all_to_cpu);
+  } else {
+    recomputer_.read_own_digests(own_);
+    recomputer_.recompute(step, 1, owners, /*sketched=*/false, repeats_);
+  }
   std::vector<Audit> audits;
-  for (const Rank owner : owners) {
+  for (const Rank owner : suspects_) {
     const std::uint64_t own = ballot_for(owner, own_[owner]);
     const std::uint64_t next = ballot_for(owner, repeats_[owner]);
-    outcome.score = std::max(outcome.score, own_[owner].sketch.distance_to(repeats_[owner].sketch));
     if (own != next) outcome.disputed.push_back(owner);
     if (own != next || all_to_cpu) audits.push_back(open_audit(placement, owner, own, next));
   }

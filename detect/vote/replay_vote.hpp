@@ -37,7 +37,15 @@ class Recomputer {
   virtual ~Recomputer() = default;
 
   virtual const Placement& placement() const = 0;
-  virtual void read_own_digests(bool sketched, std::vector<GradientDigest>& digests) = 0;
+  // Without sketches.
+  virtual void read_own_digests(std::vector<GradientDigest>& digests) = 0;
+  // Has each owner's micro-batch computed on the next node, and sets the distance between the two
+  // sketches. The ranks get no others' sketches for this, since sketches grow with the model.
+  virtual void compare_with_next_node(Step step, const std::vector<Rank>& owners,
+                                      std::vector<double>& distances) = 0;
+  // Gives all ranks those two sketches of some of the owners.
+  virtual void share_sketches(const std::vector<Rank>& owners, std::vector<GradientDigest>& own,
+                              std::vector<GradientDigest>& repeats) = 0;
   // Has each owner's micro-batch computed `distance` nodes further along the ring.
   virtual void recompute(Step step, int distance, const std::vector<Rank>& owners, bool sketched,
                          std::vector<GradientDigest>& digests) = 0;
@@ -77,6 +85,8 @@ class ReplayVote {
   }
 
  private:
+  // Returns the largest distance, and leaves in `suspects` the owners that need a vote.
+  double compare_sketches(Step step, std::vector<Rank>& suspects, bool all_need_a_vote);
   // Digests of one micro-batch that agree get the same number.
   std::uint64_t ballot_for(Rank owner, const GradientDigest& digest);
   Blame settle(Step step, std::vector<Audit> disputed);
@@ -85,7 +95,8 @@ class ReplayVote {
   Recomputer& recomputer_;
   // Of the audit that is under way.
   AuditOptions options_;
-  std::vector<Rank> everyone_;
+  std::vector<Rank> everyone_, suspects_;
+  std::vector<double> distances_;
   // By owner: its own digest, and that of the node that was asked last.
   std::vector<GradientDigest> own_, repeats_;
   // By owner: the distinct sketches so far.

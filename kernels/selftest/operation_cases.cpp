@@ -143,8 +143,11 @@ void fingerprint_case(Workbench& bench, DType type, Sizes sizes) {
 
 void checksum_case(Workbench& bench, DType type, Sizes sizes) {
   const auto [rows, columns, missing, unused] = sizes;
-  bench.device().run(op::Checksum{bench.input(type, rows * columns - missing),
-                                  bench.output(kF32, 2 * rows), rows, columns});
+  const Tensor matrix = bench.input(type, rows * columns - missing);
+  for (const bool random_signs : {false, true}) {
+    bench.device().run(
+        op::Checksum{matrix, bench.output(kF32, 2 * rows), rows, columns, random_signs, missing});
+  }
 }
 
 Tensor fresh_score(Workbench& bench) {

@@ -214,6 +214,26 @@ TEST(AllChecks, GiveTheSameAlarmsOnTheEmulatorAndAcrossProcesses) {
   EXPECT_EQ(portable_part(run_tiny_program(words)).at("alarms"), expected);
 }
 
+// Five ranks make an uneven tree for the sum of the sketches, and an odd ring for the audits.
+TEST(AllChecks, PassTheirSketchesBetweenFiveProcesses) {
+  const Scratch scratch;
+  const std::vector<std::string> words{
+      "--json",
+      "--set=checks={replay={every=1, tolerance=1e-5}, reduce={}}",
+      "--set=train.steps=4",
+      "--set=cluster.nodes=5",
+      "--set=recovery.enabled=false",
+      "--set=" + faults({"site='gradient', rank=4, step=2, kind='add', value=0.01, count=1, "
+                         "tensor='ln_f.bias'",
+                         "site='reduced', rank=3, step=4, kind='set', value=1"})};
+  const nlohmann::json alarms =
+      portable_part(run_tiny_program(words, plain_launcher(scratch, 6))).at("alarms");
+  ASSERT_EQ(alarms.size(), 2);
+  EXPECT_EQ(alarms[0]["nodes"], nlohmann::json::array({4}));
+  EXPECT_EQ(alarms[1]["nodes"], nlohmann::json::array({3}));
+  EXPECT_EQ(alarms, portable_part(run_tiny_program(words)).at("alarms"));
+}
+
 TEST(Noise, GivesAnExactReplayFalseAlarmsAndNotTheDefaultOne) {
   const Changes noisy{"noise.shuffle_sums=true", "recovery.enabled=false"};
   EXPECT_THAT(run_checked("replay={every=1, tolerance=0}", "step=99", noisy).alarms,

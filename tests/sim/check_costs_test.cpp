@@ -16,26 +16,30 @@ sim::CheckResult cost_on_two_ranks(const std::string& check) {
       .checks.at(0);
 }
 
-// What one rank scans, and what it tells the other ranks.
+// What one rank scans, what it tells all ranks, and what it passes to the other rank alone.
 struct Traffic {
-  double scanned = 0, gathered = 0;
+  double scanned = 0, gathered = 0, passed = 0;
 };
 
 class GatherCounter final : public Transport {
  public:
-  GatherCounter(ThreadPool& pool, double& gathered) : inner_(pool), gathered_(gathered) {}
+  GatherCounter(ThreadPool& pool, Traffic& traffic) : inner_(pool), traffic_(traffic) {}
 
   bool hosts(Gpu /*gpu*/) const override { return true; }
   void exchange(std::span<const Message> messages, FunctionRef<void(int)> arrived) override {
     inner_.exchange(messages, arrived);
   }
   void all_gather(std::span<std::byte> rows, std::span<const Gpu> owners) override {
-    gathered_ += static_cast<double>(rows.size()) / static_cast<double>(owners.size());
+    (owners.size() == 1 ? traffic_.passed : traffic_.gathered) +=
+        static_cast<double>(rows.size()) / 2;
+  }
+  void send(std::span<std::byte> bytes, Gpu /*from*/, Gpu /*to*/) override {
+    traffic_.passed += static_cast<double>(bytes.size()) / 2;
   }
 
  private:
   ThreadTransport inner_;
-  double& gathered_;
+  Traffic& traffic_;
 };
 
 // Only over flat tensors of the model's size: an audit's own pass is priced as compute.
@@ -63,7 +67,7 @@ Traffic traffic_of_trainer(const std::string& checks) {
     device.run(operation);
   });
   ThreadPool pool(1);
-  GatherCounter transport(pool, traffic.gathered);
+  GatherCounter transport(pool, traffic);
   Trainer trainer(config.training, {backend, transport, pool});
   Monitor monitor(config.checks, trainer, Flow::go_on);
   trainer.taps().attach(monitor);
@@ -94,10 +98,12 @@ TEST(CheckCosts, AreThePassesAndBytesThatTheTrainerCounts) {
     for (const sim::CheckCost& cost : config.checks) {
       simulated.scanned += cost.scanned_bytes * 4 / static_cast<double>(cost.every);
       simulated.gathered += cost.gathered_bytes * 4 / static_cast<double>(cost.every);
+      simulated.passed += cost.passed_bytes * 4 / static_cast<double>(cost.every);
     }
     const Traffic real = traffic_of_trainer(checks);
     EXPECT_EQ(simulated.scanned, real.scanned) << checks;
     EXPECT_EQ(simulated.gathered, real.gathered) << checks;
+    EXPECT_EQ(simulated.passed, real.passed) << checks;
   }
 }
 

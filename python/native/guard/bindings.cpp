@@ -1,14 +1,13 @@
 #include "ringfault/python/native/guard/bindings.hpp"
 
-#include <cstring>
+#include <algorithm>
 
 namespace ringfault::python {
 
 Sketch sketch_from(const nb::bytes& bytes) {
-  Sketch sketch;
-  if (bytes.size() == 0) return sketch;
-  if (bytes.size() != sizeof sketch) throw nb::value_error("that is not a sketch");
-  std::memcpy(static_cast<void*>(&sketch), bytes.data(), sizeof sketch);
+  if (bytes.size() % sizeof(Sketch::Segment) != 0) throw nb::value_error("that is not a sketch");
+  Sketch sketch{std::vector<Sketch::Segment>(bytes.size() / sizeof(Sketch::Segment))};
+  std::copy_n(static_cast<const std::byte*>(bytes.data()), bytes.size(), sketch.bytes().begin());
   return sketch;
 }
 

@@ -35,9 +35,21 @@ class RankQueries final : public JobQueries, private Recomputer {
             sketch_from(nb::cast<nb::bytes>(totals.attr("sketch")))};
   }
 
-  void read_own_digests(bool /*sketched*/, std::vector<GradientDigest>& digests) override {
+  void read_own_digests(std::vector<GradientDigest>& digests) override {
     const nb::object totals = recomputer_.attr("own")();
     for (Rank rank = 0; rank < placement_.ranks(); ++rank) digests[rank] = digest_of(totals[rank]);
+  }
+
+  void compare_with_next_node(Step /*step*/, const std::vector<Rank>& owners,
+                              std::vector<double>& distances) override {
+    distances = nb::cast<std::vector<double>>(recomputer_.attr("distances")(owners));
+  }
+
+  void share_sketches(const std::vector<Rank>& owners, std::vector<GradientDigest>& own,
+                      std::vector<GradientDigest>& repeats) override {
+    recomputer_.attr("share_sketches")();
+    read_own_digests(own);
+    recompute(0, 1, owners, true, repeats);
   }
 
   void recompute(Step /*step*/, int distance, const std::vector<Rank>& owners, bool /*sketched*/,

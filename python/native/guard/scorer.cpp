@@ -9,7 +9,7 @@ namespace {
 // From each rank's Totals. Under a GradScaler, the gradient is that rank's `scales` times too
 // large.
 void read_gradients(const nb::list& by_rank, const std::vector<double>& scales,
-                    std::vector<Summary>& summaries, std::vector<Sketch>& sketches) {
+                    std::vector<Summary>& summaries) {
   for (const nb::handle totals : by_rank) {
     const double scale = scales.empty() ? 1 : scales.at(summaries.size());
     const double norm = nb::cast<double>(totals.attr("norm")) / scale;
@@ -18,7 +18,6 @@ void read_gradients(const nb::list& by_rank, const std::vector<double>& scales,
                          .nans = nb::cast<std::int64_t>(totals.attr("nans")),
                          .infinities = nb::cast<std::int64_t>(totals.attr("infinities")),
                          .largest_magnitude = nb::cast<double>(totals.attr("largest")) / scale});
-    sketches.push_back(sketch_from(nb::cast<nb::bytes>(totals.attr("sketch"))));
   }
 }
 
@@ -76,8 +75,8 @@ void bind_measurements(nb::module_& module) {
            [](Measurements* self, const nb::list& own, const nb::list& reduced,
               const std::vector<double>& scales) {
              new (self) Measurements{.may_have_spiky_data = true};
-             read_gradients(own, scales, self->own, self->own_sketches);
-             read_gradients(reduced, scales, self->reduced, self->reduced_sketches);
+             read_gradients(own, scales, self->own);
+             read_gradients(reduced, scales, self->reduced);
            })
       .def_rw("losses", &Measurements::losses)
       .def_rw("broken_seals", &Measurements::broken_seals)
@@ -85,8 +84,7 @@ void bind_measurements(nb::module_& module) {
       .def_rw("moment_bounds", &Measurements::moment_bounds)
       .def_rw("distances", &Measurements::distances)
       .def_rw("tensor_names", &Measurements::tensor_names)
-      .def_rw("roundoff", &Measurements::roundoff)
-      .def_rw("further_roundings", &Measurements::further_roundings)
+      .def_rw("reduce_errors", &Measurements::reduce_errors)
       .def_rw("least_tolerance", &Measurements::least_tolerance);
   module.def("score_moments", [](double beta1, double beta2, double largest_norm,
                                  std::int64_t updates, double mean_norm, const nb::bytes& squares) {

@@ -27,7 +27,7 @@ class Settings:
     clip_norm: float
 
 class TensorStats:
-    def __init__(self, sizes: Sequence[int], /) -> None: ...
+    def __init__(self, sizes: Sequence[int], random_signs: bool, /) -> None: ...
     def table_bytes(self, sketched: bool, /) -> int: ...
     def measure(
         self, index: int, tensor: Borrowed, table: Borrowed, scratch: Borrowed, /
@@ -35,6 +35,16 @@ class TensorStats:
     def add_up(
         self, tables: Sequence[bytes], /
     ) -> tuple[int, float, float, int, int, bytes, list[int]]: ...
+    def reduce_error(
+        self,
+        total: bytes,
+        reduced: bytes,
+        ranks: int,
+        roundoff: float,
+        further_roundings: int,
+        smallest_normal: float,
+        /,
+    ) -> float: ...
 
 class Inspection:
     score: float
@@ -48,8 +58,7 @@ class Measurements:
     moment_bounds: list[float]
     distances: list[float]
     tensor_names: list[str]
-    roundoff: float
-    further_roundings: int
+    reduce_errors: list[float]
     least_tolerance: float
 
 class Scorer:
@@ -74,6 +83,7 @@ class Responder:
     def give_back(self, nodes: Sequence[str], reason: str, /) -> list[str]: ...
 
 def distance(one: bytes, other: bytes, /) -> float: ...
+def total_of(own: bytes, /) -> bytes: ...
 def join_fingerprints(words: bytes, /) -> int: ...
 def score_moments(
     beta1: float, beta2: float, clip_norm: float, updates: int, mean_norm: float, squares: bytes, /

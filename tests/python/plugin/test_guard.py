@@ -75,6 +75,13 @@ def test_so_they_do_on_four_ranks(four):
     assert_untouched_and_exact(four["conv"], NINE)
 
 
+@pytest.mark.parametrize("case", ["gradients_in_bf16", "subnormal_gradients_in_fp16"])
+def test_reduce_allows_for_the_rounding_of_narrow_gradients(three, case):
+    scores = three[case][0]["scores"]
+    assert len(scores) == 8
+    assert all(0 < score < 0.25 for score in scores)
+
+
 def test_a_compressing_hook_leaves_all_checks_but_reduce(three):
     assert_untouched_and_exact(three["compressing_hook"], NINE - {"reduce"})
 

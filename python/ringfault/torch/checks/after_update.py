@@ -37,7 +37,7 @@ class Moments:
         if not states:
             return lambda: 0.0
         means, squares = ([kernels.local(s[k]) for s in states] for k in ("exp_avg", "exp_avg_sq"))
-        stats = TensorStats(means, self._readout)
+        stats = TensorStats(means, self._readout, random_signs=False)
         first, second = stats.of(means, sketched=False), stats.of(squares, sketched=True)
         beta1, beta2 = (self._readout.number(beta) for beta in group["betas"])
         updates = self._readout.number(torch.stack([s["step"] for s in states]).max())

@@ -13,9 +13,10 @@ from ringfault.torch.checks.measurer import Measurer
 from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.queries import Queries
 from ringfault.torch.checks.replay import Replayer
+from ringfault.torch.checks.reports import Report
 from ringfault.torch.checks.rules import COMPARED, SEALS, Rule, Stage, needs_of
 from ringfault.torch.checks.training import Training
-from ringfault.torch.checks.verdicts import Report, Verdicts
+from ringfault.torch.checks.verdicts import Verdicts
 from ringfault.torch.records import CheckInfo
 
 # These can still be measured when the job has ended.
@@ -88,7 +89,8 @@ class LastStep:
     ) -> Iterator[Verdict]:
         """The old weights are gone, so owners too compute the micro-batches with the new ones."""
         own = replayer.stats.totals(replayer.start(0, range(self._peers.size), sketched=True))
-        reports = self._peers.gather(self._report._replace(own=own, reduced=None, repeat=None))
+        mine = self._report._replace(own=own, reduced=None, repeat=None, distance=None)
+        reports = self._peers.gather_large(mine)
         yield from verdicts.before_update(self.step, rules, checks, reports, False, lambda: True)
 
     def _script_has_replaced_weights(self, job: Queries) -> bool:

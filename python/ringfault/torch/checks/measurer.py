@@ -16,11 +16,11 @@ from ringfault.torch.checks.micro_batch import MicroBatch, loss_in
 from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.readout import Reading, Readout, Totals
 from ringfault.torch.checks.replay import Function, Replayer
+from ringfault.torch.checks.reports import Report
 from ringfault.torch.checks.rules import RECOMPUTED, REDUCED, SEALS
 from ringfault.torch.checks.seals import Sealed, Seals
 from ringfault.torch.checks.tensor_copy import copy_of
 from ringfault.torch.checks.training import Training
-from ringfault.torch.checks.verdicts import Report
 
 
 class Measurer:

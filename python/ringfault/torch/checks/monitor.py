@@ -22,6 +22,7 @@ from ringfault.torch.checks.measurer import Measurer
 from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.readout import Reading, Totals
 from ringfault.torch.checks.replay import ObstacleError
+from ringfault.torch.checks.reports import Report, ReportExchange, overflows
 from ringfault.torch.checks.rules import (
     COMPARED,
     RECOMPUTED,
@@ -33,7 +34,7 @@ from ringfault.torch.checks.rules import (
     rules_of,
 )
 from ringfault.torch.checks.training import Training
-from ringfault.torch.checks.verdicts import Report, Verdicts, overflows
+from ringfault.torch.checks.verdicts import Verdicts
 from ringfault.torch.records import Alarm, CheckInfo, StepRecord
 
 _MOST_OUTVOTED = (
@@ -66,6 +67,7 @@ class Monitor:
     ) -> None:
         self._training, self._peers, self._scorer, self._policy = training, peers, scorer, policy
         self.measurer = Measurer(settings, training, peers, scorer, policy.attempt)
+        self._exchange = ReportExchange(training, peers, scorer, self.measurer.gradients.stats)
         self._verdicts = Verdicts(scorer, training, peers, self.measurer.readout)
         self._verdicts.retests = settings.retests if policy.stops else None
         if self.measurer.replayer is not None:
@@ -121,10 +123,11 @@ class Monitor:
         if not self.measurer.has_gradients():
             raise InputError("the step has no backward pass from a loss that guard.loss returned")
         self._look_for_obstacles()
-        gathered = self._peers.gather((self.measurer.report(), self._state_readings()))
-        reports = [report for report, _ in gathered]
+        reports, readings = self._exchange.gather(
+            self.measurer.report(), self._state_readings(), "reduced_sketch" in needs_of(self._due)
+        )
         self._report = reports[self._peers.rank]
-        self._finish([readings for _, readings in gathered])
+        self._finish(readings)
         own = [report.own for report in reports if report.own is not None]
         self._overflowed = self._scaled and overflows([*own, *(each.reduced for each in reports)])
         self._test_self_if_needed(own)
@@ -203,7 +206,7 @@ class Monitor:
             needed = not usual and bool(needs_of(self._due) & REPLAYED)
         try:
             if needed:
-                audits.test_self(own)
+                audits.test_self(self._peers.gather_large(own[self._peers.rank]))
         except ObstacleError as error:
             self._give_up_replays(error.obstacle)
 

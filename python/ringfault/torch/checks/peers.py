@@ -91,6 +91,33 @@ class Peers:
                 return list(values.values())
             self._capacity = max(lengths) * 5 // 4
 
+    def gather_large(self, value: Value) -> list[Value]:
+        """As `gather`, but the gathers after it are not padded to the size of this value."""
+        capacity = self._capacity
+        try:
+            return self.gather(value)
+        finally:
+            self._capacity = capacity
+
+    def add_up(self, doubles: bytes) -> bytes:
+        """The sum of the ranks' arrays of fp64 numbers. A failed rank is not heard here."""
+        if self.size == 1:
+            return doubles
+        total = torch.frombuffer(bytearray(doubles), dtype=torch.float64)
+        work = self._last_work = dist.all_reduce(total, group=self.group, async_op=True)
+        assert work is not None
+        work.wait()
+        return total.numpy().tobytes()
+
+    def pass_bytes_on(self, data: bytes, target: int, source: int) -> bytes:
+        """Returns as many bytes from `source`. A failed rank is not heard here."""
+        if source == self.rank:
+            return data
+        sent = torch.frombuffer(bytearray(data), dtype=torch.uint8)
+        received = torch.empty_like(sent)
+        self.pass_on(sent, target, received, source)
+        return received.numpy().tobytes()
+
     def barrier(self) -> None:
         self.gather(None)
 

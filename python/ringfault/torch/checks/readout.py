@@ -89,12 +89,17 @@ class Readout:
 
 
 class TensorStats:
-    """Measures lists of tensors that are shaped like `pattern`."""
+    """Measures lists of tensors that are shaped like `pattern`.
 
-    def __init__(self, pattern: Iterable[torch.Tensor], readout: Readout) -> None:
+    Without `random_signs`, a sketch has plain sums and sums of magnitudes.
+    """
+
+    def __init__(
+        self, pattern: Iterable[torch.Tensor], readout: Readout, random_signs: bool = True
+    ) -> None:
         self.readout = readout
         self.native = native.TensorStats(
-            [t.numel() * (2 if t.is_complex() else 1) for t in pattern]
+            [t.numel() * (2 if t.is_complex() else 1) for t in pattern], random_signs
         )
 
     def of(self, tensors: Iterable[torch.Tensor | None], sketched: bool) -> Reading:

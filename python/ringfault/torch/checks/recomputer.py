@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.readout import Totals
 from ringfault.torch.checks.replay import Replayer
+from ringfault.torch.checks.reports import Report
 from ringfault.torch.checks.rounding import agree, distance
 
 
@@ -23,22 +25,43 @@ class Dispute(NamedTuple):
 
 
 class Recomputer:
-    """`own`, `ask` and `weights` are collective, and answer by rank."""
+    """Its methods are collective, and answer by rank.
+
+    The results in the step's reports have no sketches until `share_sketches` is called.
+    """
 
     def __init__(
         self,
         replayer: Replayer,
-        own: list[Totals],
-        repeats: list[Totals],
+        peers: Peers,
+        reports: list[Report],
         weights: Callable[[], list[int]],
     ) -> None:
-        """`repeats` are by auditor, and empty in a step without `replay`."""
-        self._replayer, self._own, self._weights = replayer, own, weights
+        self._replayer, self._peers, self._weights = replayer, peers, weights
+        self._reports, self._has_sketches = reports, False
+        self._own = [report.own for report in reports if report.own is not None]
         # By owner, and then by the auditor's distance from it.
-        self._results: list[dict[int, Totals]] = [{} for _ in own]
-        for owner, repeat in enumerate(replayer.by_owner(repeats, 1) if repeats else ()):
-            self._results[owner][1] = repeat
+        self._results: list[dict[int, Totals]] = [{} for _ in self._own]
+        self._take_repeats([report.repeat for report in reports])
         self.weights_differ = False
+
+    def share_sketches(self) -> None:
+        if self._has_sketches:
+            return
+        mine = self._reports[self._peers.rank]
+        rows = self._peers.gather_large((mine.own, mine.repeat))
+        self._own = [own for own, _ in rows if own is not None]
+        self._take_repeats([repeat for _, repeat in rows])
+        self._has_sketches = True
+
+    def distances(self, owners: Sequence[int]) -> list[float]:
+        """How far the owners' gradients are from the next node's."""
+        known = [report.distance for report in self._reports if report.distance is not None]
+        if known:
+            return known
+        self.share_sketches()
+        pairs = zip(self._own, self.ask(1, owners), strict=True)
+        return [0 if repeat is None else distance(own, repeat) for own, repeat in pairs]
 
     def own(self) -> list[Totals]:
         return self._own
@@ -69,6 +92,7 @@ class Recomputer:
 
         The largest comes first.
         """
+        self.share_sketches()
         found: list[Dispute] = []
         suspects = set(outvoted)
         for owner, by_distance in enumerate(self._results):
@@ -90,6 +114,12 @@ class Recomputer:
         for each in sorted(found, key=lambda each: -each.distance):
             largest.setdefault(each.suspect, each)
         return list(largest.values())
+
+    def _take_repeats(self, by_auditor: list[Totals | None]) -> None:
+        """There are none in a step without `replay`."""
+        if repeats := [repeat for repeat in by_auditor if repeat is not None]:
+            for owner, repeat in enumerate(self._replayer.by_owner(repeats, 1)):
+                self._results[owner][1] = repeat
 
 
 def _best_supported(

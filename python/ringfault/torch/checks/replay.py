@@ -118,7 +118,7 @@ class Replayer:
     def ask(self, distance: int, owners: Sequence[int], sketched: bool) -> list[Totals]:
         """Collective. Only the owners' entries mean anything."""
         totals = self.stats.totals(self.start(distance, owners, sketched))
-        return self.by_owner(self._peers.gather(totals), distance)
+        return self.by_owner(self._peers.gather_large(totals), distance)
 
     def ask_rank(self, auditor: int, owner: int) -> Totals:
         """Collective. The auditor's result for one owner's work."""

@@ -1,6 +1,7 @@
 """How far apart two right computations of one gradient can lie, given the job's precision.
 
-A distance is that of two sketches: the largest difference of a segment's sum, over its magnitude.
+A distance is that of two sketches. If every element differs by a share t of its value, the distance
+is at most about t, whatever the gradient's size.
 """
 
 import math
@@ -16,7 +17,6 @@ from ringfault.torch.checks.readout import Totals
 # A few repeats see little of a long run's tail.
 _MARGIN = 30
 _LEAST_TOLERANCE, _LARGEST_TOLERANCE = 1e-6, 0.1
-_SEGMENTS = 64
 _TF32_EPSILON = 2**-10
 
 
@@ -47,7 +47,7 @@ class Rounding(NamedTuple):
         It also covers one rounding in every element, since a later kernel may change more elements
         than those that gave the `noise`.
         """
-        usual = self.epsilon / 2 / math.sqrt(max(1, self.elements / _SEGMENTS))
+        usual = self.epsilon / 4
         least = max(_MARGIN * max(noise, usual), _LEAST_TOLERANCE)
         return min(float(f"1e{math.ceil(math.log10(least))}"), _LARGEST_TOLERANCE)
 

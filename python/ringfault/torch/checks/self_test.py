@@ -26,7 +26,7 @@ def first_repeats(replayer: Replayer, peers: Peers) -> list[Totals]:
         obstacle = error.obstacle
     if replayer.communicates:
         obstacle = "a collective in the function of guard.loss"
-    answers = peers.gather((replayer.stats.totals(readings), obstacle))
+    answers = peers.gather_large((replayer.stats.totals(readings), obstacle))
     for _, found in answers:
         if found is not None:
             raise ObstacleError(found)

@@ -45,6 +45,7 @@ class Training:
             raise InputError("a model that lies on several devices of one rank is not supported")
         self.device = devices.pop()
         self.roundoff = max(2**-24, *(torch.finfo(w.dtype).eps / 2 for w in self.trained.values()))
+        self.smallest_normal = max(torch.finfo(w.dtype).tiny for w in self.trained.values())
 
     def groups(self) -> Iterator[tuple[Optimizer, dict[str, Any]]]:
         """The parameter groups whose state this rank holds."""

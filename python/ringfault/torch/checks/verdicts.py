@@ -6,8 +6,7 @@ batches, ranks with other kernels, and sharded optimizers.
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
 from ringfault._native import guard as native
 from ringfault.torch.checks.after_update import StateReadings
@@ -17,35 +16,12 @@ from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.queries import Queries
 from ringfault.torch.checks.readout import Readout, Totals
 from ringfault.torch.checks.recomputer import Recomputer
+from ringfault.torch.checks.reports import Report, overflows
 from ringfault.torch.checks.rules import RECOMPUTED, REDUCED, SEALS, Rule, Stage
 from ringfault.torch.checks.training import Training
 from ringfault.torch.records import CheckInfo
 
 _DISCARDED = "no device is blamed, and the loop does not apply this gradient"
-
-
-class Report(NamedTuple):
-    """One rank's, before the update. What no check needs in the step is None."""
-
-    loss: float
-    # The mean of the finite losses, or 0. A micro-batch whose labels are all masked has NaN.
-    finite_loss: float
-    loss_scale: float
-    passes: int
-    own: Totals | None
-    reduced: Totals | None
-    # Of the micro-batches that this rank has audited.
-    repeat: Totals | None
-    broken_seals: int
-
-    @property
-    def loss_to_judge(self) -> float:
-        """A loss that is not finite does no harm while the gradient is finite."""
-        return self.loss if overflows([self.own]) else self.finite_loss
-
-
-def overflows(totals: Sequence[Totals | None]) -> bool:
-    return any(each is not None and each.nonfinite for each in totals)
 
 
 class Verdicts:
@@ -54,7 +30,7 @@ class Verdicts:
     def __init__(
         self, scorer: native.Scorer, training: Training, peers: Peers, readout: Readout
     ) -> None:
-        self._scorer, self._training = scorer, training
+        self._scorer, self._training, self._peers = scorer, training, peers
         self.queries = functools.partial(Queries, training, peers, readout)
         # How often a blamed rank computes its work again. None where no alarm stops the job.
         self.retests: int | None = None
@@ -145,15 +121,11 @@ class Verdicts:
             own, [report.reduced for report in reports if report.reduced is not None]
         )
         if self.audits is not None:
-            repeats = [report.repeat for report in reports if report.repeat is not None]
-            job.recomputer = Recomputer(self.audits.replayer, own, repeats, job.weights)
+            job.recomputer = Recomputer(self.audits.replayer, self._peers, reports, job.weights)
         measured = native.Measurements(own, job.reduced, [report.loss_scale for report in reports])
         measured.losses = [report.loss_to_judge for report in reports]
         measured.broken_seals = [report.broken_seals for report in reports]
-        measured.roundoff = self._training.roundoff
-        # Each further pass is one addition, and may be one more all-reduce.
-        passes = max(report.passes for report in reports)
-        measured.further_roundings = (passes - 1) * (len(reports) + 2)
+        measured.reduce_errors = [report.reduce_error for report in reports]
         return job, measured
 
     def _judge(

@@ -37,6 +37,36 @@ def case_bf16_autocast():
     return twins(Conv(), autocast=torch.bfloat16)
 
 
+class NarrowMlp(Mlp):
+    """Its parameters and gradients have this type, and its loss is multiplied by `factor`."""
+
+    def __init__(self, dtype, factor=1):
+        self.dtype, self.factor = dtype, factor
+
+    def model(self):
+        return super().model().to(self.dtype)
+
+    def loss(self, model, batch):
+        return self.factor * super().loss(model, (batch[0].to(self.dtype), batch[1]))
+
+
+def with_narrow_gradients(task):
+    plain = functools.partial(torch.optim.SGD, lr=0.1)
+    run = Run(task, optimizer=plain).guarded("checks.reduce = {}")
+    for _ in range(8):
+        run.train_step()
+    run.guard.close()
+    return {"scores": [record.scores["reduce"] for record in run.records]}
+
+
+def case_gradients_in_bf16():
+    return with_narrow_gradients(NarrowMlp(torch.bfloat16))
+
+
+def case_subnormal_gradients_in_fp16():
+    return with_narrow_gradients(NarrowMlp(torch.float16, factor=2e-5))
+
+
 def case_grad_scaler():
     return twins(Mlp(), steps=12, autocast=torch.float16, scale=2.0**22)
 
