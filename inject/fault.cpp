@@ -28,7 +28,7 @@ void read_targets(const Table& table, const TrainingConfig& config, const FaultS
     if (table.has("scope")) table.choice("scope", "hardware", {"hardware"});
     return;
   }
-  const bool single = is_product(spec.site) || spec.link;
+  const bool single = names_a_module(spec.site) || spec.link;
   const bool is_set = !single && (whole || names_target_set(table));
   if (const auto counter = read_step_counter(table, spec.site, config)) {
     effect.target = *counter;

@@ -67,7 +67,7 @@ inline const std::string& name_of(Site site) {
 inline bool holds_elements(Site site) {
   return traits_of(site).tensors != SiteTraits::Tensors::none;
 }
-inline bool is_product(Site site) {
+inline bool names_a_module(Site site) {
   return traits_of(site).tensors == SiteTraits::Tensors::modules;
 }
 inline bool is_in_pass(Site site) {

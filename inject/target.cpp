@@ -20,7 +20,7 @@ Candidates candidates_at(Site site, const TrainingConfig& config) {
     found.names.push_back(name);
     found.counts.push_back(count);
   };
-  if (is_product(site)) {
+  if (names_a_module(site)) {
     for (const Module& module : layout.modules) {
       const bool is_input = site == Site::backward || site == Site::saved;
       add(module.name, layout.tokens * (is_input ? module.inputs : module.outputs));
@@ -37,7 +37,7 @@ int named_tensor(const Table& fault, Site site, const std::vector<std::string>& 
   if (as_written != names.end()) return static_cast<int>(as_written - names.begin());
   std::string name = plain_name(fault.text("tensor", ""));
   // A product may go by the name of its weight.
-  if (is_product(site) && name.ends_with(".weight")) name.erase(name.rfind('.'));
+  if (names_a_module(site) && name.ends_with(".weight")) name.erase(name.rfind('.'));
   const auto found = std::find(names.begin(), names.end(), name);
   if (found == names.end()) refuse_tensor(fault, site, names);
   return static_cast<int>(found - names.begin());
@@ -156,7 +156,7 @@ Target Target::read(const Table& fault, Site site, const TrainingConfig& config,
   const Candidates candidates = candidates_at(site, config);
   for (Step attempt = 0; attempt < kMostAttempts; ++attempt) {
     Target target = draw_target(fault, site, candidates, random, attempt, whole);
-    if (is_product(site)) {
+    if (names_a_module(site)) {
       target.type = config.shape.activations;
       aim_at_module(fault, config.layout.modules[target.tensor], target);
     } else {

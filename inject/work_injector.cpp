@@ -24,7 +24,7 @@ bool WorkInjector::applies(int fault, const Work& work) const {
 
 bool WorkInjector::is_at(int fault, const Work& work, Site site, Locate locate) const {
   if (faults_[fault].site != site || !applies(fault, work)) return false;
-  return !is_product(site) ||
+  return !names_a_module(site) ||
          std::ranges::any_of(faults_[fault].targets(),
                              [&](const Target& target) { return !locate(target).empty(); });
 }

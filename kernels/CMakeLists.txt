@@ -7,7 +7,7 @@ ringfault_layer(kernels
   SOURCES backend.cpp device.cpp cpu/corrupt.cpp cpu/cpu_device.cpp cpu/simd_targets.cpp cpu/suspects.cpp
           selftest/bandwidth.cpp selftest/expected_gpus.cpp selftest/gpu_signs.cpp selftest/new_node.cpp
           selftest/operation_cases.cpp selftest/selftest.cpp selftest/soak.cpp selftest/tolerance.cpp
-          selftest/workbench.cpp ${cpu_kernels}
+          selftest/test_device.cpp ${cpu_kernels}
   USES core
   LIBRARIES hwy::hwy)
 

@@ -42,7 +42,8 @@ void Device::copy(Tensor target, Device& peer, Tensor source) {
   if (!target.empty()) copy_from_peer(target, peer, source);
 }
 
-void Device::lend(Tensor sent, Tensor received, FunctionRef<void(const Loan&)> library) {
+void Device::expose(Tensor sent, Tensor received,
+                    FunctionRef<void(const ExchangeBuffers&)> library) {
   const auto memory = [](Tensor tensor) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     return std::span(reinterpret_cast<std::byte*>(tensor.address), tensor.bytes());

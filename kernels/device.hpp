@@ -25,7 +25,7 @@ struct DeviceCounters {
 
 // Two tensors as a communication library needs them. With a stream they are a GPU's memory, and the
 // library must work in that stream. Without one they are the host's.
-struct Loan {
+struct ExchangeBuffers {
   std::span<const std::byte> sent;
   std::span<std::byte> received;
   void* stream = nullptr;
@@ -47,7 +47,7 @@ class Device {
   void copy(Tensor target, Device& peer, Tensor source);
   // For a library that sends one tensor to another device and fills the other from one. It counts
   // as a copy of `received`.
-  void lend(Tensor sent, Tensor received, FunctionRef<void(const Loan&)> library);
+  void expose(Tensor sent, Tensor received, FunctionRef<void(const ExchangeBuffers&)> library);
   // Null for a device that works in host memory, at once.
   virtual const Stream* stream() const { return nullptr; }
 

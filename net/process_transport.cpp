@@ -52,8 +52,8 @@ void ProcessTransport::exchange_some(std::span<const Message> messages,
 
 void ProcessTransport::carry(Device& device, const Handover& handover) {
   if (device.stream() == nullptr) {
-    return device.lend(handover.sent, handover.received, [&](const Loan& loan) {
-      group_.send_and_receive(handover.to, loan.sent, handover.from, loan.received);
+    return device.expose(handover.sent, handover.received, [&](const ExchangeBuffers& buffers) {
+      group_.send_and_receive(handover.to, buffers.sent, handover.from, buffers.received);
     });
   }
   outgoing_.resize(handover.sent.bytes());

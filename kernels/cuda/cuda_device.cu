@@ -80,9 +80,9 @@ class CudaDevice final : public Device {
 
   void launch(const op::Summarize& arguments) {
     const std::int64_t bytes = op::Summarize::scratch_bytes(arguments.input.count);
-    const Tensor lent = arguments.scratch;
-    invariant(lent.empty() || lent.bytes() >= bytes, "the scratch memory is large enough");
-    cuda::run(arguments, queue_, lent.empty() ? scratch_.take(DType::byte, bytes) : lent);
+    const Tensor given = arguments.scratch;
+    invariant(given.empty() || given.bytes() >= bytes, "the scratch memory is large enough");
+    cuda::run(arguments, queue_, given.empty() ? scratch_.take(DType::byte, bytes) : given);
   }
 
   // From pageable memory, CUDA has taken the bytes by the time the call returns.

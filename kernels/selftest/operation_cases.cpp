@@ -15,172 +15,172 @@ constexpr DType kF32 = DType::f32;
 // Up to four sizes, whose meaning is the case's.
 using Sizes = std::array<std::int64_t, 4>;
 
-void matmul_case(Workbench& bench, DType type, Sizes sizes) {
+void matmul_case(TestDevice& test, DType type, Sizes sizes) {
   const auto [rows, columns, depth, unused] = sizes;
-  const Tensor a = bench.input(type, rows * depth);
-  const Tensor weights = bench.input(kF32, depth * columns);
-  const Tensor bias = bench.input(kF32, columns);
-  const Tensor d_out = bench.input(type, depth * columns);
-  const auto out = [&](DType out_type) { return bench.output(out_type, sizes[0] * sizes[1]); };
-  bench.device().run(op::MatMul{a, weights, bias, out(type), rows, columns, depth});
-  bench.device().run(op::MatMul{a, weights, {}, out(type), rows, columns, depth, false, true});
-  bench.device().run(op::MatMul{a, d_out, {}, out(kF32), rows, columns, depth, true, false});
+  const Tensor a = test.input(type, rows * depth);
+  const Tensor weights = test.input(kF32, depth * columns);
+  const Tensor bias = test.input(kF32, columns);
+  const Tensor d_out = test.input(type, depth * columns);
+  const auto out = [&](DType out_type) { return test.output(out_type, sizes[0] * sizes[1]); };
+  test.device().run(op::MatMul{a, weights, bias, out(type), rows, columns, depth});
+  test.device().run(op::MatMul{a, weights, {}, out(type), rows, columns, depth, false, true});
+  test.device().run(op::MatMul{a, d_out, {}, out(kF32), rows, columns, depth, true, false});
 }
 
-void column_sum_case(Workbench& bench, DType type, Sizes sizes) {
-  bench.device().run(
-      op::ColumnSum{bench.input(type, sizes[0] * sizes[1]), bench.output(kF32, sizes[1])});
+void column_sum_case(TestDevice& test, DType type, Sizes sizes) {
+  test.device().run(
+      op::ColumnSum{test.input(type, sizes[0] * sizes[1]), test.output(kF32, sizes[1])});
 }
 
-void embed_case(Workbench& bench, DType type, Sizes sizes) {
+void embed_case(TestDevice& test, DType type, Sizes sizes) {
   const auto [batch, context, width, vocabulary] = sizes;
-  const Tensor tokens = bench.tokens(batch * context, vocabulary);
-  bench.device().run(op::Embed{tokens, bench.input(kF32, vocabulary * width),
-                               bench.input(kF32, (context + 2) * width),
-                               bench.output(type, tokens.count * width), context, width});
-  bench.device().run(op::Embed{tokens,
-                               bench.input(kF32, vocabulary * width),
-                               {},
-                               bench.output(type, tokens.count * width),
-                               context,
-                               width});
-  bench.device().run(op::EmbedBackward{tokens, bench.input(type, tokens.count * width),
-                                       bench.holding(std::vector(vocabulary * width, 0.5F)),
-                                       bench.output(kF32, (context + 2) * width), context, width});
+  const Tensor tokens = test.tokens(batch * context, vocabulary);
+  test.device().run(op::Embed{tokens, test.input(kF32, vocabulary * width),
+                              test.input(kF32, (context + 2) * width),
+                              test.output(type, tokens.count * width), context, width});
+  test.device().run(op::Embed{tokens,
+                              test.input(kF32, vocabulary * width),
+                              {},
+                              test.output(type, tokens.count * width),
+                              context,
+                              width});
+  test.device().run(op::EmbedBackward{tokens, test.input(type, tokens.count * width),
+                                      test.holding(std::vector(vocabulary * width, 0.5F)),
+                                      test.output(kF32, (context + 2) * width), context, width});
 }
 
-void layer_norm_case(Workbench& bench, DType type, Sizes sizes) {
+void layer_norm_case(TestDevice& test, DType type, Sizes sizes) {
   const std::int64_t width = sizes[1];
   const std::int64_t count = sizes[0] * width;
-  const Tensor input = bench.input(type, count);
-  const Tensor gain = bench.input(kF32, width);
-  const Tensor bias = bench.input(kF32, width);
-  const Tensor sum = bench.output(type, count);
-  const Tensor moments = bench.output(kF32, 2 * sizes[0]);
-  for (const Tensor addend : {Tensor{}, bench.input(type, count)}) {
-    bench.device().run(
-        op::LayerNorm{input, addend, sum, gain, bias, bench.output(type, count), moments});
+  const Tensor input = test.input(type, count);
+  const Tensor gain = test.input(kF32, width);
+  const Tensor bias = test.input(kF32, width);
+  const Tensor sum = test.output(type, count);
+  const Tensor moments = test.output(kF32, 2 * sizes[0]);
+  for (const Tensor addend : {Tensor{}, test.input(type, count)}) {
+    test.device().run(
+        op::LayerNorm{input, addend, sum, gain, bias, test.output(type, count), moments});
   }
-  bench.device().run(op::LayerNormBackward{sum, moments, gain, bench.input(type, count),
-                                           bench.input(type, count), bench.output(kF32, width),
-                                           bench.output(kF32, width)});
+  test.device().run(op::LayerNormBackward{sum, moments, gain, test.input(type, count),
+                                          test.input(type, count), test.output(kF32, width),
+                                          test.output(kF32, width)});
 }
 
-void rms_norm_case(Workbench& bench, DType type, Sizes sizes) {
+void rms_norm_case(TestDevice& test, DType type, Sizes sizes) {
   const std::int64_t count = sizes[0] * sizes[1];
-  const Tensor input = bench.input(type, count);
-  const Tensor gain = bench.input(kF32, sizes[1]);
-  const Tensor moments = bench.output(kF32, 2 * sizes[0]);
-  bench.device().run(
-      op::LayerNorm{input, {}, {}, gain, {}, bench.output(type, count), moments, 1e-6F});
-  bench.device().run(op::LayerNormBackward{input, moments, gain, bench.input(type, count),
-                                           bench.input(type, count), bench.output(kF32, sizes[1])});
+  const Tensor input = test.input(type, count);
+  const Tensor gain = test.input(kF32, sizes[1]);
+  const Tensor moments = test.output(kF32, 2 * sizes[0]);
+  test.device().run(
+      op::LayerNorm{input, {}, {}, gain, {}, test.output(type, count), moments, 1e-6F});
+  test.device().run(op::LayerNormBackward{input, moments, gain, test.input(type, count),
+                                          test.input(type, count), test.output(kF32, sizes[1])});
 }
 
-void swiglu_case(Workbench& bench, DType type, Sizes sizes) {
+void swiglu_case(TestDevice& test, DType type, Sizes sizes) {
   const std::int64_t count = sizes[0] * sizes[1];
-  const Tensor input = bench.input(type, 2 * count);
-  bench.device().run(op::SwiGlu{input, bench.output(type, count), sizes[1]});
-  bench.device().run(
-      op::SwiGluBackward{input, bench.input(type, count), bench.output(type, 2 * count), sizes[1]});
+  const Tensor input = test.input(type, 2 * count);
+  test.device().run(op::SwiGlu{input, test.output(type, count), sizes[1]});
+  test.device().run(
+      op::SwiGluBackward{input, test.input(type, count), test.output(type, 2 * count), sizes[1]});
 }
 
-void rotary_case(Workbench& bench, DType type, Sizes sizes) {
+void rotary_case(TestDevice& test, DType type, Sizes sizes) {
   const auto [context, heads, kv_heads, head_width] = sizes;
   const op::AttentionShape shape{2, context, heads, head_width};
   const std::int64_t per_head = 2 * context * head_width;
   const std::int64_t grouped = (heads + 2 * kv_heads) * per_head, all = 3 * heads * per_head;
-  const Tensor angles = bench.input(kF32, context * head_width);
-  bench.device().run(
-      op::Rotary{shape, kv_heads, angles, bench.input(type, grouped), bench.output(type, all)});
-  bench.device().run(op::Rotary{shape, kv_heads, angles, bench.output(type, grouped),
-                                bench.input(type, all), true});
+  const Tensor angles = test.input(kF32, context * head_width);
+  test.device().run(
+      op::Rotary{shape, kv_heads, angles, test.input(type, grouped), test.output(type, all)});
+  test.device().run(
+      op::Rotary{shape, kv_heads, angles, test.output(type, grouped), test.input(type, all), true});
 }
 
-void gelu_case(Workbench& bench, DType type, Sizes sizes) {
-  const Tensor input = bench.input(type, sizes[0]);
-  bench.device().run(op::Gelu{input, bench.output(type, sizes[0])});
-  bench.device().run(op::GeluBackward{input, bench.input(type, sizes[0])});
+void gelu_case(TestDevice& test, DType type, Sizes sizes) {
+  const Tensor input = test.input(type, sizes[0]);
+  test.device().run(op::Gelu{input, test.output(type, sizes[0])});
+  test.device().run(op::GeluBackward{input, test.input(type, sizes[0])});
 }
 
-void attention_case(Workbench& bench, DType type, Sizes sizes) {
+void attention_case(TestDevice& test, DType type, Sizes sizes) {
   const op::AttentionShape shape{sizes[0], sizes[1], sizes[2], sizes[3]};
   const std::int64_t count = sizes[0] * sizes[1] * sizes[2] * sizes[3];
-  const AttentionMemory memory = bench.backend().attention_memory(shape);
-  const Tensor qkv = bench.input(type, 3 * count);
-  const Tensor saved = bench.scratch(memory.saved);
-  const Tensor scratch = bench.scratch(memory.scratch);
-  bench.device().run(op::Attention{shape, qkv, bench.output(type, count), saved, scratch});
-  bench.device().run(op::AttentionBackward{shape, qkv, bench.input(type, count),
-                                           bench.output(type, 3 * count), saved, scratch});
+  const AttentionMemory memory = test.backend().attention_memory(shape);
+  const Tensor qkv = test.input(type, 3 * count);
+  const Tensor saved = test.scratch(memory.saved);
+  const Tensor scratch = test.scratch(memory.scratch);
+  test.device().run(op::Attention{shape, qkv, test.output(type, count), saved, scratch});
+  test.device().run(op::AttentionBackward{shape, qkv, test.input(type, count),
+                                          test.output(type, 3 * count), saved, scratch});
 }
 
-void cross_entropy_case(Workbench& bench, DType type, Sizes sizes) {
-  bench.device().run(op::CrossEntropy{bench.input(type, sizes[0] * sizes[1]),
-                                      bench.tokens(sizes[0], sizes[1]),
-                                      bench.output(kF32, sizes[0]), bench.output(kF32, 1)});
+void cross_entropy_case(TestDevice& test, DType type, Sizes sizes) {
+  test.device().run(op::CrossEntropy{test.input(type, sizes[0] * sizes[1]),
+                                     test.tokens(sizes[0], sizes[1]), test.output(kF32, sizes[0]),
+                                     test.output(kF32, 1)});
 }
 
-void accumulate_case(Workbench& bench, DType type, Sizes sizes) {
-  bench.device().run(
-      op::Accumulate{bench.input(type, sizes[0]), bench.input(type, sizes[0]), 1.0F / 3});
+void accumulate_case(TestDevice& test, DType type, Sizes sizes) {
+  test.device().run(
+      op::Accumulate{test.input(type, sizes[0]), test.input(type, sizes[0]), 1.0F / 3});
 }
 
-void summarize_case(Workbench& bench, DType type, Sizes sizes) {
-  const Tensor input = bench.input(type, sizes[0] + 1);
+void summarize_case(TestDevice& test, DType type, Sizes sizes) {
+  const Tensor input = test.input(type, sizes[0] + 1);
   for (const std::int64_t first : {0, 1}) {
-    bench.device().run(
-        op::Summarize{input.slice(first, sizes[0]), bench.output(DType::byte, sizeof(Summary))});
+    test.device().run(
+        op::Summarize{input.slice(first, sizes[0]), test.output(DType::byte, sizeof(Summary))});
   }
 }
 
-void fingerprint_case(Workbench& bench, DType type, Sizes sizes) {
-  const Tensor input = bench.input(type, sizes[0] + 1);
+void fingerprint_case(TestDevice& test, DType type, Sizes sizes) {
+  const Tensor input = test.input(type, sizes[0] + 1);
   for (const std::int64_t first : {0, 1}) {
-    bench.device().run(op::Fingerprint{input.slice(first, sizes[0]), bench.output(DType::byte, 8)});
+    test.device().run(op::Fingerprint{input.slice(first, sizes[0]), test.output(DType::byte, 8)});
   }
 }
 
-void checksum_case(Workbench& bench, DType type, Sizes sizes) {
+void checksum_case(TestDevice& test, DType type, Sizes sizes) {
   const auto [rows, columns, missing, unused] = sizes;
-  const Tensor matrix = bench.input(type, rows * columns - missing);
+  const Tensor matrix = test.input(type, rows * columns - missing);
   for (const bool random_signs : {false, true}) {
-    bench.device().run(
-        op::Checksum{matrix, bench.output(kF32, 2 * rows), rows, columns, random_signs, missing});
+    test.device().run(
+        op::Checksum{matrix, test.output(kF32, 2 * rows), rows, columns, random_signs, missing});
   }
 }
 
-Tensor fresh_score(Workbench& bench) {
-  const Tensor score = bench.output(DType::byte, 8);
-  bench.device().run(op::Zero{score});
+Tensor fresh_score(TestDevice& test) {
+  const Tensor score = test.output(DType::byte, 8);
+  test.device().run(op::Zero{score});
   return score;
 }
 
 // As the check `matmul` takes them from outside a product, for each way that a factor is stored.
-void segment_sums_case(Workbench& bench, DType type, Sizes sizes) {
+void segment_sums_case(TestDevice& test, DType type, Sizes sizes) {
   const auto [rows, columns, depth, unused] = sizes;
   const std::int64_t segments = op::segments_in(rows);
   for (const bool transposed : {false, true}) {
     const op::ProductChecksums sums{
-        bench.output(kF32, segments * depth), bench.output(kF32, segments * columns),
-        bench.output(kF32, segments * columns), bench.output(kF32, segments * columns)};
-    const op::MatMul product{bench.input(type, rows * depth),
-                             bench.input(transposed ? type : kF32, depth * columns),
-                             bench.input(kF32, columns),
-                             bench.input(transposed ? kF32 : type, rows * columns),
+        test.output(kF32, segments * depth), test.output(kF32, segments * columns),
+        test.output(kF32, segments * columns), test.output(kF32, segments * columns)};
+    const op::MatMul product{test.input(type, rows * depth),
+                             test.input(transposed ? type : kF32, depth * columns),
+                             test.input(kF32, columns),
+                             test.input(transposed ? kF32 : type, rows * columns),
                              rows,
                              columns,
                              depth,
                              transposed,
                              !transposed,
                              sums};
-    Device& device = bench.device();
+    Device& device = test.device();
     device.run(op::SegmentSums{product.a, sums.a_sums, {}, rows, depth, transposed});
     device.run(op::ExpectedSums{product});
     device.run(op::SegmentSums{product.out, sums.sums, sums.squares, rows, columns});
-    const Tensor worst = fresh_score(bench);
+    const Tensor worst = fresh_score(test);
     device.run(op::CompareSums{product, 0.01F, worst});
-    op::KeepSuspect keep{worst, bench.output(kF32, op::kSegmentRows + 1), 1, columns};
+    op::KeepSuspect keep{worst, test.output(kF32, op::kSegmentRows + 1), 1, columns};
     keep.blocks = {{{product.out, op::kSegmentRows, 1, columns, 0, op::kSegmentRows * columns, 1},
                     {product.bias, 1, 1, 0, 0, 0, 1}}};
     device.run(keep);
@@ -188,80 +188,80 @@ void segment_sums_case(Workbench& bench, DType type, Sizes sizes) {
 }
 
 // The fast path has no such product, so there the case has the sums taken in a pass of their own.
-void summed_matmul_case(Workbench& bench, DType type, Sizes sizes) {
+void summed_matmul_case(TestDevice& test, DType type, Sizes sizes) {
   const auto [rows, columns, depth, unused] = sizes;
   const std::int64_t segments = op::segments_in(rows);
   const op::ProductChecksums sums{
-      bench.input(kF32, segments * depth), bench.output(kF32, segments * columns),
-      bench.output(kF32, segments * columns), bench.output(kF32, segments * columns)};
-  op::MatMul product{bench.input(type, rows * depth),
-                     bench.input(kF32, depth * columns),
-                     bench.input(kF32, columns),
-                     bench.output(type, rows * columns),
+      test.input(kF32, segments * depth), test.output(kF32, segments * columns),
+      test.output(kF32, segments * columns), test.output(kF32, segments * columns)};
+  op::MatMul product{test.input(type, rows * depth),
+                     test.input(kF32, depth * columns),
+                     test.input(kF32, columns),
+                     test.output(type, rows * columns),
                      rows,
                      columns,
                      depth,
                      false,
                      true,
                      sums};
-  if (bench.backend().exact()) return bench.device().run(product);
-  bench.device().run(op::ExpectedSums{product});
+  if (test.backend().exact()) return test.device().run(product);
+  test.device().run(op::ExpectedSums{product});
   product.checksums = {};
-  bench.device().run(product);
-  bench.device().run(op::SegmentSums{product.out, sums.sums, sums.squares, rows, columns});
+  test.device().run(product);
+  test.device().run(op::SegmentSums{product.out, sums.sums, sums.squares, rows, columns});
 }
 
-void identities_case(Workbench& bench, DType type, Sizes sizes) {
+void identities_case(TestDevice& test, DType type, Sizes sizes) {
   const std::int64_t count = sizes[0] * sizes[1] * sizes[2] * sizes[3];
-  bench.device().run(op::AttentionIdentities{{sizes[0], sizes[1], sizes[2], sizes[3]},
-                                             bench.input(type, 3 * count),
-                                             bench.input(type, count),
-                                             bench.input(type, count),
-                                             bench.input(type, 3 * count),
-                                             0.01F,
-                                             fresh_score(bench)});
+  test.device().run(op::AttentionIdentities{{sizes[0], sizes[1], sizes[2], sizes[3]},
+                                            test.input(type, 3 * count),
+                                            test.input(type, count),
+                                            test.input(type, count),
+                                            test.input(type, 3 * count),
+                                            0.01F,
+                                            fresh_score(test)});
 }
 
-void update_with(const UpdateRule& rule, Workbench& bench, std::int64_t count) {
+void update_with(const UpdateRule& rule, TestDevice& test, std::int64_t count) {
   op::Update update{.rule = rule,
-                    .weights = bench.input(kF32, count),
-                    .summary = bench.output(DType::byte, sizeof(Summary))};
-  for (Tensor& state : update.states) state = bench.holding(std::vector(count, 0.0F));
+                    .weights = test.input(kF32, count),
+                    .summary = test.output(DType::byte, sizeof(Summary))};
+  for (Tensor& state : update.states) state = test.holding(std::vector(count, 0.0F));
   for (const double clip_norm : {0.0, 1.0, 1e6}) {
     update.clock = {1e-2, update.clock.update + 1};
     update.clip_norm = clip_norm;
-    update.gradient = bench.input(kF32, count);
-    bench.device().run(op::Summarize{update.gradient, update.summary});
-    bench.device().run(update);
+    update.gradient = test.input(kF32, count);
+    test.device().run(op::Summarize{update.gradient, update.summary});
+    test.device().run(update);
     update.clip_value = 1.5F;
   }
   update.row_width = (count + 9) / 10;
-  update.rows = bench.tokens(1, count / update.row_width);
-  bench.device().run(update);
+  update.rows = test.tokens(1, count / update.row_width);
+  test.device().run(update);
 }
 
-void update_case(Workbench& bench, DType /*type*/, Sizes sizes) {
+void update_case(TestDevice& test, DType /*type*/, Sizes sizes) {
   [&]<class... Rules>(std::type_identity<std::variant<Rules...>>) {
-    (update_with(Rules::read(Document::parse("").root()), bench, sizes[0]), ...);
+    (update_with(Rules::read(Document::parse("").root()), test, sizes[0]), ...);
   }(std::type_identity<UpdateRule>());
 }
 
-void corrupt_case(Workbench& bench, DType type, Sizes sizes) {
+void corrupt_case(TestDevice& test, DType type, Sizes sizes) {
   const std::int64_t count = sizes[0];
-  const Tensor target = bench.input(type, (count - 1) * sizes[1] + 1);
+  const Tensor target = test.input(type, (count - 1) * sizes[1] + 1);
   for (const std::uint32_t keep : {0xFFFFFFFFU, 0x0FF0FFFFU}) {
-    bench.device().run(op::Corrupt{target, bench.tokens(count, std::int64_t{1} << 32),
-                                   bench.output(kF32, 2 * count), sizes[1], keep});
+    test.device().run(op::Corrupt{target, test.tokens(count, std::int64_t{1} << 32),
+                                  test.output(kF32, 2 * count), sizes[1], keep});
   }
 }
 
-void zero_case(Workbench& bench, DType type, Sizes sizes) {
-  bench.device().run(op::Zero{bench.input(type, sizes[0])});
+void zero_case(TestDevice& test, DType type, Sizes sizes) {
+  test.device().run(op::Zero{test.input(type, sizes[0])});
 }
 
 struct CaseFamily {
   const char* operation;
-  void (*run)(Workbench&, DType, Sizes);
+  void (*run)(TestDevice&, DType, Sizes);
   bool has_bf16;
   std::vector<Sizes> sizes;
 };
@@ -307,7 +307,7 @@ std::vector<OperationCase> operation_cases() {
         cases.push_back(
             {family.operation,
              fmt::format("{} {}", type == kF32 ? "fp32" : "bf16", fmt::join(sizes, "x")),
-             [run = family.run, type, sizes](Workbench& bench) { run(bench, type, sizes); }});
+             [run = family.run, type, sizes](TestDevice& test) { run(test, type, sizes); }});
       }
     }
   }

@@ -4,20 +4,20 @@
 #include <string>
 #include <vector>
 
-#include "ringfault/kernels/selftest/workbench.hpp"
+#include "ringfault/kernels/selftest/test_device.hpp"
 
 namespace ringfault::selftest {
 
 struct OperationCase {
   std::string operation;
   std::string detail;
-  std::function<void(Workbench&)> run;
+  std::function<void(TestDevice&)> run;
 
   std::vector<std::string> results(const Backend& backend, Values values,
                                    Alignment alignment = Alignment::unaligned) const {
-    Workbench bench(backend, values, alignment);
-    run(bench);
-    return bench.results();
+    TestDevice test(backend, values, alignment);
+    run(test);
+    return test.results();
   }
 };
 

@@ -36,9 +36,9 @@ Reference::Reference() {
   cpu::force_simd_target(cpu::simd_targets().back());
   for (const OperationCase& operation_case : operation_cases()) {
     for (const Values values : {Values::ordinary, Values::hostile}) {
-      Workbench bench(*backend, values);
-      operation_case.run(bench);
-      rows_.push_back({operation_case, values, bench.results(), bench.result_types()});
+      TestDevice test(*backend, values);
+      operation_case.run(test);
+      rows_.push_back({operation_case, values, test.results(), test.result_types()});
     }
   }
   cpu::force_simd_target(usual_target);

@@ -4,8 +4,8 @@
 
 #include "ringfault/core/fingerprint.hpp"
 #include "ringfault/kernels/cpu/cpu_device.hpp"
+#include "ringfault/kernels/selftest/test_device.hpp"
 #include "ringfault/kernels/selftest/tolerance.hpp"
-#include "ringfault/kernels/selftest/workbench.hpp"
 
 namespace ringfault::selftest {
 namespace {
@@ -46,12 +46,12 @@ struct KnownProduct {
 
 KnownProduct known_product(DType type, std::int64_t size) {
   const auto host = cpu::make_backend();
-  Workbench bench(*host, Values::ordinary);
-  const Tensor a = bench.input(type, kRowPeriod * size);
-  const Tensor b = bench.input(DType::f32, size * kColumnPeriod);
-  const Tensor out = bench.output(type, kRowPeriod * kColumnPeriod);
-  bench.device().run(op::MatMul{a, b, {}, out, kRowPeriod, kColumnPeriod, size});
-  const std::vector<std::string> blocks = bench.results();
+  TestDevice test(*host, Values::ordinary);
+  const Tensor a = test.input(type, kRowPeriod * size);
+  const Tensor b = test.input(DType::f32, size * kColumnPeriod);
+  const Tensor out = test.output(type, kRowPeriod * kColumnPeriod);
+  test.device().run(op::MatMul{a, b, {}, out, kRowPeriod, kColumnPeriod, size});
+  const std::vector<std::string> blocks = test.results();
   return {tiled(blocks[0], {kRowPeriod, size}, size), tiled(blocks[1], {size, kColumnPeriod}, size),
           tiled(blocks[2], {kRowPeriod, kColumnPeriod}, size)};
 }

@@ -75,23 +75,24 @@ void Communicator::await(FunctionRef<bool()> done) {
 }
 
 void Communicator::enqueue(Device& device, Tensor sent, Tensor received,
-                           FunctionRef<void(const Loan&)> calls) {
-  device.lend(sent, received, calls);
+                           FunctionRef<void(const ExchangeBuffers&)> calls) {
+  device.expose(sent, received, calls);
   // Until then a nonblocking communicator's kernel is not in the stream, and others would pass it.
   await([&] { return ready("enqueue an operation"); });
   stream_of(device).keep_while_captured(capture_token_);
 }
 
 void Communicator::exchange(Device& device, Rank to, Tensor sent, Rank from, Tensor received) {
-  enqueue(device, sent, received, [&](const Loan& loan) {
+  enqueue(device, sent, received, [&](const ExchangeBuffers& buffers) {
     check(library_.group_start(), "start a group");
     // Both ends know the size, so both leave out an empty message.
     Result result = kSuccess;
     if (to != kNobody && !sent.empty())
-      result = library_.send(loan.sent.data(), loan.sent.size(), kBytes, to, handle_, loan.stream);
+      result = library_.send(buffers.sent.data(), buffers.sent.size(), kBytes, to, handle_,
+                             buffers.stream);
     if (from != kNobody && !received.empty() && (result == kSuccess || result == kInProgress)) {
-      result = library_.recv(loan.received.data(), loan.received.size(), kBytes, from, handle_,
-                             loan.stream);
+      result = library_.recv(buffers.received.data(), buffers.received.size(), kBytes, from,
+                             handle_, buffers.stream);
     }
     // The group ends even after a failure, since NCCL would queue a later abort in an open group.
     const Result ended = library_.group_end();
@@ -101,9 +102,9 @@ void Communicator::exchange(Device& device, Rank to, Tensor sent, Rank from, Ten
 }
 
 void Communicator::all_reduce(Device& device, Tensor values, Tensor result) {
-  enqueue(device, values, result, [&](const Loan& loan) {
-    check(library_.all_reduce(loan.sent.data(), loan.received.data(), values.count, kFloat32,
-                              kAverage, handle_, loan.stream),
+  enqueue(device, values, result, [&](const ExchangeBuffers& buffers) {
+    check(library_.all_reduce(buffers.sent.data(), buffers.received.data(), values.count, kFloat32,
+                              kAverage, handle_, buffers.stream),
           "all-reduce");
   });
 }

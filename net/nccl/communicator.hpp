@@ -60,7 +60,8 @@ class Communicator {
   void check(Result result, const char* action) const;
   bool ready(const char* action) const;
   void await(FunctionRef<bool()> done);
-  void enqueue(Device& device, Tensor sent, Tensor received, FunctionRef<void(const Loan&)> calls);
+  void enqueue(Device& device, Tensor sent, Tensor received,
+               FunctionRef<void(const ExchangeBuffers&)> calls);
   TeardownWatchdog& watchdog();
   void call_in_time(Result (*call)(Handle), const char* action);
   void abort(const std::string& cause) noexcept;

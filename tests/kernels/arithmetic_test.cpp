@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "ringfault/kernels/cpu/cpu_device.hpp"
-#include "ringfault/kernels/selftest/workbench.hpp"
+#include "ringfault/kernels/selftest/test_device.hpp"
 #include "support/runs.hpp"
 
 namespace ringfault::test {
@@ -33,7 +33,7 @@ class Arithmetic : public testing::Test {
   }
 
   std::unique_ptr<Backend> backend_ = cpu::make_backend();
-  Workbench bench_{*backend_, Values::ordinary};
+  TestDevice bench_{*backend_, Values::ordinary};
   Tensor summary_ = bench_.output(DType::byte, sizeof(Summary));
 };
 

@@ -42,23 +42,23 @@ TEST_P(Cuda, EveryOperationGivesTheCpusBitsUnderShuffledSchedules) {
 // than a sum of squares has partial sums.
 TEST_P(Cuda, LargeTensorsGiveTheCpusBits) {
   const selftest::OperationCase large{
-      "", "", [](selftest::Workbench& bench) {
+      "", "", [](selftest::TestDevice& test) {
         constexpr std::int64_t kCount = 1030 * op::Summarize::kBlock + 5;
         std::vector<float> values(kCount);
         for (std::int64_t i = 0; i < kCount; ++i)
           values[i] = 1.0F / static_cast<float>(1 + i % 9973);
-        bench.device().run(
-            op::Summarize{bench.holding(values), bench.output(DType::byte, sizeof(Summary))});
+        test.device().run(
+            op::Summarize{test.holding(values), test.output(DType::byte, sizeof(Summary))});
 
         const op::AttentionShape shape{1, 150, 2, 5};
-        const AttentionMemory memory = bench.backend().attention_memory(shape);
-        const op::Attention forward{shape, bench.input(DType::f32, 4500),
-                                    bench.output(DType::f32, 1500), bench.scratch(memory.saved),
-                                    bench.scratch(memory.scratch)};
-        bench.device().run(forward);
-        bench.device().run(op::AttentionBackward{shape, forward.qkv, forward.out,
-                                                 bench.output(DType::f32, 4500), forward.saved,
-                                                 forward.scratch});
+        const AttentionMemory memory = test.backend().attention_memory(shape);
+        const op::Attention forward{shape, test.input(DType::f32, 4500),
+                                    test.output(DType::f32, 1500), test.scratch(memory.saved),
+                                    test.scratch(memory.scratch)};
+        test.device().run(forward);
+        test.device().run(op::AttentionBackward{shape, forward.qkv, forward.out,
+                                                test.output(DType::f32, 4500), forward.saved,
+                                                forward.scratch});
       }};
   EXPECT_TRUE(large.results(*backend_, selftest::Values::ordinary) ==
               large.results(*cpu::make_backend(), selftest::Values::ordinary));

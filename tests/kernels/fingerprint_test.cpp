@@ -3,7 +3,7 @@
 #include <set>
 
 #include "ringfault/kernels/cpu/cpu_device.hpp"
-#include "ringfault/kernels/selftest/workbench.hpp"
+#include "ringfault/kernels/selftest/test_device.hpp"
 #include "support/runs.hpp"
 
 namespace ringfault::test {
@@ -13,14 +13,14 @@ using namespace selftest;
 
 std::uint64_t fingerprint_of(const std::vector<float>& values) {
   const auto backend = cpu::make_backend();
-  Workbench bench(*backend, Values::ordinary);
-  const Tensor input = bench.holding(values);
-  const Tensor alone = bench.output(DType::byte, 8);
-  const Tensor fused = bench.output(DType::byte, sizeof(Summary));
-  bench.device().run(op::Fingerprint{input, alone});
-  bench.device().run(op::Summarize{input, fused});
-  const auto value = bench.device().read<std::uint64_t>(alone);
-  EXPECT_EQ(bench.device().read<Summary>(fused).fingerprint, value);
+  TestDevice test(*backend, Values::ordinary);
+  const Tensor input = test.holding(values);
+  const Tensor alone = test.output(DType::byte, 8);
+  const Tensor fused = test.output(DType::byte, sizeof(Summary));
+  test.device().run(op::Fingerprint{input, alone});
+  test.device().run(op::Summarize{input, fused});
+  const auto value = test.device().read<std::uint64_t>(alone);
+  EXPECT_EQ(test.device().read<Summary>(fused).fingerprint, value);
   return value;
 }
 

@@ -41,7 +41,7 @@ const ModelPlace& place_named(const Table& table, Site site,
   std::string written(trimmed(table.text("tensor", "")));
   if (written.find('*') != std::string::npos)
     table.fail("tensor", "the PyTorch injector takes one name, and no pattern");
-  if (is_product(site) && written.ends_with(".weight")) written.erase(written.rfind('.'));
+  if (names_a_module(site) && written.ends_with(".weight")) written.erase(written.rfind('.'));
   const std::string lower = lowercase(written);
   std::vector<std::string> names, endings;
   for (const ModelPlace& place : places) {
@@ -65,9 +65,10 @@ Target aim_among(const Table& table, const FaultSpec& spec, const std::vector<Mo
   for (const ModelPlace& place : places) {
     // A name that was given has been looked up already.
     std::string name = table.has("tensor") ? plain_name(table.text("tensor", "")) : place.name;
-    if (is_product(spec.site) && name.ends_with(".weight")) name.erase(name.rfind('.'));
+    if (names_a_module(spec.site) && name.ends_with(".weight")) name.erase(name.rfind('.'));
     candidates.names.push_back(name);
-    candidates.counts.push_back(is_product(spec.site) && place.count == 0 ? kAnySize : place.count);
+    candidates.counts.push_back(names_a_module(spec.site) && place.count == 0 ? kAnySize
+                                                                              : place.count);
   }
   return Target::among(table, spec.site, candidates, spec.streams(Purpose::fault_target),
                        strikes_whole_tensors(table));

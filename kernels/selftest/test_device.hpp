@@ -17,9 +17,9 @@ enum class Values : std::uint8_t { ordinary, hostile };
 enum class Alignment : std::uint8_t { aligned, unaligned };
 
 // A device with seeded tensors between guard regions, on which a case runs its operations.
-class Workbench {
+class TestDevice {
  public:
-  Workbench(const Backend& backend, Values values, Alignment alignment = Alignment::unaligned)
+  TestDevice(const Backend& backend, Values values, Alignment alignment = Alignment::unaligned)
       : backend_(backend),
         device_(backend.open({})),
         values_(values),

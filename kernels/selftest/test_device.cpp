@@ -1,4 +1,4 @@
-#include "ringfault/kernels/selftest/workbench.hpp"
+#include "ringfault/kernels/selftest/test_device.hpp"
 
 #include <algorithm>
 #include <array>
@@ -13,7 +13,7 @@ constexpr std::array<std::uint32_t, 8> kHostileBits{0xFFC12345, 0x7F810001, 0x7F
 
 }  // namespace
 
-Tensor Workbench::place(DType type, std::span<const std::byte> bytes) {
+Tensor TestDevice::place(DType type, std::span<const std::byte> bytes) {
   const std::int64_t size = std::ssize(bytes);
   const std::vector<char> guards(size + 2 * guard_bytes_, kGuardByte);
   tensors_.push_back({Buffer(*device_, DType::byte, std::ssize(guards)), type});
@@ -24,7 +24,7 @@ Tensor Workbench::place(DType type, std::span<const std::byte> bytes) {
   return {inner.address, size / bytes_per_element(type), type};
 }
 
-Tensor Workbench::holding(const std::vector<float>& values, DType type) {
+Tensor TestDevice::holding(const std::vector<float>& values, DType type) {
   if (type == DType::f32) return place(type, std::as_bytes(std::span(values)));
   std::vector<Bf16> halves(values.size());
   std::transform(values.begin(), values.end(), halves.begin(),
@@ -32,7 +32,7 @@ Tensor Workbench::holding(const std::vector<float>& values, DType type) {
   return place(type, std::as_bytes(std::span(halves)));
 }
 
-Tensor Workbench::input(DType type, std::int64_t count) {
+Tensor TestDevice::input(DType type, std::int64_t count) {
   std::vector<float> values(count);
   for (float& value : values) value = random_.normal(next_draw());
   // Few enough that most results stay finite.
@@ -44,23 +44,23 @@ Tensor Workbench::input(DType type, std::int64_t count) {
   return holding(values, type);
 }
 
-Tensor Workbench::tokens(std::int64_t count, std::int64_t vocabulary) {
+Tensor TestDevice::tokens(std::int64_t count, std::int64_t vocabulary) {
   std::vector<std::uint32_t> ids(count);
   for (std::uint32_t& id : ids) id = random_.below(vocabulary, next_draw());
   return place(DType::u32, std::as_bytes(std::span(ids)));
 }
 
-Tensor Workbench::output(DType type, std::int64_t count) {
+Tensor TestDevice::output(DType type, std::int64_t count) {
   return place(type, std::vector(count * bytes_per_element(type), std::byte{0xFF}));
 }
 
-Tensor Workbench::scratch(std::int64_t count) {
+Tensor TestDevice::scratch(std::int64_t count) {
   const Tensor tensor = output(DType::f32, count);
   tensors_.back().compared = false;
   return tensor;
 }
 
-std::vector<std::string> Workbench::results() {
+std::vector<std::string> TestDevice::results() {
   const std::string guard(guard_bytes_, kGuardByte);
   std::vector<std::string> contents;
   for (const Guarded& tensor : tensors_) {
@@ -75,7 +75,7 @@ std::vector<std::string> Workbench::results() {
   return contents;
 }
 
-std::vector<DType> Workbench::result_types() const {
+std::vector<DType> TestDevice::result_types() const {
   std::vector<DType> types;
   for (const Guarded& tensor : tensors_) {
     if (tensor.compared) types.push_back(tensor.type);
