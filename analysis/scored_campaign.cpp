@@ -52,7 +52,10 @@ ScoredCampaign::ScoredCampaign(const CampaignFile& file, bool only_harmful) : na
           fmt::format("{}: trial {} runs past the fault-free run", name, trial.number));
     // Not by parity, since a shard may have only even numbers.
     const std::int64_t half = RandomStream(0, Purpose::sampling).below(2, {.index = trial.number});
-    if (trial.changed > 0 && (trial.harmed() || !only_harmful))
+    // One step is too short to show harm.
+    const bool matters =
+        trial.first_firing ? trial.first_firing->is_silent_and_material() : trial.harmed();
+    if (trial.changed > 0 && (matters || !only_harmful))
       trials.at(half).push_back(std::move(trial));
   });
   std::int64_t runs = 0;

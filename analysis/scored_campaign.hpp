@@ -31,8 +31,8 @@ struct StoredCheck : CheckOutline {
 
 // A campaign's scores, in memory.
 struct ScoredCampaign {
-  // With `only_harmful`, trials count only if their damage is harmful or fatal. Those that changed
-  // nothing never do.
+  // With `only_harmful`, trials count only if their damage is harmful or fatal, and first firings
+  // only if they are silent and material. Those that changed nothing never do.
   ScoredCampaign(const CampaignFile& file, bool only_harmful);
 
   // Steps until the check's score is above the threshold where the fault-free run's is not.

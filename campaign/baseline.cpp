@@ -70,7 +70,7 @@ CampaignRecord run_clean(const CampaignConfig& config, std::int64_t number, cons
 
 Baseline::Baseline(const CampaignConfig& config, const Machine& machine, const std::set<Step>& ends,
                    FunctionRef<void()> between_steps) {
-  FaultFreeRun run(config.run, machine);
+  FaultFreeRun run(config.run, machine, config.compared);
   states.push_back(state_fingerprint(run.trainer()));
   while (run.step() < config.run.training.steps) {
     between_steps();
@@ -79,6 +79,9 @@ Baseline::Baseline(const CampaignConfig& config, const Machine& machine, const s
     states.push_back(state_fingerprint(run.trainer()));
     gradients.push_back(run.trainer().readings().front().gradient);
     for (const Alarm& alarm : run.monitor().alarms()) alarms.emplace(run.step(), alarm.check);
+    if (ends.contains(run.step() + config.horizon)) {
+      for (const std::size_t check : run.compared().without_score()) still_learning.insert(check);
+    }
     if (!ends.contains(run.step())) continue;
     if (!ends_at.emplace(run.step(), FinalState::of(run.trainer())).first->second.finite) {
       throw RunError("the fault-free run is not finite at step " + std::to_string(run.step()) +

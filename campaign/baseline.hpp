@@ -59,6 +59,8 @@ struct Baseline {
   std::vector<Summary> gradients;
 
   BaselineAlarms alarms;
+  // The compared checks that still had too short a history in some trial's step.
+  std::set<std::size_t> still_learning;
   std::map<Step, FinalState> ends_at;
 };
 

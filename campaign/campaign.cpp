@@ -46,6 +46,11 @@ class CampaignRun {
     facts_.baseline = baseline.record;
     facts_.notes = config_.run.training.notes;
     add_caveats(baseline.record);
+    for (const std::size_t check : baseline.still_learning) {
+      facts_.notes.push_back(config_.compared.checks[check].label +
+                             " had nothing to go by in some trials, which lowers its share; raise "
+                             "train.steps or shorten its window");
+    }
     facts_.notes.insert(facts_.notes.end(), workers_.notes().begin(), workers_.notes().end());
     return std::move(facts_);
   }

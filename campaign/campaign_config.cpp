@@ -18,7 +18,13 @@ Step usual_cost_steps(const TrainingConfig& training) {
 std::vector<TrialSpace::Place> modules_at(Site site, const TrainingConfig& training) {
   using enum Role;
   std::vector<TrialSpace::Place> places;
-  for (const Module& module : training.layout.modules) {
+  const std::vector<Module>& modules = training.layout.modules;
+  for (std::size_t i = 0; i < modules.size(); ++i) {
+    const Module& module = modules[i];
+    // Nothing reads what a block's last module recomputes, so a fault there would flatter the
+    // checks.
+    const bool ends_block =
+        module.is_recomputed && (modules[i + 1].starts_block || !modules[i + 1].is_recomputed);
     if (!is_drawn_at(site, module)) continue;
     const TrialSpace::Place place{module.name, 8 * bytes_per_element(training.shape.activations)};
     const bool has_two_outputs =
@@ -28,6 +34,7 @@ std::vector<TrialSpace::Place> modules_at(Site site, const TrainingConfig& train
       continue;
     }
     for (const Role role : {forward, recomputed, backward, weight_gradient}) {
+      if (role == recomputed && ends_block) continue;
       if (module.plays(role) && (site == Site::unit || role == forward || role == recomputed))
         places.push_back({place.name, place.bits, name_of(role)});
     }

@@ -94,6 +94,15 @@ void ComparedMonitors::copy_histories(const ComparedMonitors& origin) {
   }
 }
 
+std::vector<std::size_t> ComparedMonitors::without_score() const {
+  std::vector<std::size_t> checks;
+  for (std::size_t i = 0; i < monitors_.size(); ++i) {
+    if (const auto& monitor = monitors_[i]; monitor && !monitor->scores().front())
+      checks.push_back(i);
+  }
+  return checks;
+}
+
 std::int64_t ComparedMonitors::seen_by(Node faulty) const {
   std::int64_t bits = 0;
   for (std::size_t i = 0; i < monitors_.size(); ++i) {

@@ -25,6 +25,8 @@ class ComparedMonitors {
   ComparedMonitors(const ComparedChecks& compared, Trainer& trainer, Which which);
 
   void copy_histories(const ComparedMonitors& origin);
+  // The checks that run here, and had no score in the step that has just run.
+  std::vector<std::size_t> without_score() const;
   // FirstFiring::seen_by, for the step that has just run.
   std::int64_t seen_by(Node faulty) const;
 

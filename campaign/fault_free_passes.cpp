@@ -12,14 +12,9 @@ FaultFreePasses::FaultFreePasses(Trainer& origin, Step step) : origin_(origin), 
   origin.taps() = taps;
 }
 
-void FaultFreePasses::set_fault(const Fault& fault) {
-  faulty_ = fault.gpu;
-  is_spent_before_audits_ = is_in_pass(fault.site);
-}
-
 void FaultFreePasses::pass(const Work& work, Tensor gradient, Next next) {
   const bool is_on_the_host = work.gpu != origin_.placement().gpus()[work.holder];
-  const bool may_err = work.gpu == faulty_ && !(work.audit && is_spent_before_audits_);
+  const bool may_err = work.gpu == faulty_ && !work.audit;
   if (work.step != step_ || is_on_the_host || may_err) return next();
   Device& device = work.replica.device();
   const Device::Uncounted instrument(device);

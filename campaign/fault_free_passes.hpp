@@ -2,7 +2,6 @@
 
 #include <vector>
 
-#include "ringfault/inject/fault.hpp"
 #include "ringfault/train/trainer.hpp"
 
 namespace ringfault {
@@ -16,8 +15,8 @@ class FaultFreePasses final : public Tap {
   // `origin` runs a step.
   FaultFreePasses(Trainer& origin, Step step);
 
-  // The trial's fault, which fires once.
-  void set_fault(const Fault& fault);
+  // The GPU of the trial's fault, which fires once, in that GPU's own pass.
+  void set_faulty(Gpu gpu) { faulty_ = gpu; }
   void pass(const Work& work, Tensor gradient, Next next) override;
 
  private:
@@ -26,7 +25,6 @@ class FaultFreePasses final : public Tap {
   // By rank.
   std::vector<float> losses_;
   Gpu faulty_;
-  bool is_spent_before_audits_ = false;
 };
 
 }  // namespace ringfault

@@ -113,7 +113,7 @@ void TrialRunner::advance_to(Step step, FunctionRef<void()> between_steps) {
 void TrialRunner::reuse_passes(const Fault& fault, Trainer& trainer) {
   if (!config_.first_firing || !config_.run.training.noise.repeats() || !origin_) return;
   if (!passes_) passes_.emplace(origin_->trainer(), origin_->step() + 1);
-  passes_->set_fault(fault);
+  passes_->set_faulty(fault.gpu);
   trainer.taps().attach(*passes_);
 }
 

@@ -117,6 +117,16 @@ void ExecutionUnit::read_pattern(const Table& fault, RandomStream random) {
   const std::int64_t drawn =
       random.below(rows, kRowDraw) * kTile + random.below(columns, kColumnDraw);
   first_ = fault.integer("index", drawn, {0, kTile * kTile - 1});
+  const auto has_that_place = [&](MatrixShape shape) {
+    for (std::int64_t number = number_; number < tiles_of(shape); number += units_) {
+      const Tile tile(shape, number);
+      if (first_ / kTile < tile.rows && first_ % kTile < tile.columns) return true;
+    }
+    return false;
+  };
+  if (std::ranges::none_of(shapes_, has_that_place))
+    fault.fail("index",
+               "lies outside all of the unit's tiles, which are smaller than 64 x 64 here");
 }
 
 void ExecutionUnit::for_each_run(Device& device, int target, Tensor output,

@@ -128,7 +128,16 @@ std::string plain_name(const std::string& written) {
 
 void refuse_tensor(const Table& fault, Site site, const std::vector<std::string>& names) {
   const std::string written = fault.text("tensor", "");
-  const auto guess = nearest(plain_name(written), names);
+  // Llama's modules join several of Hugging Face's.
+  std::string joined = plain_name(written);
+  for (const auto& [part, whole] : {std::pair{".q_proj", ".qkv_proj"},
+                                    {".k_proj", ".qkv_proj"},
+                                    {".v_proj", ".qkv_proj"},
+                                    {".gate_proj", ".gate_up_proj"},
+                                    {".up_proj", ".gate_up_proj"}}) {
+    if (joined.ends_with(part)) joined = joined.substr(0, joined.rfind('.')) + whole;
+  }
+  const auto guess = nearest(names_a_module(site) ? joined : plain_name(written), names);
   fault.fail("tensor", fmt::format("the site {} has no tensor \"{}\"; {}", name_of(site), written,
                                    guess ? fmt::format("did you mean \"{}\"?", *guess)
                                          : "it has " + listed(names)));

@@ -8,14 +8,26 @@
 // The scalar parts of the operations that check other operations. Every back end compiles them.
 namespace ringfault {
 
-// A fixed random sign for each row of a segment, so that errors of one sign do not cancel. Half of
-// the signs are negative, so a value that all rows share drops out of a whole segment's sum.
-RINGFAULT_PORTABLE constexpr float segment_sign(std::int64_t row) {
-  constexpr std::uint64_t kFirstHalf = 0x9E3779B97F4A7C15;
-  constexpr std::uint64_t kSecondHalf = ~(kFirstHalf << 23U | kFirstHalf >> 41U);
-  const auto bit = static_cast<unsigned>(row % op::kSegmentRows);
-  return ((bit < 64 ? kFirstHalf : kSecondHalf) >> bit % 64 & 1U) != 0 ? -1.0F : 1.0F;
+// A fixed random weight for each row of a segment. Its sign keeps rounding errors from adding up.
+// Its size, from 5/8 to 11/8, keeps equal errors in two rows from cancelling.
+RINGFAULT_PORTABLE constexpr float segment_weight(std::int64_t row) {
+  std::uint32_t bits = static_cast<std::uint32_t>(row % op::kSegmentRows + 1) * 0x9E3779B1U;
+  bits = (bits ^ bits >> 15U) * 0x85EBCA77U;
+  bits = (bits ^ bits >> 13U) * 0xC2B2AE3DU;
+  const float size = 0.625F + static_cast<float>(bits >> 16U & 0x7FFFU) * (0.75F / 0x8000);
+  return bits >> 31U != 0 ? -size : size;
 }
+
+// Of the first rows of a segment.
+constexpr float total_weight(std::int64_t rows) {
+  float total = 0;
+  for (std::int64_t row = 0; row < rows; ++row) total += segment_weight(row);
+  return total;
+}
+
+// One error in all rows must show. Yet equal rows round alike, and their errors must stay small.
+inline constexpr float kWeightOfSegment = total_weight(op::kSegmentRows);
+static_assert(kWeightOfSegment * kWeightOfSegment > 1 && kWeightOfSegment * kWeightOfSegment < 128);
 
 // A score and its place in one integer. The largest such integer has the highest score, and among
 // equal scores the earliest place, in whatever order they are compared.
@@ -56,24 +68,22 @@ class SumComparison {
                   : reinterpret_cast<const float*>(args.product.bias.address)),
         columns_(args.product.columns),
         whole_places_(args.product.rows / op::kSegmentRows * columns_),
-        relative_limit_(args.relative_limit) {
-    for (std::int64_t row = 0; row < args.product.rows % op::kSegmentRows; ++row)
-      last_signs_ += segment_sign(row);
-  }
+        relative_limit_(args.relative_limit),
+        last_weight_(total_weight(args.product.rows % op::kSegmentRows)) {}
   // NOLINTEND(performance-no-int-to-ptr)
 
   RINGFAULT_PORTABLE WorstScore at(std::int64_t place) const {
     float wanted = expected_[place];
     if (bias_ != nullptr)
-      wanted += (place < whole_places_ ? 0 : last_signs_) * bias_[place % columns_];
+      wanted += (place < whole_places_ ? kWeightOfSegment : last_weight_) * bias_[place % columns_];
     return WorstScore::of(sum_score(sums_[place], wanted, squares_[place], relative_limit_), place);
   }
 
  private:
   const float *sums_, *expected_, *squares_, *bias_;
-  // The signs of a whole segment add up to 0, and those of the last may not.
+  // The places after these belong to a last segment that is not whole.
   std::int64_t columns_, whole_places_;
-  float relative_limit_, last_signs_ = 0;
+  float relative_limit_, last_weight_;
 };
 
 // Whether op::KeepSuspect acts.

@@ -25,9 +25,9 @@ constexpr std::int64_t segments_in(std::int64_t rows) {
   return (rows + kSegmentRows - 1) / kSegmentRows;
 }
 
-// Cuts a matrix into segments of rows, and adds up each column of each segment. Each row first gets
-// its sign from segment_sign(). `sums` and `squares` are [segments, columns], and `squares` adds up
-// the elements' squares. It can be empty, and must be if the matrix is stored transposed.
+// Cuts a matrix into segments of rows, and adds up each column of each segment, with each row times
+// its segment_weight(). `sums` and `squares` are [segments, columns], and `squares` adds up the
+// elements' squares. It can be empty, and must be if the matrix is stored transposed.
 struct SegmentSums {
   Tensor matrix, sums, squares;
   std::int64_t rows = 0, columns = 0;

@@ -203,7 +203,13 @@ PlanScenario read_plan_with_campaign(Document& document) {
   const bool only_harmful = table.choice("trials", "harmful", {"harmful", "all"}) == 0;
   std::optional<CampaignEvidence> evidence;
   try {
-    evidence.emplace(CampaignFile(*path), only_harmful);
+    const CampaignFile file(*path);
+    if (file.has_first_firings()) {
+      throw InputError(file.name() +
+                       ": has only first firings, and a plan needs permanent faults that are "
+                       "followed over many steps, as in the campaign recommended");
+    }
+    evidence.emplace(file, only_harmful);
   } catch (const InputError& error) {
     table.fail("campaign", error.what());
   }

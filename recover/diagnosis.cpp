@@ -94,6 +94,10 @@ void Diagnoser::diagnose_blame(const Placement& healthy) {
     return walk_back_without(alarm_.nodes);
   }
 
+  if (!standing_out_.empty()) {
+    blame_those_that_stand_out();
+    return walk_back_without(alarm_.nodes);
+  }
   if (!is_race && !follows) walk_back(rerunner);
   retest_earlier_nodes(healthy);
   std::vector<Node> others = history_.other_nodes(alarm_);
@@ -159,6 +163,9 @@ std::vector<Node> Diagnoser::find_culprits(bool is_race) {
     const NodeTests::Result result =
         tests_.find_culprit(sender == node ? std::vector{node} : std::vector{node, sender}, ranks,
                             is_race && !stands_out ? kQuick : usual_limits());
+    if (is_race && stands_out && !result.comes_without_each &&
+        !history_.has_shown_elsewhere(ranks, node))
+      standing_out_.push_back(node);
     if (!result.culprit || has(culprits, *result.culprit)) continue;
     culprits.push_back(*result.culprit);
     diagnosis_.retest = result.retest;
@@ -208,6 +215,20 @@ void Diagnoser::blame(const std::vector<Node>& proven, bool clears_the_rest) {
   }
   std::erase_if(alarm_.finding.blame.ranks,
                 [&](Rank rank) { return !is_named(trainer_.placement().node_of(rank)); });
+}
+
+// The fault may still be a race in those ranks' work. It then shows on the spare, which ends the
+// blame.
+void Diagnoser::blame_those_that_stand_out() {
+  for (const Node node : std::exchange(alarm_.nodes, {})) {
+    const bool stands = has(standing_out_, node);
+    record(node, {.stands = stands, .in_software = !stands});
+    (stands ? alarm_.nodes : alarm_.cleared_nodes).push_back(node);
+  }
+  Blame& blame = alarm_.finding.blame;
+  std::erase_if(blame.ranks,
+                [&](Rank rank) { return !has(alarm_.nodes, trainer_.placement().node_of(rank)); });
+  blame.reason += ", and it has far more than its share of such alarms";
 }
 
 void Diagnoser::blame_in_place_of_the_check(Node node) {

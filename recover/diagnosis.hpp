@@ -57,6 +57,7 @@ class Diagnoser {
   void walk_back_without(const std::vector<Node>& nodes);
 
   void blame(const std::vector<Node>& proven, bool clears_the_rest);
+  void blame_those_that_stand_out();
   void blame_in_place_of_the_check(Node node);
   void clear(std::string reason);
   void record(Node node, FaultHistory::Occurrence occurrence);
@@ -71,6 +72,8 @@ class Diagnoser {
   NodeTests tests_;
   // The nodes that have had a long retest.
   std::vector<Node> retested_;
+  // Those of them that have most of the alarms, and whose fault is too rare for a retest to tell.
+  std::vector<Node> standing_out_;
   // What the retests say of how often the fault fires.
   FiringEvidence evidence_;
   Diagnosis diagnosis_;

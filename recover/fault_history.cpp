@@ -74,6 +74,12 @@ bool FaultHistory::stands_out(const Alarm& alarm, Node node, int nodes) const {
   return here >= 2 * when_retested && binomial_tail(here + 1, all + 1, 1.0 / nodes) < kChance;
 }
 
+bool FaultHistory::has_shown_elsewhere(const std::vector<Rank>& ranks, Node node) const {
+  return std::ranges::any_of(state_.occurrences, [&](const Occurrence& occurrence) {
+    return occurrence.node != node && overlap(occurrence.ranks, ranks);
+  });
+}
+
 void FaultHistory::add(const Alarm& alarm, Occurrence occurrence) {
   occurrence.check = alarm.check;
   occurrence.tensors = alarm.finding.tensors;
@@ -96,8 +102,10 @@ void FaultHistory::prove(const Alarm& alarm, Node node) {
 std::vector<Withdrawal> FaultHistory::withdraw(const Alarm& alarm, bool in_software) {
   std::vector<Withdrawal> withdrawn;
   for (Occurrence& occurrence : state_.occurrences) {
+    // A node that stood out was blamed although other nodes err too. Only its own ranks clear it.
+    const bool stood_out = occurrence.stands && occurrence.retested;
     if (!is_alike(occurrence, alarm) ||
-        !(in_software || overlap(occurrence.ranks, alarm.finding.blame.ranks)))
+        !((in_software && !stood_out) || overlap(occurrence.ranks, alarm.finding.blame.ranks)))
       continue;
     occurrence.in_software = occurrence.in_software || in_software;
     if (std::exchange(occurrence.stands, false))

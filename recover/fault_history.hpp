@@ -45,6 +45,8 @@ class FaultHistory {
   // Whether a node of the alarm has more than its share of them in a job of that many nodes, and
   // twice as many as at its last long retest. A bad GPU can hide behind a race.
   bool stands_out(const Alarm& alarm, Node node, int nodes) const;
+  // Whether the work of one of these ranks has been blamed on another node than this.
+  bool has_shown_elsewhere(const std::vector<Rank>& ranks, Node node) const;
 
   // Records the alarm as an occurrence with these flags.
   void add(const Alarm& alarm, Occurrence occurrence);

@@ -46,6 +46,7 @@ class CampaignFile {
 
   void for_each(const std::string& group, FunctionRef<void(CampaignRecord&&)> take) const;
 
+  bool has_first_firings() const { return file_.has(std::string(kTrials) + "/first_shift"); }
   // Of the program that wrote it.
   std::string version() const { return file_.text_attribute("ringfault_version"); }
 

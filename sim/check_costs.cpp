@@ -68,6 +68,11 @@ std::vector<Price> read_prices(const Table& sim, const Workload& workload) {
   };
 }
 
+// The forward pass has one of a layer's three products.
+double share_checked(const CheckSettings& check) {
+  return check.sample * (check.checks_forward ? 1 : 2.0 / 3);
+}
+
 // True if `one` runs in every step in which `other` does. With equal intervals, the earlier check
 // pays.
 bool runs_whenever(const CheckSettings& one, const CheckSettings& other,
@@ -97,14 +102,14 @@ class Pricing {
       if (!needs.has_any_of(price.of) || free.has_any_of(price.of)) continue;
       cost.compute +=
           Duration(price.summarized / rates_.summarize + price.fingerprinted / rates_.fingerprint) +
-          workload_.slowest_usual_time() * price.compute_share * check.sample;
+          workload_.slowest_usual_time() * price.compute_share * share_checked(check);
       cost.scanned_bytes += price.summarized + price.fingerprinted;
       cost.gathered_bytes += price.gathered;
       cost.passed_bytes += price.sent + price.added_up;
       add_messages(price, cost.messages);
       if (price.of.has_any_of(kInsideThePass) && price.compute_share > 0)
-        cost.basis =
-            fmt::format("checksums assumed at {} of the compute", percent(price.compute_share));
+        cost.basis = fmt::format("{} assumed at {} of the compute", check.name,
+                                 percent(price.compute_share));
     }
     if (needs.has_any_of(kRecomputed))
       std::ranges::copy(topology_.to_next_node(batch_), std::back_inserter(cost.messages));
@@ -165,7 +170,7 @@ int CheckCost::chances() const {
 double CheckCost::mean_latency(double probability) const {
   const auto period = static_cast<double>(every);
   if (chances() == 0) return (1 - probability) / probability + (period - 1) / 2;
-  const double caught = -std::expm1(chances() * std::log1p(-probability * sample));
+  const double caught = -std::expm1(chances() * std::log1p(-probability * share_checked(*this)));
   return (period - 1) / 2 + period * (1 - caught) / caught;
 }
 

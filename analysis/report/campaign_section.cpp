@@ -57,6 +57,32 @@ std::string what_the_faults_did(const CampaignSummary& summary) {
                     changed.text(), with_commas(missed_in(summary.at("any_check"))));
 }
 
+std::vector<std::string> blame_and_caveats(const CampaignSummary& summary) {
+  std::int64_t alarms = 0, blamed = 0;
+  std::int64_t steps = 0;
+  for (const CampaignSummary& row : summary.at("false_alarms")) {
+    alarms += row.at("alarms").get<std::int64_t>();
+    blamed += row.at("blamed").get<std::int64_t>();
+    steps = row.at("clean_steps");
+  }
+  const std::string false_alarms =
+      steps == 0 ? "Their false alarms were not measured."
+                 : fmt::format("They raised {} in {}.", counted(alarms, "false alarm"),
+                               counted(steps, "fault-free step"));
+  std::vector<std::string> answer{
+      fmt::format("The checks blamed a healthy node in {}. {}",
+                  counted(summary.at("any_check").at("blamed_wrong"), "trial"), false_alarms)};
+  if (blamed > 0)
+    answer.back() += fmt::format(" Of those, {} blamed a healthy node.", with_commas(blamed));
+  for (const CampaignSummary& note : summary.at("notes"))
+    answer.push_back("Note: " + note.get<std::string>() + ".");
+  if (summary.at("shard").at(1) != 1 && summary.at("notes").empty())
+    answer.emplace_back("This is one shard of a campaign.");
+  for (const CampaignSummary& finding : summary.at("suspected_corruption"))
+    answer.push_back("Real corruption is suspected: " + finding.get<std::string>() + ".");
+  return answer;
+}
+
 std::vector<std::string> campaign_answer(const CampaignSummary& summary) {
   const Count harmful = detected_in(summary.at("harmful"));
   const Count quiet = detected_in(summary.at("quiet"));
@@ -76,29 +102,8 @@ std::vector<std::string> campaign_answer(const CampaignSummary& summary) {
   if (quiet.trials > 0)
     first += " Of those that were quiet, with no NaN and no spike in the gradient, they detected " +
              quiet.text() + ".";
-  std::int64_t alarms = 0, blamed = 0;
-  std::int64_t steps = 0;
-  for (const CampaignSummary& row : summary.at("false_alarms")) {
-    alarms += row.at("alarms").get<std::int64_t>();
-    blamed += row.at("blamed").get<std::int64_t>();
-    steps = row.at("clean_steps");
-  }
-  const std::string false_alarms =
-      steps == 0 ? "Their false alarms were not measured."
-                 : fmt::format("They raised {} in {}.", counted(alarms, "false alarm"),
-                               counted(steps, "fault-free step"));
-  std::vector<std::string> answer{
-      what_the_faults_did(summary), first,
-      fmt::format("The checks blamed a healthy node in {}. {}",
-                  counted(summary.at("any_check").at("blamed_wrong"), "trial"), false_alarms)};
-  if (blamed > 0)
-    answer.back() += fmt::format(" Of those, {} blamed a healthy node.", with_commas(blamed));
-  for (const CampaignSummary& note : summary.at("notes"))
-    answer.push_back("Note: " + note.get<std::string>() + ".");
-  if (summary.at("shard").at(1) != 1 && summary.at("notes").empty())
-    answer.emplace_back("This is one shard of a campaign.");
-  for (const CampaignSummary& finding : summary.at("suspected_corruption"))
-    answer.push_back("Real corruption is suspected: " + finding.get<std::string>() + ".");
+  std::vector<std::string> answer = blame_and_caveats(summary);
+  answer.insert(answer.begin(), {what_the_faults_did(summary), first});
   return answer;
 }
 
@@ -268,6 +273,14 @@ std::string escapes_table(const CampaignSummary& summary, const CampaignFile& re
 
 Section campaign_section(const Hdf5Reader& file, const CampaignSummary& summary) {
   const CampaignFile records(file.name());
+  const std::string digest = "<p>The digest of these trials is " +
+                             escaped(summary.at("digest").get<std::string>()) + ".</p>\n";
+  // Such trials end after one step, which is too short to show harm.
+  if (summary.contains("first_firing")) {
+    Section section = first_firing_section(summary.at("first_firing"));
+    std::ranges::copy(blame_and_caveats(summary), std::back_inserter(section.answer));
+    return {section.answer, section.figures + digest};
+  }
   Section section{campaign_answer(summary), outcomes_table(summary) + coverage_matrix(summary) +
                                                 bit_maps(ScoredCampaign(records, false))};
   if (summary.at("harmful").at("trials") != 0) {
@@ -275,13 +288,7 @@ Section campaign_section(const Hdf5Reader& file, const CampaignSummary& summary)
     section.figures += latency_chart(harmful, summary.at("horizon")) + roc_chart(harmful) +
                        cost_chart(harmful) + escapes_table(summary, records);
   }
-  if (summary.contains("first_firing")) {
-    const Section first = first_firing_section(summary.at("first_firing"));
-    section.answer.insert(section.answer.begin(), first.answer.front());
-    section.figures = first.figures + section.figures;
-  }
-  section.figures += "<p>The digest of these trials is " +
-                     escaped(summary.at("digest").get<std::string>()) + ".</p>\n";
+  section.figures += digest;
   return section;
 }
 

@@ -73,7 +73,9 @@ void TrialDesign::read_lists(const Table& table) {
   std::erase_if(possible, [&](const std::string& site) { return !space.places.contains(site); });
   const std::vector<std::string> computed{"activation", "backward", "gradient"};
   sites = table.choices(
-      "sites", published ? computed : std::vector<std::string>{"gradient", "weight"}, possible);
+      "sites",
+      published || first_firing ? computed : std::vector<std::string>{"gradient", "weight"},
+      possible);
   kinds = published
               ? published_kinds()
               : table.choices("kinds", {"flip"}, {"flip", "stuck", "zero", "random", "nan", "inf"});
@@ -82,8 +84,15 @@ void TrialDesign::read_lists(const Table& table) {
   if (first_firing && std::ranges::count(lifetimes, "once") < std::ssize(lifetimes))
     table.fail("lifetimes",
                "must be \"once\" with first_firing, which has rates enter by arithmetic");
-  if (first_firing && std::ranges::count(sites, "link") > 0)
-    table.fail("sites", "first_firing cannot tell how far a link's fault moves a tensor");
+  for (const SiteTraits& site : all_sites()) {
+    if (!first_firing || is_in_pass(site.site) || std::ranges::count(sites, site.name) == 0)
+      continue;
+    table.fail(
+        "sites",
+        fmt::format(
+            "first_firing needs sites in a GPU's pass; a later check can still find a fault at {}",
+            site.name));
+  }
   layers = table.choices("layers", {"switch"}, {"wire", "switch"});
   std::vector<std::string> names;
   for (const auto& [site, places] : space.places) {

@@ -165,7 +165,10 @@ ExitStatus thresholds_command(const std::vector<std::string>& words) {
   } else if (observed) {
     print_observed(json);
   } else {
-    print_thresholds(json, all ? "trials" : "harmful or fatal trials");
+    const char* counted = CampaignFile(path).has_first_firings()
+                              ? "silent and material first firings"
+                              : "harmful or fatal trials";
+    print_thresholds(json, all ? "trials" : counted);
   }
   return ExitStatus::ran;
 }

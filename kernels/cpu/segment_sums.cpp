@@ -9,22 +9,22 @@ HWY_BEFORE_NAMESPACE();
 namespace ringfault::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr auto kSigns = [] {
-  std::array<float, op::kSegmentRows> signs{};
-  for (std::int64_t row = 0; row < op::kSegmentRows; ++row) signs[row] = segment_sign(row);
-  return signs;
+constexpr auto kWeights = [] {
+  std::array<float, op::kSegmentRows> weights{};
+  for (std::int64_t row = 0; row < op::kSegmentRows; ++row) weights[row] = segment_weight(row);
+  return weights;
 }();
 
 // Takes `Count` rows on from where the sums stand. Reading along the rows suits the cache.
 template <int Count, bool Squares, class Stored>
-HWY_INLINE void add_rows(const Stored* rows, const float* signs, const SegmentOfRows& segment) {
+HWY_INLINE void add_rows(const Stored* rows, const float* weights, const SegmentOfRows& segment) {
   const std::int64_t stride = segment.stride;
   float *const sums = segment.sums, *const squares = segment.squares;
   for_vectors(segment.columns, [&](auto at) RINGFAULT_SIMD {
     Real sum = at.load(sums), square = Squares ? at.load(squares) : sum;
     for (int row = 0; row < Count; ++row) {
       const Real value = at.load(rows + row * stride);
-      sum = sum + splat(signs[row]) * value;
+      sum = mul_add(splat(weights[row]), value, sum);
       if constexpr (Squares) square = mul_add(value, value, square);
     }
     at.store(sum, sums);
@@ -39,9 +39,9 @@ void add_segment(const Stored* first, const SegmentOfRows& segment) {
   if constexpr (Squares) std::fill_n(segment.squares, segment.columns, 0.0F);
   std::int64_t row = 0;
   for (; row + kAtOnce <= segment.rows; row += kAtOnce)
-    add_rows<kAtOnce, Squares>(first + row * segment.stride, &kSigns[row], segment);
+    add_rows<kAtOnce, Squares>(first + row * segment.stride, &kWeights[row], segment);
   for (; row < segment.rows; ++row)
-    add_rows<1, Squares>(first + row * segment.stride, &kSigns[row], segment);
+    add_rows<1, Squares>(first + row * segment.stride, &kWeights[row], segment);
 }
 
 void accumulator_sums(const float* first, const SegmentOfRows& segment) {
@@ -54,7 +54,7 @@ void sum_transposed(const op::SegmentSums& args) {
     for (std::int64_t row = 0; row < args.rows; row += op::kSegmentRows) {
       const Stored* first = pointer<Stored>(args.matrix) + column * args.rows + row;
       const auto term = [&](auto at)
-                            RINGFAULT_SIMD { return at.load(first) * at.load(kSigns.data()); };
+                            RINGFAULT_SIMD { return at.load(first) * at.load(kWeights.data()); };
       pointer<float>(args.sums)[row / op::kSegmentRows * args.columns + column] =
           canonical(reduce_row<Sum>(std::min(op::kSegmentRows, args.rows - row), term));
     }

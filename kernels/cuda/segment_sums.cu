@@ -28,7 +28,7 @@ __global__ void sum_transposed_segments_kernel(const Stored* matrix, float* sums
     const std::int64_t first = place / columns * op::kSegmentRows;
     const Stored* segment = matrix + place % columns * rows + first;
     const float sum = row_sum(lesser(op::kSegmentRows, rows - first), [&](std::int64_t row) {
-      return widen(segment[row]) * segment_sign(row);
+      return widen(segment[row]) * segment_weight(row);
     });
     if (lane() == 0) sums[place] = canonical(sum);
   }

@@ -10,7 +10,7 @@ struct SegmentColumn {
   float sum = 0, squares = 0;
 
   __device__ void add(std::int64_t row, float value) {
-    sum += segment_sign(row) * value;
+    sum = fmaf(segment_weight(row), value, sum);
     squares = fmaf(value, value, squares);
   }
 };

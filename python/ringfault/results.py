@@ -94,6 +94,11 @@ def _campaign_tables(file: h5py.File, summary: dict[str, Any]) -> dict[str, pd.D
     tables["detections"] = _joined([_detections(file["trials"], check) for check in checks])
     for name, group, number in (("scores", "trials", "trial"), ("clean_scores", "clean", "run")):
         tables[name] = _joined([_scores(file[group], check, number) for check in checks])
+    if first := summary.get("first_firing"):
+        tables["first_firings"] = pd.DataFrame(
+            [(row["name"], row["trials"], row["share"], *row["interval"]) for row in first["sets"]],
+            columns=["set", "trials", "share", "low", "high"],
+        )
     for name in SUMMARY_TABLES:
         table = tables[name] = pd.DataFrame(summary[name])
         if "interval" in table:

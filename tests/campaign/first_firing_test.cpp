@@ -54,6 +54,7 @@ TEST(FirstFiring, TheFieldCampaignScoresEverySetAndSurvivesItsFile) {
   CampaignFile(scratch.path("whole.h5")).for_each(kTrials, [&](CampaignRecord&& trial) {
     ++sites[trial.site];
     EXPECT_GE(trial.step, 7);
+    EXPECT_THAT(trial.fault, testing::Not(testing::ContainsRegex("down_proj.*recomputed")));
     const FirstFiring firing = trial.first_firing.value();
     material += firing.finite == 1 && firing.shift >= 0.25 ? 1 : 0;
     detected += firing.finite == 1 && firing.shift >= 0.25 && firing.detected == 1 ? 1 : 0;
@@ -80,6 +81,14 @@ TEST(FirstFiring, TheFieldCampaignScoresEverySetAndSurvivesItsFile) {
       run_program({"report", scratch.path("whole.h5"), "--out", scratch.path("page.html")});
   EXPECT_THAT(report.out,
               testing::HasSubstr(fmt::format("confirmed {} on the right node", detected)));
+  EXPECT_THAT(report.out, testing::Not(testing::HasSubstr("did harm")));
+  EXPECT_THAT(report.out, testing::HasSubstr("megatron had nothing to go by"));
+  EXPECT_EQ(
+      json_of({"thresholds", scratch.path("whole.h5")}).at("set").at("all_trials").at("trials"),
+      material);
+  EXPECT_THAT(
+      run_program({"plan", "llama3", "--set=plan.campaign=" + scratch.path("whole.h5")}).err,
+      testing::HasSubstr("has only first firings"));
 }
 
 // A trial copies the healthy GPUs' passes, where a run computes them all.
@@ -88,7 +97,7 @@ TEST(FirstFiring, ATrialHasTheBitsAndTheBlameOfAWholeRun) {
       {"model.recompute=true", "train.steps=5", "data.held_out_sequences=2",
        "checks={replay={every=1}, matmul={}, recompute={}, fingerprint={every=1}}",
        "campaign={first_firing=true, kinds=['zero', 'flip'], sites=['unit', 'saved', 'nonlinear', "
-       "'weight', 'gradient']}"});
+       "'backward', 'gradient']}"});
   LocalMachine local(config.run);
   const Baseline baseline(config, local.machine(), {4, 5}, [] {});
   TrialRunner runner(config, baseline, local.machine());
@@ -172,6 +181,8 @@ TEST(FirstFiring, RefusesWhatItCannotScore) {
   };
   EXPECT_THAT(refusal({"campaign={first_firing=true, lifetimes=['permanent']}"}),
               testing::HasSubstr("once"));
+  EXPECT_THAT(refusal({"campaign={first_firing=true, sites=['weight']}"}),
+              testing::HasSubstr("a later check"));
   EXPECT_THAT(refusal({"campaign.first_firing=true", "recovery.enabled=true"}),
               testing::HasSubstr("one step"));
   EXPECT_THAT(refusal({"campaign.compare=[{name='x', checks={}}]"}),

@@ -69,6 +69,19 @@ TEST(MatMulCheck, TheAccumulatorsShowWhatRoundingHidesOutside) {
   EXPECT_THAT(run_own_pass("matmul={inside_kernel=false}", fault).alarms, testing::IsEmpty());
 }
 
+TEST(MatMulCheck, EqualErrorsDoNotCancel) {
+  const std::string keys = "kind='set', value=1000, tensor='layers.0.mlp.down_proj', ";
+  for (int row = 0; row < 16; ++row) {
+    const std::string unit =
+        fmt::format("site='unit', during='backward', unit=0, index={}", 64 * row);
+    expect_own_blame(run_own_pass("matmul={}", keys + unit), unit);
+  }
+  for (const char* check : {"matmul={}", "matmul={inside_kernel=false}"})
+    expect_own_blame(run_own_pass(check, keys + "site='backward', count='all'",
+                                  {"model.context=8", "train.micro_batch=16"}),
+                     check);
+}
+
 // With a threshold of nearly 0, every pass is suspect.
 TEST(OwnPassChecks, ASuspicionAloneNeverRaisesAnAlarm) {
   for (const char* precision : {"model.precision=fp32", "model.precision=bf16"}) {
@@ -166,7 +179,7 @@ TEST(Confirmation, AllowsAnInexactDeviceItsRoundingAndNoMore) {
 }
 
 // A sum of 128 normal values rounded to bf16 is sensed at 0.113 of their root mean square,
-// and 91.0% of normal values are larger.
+// and 90% of normal values are larger once they have their weights.
 TEST(MatMulCheck, FromOutsideItSeesTheShareOfZeroedElementsThatRoundingAllows) {
   constexpr std::int64_t kRows = 128, kTrials = 400;
   const auto backend = open_backend(BackendKind::cpu);
@@ -204,7 +217,7 @@ TEST(MatMulCheck, FromOutsideItSeesTheShareOfZeroedElementsThatRoundingAllows) {
       seen += checker.worst().score > 1 ? 1 : 0;
       write_elements(device, product.out, element, right, [](const ElementChange&) {});
     }
-    EXPECT_NEAR(seen / kTrials, 0.91, 0.045) << width;
+    EXPECT_NEAR(seen / kTrials, 0.90, 0.045) << width;
   }
 }
 

@@ -92,6 +92,7 @@ TEST(UnitFault, GivesTheSameBitsInCuda) {
 TEST(UnitFault, RefusesWhatWouldNeverFire) {
   for (const auto& [keys, cause] : std::map<std::string, std::string>{
            {"unit=9", "has no work"},
+           {"index=4095, tensor='*.c_fc'", "outside all"},
            {"during='recomputed'", "leaves no product"},
            {"tensor='ln_f'", "has no tensor"},
            {"scope='software'", "hardware"},

@@ -211,6 +211,7 @@ def test_a_saved_llama_loads_here_and_in_pytorch(run, tmp_path):
         {"sliding_window": 16},
         {"quantization_config": {"bits": 4}},
         {"num_hidden_layers": 3},
+        {"tie_word_embeddings": False},
         {"rope_scaling": {"type": "linear", "factor": 2.0}},
         {"rope_parameters": {"rope_type": "yarn", "factor": 2.0}},
     ],

@@ -35,6 +35,30 @@ TEST(Race, DrawsAnewInEachExecutionOnAnyDevice) {
   EXPECT_EQ(once.tallies.at(0).firings, 1);
 }
 
+// The first two alarms name one tensor on two nodes, and no retest makes either fault fire.
+TEST(Race, AGpuThatSeldomErrsIsReplacedOnceItStandsOut) {
+  std::vector<std::string> both;
+  for (int step = 10; step <= 100; step += 10) {
+    both.push_back(
+        fmt::format("site='activation', tensor='lm_head', kind='set', value=9, rank={}, step={}",
+                    step == 10 ? 5 : 1, step));
+  }
+  const Changes job{"cluster.nodes=32",   "cluster.spare_nodes=2", "train.steps=100",
+                    "recovery.retests=2", "model.width=4",         "model.context=2",
+                    "checks={matmul={}}"};
+  Changes changes = job;
+  changes.push_back(faults(both));
+  const RunResult result = run_tiny(changes);
+  EXPECT_THAT(result.alarms.at(1).nodes, IsEmpty()) << "it looks like a race at first";
+  EXPECT_THAT(result.lost_nodes(), ElementsAre(1));
+  EXPECT_EQ(result.damage, Damage::none);
+
+  // The same alarms from the ranks' work go on with the spares.
+  for (std::string& fault : both) fault += ", scope='race'";
+  changes.back() = faults(both);
+  EXPECT_THAT(run_tiny(changes).lost_nodes(), IsEmpty());
+}
+
 TEST(Race, CostsNoNodeWhileTheSameFaultInAGpuCostsThatNode) {
   int races = 0;
   for (int seed = 1; seed <= 6; ++seed) {

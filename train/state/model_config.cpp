@@ -111,11 +111,18 @@ void read_llama_config(const ConfigTable& config, StoredShape& shape) {
                      {"sliding_window", Json::array()},
                      {"quantization_config", Json::array()},
                      {"auto_map", Json::array()}});
-  for (const auto& [key, in_tensors] :
-       {std::pair{"hidden_size", shape.width}, {"num_hidden_layers", shape.layers}}) {
+  for (const auto& [key, in_tensors] : {std::pair{"hidden_size", shape.width},
+                                        {"num_hidden_layers", shape.layers},
+                                        {"vocab_size", shape.vocabulary},
+                                        {"intermediate_size", shape.mlp_width}}) {
     if (config.size(key).value_or(in_tensors) != in_tensors)
       config.fail(
           fmt::format("{} is {}, but the weights have {}", key, *config.size(key), in_tensors));
+  }
+  if (config.value("tie_word_embeddings") == false) {
+    if (!shape.has_output_layer)
+      config.fail("tie_word_embeddings is false, but the weights have no 'lm_head.weight'");
+    shape.tied = false;
   }
   if (!config.has("num_attention_heads")) config.fail("num_attention_heads is missing");
   const std::int64_t heads = config.size("num_attention_heads").value_or(1);

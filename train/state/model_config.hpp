@@ -18,7 +18,8 @@ struct StoredShape {
   std::optional<std::int64_t> heads;
   // False if it has an output layer that differs from its token table.
   bool tied = true;
-  // Only for Llama.
+  // Only for Llama. It has an output layer if that is stored, even as a copy of the token table.
+  bool has_output_layer = false;
   std::int64_t kv_heads = 0, head_width = 0, mlp_width = 0;
   float norm_epsilon = 0;
   RotarySettings rotary;

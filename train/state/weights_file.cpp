@@ -44,6 +44,7 @@ WeightsFile::WeightsFile(const fs::path& path) : name_(file_in(path).string()) {
     metadata = add_file(name_);
   }
   if (entries_.contains("layers.0.input_layernorm.weight")) sizes_.family = Family::llama;
+  sizes_.has_output_layer = entries_.contains("lm_head.weight");
   merge_tied_output();
   read_sizes();
   std::error_code ignored;
