@@ -23,7 +23,8 @@ Tensor normal_tensor(DeviceMemory& memory, DType type, std::int64_t count, Step 
   for (std::int64_t i = 0; i < count; ++i) values[i] = random.normal({which, 0, i});
   const Tensor tensor = memory.allocate(type, count);
   memory.device().run(op::Zero{tensor});
-  write_elements(memory.device(), tensor, {0, count}, values, [](const ElementChange& /*change*/) {});
+  write_elements(memory.device(), tensor, {0, count}, values,
+                 [](const ElementChange& /*change*/) {});
   return tensor;
 }
 

@@ -127,6 +127,7 @@ OrderedJson FirstFiringTally::to_json(const ComparedCosts& costs) const {
   json.update({{"not_finite", not_finite_}, {"immaterial", immaterial_}});
   for (const auto& [site, counts] : by_site_) json["sites"][site] = counted(counts);
   std::vector<Comparison::Set> alone;
+  alone.reserve(comparison_.checks.size());
   for (std::size_t i = 0; i < comparison_.checks.size(); ++i)
     alone.push_back({comparison_.checks[i].label, {{i}}});
   json.update({{"firing_rates", kFiringRates},

@@ -7,10 +7,12 @@
 
 namespace ringfault {
 
-// Each is defined in its check's file.
+// Each is defined in its check's file, which a unity build may have read already.
+// NOLINTBEGIN(readability-redundant-declaration)
 CheckDefinition nonfinite_check(), replay_check(), fingerprint_check(), seal_check(),
     reduce_check(), matmul_check(), norm_check(), loss_check(), megatron_check(), moments_check(),
     update_check(), recompute_check(), attention_check();
+// NOLINTEND(readability-redundant-declaration)
 
 namespace {
 

@@ -96,8 +96,8 @@ TEST(FirstFiring, ATrialHasTheBitsAndTheBlameOfAWholeRun) {
   const CampaignConfig config = first_firing_config(
       {"model.recompute=true", "train.steps=5", "data.held_out_sequences=2",
        "checks={replay={every=1}, matmul={}, recompute={}, fingerprint={every=1}}",
-       "campaign={first_firing=true, kinds=['zero', 'flip'], sites=['unit', 'saved', 'nonlinear', "
-       "'backward', 'gradient']}"});
+       "campaign={first_firing=true, kinds=['zero', 'flip']}",
+       "campaign.sites=['unit', 'saved', 'nonlinear', 'backward', 'gradient']"});
   LocalMachine local(config.run);
   const Baseline baseline(config, local.machine(), {4, 5}, [] {});
   TrialRunner runner(config, baseline, local.machine());
@@ -168,6 +168,7 @@ TEST(FirstFiring, TheFieldCampaignScoresTheRecommendedChecks) {
     Document document = Document::load(RINGFAULT_SOURCE_DIR "/scenarios/campaigns/" + name);
     std::vector<std::tuple<std::string, Step, double, double>> checks;
     const CampaignConfig config = CampaignConfig::read(document);
+    checks.reserve(config.run.checks.size());
     for (const CheckConfig& check : config.run.checks)
       checks.emplace_back(check.name, check.every, check.sample, check.limit.threshold);
     return checks;

@@ -241,6 +241,7 @@ TEST(Defects, AFaultInTheOptimizersCountLastsUntilARollback) {
   const RunResult result = run_unchecked(
       "site='optimizer', state='step', kind='add', value=10, step=3, lifetime='permanent'");
   std::vector<float> counts;
+  counts.reserve(result.injections.size());
   for (const Injection& hit : result.injections) counts.push_back(hit.element.before);
   EXPECT_THAT(counts, ElementsAre(2, 13, 24, 35));
   const RunResult mended =
