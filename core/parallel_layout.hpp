@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "ringfault/core/ids.hpp"
@@ -10,24 +11,22 @@ namespace ringfault {
 // who holds a copy of its shard, and who can recompute its work.
 class ParallelLayout {
  public:
-  // The model is cut into `shards`, and consecutive ranks hold consecutive shards. With one shard,
-  // every rank is a replica, as in DDP.
-  ParallelLayout(int ranks, int gpus_per_node, int shards)
-      : ranks_(ranks), gpus_per_node_(gpus_per_node), shards_(shards) {}
+  // `first_holders` has, by rank, the lowest rank that holds the same shard of the model. If it is
+  // empty, every rank is a replica, as in DDP. It must outlive the layout.
+  ParallelLayout(int ranks, int gpus_per_node, std::span<const Rank> first_holders)
+      : ranks_(ranks), gpus_per_node_(gpus_per_node), first_holders_(first_holders) {}
 
-  int shards() const { return shards_; }
-  // The lowest rank that holds the same shard as this rank.
-  Rank first_holder(Rank rank) const { return rank % shards_; }
+  Rank first_holder(Rank rank) const { return first_holders_.empty() ? 0 : first_holders_[rank]; }
   // All ranks that hold the same shard as this rank, in order.
   std::vector<Rank> holders_with(Rank rank) const {
     std::vector<Rank> holders;
-    for (Rank holder = first_holder(rank); holder < ranks_; holder += shards_)
-      holders.push_back(holder);
+    for (Rank holder = first_holder(rank); holder < ranks_; ++holder) {
+      if (first_holder(holder) == first_holder(rank)) holders.push_back(holder);
+    }
     return holders;
   }
+  bool is_sharded() const { return std::ssize(holders_with(0)) < ranks_; }
 
-  // A rank can recompute another's micro-batch only if it holds the whole model.
-  bool can_recompute() const { return shards_ == 1; }
   // The rank that recomputes the owner's work `distance` nodes further along the ring. It has the
   // owner's local index. A negative distance leads from the recomputing rank back to the owner.
   Rank recomputer_of(Rank owner, int distance) const {
@@ -36,7 +35,8 @@ class ParallelLayout {
   }
 
  private:
-  int ranks_, gpus_per_node_, shards_;
+  int ranks_, gpus_per_node_;
+  std::span<const Rank> first_holders_;
 };
 
 }  // namespace ringfault

@@ -15,8 +15,8 @@ ClusterShape ClusterShape::read(const Table& cluster) {
           .spare_nodes = static_cast<int>(cluster.integer("spare_nodes", 1, {0, 1024}))};
 }
 
-Placement::Placement(ClusterShape shape, int shards)
-    : shape_(shape), shards_(shards), spares_(shape.spare_nodes) {
+Placement::Placement(ClusterShape shape, std::vector<Rank> first_holders)
+    : shape_(shape), first_holders_(std::move(first_holders)), spares_(shape.spare_nodes) {
   std::iota(spares_.begin(), spares_.end(), shape.nodes);
   for (Rank rank = 0; rank < shape.ranks(); ++rank) {
     gpus_.push_back(shape.first_gpu_of(rank));

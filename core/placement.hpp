@@ -23,9 +23,10 @@ struct ClusterShape {
 // Which GPU holds which rank. A spare takes the place in the ring of the node that it replaces.
 class Placement {
  public:
-  explicit Placement(ClusterShape shape, int shards = 1);
+  // See ParallelLayout for `first_holders`.
+  explicit Placement(ClusterShape shape, std::vector<Rank> first_holders = {});
 
-  ParallelLayout layout() const { return {ranks(), shape_.gpus_per_node, shards_}; }
+  ParallelLayout layout() const { return {ranks(), shape_.gpus_per_node, first_holders_}; }
   int ranks() const { return shape_.ranks(); }
   int nodes() const { return shape_.nodes; }
   int spares_left() const { return static_cast<int>(spares_.size()); }
@@ -55,7 +56,7 @@ class Placement {
 
  private:
   ClusterShape shape_;
-  int shards_;
+  std::vector<Rank> first_holders_;
   std::vector<Node> spares_;
   std::vector<Gpu> gpus_;
 };

@@ -1,4 +1,5 @@
 add_subdirectory(vote)
 add_subdirectory(catalog)
+add_subdirectory(operands)
 
-ringfault_layer(detect COLD SOURCES *.cpp counters/*.cpp measure/*.cpp USES catalog train)
+ringfault_layer(detect COLD SOURCES *.cpp counters/*.cpp measure/*.cpp USES catalog operands train)

@@ -144,11 +144,41 @@ struct AttentionBackward {
   Tensor qkv, d_out, d_qkv, saved, scratch;
 };
 
-// Scores the identities of AttentionSums in each sequence and column of `out`, and keeps the worst
-// score as CompareSums does. Its place is sequence * columns + column.
+// A tensor of attention, [sequence, head, position, channel], whose channels lie side by side.
+struct Heads {
+  Tensor values;
+  std::int64_t sequence_step = 0, head_step = 0, position_step = 0;
+
+  constexpr std::int64_t offset(std::int64_t sequence, std::int64_t head,
+                                std::int64_t position) const {
+    return sequence * sequence_step + head * head_step + position * position_step;
+  }
+};
+
+// Scores the identities of AttentionSums in each sequence, key head and channel, and keeps the
+// worst score as CompareSums does. Its place is (sequence * kv_heads + key head) * head_width +
+// channel. The sums include all query heads that share the key head, which are neighbours.
 struct AttentionIdentities {
+  // For the layout of op::AttentionBackward.
+  static AttentionIdentities of(const AttentionBackward& backward, Tensor out) {
+    const AttentionShape& shape = backward.shape;
+    const std::int64_t width = shape.heads * shape.head_width;
+    const auto part = [&](Tensor tensor, std::int64_t index, std::int64_t parts) {
+      return Heads{tensor.slice(index * width, tensor.count - index * width),
+                   shape.context * parts * width, shape.head_width, parts * width};
+    };
+    const auto all = [&](Tensor qkv, Tensor last) {
+      return std::array{part(qkv, 0, 3), part(qkv, 1, 3), part(qkv, 2, 3), part(last, 0, 1)};
+    };
+    return {shape, shape.heads, shape.context, all(backward.qkv, out),
+            all(backward.d_qkv, backward.d_out)};
+  }
+
+  // `shape` is that of the queries, and `keys` is the number of the keys' positions.
   AttentionShape shape;
-  Tensor qkv, out, d_out, d_qkv;
+  std::int64_t kv_heads = 0, keys = 0;
+  // The queries, keys, values and output, and their gradients.
+  std::array<Heads, 4> x, d_x;
   float relative_limit = 0;
   Tensor worst;
 };

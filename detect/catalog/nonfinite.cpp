@@ -97,7 +97,7 @@ Blame blame_owners(const CheckInput& input) {
 
 // All copies of the mean should be alike.
 Blame blame_copies(const std::vector<Summary>& copies, const Placement& placement) {
-  if (placement.layout().shards() > 1)
+  if (placement.layout().is_sharded())
     return {{}, "each rank holds another shard, so there is no vote"};
   std::vector<std::uint64_t> ballots(copies.size(), kFinite);
   for (const Rank rank : ranks_with_any(copies)) ballots[rank] = kNotFinite;

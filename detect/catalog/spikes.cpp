@@ -77,7 +77,10 @@ Finding confirm_spike(const SpikeSettings& settings, const CheckInput& input, co
       .blame = {{}, kNoReplay},
       // Whoever has caused it, training cannot go on from a value that is not finite.
       .cleared = std::isfinite(value)};
-  if (input.job.replay_vote() == nullptr) return finding;
+  if (input.job.replay_vote() == nullptr) {
+    finding.seen_on = spikes.suspects;
+    return finding;
+  }
   const AuditOptions options{std::max(settings.audit.tolerance, input.measured.least_tolerance),
                              settings.audit.ask_cpu};
   const ReplayVote::Outcome outcome =

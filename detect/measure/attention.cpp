@@ -2,8 +2,8 @@
 
 #include "ringfault/detect/measure/probe.hpp"
 #include "ringfault/detect/measure/suspect_log.hpp"
+#include "ringfault/detect/operands/checked_attention.hpp"
 #include "ringfault/detect/per_replica.hpp"
-#include "ringfault/detect/vote/confirmation.hpp"
 
 namespace ringfault {
 namespace {
@@ -15,6 +15,8 @@ struct AttentionLog : SuspectLog {
 
   // By module: what its latest forward pass wrote.
   std::map<int, Tensor> outputs;
+  // The latest layer. All layers have one shape.
+  CheckedAttention checked;
 };
 
 // Scores the identities of each layer's attention, right after its backward pass.
@@ -23,24 +25,22 @@ class AttentionProbe final : public Probe, private Tap {
   AttentionProbe(Trainer& trainer, const CheckSettings& check)
       : trainer_(trainer),
         threshold_(check.limit.threshold),
-        rounding_{trainer.config().shape.activations == DType::bf16, trainer.backend().exact()},
+        rounding_{trainer.config().shape.activations == DType::bf16, trainer.backend().exact(),
+                  trainer.backend().exact() || trainer.config().shape.activations == DType::bf16
+                      ? 0
+                      : kBf16Roundoff},
         logs_(trainer) {}
 
   Tap* tap() override { return this; }
   void begin(Step /*step*/, bool due, bool /*due_next*/) override { due_ = due; }
 
   void take(Step /*step*/, Measurements& measured) override {
-    const ModelShape& shape = trainer_.config().shape;
-    const auto confirm = [&](std::size_t /*index*/, std::int64_t place,
-                             std::span<const float> all) {
-      const auto size = static_cast<std::size_t>(shape.context * shape.head_width);
-      return has_erred(SuspectHead{all.first(3 * size), all.subspan(3 * size, 3 * size),
-                                   all.subspan(6 * size, size), all.last(size), shape.head_width,
-                                   place % shape.head_width},
-                       rounding_);
-    };
     trainer_.gather(measured.attention, [&](Replica& replica, Rank rank) {
-      return logs_.of(replica, rank).worst(replica.device(), threshold_, confirm);
+      const AttentionLog& log = logs_.of(replica, rank);
+      return log.worst(replica.device(), threshold_,
+                       [&](std::size_t /*index*/, std::int64_t place, std::span<const float> all) {
+                         return log.checked.has_erred_at(place, all);
+                       });
     });
   }
 
@@ -58,22 +58,9 @@ class AttentionProbe final : public Probe, private Tap {
     const auto* backward = std::get_if<op::AttentionBackward>(&operation);
     if (backward == nullptr) return;
     Device& device = work.replica.device();
-    const op::AttentionShape& shape = backward->shape;
-    const Tensor out = log.outputs.at(label.module);
-    device.run(op::AttentionIdentities{shape, backward->qkv, out, backward->d_out, backward->d_qkv,
-                                       sum_limit_of_attention(rounding_), log.add(device, label)});
-    const std::int64_t width = shape.heads * shape.head_width;
-    const auto one_head = [&](Tensor tensor, std::int64_t parts) {
-      const std::int64_t rows = parts * shape.context;
-      return op::KeepSuspect::Block{tensor, rows,         shape.head_width, width,
-                                    1,      rows * width, shape.head_width};
-    };
-    log.keep_if_suspect(device,
-                        {.places_per_major = width,
-                         .places_per_minor = shape.head_width,
-                         .blocks = {one_head(backward->qkv, 3), one_head(backward->d_qkv, 3),
-                                    one_head(out, 1), one_head(backward->d_out, 1)}},
-                        threshold_);
+    log.checked = {op::AttentionIdentities::of(*backward, log.outputs.at(label.module)), rounding_,
+                   1 / std::sqrt(static_cast<double>(backward->shape.head_width))};
+    log.checked.score(device, log.add(device, label, threshold_));
   }
 
   Trainer& trainer_;

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "ringfault/detect/measure/suspect_log.hpp"
+#include "ringfault/detect/operands/checked_product.hpp"
 
 namespace ringfault {
 
@@ -32,15 +33,13 @@ class ProductChecker {
 
  private:
   op::ProductChecksums room_for(const op::MatMul& product) const;
-  bool has_erred_at(const op::MatMul& product, std::int64_t place,
-                    std::span<const float> operands) const;
 
   Device* device_;
   bool exact_;
   double threshold_;
   op::ProductChecksums room_;
   SuspectLog log_;
-  std::vector<op::MatMul> checked_;
+  std::vector<CheckedProduct> checked_;
 };
 
 }  // namespace ringfault

@@ -9,13 +9,6 @@ namespace {
 
 constexpr std::int64_t kScoreBytes = sizeof(WorstScore);
 
-// Every score above 1 is confirmed, whatever the threshold, so that recorded scores stay true under
-// another threshold. It is rounded down, so that no score above the threshold goes unconfirmed.
-float suspicion_from(double threshold) {
-  const auto limit = static_cast<float>(std::min(threshold, 1.0));
-  return limit > threshold ? std::nextafter(limit, 0.0F) : limit;
-}
-
 }  // namespace
 
 SuspectLog::SuspectLog(DeviceMemory& memory, std::int64_t most_operations,
@@ -30,17 +23,10 @@ Tensor SuspectLog::scores_so_far() const {
   return scores_.slice(0, std::ssize(entries_) * kScoreBytes);
 }
 
-Tensor SuspectLog::add(Device& device, const OperationLabel& label) {
+SuspectRoom SuspectLog::add(Device& device, const OperationLabel& label, double threshold) {
   if (entries_.empty()) device.run(op::Zero{scores_});
   entries_.push_back(label);
-  return scores_.slice(scores_so_far().count - kScoreBytes, kScoreBytes);
-}
-
-void SuspectLog::keep_if_suspect(Device& device, op::KeepSuspect blocks, double threshold) const {
-  blocks.scores = scores_so_far();
-  blocks.out = operands_;
-  blocks.threshold = suspicion_from(threshold);
-  device.run(blocks);
+  return {scores_so_far(), operands_, threshold};
 }
 
 WorstOperation SuspectLog::worst(Device& device, double threshold, Confirm confirm) const {

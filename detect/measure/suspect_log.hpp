@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "ringfault/detect/catalog/measurements.hpp"
+#include "ringfault/detect/operands/suspect_room.hpp"
 #include "ringfault/train/replica.hpp"
 
 namespace ringfault {
@@ -17,10 +18,8 @@ class SuspectLog {
   SuspectLog(DeviceMemory& memory, std::int64_t most_operations, std::int64_t most_operands);
 
   void clear() { entries_.clear(); }
-  // Returns the place for the next operation's WorstScore.
-  Tensor add(Device& device, const OperationLabel& label);
-  // Call it once that score is written. `blocks` has the places and the blocks of the operands.
-  void keep_if_suspect(Device& device, op::KeepSuspect blocks, double threshold) const;
+  // Returns the room for the next operation.
+  SuspectRoom add(Device& device, const OperationLabel& label, double threshold);
   // A suspicion that `confirm` does not bear out scores no higher than a sound operation can.
   WorstOperation worst(Device& device, double threshold, Confirm confirm) const;
 

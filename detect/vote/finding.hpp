@@ -20,6 +20,8 @@ struct Finding {
   Blame blame;
   // A suspicion that the check then found to be no GPU's doing. Training goes on.
   bool cleared = false;
+  // Where it was seen, if nobody is blamed because nothing tells a GPU from its data.
+  std::vector<Rank> seen_on;
 };
 
 // Whether two findings of one check can have one cause, as far as their tensors tell.

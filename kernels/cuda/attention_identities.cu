@@ -4,26 +4,47 @@
 namespace ringfault::cuda {
 namespace {
 
-// A thread for each sequence and column, so that neighbouring threads read neighbouring addresses.
 template <class Stored>
-__global__ void identities_kernel(op::AttentionShape shape, const Stored* qkv, const Stored* out,
-                                  const Stored* d_qkv, const Stored* d_out, float relative_limit,
-                                  unsigned long long* worst) {
-  const std::int64_t width = shape.heads * shape.head_width;
-  std::uint64_t own = 0;
-  for (std::int64_t place = grid_thread(); place < shape.batch * width; place += grid_threads()) {
-    scalar::AttentionSums all{};
+__device__ scalar::AttentionSums identity_sums(const op::AttentionIdentities& args,
+                                               std::int64_t place) {
+  const std::int64_t group = args.shape.heads / args.kv_heads;
+  const std::int64_t channel = place % args.shape.head_width;
+  const std::int64_t key_head = place / args.shape.head_width % args.kv_heads;
+  const std::int64_t sequence = place / args.shape.head_width / args.kv_heads;
+  scalar::AttentionSums all{};
+  for (std::int64_t member = 0; member < group; ++member) {
+    const std::int64_t keys = member == 0 ? args.keys : 0;
 #pragma unroll 2
-    for (std::int64_t t = 0; t < shape.context; ++t) {
-      const std::int64_t start = (place / width * shape.context + t) * width;
-      const std::int64_t in_out = start + place % width, in_qkv = in_out + 2 * start;
-      all.add_position({widen(qkv[in_qkv]), widen(qkv[in_qkv + width]),
-                        widen(qkv[in_qkv + 2 * width]), widen(out[in_out])},
-                       {widen(d_qkv[in_qkv]), widen(d_qkv[in_qkv + width]),
-                        widen(d_qkv[in_qkv + 2 * width]), widen(d_out[in_out])});
+    for (std::int64_t t = 0; t < args.shape.context || t < keys; ++t) {
+      float x[4], d_x[4];
+#pragma unroll
+      for (int part = 0; part < 4; ++part) {
+        const bool of_keys = part == 1 || part == 2;
+        const std::int64_t head = of_keys ? key_head : key_head * group + member;
+        const auto load = [&](const op::Heads& tensor) {
+          // NOLINTNEXTLINE(performance-no-int-to-ptr)
+          const auto* values = reinterpret_cast<const Stored*>(tensor.values.address);
+          return widen(values[tensor.offset(sequence, head, t) + channel]);
+        };
+        const bool exists = t < (of_keys ? keys : args.shape.context);
+        x[part] = exists ? load(args.x[part]) : 0.0F;
+        d_x[part] = exists ? load(args.d_x[part]) : 0.0F;
+      }
+      all.add_position(x, d_x);
     }
+  }
+  return all;
+}
+
+// A thread for each place, so that neighbouring threads read neighbouring addresses.
+template <class Stored>
+__global__ void identities_kernel(op::AttentionIdentities args, std::int64_t places,
+                                  unsigned long long* worst) {
+  std::uint64_t own = 0;
+  for (std::int64_t place = grid_thread(); place < places; place += grid_threads()) {
+    const scalar::AttentionSums all = identity_sums<Stored>(args, place);
     for (int i = 0; i < scalar::AttentionSums::kIdentities; ++i) {
-      const float score = sum_score(all.sums[i], 0, all.squares[i], relative_limit);
+      const float score = sum_score(all.sums[i], 0, all.squares[i], args.relative_limit);
       const std::uint64_t here = WorstScore::of(score, place).bits;
       own = here > own ? here : own;
     }
@@ -34,12 +55,9 @@ __global__ void identities_kernel(op::AttentionShape shape, const Stored* qkv, c
 }  // namespace
 
 void run(const op::AttentionIdentities& args, const Queue& queue) {
-  const op::AttentionShape& shape = args.shape;
-  with_type_of(args.qkv, [&](auto stored) {
-    using Stored = decltype(stored);
-    queue.launch(identities_kernel<Stored>, blocks_for_threads(args.out.count / shape.context),
-                 shape, pointer<Stored>(args.qkv), pointer<Stored>(args.out),
-                 pointer<Stored>(args.d_qkv), pointer<Stored>(args.d_out), args.relative_limit,
+  const std::int64_t places = args.shape.batch * args.kv_heads * args.shape.head_width;
+  with_type_of(args.x[0].values, [&](auto stored) {
+    queue.launch(identities_kernel<decltype(stored)>, blocks_for_threads(places), args, places,
                  pointer<unsigned long long>(args.worst));
   });
 }

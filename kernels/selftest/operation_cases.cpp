@@ -213,13 +213,19 @@ void summed_matmul_case(TestDevice& test, DType type, Sizes sizes) {
 
 void identities_case(TestDevice& test, DType type, Sizes sizes) {
   const std::int64_t count = sizes[0] * sizes[1] * sizes[2] * sizes[3];
-  test.device().run(op::AttentionIdentities{{sizes[0], sizes[1], sizes[2], sizes[3]},
-                                            test.input(type, 3 * count),
-                                            test.input(type, count),
-                                            test.input(type, count),
-                                            test.input(type, 3 * count),
-                                            0.01F,
-                                            fresh_score(test)});
+  const op::AttentionBackward backward{{sizes[0], sizes[1], sizes[2], sizes[3]},
+                                       test.input(type, 3 * count),
+                                       test.input(type, count),
+                                       test.input(type, 3 * count)};
+  auto identities = op::AttentionIdentities::of(backward, test.input(type, count));
+  identities.relative_limit = 0.01F;
+  identities.worst = fresh_score(test);
+  test.device().run(identities);
+  // All queries share one key head, which has fewer positions.
+  identities.kv_heads = 1;
+  identities.keys = (identities.keys + 1) / 2;
+  identities.worst = fresh_score(test);
+  test.device().run(identities);
 }
 
 void update_with(const UpdateRule& rule, TestDevice& test, std::int64_t count) {

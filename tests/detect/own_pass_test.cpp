@@ -169,7 +169,7 @@ TEST(AttentionCheck, SeesAWrongOutputOrGradient) {
 TEST(Confirmation, AllowsAnInexactDeviceItsRoundingAndNoMore) {
   const std::vector<float> a{1, 2, 3}, b{0.5F, -0.25F, 1};
   const auto erred = [&](float out, Rounding rounding) {
-    return has_erred(SuspectColumn{a, b, std::span(&out, 1), 1}, rounding);
+    return has_erred(SuspectColumn{a, b, std::span(&out, 1), std::vector{1.0F}}, rounding);
   };
   EXPECT_FALSE(erred(4, {}));
   EXPECT_TRUE(erred(std::nextafter(4.0F, 5.0F), {}));

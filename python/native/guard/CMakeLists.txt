@@ -1,3 +1,3 @@
 ringfault_layer(guard_bindings COLD
   SOURCES *.cpp
-  USES borrowed catalog cluster net recovery_policy)
+  USES borrowed catalog cluster net operands recovery_policy)

@@ -14,6 +14,7 @@ Sketch sketch_from(const nb::bytes& bytes) {
 void bind_guard(nb::module_& module) {
   bind_guard_settings(module);
   bind_scorer(module);
+  bind_operands(module);
   bind_responder(module);
   bind_risk(module);
   bind_tensor_stats(module);

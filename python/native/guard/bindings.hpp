@@ -1,6 +1,7 @@
 #pragma once
 
 // Every file must see the same conversions.
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
@@ -19,6 +20,7 @@ Sketch sketch_from(const nb::bytes& bytes);
 
 void bind_guard_settings(nb::module_& module);
 void bind_scorer(nb::module_& module);
+void bind_operands(nb::module_& module);
 void bind_responder(nb::module_& module);
 void bind_risk(nb::module_& module);
 void bind_tensor_stats(nb::module_& module);

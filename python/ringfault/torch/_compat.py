@@ -1,6 +1,7 @@
 """Every private name of PyTorch that ringfault uses. A new release of PyTorch may move them."""
 
 import contextlib
+import functools
 import re
 import sys
 from collections.abc import Callable
@@ -20,6 +21,9 @@ WRAPPERS = re.compile(r"(^|(?<=\.))(_orig_mod|_checkpoint_wrapped_module)(\.|$)"
 COMPILER_PACKAGE = "torch._dynamo"
 CONVOLUTION = nn.modules.conv._ConvNd
 
+_KEY = torch._C.DispatchKey
+_BACKEND_KEYS = torch._C._dispatch_keyset_full_after(_KEY.BackendSelect)
+
 
 def version_of(tensor: torch.Tensor) -> int:
     """PyTorch's count of the writes to the tensor."""
@@ -32,6 +36,50 @@ def queue_after_backward(action: Callable[[], None]) -> None:
 
 def gradient_hooks(tensor: torch.Tensor) -> Any:
     return tensor._backward_hooks
+
+
+def keys_of_the_backend(keys: Any) -> Any:
+    """The dispatch keys that remain after BackendSelect."""
+    return keys & _BACKEND_KEYS
+
+
+def is_dense_cpu_or_cuda(keys: Any) -> bool:
+    return keys.highestPriorityTypeId() in (_KEY.CPU, _KEY.CUDA)
+
+
+@functools.cache
+def argument_names(operator: Any) -> list[str]:
+    return [argument.name for argument in operator._schema.arguments]
+
+
+def unregister(library: torch.library.Library) -> None:
+    library._destroy()  # type: ignore[no-untyped-call]
+
+
+def current_node() -> Any:
+    """The node of autograd's graph that this thread is running, or None outside a backward pass."""
+    return torch._C._current_autograd_node()
+
+
+def fsdp_parameters(model: nn.Module) -> list[Any]:
+    """FSDP2's record of each parameter that it manages, for `sharded` and `unsharded`."""
+    states = [m._get_fsdp_state() for m in model.modules() if hasattr(m, "_get_fsdp_state")]  # type: ignore[operator]
+    groups = [
+        group
+        for state in dict.fromkeys(states)
+        for group in getattr(state, "_fsdp_param_groups", None) or [state._fsdp_param_group]
+    ]
+    return [parameter for group in groups if group is not None for parameter in group.fsdp_params]
+
+
+def sharded(fsdp_parameter: Any) -> nn.Parameter:
+    """The parameter that the optimizer updates."""
+    return fsdp_parameter.sharded_param  # type: ignore[no-any-return]
+
+
+def unsharded(fsdp_parameter: Any) -> nn.Parameter | None:
+    """The parameter that a pass uses. It is made in the first forward pass, and then stays."""
+    return getattr(fsdp_parameter, "_unsharded_param", None)
 
 
 def active_ddp() -> DistributedDataParallel | None:

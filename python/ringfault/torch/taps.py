@@ -2,12 +2,16 @@
 
 import contextlib
 import dataclasses
+import enum
 import os
 import socket
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
+from torch.utils.hooks import RemovableHandle
+
+from ringfault.torch import _compat
 
 # Which of a machine's CPU devices a process stands for, if not that of its LOCAL_RANK.
 SLOT = "RINGFAULT_DEVICE_SLOT"
@@ -35,6 +39,32 @@ def recomputing(rank: int) -> Iterator[None]:
 
 def recomputed_rank() -> int | None:
     return _recomputed[-1] if _recomputed else None
+
+
+class HookOrder(enum.IntEnum):
+    """Where one of ringfault's hooks stands among a parameter's gradient hooks."""
+
+    AS_PRODUCED = 0
+    FAULT = 1
+    SCRIPT = 2
+    AS_ACCUMULATED = 3
+
+
+def on_gradient(
+    parameter: torch.Tensor, hook: Callable[[Any], Any], order: HookOrder
+) -> RemovableHandle:
+    """Registers a gradient hook in its place among those that the parameter has so far."""
+
+    def ordered(gradient: Any) -> Any:
+        return hook(gradient)
+
+    vars(ordered)["ringfault_order"] = order
+    handle: RemovableHandle = parameter.register_hook(ordered)  # type: ignore[no-untyped-call]
+    hooks = _compat.gradient_hooks(parameter)
+    # Autograd goes by the order of insertion, and does not see move_to_end().
+    for key in sorted(hooks, key=lambda k: getattr(hooks[k], "ringfault_order", HookOrder.SCRIPT)):
+        hooks[key] = hooks.pop(key)
+    return handle
 
 
 def floats_in(nest: Any) -> Iterator[torch.Tensor]:
