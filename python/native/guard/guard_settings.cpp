@@ -11,6 +11,16 @@ namespace ringfault::python {
 
 namespace {
 
+// The catalog's, and those that cover what lies between two replays.
+std::string default_checks() {
+  std::string text =
+      "checks={ matmul = {}, recompute = {}, attention = {}, reduce = { every = 10 }";
+  for (const CheckDefinition& definition : catalog()) {
+    if (definition.is_default) text += fmt::format(", {} = {{}}", definition.name);
+  }
+  return text + " }";
+}
+
 // The rows of checks.rules.Rule.
 nb::list rules_of(const GuardSettings& settings) {
   nb::list rows;
@@ -35,6 +45,8 @@ GuardSettings::GuardSettings(const std::filesystem::path& path,
                              const std::vector<std::string>& changes) {
   Document document = text ? Document::parse(*text, path) : Document::load(path);
   for (const std::string& change : changes) document.set(change, "changes");
+  checks_are_chosen = document.root().has("checks");
+  if (!checks_are_chosen) document.set(default_checks(), "the default checks");
   const Table root = document.root();
   read_checks(root);
   read_guard(root.table("guard"), path);
@@ -51,18 +63,24 @@ GuardSettings::GuardSettings(const std::filesystem::path& path,
 }
 
 void GuardSettings::read_checks(const Table& root) {
+  const bool has_sample =
+      root.table("checks").has("matmul") && root.table("checks").table("matmul").has("sample");
   for (const CheckSettings& check : read_catalog_checks(root)) {
     const Table table = root.table("checks").table(check.name);
     const MeasurementSet needs = check.needs();
-    if (needs.has_any_of(kInsideThePass))
-      root.table("checks").fail(
-          check.name,
-          "needs the operations of ringfault's own trainer, and is not available in a PyTorch job");
+    if (needs.has(Measurement::activations_seal))
+      table.fail("activations",
+                 "is not available in a PyTorch job; `recompute` sees the saved input of a block");
+    if (needs.has(Measurement::product_checksums)) {
+      if (has_sample) sample = check.sample;
+      checks_forward = check.checks_forward;
+    }
     const bool recomputes =
         needs.has_any_of({Measurement::recomputed_summary, Measurement::recomputed_sketch});
     if (recomputes && AuditOptions::read(table, {}).ask_cpu)
       table.fail("third_opinion", "PyTorch gives other bits on a CPU");
-    checks.push_back({check, table.inline_text({"every", check.limit.key})});
+    checks.push_back(
+        {check, table.inline_text({"every", check.limit.key, has_sample ? "" : "sample"})});
   }
   for (const char* name : kTrainerOnlyChecks)
     root.table("checks").forbid(
@@ -74,6 +92,8 @@ void GuardSettings::read_guard(const Table& table, const std::filesystem::path& 
   state_dir = std::filesystem::absolute(
       table.path("state_dir").value_or(path.parent_path() / "ringfault-state"));
   scores = table.path("scores");
+  budget = table.number("budget", budget, {0, 1});
+  if (table.has("wait")) waits = table.boolean("wait", false);
   clip_norm = table.number("clip_norm", 0, {});
   for (const Check& check : checks)
     max_rollback = std::max(max_rollback, 100 * std::min<Step>(check.every, 1'000'000'000));
@@ -84,6 +104,7 @@ void GuardSettings::read_guard(const Table& table, const std::filesystem::path& 
 }
 
 void bind_guard_settings(nb::module_& module) {
+  module.def("what_it_sees", [](const std::string& check) { return definition_of(check).sees; });
   using Check = GuardSettings::Check;
   using Self = GuardSettings;
   nb::class_<Self>(module, "Settings")
@@ -114,6 +135,11 @@ void bind_guard_settings(nb::module_& module) {
       .def_prop_ro("max_retries", [](const Self& self) { return self.recovery.max_retries; })
       .def_prop_ro("retests", [](const Self& self) { return self.recovery.retests; })
       .def_prop_ro("risk", [](const Self& self) { return self.recovery.risk; })
+      .def_ro("checks_are_chosen", &Self::checks_are_chosen)
+      .def_ro("sample", &Self::sample)
+      .def_ro("checks_forward", &Self::checks_forward)
+      .def_ro("budget", &Self::budget)
+      .def_ro("waits", &Self::waits)
       .def_ro("max_rollback", &Self::max_rollback)
       .def_ro("gpus_per_node", &Self::gpus_per_node)
       .def_ro("has_faults", &Self::has_faults)

@@ -18,6 +18,15 @@ struct GuardSettings {
                 const std::vector<std::string>& changes);
 
   std::vector<Check> checks;
+  // False if the scenario has no [checks].
+  bool checks_are_chosen = false;
+  // Of `matmul`. Without a sample, the budget decides.
+  std::optional<double> sample;
+  bool checks_forward = true;
+  // The share of a step's time that the sampled checks may take.
+  double budget = 0.01;
+  // Whether a step is judged before its update, if the scenario says.
+  std::optional<bool> waits;
   RecoveryConfig recovery;
   // The most steps that a rollback gives up to lower its risk.
   Step max_rollback = 10'000;

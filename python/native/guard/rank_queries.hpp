@@ -47,7 +47,7 @@ class RankQueries final : public JobQueries, private Recomputer {
 
   void share_sketches(const std::vector<Rank>& owners, std::vector<GradientDigest>& own,
                       std::vector<GradientDigest>& repeats) override {
-    recomputer_.attr("share_sketches")();
+    recomputer_.attr("share_sketches")(owners);
     read_own_digests(own);
     recompute(0, 1, owners, true, repeats);
   }

@@ -6,19 +6,21 @@
 namespace ringfault::python {
 namespace {
 
-// From each rank's Totals. Under a GradScaler, the gradient is that rank's `scales` times too
-// large.
-void read_gradients(const nb::list& by_rank, const std::vector<double>& scales,
-                    std::vector<Summary>& summaries) {
-  for (const nb::handle totals : by_rank) {
-    const double scale = scales.empty() ? 1 : scales.at(summaries.size());
-    const double norm = nb::cast<double>(totals.attr("norm")) / scale;
-    summaries.push_back({.sum_of_squares = norm * norm,
-                         .fingerprint = nb::cast<std::uint64_t>(totals.attr("fingerprint")),
-                         .nans = nb::cast<std::int64_t>(totals.attr("nans")),
-                         .infinities = nb::cast<std::int64_t>(totals.attr("infinities")),
-                         .largest_magnitude = nb::cast<double>(totals.attr("largest")) / scale});
-  }
+std::vector<Summary> summaries_in(const nb::bytes& by_rank) {
+  std::vector<Summary> summaries(by_rank.size() / sizeof(Summary));
+  std::ranges::copy_n(static_cast<const std::byte*>(by_rank.data()),
+                      std::ssize(summaries) * std::int64_t{sizeof(Summary)},
+                      std::as_writable_bytes(std::span(summaries)).begin());
+  return summaries;
+}
+
+// Gives these ranks the one operation that has erred, as the input of whichever check is judged.
+void set_erred(Measurements& measured, int ranks, const std::vector<Rank>& erred, double score,
+               const std::string& name, int role) {
+  measured.module_names = {name};
+  measured.products.assign(ranks, {});
+  for (const Rank rank : erred) measured.products.at(rank) = {score, 0, static_cast<Role>(role)};
+  measured.recomputed = measured.attention = measured.products;
 }
 
 // Runs the catalog's rules on what Python has gathered, and holds the checks' memory.
@@ -27,9 +29,11 @@ class Scorer {
   using Rows = std::vector<History::Rows::value_type>;
   using Memory = std::vector<std::pair<Rows, Rows>>;
 
-  Scorer(const GuardSettings& settings, int nodes, int gpus_per_node, int shards)
+  Scorer(const GuardSettings& settings, int nodes, int gpus_per_node,
+         std::vector<Rank> first_holders)
       : checks_(settings.checks),
-        placement_({nodes, gpus_per_node, 0}, shards),
+        shape_{nodes, gpus_per_node, 0},
+        placement_(shape_, std::move(first_holders)),
         memories_(checks_.size()) {}
 
   Rank recomputer_of(Rank owner, int distance) const {
@@ -39,11 +43,15 @@ class Scorer {
     return placement_.nodes_of(ranks);
   }
 
+  // `first_holders`, unless it is empty, says who holds copies of the tensors that were measured.
   std::optional<Inspection> judge(const std::string& name, int stage, Step step,
-                                  const Measurements& measured, const nb::object& job) {
+                                  const Measurements& measured, const nb::object& job,
+                                  const std::vector<Rank>& first_holders) {
     const auto check = std::ranges::find(checks_, name, &CheckSettings::name);
     const auto rule = std::ranges::find(check->rules, static_cast<Stage>(stage), &CheckRule::stage);
-    RankQueries queries(placement_, job);
+    const Placement placement =
+        first_holders.empty() ? placement_ : Placement(shape_, first_holders);
+    RankQueries queries(placement, job);
     return rule->judge({step, measured, queries, memories_[check - checks_.begin()]});
   }
 
@@ -65,6 +73,7 @@ class Scorer {
 
  private:
   std::vector<GuardSettings::Check> checks_;
+  ClusterShape shape_;
   Placement placement_;
   std::vector<CheckMemory> memories_;
 };
@@ -72,12 +81,12 @@ class Scorer {
 void bind_measurements(nb::module_& module) {
   nb::class_<Measurements>(module, "Measurements")
       .def("__init__",
-           [](Measurements* self, const nb::list& own, const nb::list& reduced,
-              const std::vector<double>& scales) {
-             new (self) Measurements{.may_have_spiky_data = true};
-             read_gradients(own, scales, self->own);
-             read_gradients(reduced, scales, self->reduced);
+           [](Measurements* self, const nb::bytes& own, const nb::bytes& reduced) {
+             new (self) Measurements{.own = summaries_in(own),
+                                     .reduced = summaries_in(reduced),
+                                     .may_have_spiky_data = true};
            })
+      .def("set_erred", set_erred)
       .def_rw("losses", &Measurements::losses)
       .def_rw("broken_seals", &Measurements::broken_seals)
       .def_rw("weights", &Measurements::weights)
@@ -108,10 +117,10 @@ void bind_scorer(nb::module_& module) {
         if (!self.finding) return nb::none();
         const Finding& found = *self.finding;
         return nb::make_tuple(found.kind, found.evidence, found.tensors, found.blame.ranks,
-                              found.blame.reason, found.cleared);
+                              found.blame.reason, found.cleared, found.seen_on);
       });
   nb::class_<Scorer>(module, "Scorer")
-      .def(nb::init<const GuardSettings&, int, int, int>())
+      .def(nb::init<const GuardSettings&, int, int, std::vector<Rank>>())
       .def("recomputer_of", &Scorer::recomputer_of)
       .def("nodes_of", &Scorer::nodes_of)
       .def("judge", &Scorer::judge)
