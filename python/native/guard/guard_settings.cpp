@@ -16,7 +16,7 @@ std::string default_checks() {
   std::string text =
       "checks={ matmul = {}, recompute = {}, attention = {}, reduce = { every = 10 }";
   for (const CheckDefinition& definition : catalog()) {
-    if (definition.is_default) text += fmt::format(", {} = {{}}", definition.name);
+    if (definition.is_default) text += ", " + definition.name + " = {}";
   }
   return text + " }";
 }
