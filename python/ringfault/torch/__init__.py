@@ -5,6 +5,7 @@ from ringfault import _extension
 _extension.require()
 
 from ringfault._native import InputError, RunError  # noqa: E402
+from ringfault.torch.attached_guard import AttachedGuard, attach, safe_checkpoint  # noqa: E402
 from ringfault.torch.devices import healthy_device  # noqa: E402
 from ringfault.torch.faults.campaign import campaign  # noqa: E402
 from ringfault.torch.faults.injector import Injection, Injector  # noqa: E402
@@ -16,6 +17,7 @@ from ringfault.torch.teardown import watch_teardown  # noqa: E402
 
 __all__ = [
     "Alarm",
+    "AttachedGuard",
     "Checkpoint",
     "Guard",
     "Injection",
@@ -26,9 +28,11 @@ __all__ = [
     "StepRecord",
     "Stopped",
     "Summary",
+    "attach",
     "campaign",
     "fingerprint",
     "healthy_device",
+    "safe_checkpoint",
     "summarize",
     "watch_teardown",
 ]

@@ -20,6 +20,10 @@ DDP_FORWARD = "_run_ddp_forward"
 WRAPPERS = re.compile(r"(^|(?<=\.))(_orig_mod|_checkpoint_wrapped_module)(\.|$)")
 COMPILER_PACKAGE = "torch._dynamo"
 CONVOLUTION = nn.modules.conv._ConvNd
+# The methods in which a module is called.
+MODULE_CALLS = ("_call_impl", "__call__")
+# The classes with which torch.utils.checkpoint sees what a block's first and second pass save.
+CHECKPOINT_HOOKS = ("_checkpoint_hook", "_recomputation_hook")
 
 _KEY = torch._C.DispatchKey
 _BACKEND_KEYS = torch._C._dispatch_keyset_full_after(_KEY.BackendSelect)
@@ -36,6 +40,20 @@ def queue_after_backward(action: Callable[[], None]) -> None:
 
 def gradient_hooks(tensor: torch.Tensor) -> Any:
     return tensor._backward_hooks
+
+
+def accumulation_hooks(tensor: torch.Tensor) -> Any:
+    return tensor._post_accumulate_grad_hooks
+
+
+def current_graph_task() -> int:
+    """It tells one backward pass from another, such as one that a reentrant checkpoint starts."""
+    return torch._C._current_graph_task_id()
+
+
+def set_deterministic_kernels(enabled: bool, warn_only: bool) -> None:
+    """torch.use_deterministic_algorithms would also change Inductor's settings."""
+    torch._C._set_deterministic_algorithms(enabled, warn_only=warn_only)
 
 
 def keys_of_the_backend(keys: Any) -> Any:
@@ -80,6 +98,24 @@ def sharded(fsdp_parameter: Any) -> nn.Parameter:
 def unsharded(fsdp_parameter: Any) -> nn.Parameter | None:
     """The parameter that a pass uses. It is made in the first forward pass, and then stays."""
     return getattr(fsdp_parameter, "_unsharded_param", None)
+
+
+def unsharded_shape(fsdp_parameter: Any) -> torch.Size:
+    """Under tensor parallelism it is the shape of this rank's part."""
+    return fsdp_parameter._orig_size  # type: ignore[no-any-return]
+
+
+def data_parallel_size(fsdp_parameter: Any) -> int:
+    return fsdp_parameter.mesh_info.mesh.size()  # type: ignore[no-any-return]
+
+
+def calls_step_hooks(optimizer: torch.optim.Optimizer) -> bool:
+    """False for the wrappers of accelerate and Lightning, which only hand a step on."""
+    return "_optimizer_step_pre_hooks" in vars(optimizer) and hasattr(type(optimizer).step, "hooked")
+
+
+def is_initialized(module: nn.Module) -> bool:
+    return "_modules" in vars(module)
 
 
 def active_ddp() -> DistributedDataParallel | None:

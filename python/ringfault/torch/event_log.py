@@ -1,6 +1,7 @@
 """What a job must know after a restart: its checkpoints, its alarms and its suspect devices."""
 
 import json
+import os
 import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from ringfault._native import InputError, RunError
 from ringfault._native import guard as native
-from ringfault.torch.records import Alarm, Checkpoint
+from ringfault.torch.records import Alarm, Checkpoint, say
 
 VERSION = 1
 _MOST_CHECKPOINTS = 1000
@@ -36,8 +37,8 @@ _FIELDS: dict[str, dict[str, type]] = {
 }
 # What an entry may have besides. Release 0.3.0 wrote none of these.
 _OPTIONAL_FIELDS: dict[str, type] = {
-    **dict.fromkeys(("shown_by", "shown_on", "work_of"), list),
-    **dict.fromkeys(("retests", "failed_retests", "check_every", "passed_through"), int),
+    **dict.fromkeys(("shown_by", "shown_on", "work_of", "seen_on"), list),
+    **dict.fromkeys(("retests", "failed_retests", "check_every", "passed_through", "skipped"), int),
     "reproducible": bool,
     "looks": float,
 }
@@ -86,6 +87,17 @@ def read_suspects(folder: Path) -> dict[str, Entry]:
     return {entry["device"]: entry for entry in entries if entry["event"] == "suspect"}
 
 
+def safe_checkpoint(folder: Path) -> Checkpoint | None:
+    """It fails where the job would lose its progress."""
+    entries = EventLog(folder, writes=False)
+    entries.load()
+    if (found := entries.newest()) is None:
+        entries.refuse_to_start_over()
+        if entries.open_alarm and entries.can_start_over and os.environ.get("RANK", "0") == "0":
+            say("resumes after step 0, from the start")
+    return found
+
+
 class EventLog:
     """The state that the entries of ledger.jsonl add up to. Rank 0 writes them."""
 
@@ -108,6 +120,8 @@ class EventLog:
         # The alarms that have pointed to devices. The ranks `shown_by` were on the devices
         # `shown_on`. Of those, `devices` are still blamed, and have cost the nodes in `cordoned`.
         self.blames: list[Entry] = []
+        # By step: the device on which an alarm without blame first appeared.
+        self.sightings: dict[int, str] = {}
         # A checkpoint that is written in the background may be registered from another thread.
         self._lock = threading.Lock()
         # The oldest that was registered and is not suspect, though it may be gone.
@@ -222,6 +236,8 @@ class EventLog:
         blame = {**usual, "work_of": [], **entry, "cordoned": []}
         if not entry["ranks"]:
             self._count_retry(blame)
+        if len(entry.get("seen_on", ())) == 1:
+            self.sightings[entry["step"]] = entry["seen_on"][0]
         if blame["shown_on"]:
             self.blames.append(blame)
 

@@ -24,15 +24,18 @@ class Firings:
 
     @classmethod
     def of(
-        cls, alarm: Alarm, check: CheckInfo, audit: CheckInfo | None, last_clean: Mapping[str, int]
+        cls, alarm: Alarm, check: CheckInfo, audit: CheckInfo | None, last_clean: Mapping[str, int], share: float
     ) -> Self:
-        """`check` has raised the alarm. `audit` is a check that recomputes every micro-batch."""
+        """`check` has raised the alarm. `audit` is a check that recomputes every micro-batch.
+
+        `share` is that of a step's work at which a run of `check` looks.
+        """
         if alarm.work_of and audit:
             # In an audit a device computes its own micro-batch, and also another rank's.
             check, looks = audit, 2.0
         else:
             # The rule takes such a check to catch one firing in n + 1.
-            looks = check.every / (check.every + 1)
+            looks = share * check.every / (check.every + 1)
         passed = min(last_clean.get(check.name, 0), alarm.step - 1)
         return cls(alarm.step, alarm.retests, alarm.failed_retests, check.every, passed, looks)
 

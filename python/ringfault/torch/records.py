@@ -30,6 +30,7 @@ class Alarm:
     would have been blamed, had the same fault not shown on a second device. `work_of` has, for each
     of either, the rank whose gradient it got wrong, and is empty for a fault in stored state. The
     suspect has computed that gradient `retests` more times, and erred in `failed_retests` of them.
+    `seen_on` has the ranks on which it first appeared, if nothing tells their devices from their data.
     """
 
     step: int
@@ -46,16 +47,23 @@ class Alarm:
     work_of: list[int] = field(default_factory=list)
     retests: int = 0
     failed_retests: int = 0
+    seen_on: list[int] = field(default_factory=list)
 
 
 @dataclass
 class StepRecord:
-    """The same on every rank. `scores` has the checks that ran, and `loss` is the ranks' mean."""
+    """The same on every rank. `scores` has the checks that ran, and `loss` is the ranks' mean.
+
+    `arithmetic` counts the floating-point operations of all ranks' products and attention, and
+    `checked_arithmetic` those that `matmul` and `attention` have checked.
+    """
 
     step: int
     loss: float
     scores: dict[str, float] = field(default_factory=dict)
     alarms: list[Alarm] = field(default_factory=list)
+    arithmetic: float = 0
+    checked_arithmetic: float = 0
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import collections
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from ringfault._native import InputError, RunError
@@ -18,6 +18,7 @@ from ringfault.torch.suspects import Suspects
 
 # A race that keeps the job from getting any further in this many tries ends it all the same.
 _MOST_TRIES_OF_A_RACE = 100
+_MOST_NAMED = 8
 
 
 def checks_toml(checks: Mapping[str, CheckInfo]) -> str:
@@ -44,6 +45,10 @@ class Response:
         usual = self._folder / "scores.h5" if observes else None
         self._scores_path = (settings.scores or usual) if self._leads else None
         self._scored_checks: Mapping[str, CheckInfo] = {}
+        # The checks whose alarms have shown on several devices.
+        self.checks_of_a_race: set[str] = set()
+        # For a guard that has its step's number from the optimizer.
+        self.count_updates: Callable[[], int | None] = lambda: None
         self._warned: set[str] = set()
         self._printed: collections.Counter[str] = collections.Counter()
 
@@ -57,7 +62,8 @@ class Response:
                 refusal = RunError(str(error)) if isinstance(error, OSError) else error
                 if not self._observes:
                     clear_way_for_restart()
-        refusal = self._peers.gather(refusal)[0]
+        races = {each["check"] for each in self.event_log.blames if not each["ranks"]}
+        refusal, self.checks_of_a_race = self._peers.from_first((refusal, races))
         if refusal and not self._observes:
             raise refusal
         if refusal:
@@ -96,34 +102,28 @@ class Response:
         if self._leads:
             say(text)
 
-    def resume(self) -> Checkpoint | None:
-        """Collective. It fails even for an observer, where the job would lose its progress."""
-        found: Checkpoint | Exception | None = None
-        if self._leads:
-            try:
-                fresh = event_log.EventLog(self._folder, writes=False)
-                fresh.load()
-                found = fresh.newest()
-                if found is None:
-                    fresh.refuse_to_start_over()
-                if found is None and fresh.open_alarm and fresh.can_start_over:
-                    say("resumes after step 0, from the start")
-            except (InputError, RunError, OSError) as error:
-                found = error
-        found = self._peers.gather(found)[0]
-        if isinstance(found, Exception):
-            raise found
-        if found is not None:
-            self.note(f"resumes after step {found.step}, from {found.path}")
-        return found
+    def adapt_to(self, sharded_state: bool, data_parallel: int) -> None:
+        self.rollback.sharded_state, self._suspects.places = sharded_state, data_parallel
+
+    def step_after_updates(self, updates: int, is_uncounted: bool) -> int:
+        """Collective. The steps that are done in a job of which only the optimizer's count is known."""
+        alarm = self._peers.from_first(self.event_log.open_alarm)
+        if alarm is not None and is_uncounted and self.stops:
+            self.note(
+                "warning: the optimizer does not count its steps, so nothing tells whether the job has "
+                f"resumed from a state that is safe. None after step {alarm['safe_through']} is"
+            )
+        # A GradScaler's skipped updates are steps too.
+        return updates + alarm.get("skipped", 0) if alarm is not None and updates else updates
 
     def start(self, step: int) -> None:
         """Collective in a job that stops."""
-        alarm = self._peers.gather(self.event_log.open_alarm)[0] if self.stops else None
+        alarm = self._peers.from_first(self.event_log.open_alarm) if self.stops else None
         if alarm is not None and step > alarm["safe_through"]:
             raise RunError(
                 f"the job goes on after step {step}, but since the alarm in step {alarm['step']} "
-                f"nothing after step {alarm['safe_through']} is safe. Load guard.resume()"
+                f"nothing after step {alarm['safe_through']} is safe. Load a checkpoint that is "
+                "no newer, as guard.resume() and rf.safe_checkpoint() give"
             )
         known = any(checkpoint.step == step for checkpoint in self.event_log.checkpoints)
         with self.warning_of_errors():
@@ -132,7 +132,7 @@ class Response:
             with self.warning_of_errors():
                 if (stopped := self.event_log.unreviewed) is not None:
                     self._compares_through = self._gradient_log.load(step, stopped["resumed"])
-            self._compares_through = self._peers.gather(self._compares_through)[0]
+            self._compares_through = self._peers.from_first(self._compares_through)
         if not known:
             # Nothing is known against the state that the user brought.
             self.event_log.last_clean = dict.fromkeys(
@@ -157,12 +157,12 @@ class Response:
 
     def reconsidered(self, alarms: list[Alarm]) -> list[Alarm]:
         """Collective. Without this, a defect in software would cost one node after another."""
-        if not (self.stops and any(alarm.ranks for alarm in alarms)):
+        if not (self.stops and any(alarm.ranks or (alarm.seen_on and not alarm.cleared) for alarm in alarms)):
             return alarms
         revised = list(map(self._suspects.reconsidered, alarms)) if self._leads else []
-        return self._peers.gather(revised)[0]
+        return self._peers.from_first(revised)
 
-    def record(self, record: StepRecord, own: list[int], checks: Mapping[str, CheckInfo]) -> None:
+    def record(self, record: StepRecord, own: list[int], checks: Mapping[str, CheckInfo], checked_share: float) -> None:
         """Collective where an alarm stops the job, and while a restart is being reviewed."""
         stop = next((alarm for alarm in record.alarms if not alarm.cleared), None)
         if stop is None:
@@ -171,9 +171,9 @@ class Response:
         for alarm in record.alarms if self._leads else ():
             self._publish(alarm)
         if stop is not None and self.stops:
-            choice = self._stop(stop, checks) if self._leads else None
+            choice = self._stop(stop, checks, checked_share) if self._leads else None
             # torchrun ends every rank when the first exits, so none may until rank 0 is done.
-            stop, choice = self._peers.gather((stop, choice))[0]
+            stop, choice = self._peers.from_first((stop, choice))
             assert choice is not None
             raise Stopped(stop, choice.checkpoint, choice.risk)
         if self._compares_through is not None:
@@ -205,6 +205,7 @@ class Response:
         if count <= 10 or count.bit_count() == 1 or (self.stops and not alarm.cleared):
             lines = [f"step {alarm.step}: {alarm.check}: {alarm.evidence}"]
             lines += [f"  suspect: {self._suspects.name(rank)}" for rank in alarm.ranks]
+            lines += [f"  seen on: {self._suspects.name(rank)}" for rank in alarm.seen_on[:_MOST_NAMED]]
             verdict = "cleared" if alarm.cleared else "why" if alarm.ranks else "nobody is blamed"
             lines.append(f"  {verdict}: {alarm.reason}")
             say("\n".join(lines) + (f"\n  this is its alarm number {count}" if count > 10 else ""))
@@ -222,7 +223,7 @@ class Response:
         if older is not None:
             self.close()
             clear_way_for_restart()
-        has_ended, older = self._peers.gather((found is not None, older))[0]
+        has_ended, older = self._peers.from_first((found is not None, older))
         if has_ended or step >= (self._compares_through or 0):
             self._compares_through = None
         if older is not None:
@@ -233,10 +234,14 @@ class Response:
             )
             raise Stopped(again, older.checkpoint, older.risk)
 
-    def _stop(self, alarm: Alarm, checks: Mapping[str, CheckInfo]) -> Choice:
+    def _stop(self, alarm: Alarm, checks: Mapping[str, CheckInfo], checked_share: float) -> Choice:
         with self.warning_of_errors():
             self._withdraw_blame(alarm)
-        choice, facts = self.rollback.choose(alarm, checks)
+        choice, facts = self.rollback.choose(alarm, checks, checked_share)
+        if alarm.seen_on:
+            facts["seen_on"] = self._suspects.devices_of(alarm.seen_on[:_MOST_NAMED])
+        if (updates := self.count_updates()) is not None:
+            facts["skipped"] = max(0, alarm.step - updates)
         with self.warning_of_errors():
             devices = self._suspects.devices_of(alarm.ranks or alarm.shown_on)
             self.event_log.add_alarm(alarm, devices, choice.step, facts)

@@ -1,4 +1,4 @@
-"""The events of a training step, as the checks need them. `Guard` is one source of these."""
+"""The events of a training step, as the checks need them. Each kind of guard finds them."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -23,7 +23,9 @@ class StepEvents:
     def __init__(
         self, last_step: int | None, on_error: Callable[[Exception | Stopped], None]
     ) -> None:
-        self._last_step, self._on_error = last_step, on_error
+        self.last_step, self._on_error = last_step, on_error
+        # False once the checks have ended.
+        self.is_on = True
         self.monitor: Monitor | None = None
         self.steps_done = 0
         self.in_step = self._judged = False
@@ -34,6 +36,11 @@ class StepEvents:
         self.in_step = self._judged = False
         taps.begin_step(step + 1)
 
+    def renumber(self, steps_done: int) -> None:
+        """Within a step."""
+        self.steps_done = steps_done
+        taps.begin_step(steps_done + 1)
+
     def has_gradients(self) -> bool:
         """Whether the open step has had a backward pass."""
         return self.monitor is not None and self.monitor.measurer.has_gradients()
@@ -41,7 +48,7 @@ class StepEvents:
     def begin_step(self, loss_scale: Callable[[], torch.Tensor | None]) -> None:
         self.in_step, step = True, self.steps_done + 1
         taps.begin_step(step)
-        self.check(lambda monitor: monitor.begin(step, loss_scale(), step == self._last_step))
+        self.check(lambda monitor: monitor.begin(step, loss_scale(), self.last_step))
 
     @contextlib.contextmanager
     def forward(self, function: Function, args: Any, kwargs: Any) -> Iterator[None]:
@@ -57,20 +64,23 @@ class StepEvents:
         """Judges the gradients, once in a step. `updates` is whether an optimizer will use them."""
         if not self._judged:
             self._judged = True
-            self.check(lambda monitor: monitor.judge(updates))
+            self.check(lambda monitor: monitor.before_update(updates))
 
     def end_step(self, updated: bool) -> None:
         # A script may also skip the backward pass of a bad batch, which leaves nothing to judge.
         if self._judged or self.has_gradients():
             self.before_update(updates=False)
             self.check(lambda monitor: monitor.end(updated))
+        elif self.monitor is not None:
+            self.monitor.measurer.own_pass.forget()
         self.go_to(self.steps_done + 1)
 
     def check(self, action: Callable[[Monitor], None]) -> None:
-        self.attempt(action, self.monitor)
+        if self.monitor is not None:
+            self.attempt(action, self.monitor)
 
     def attempt(self, action: Callable[..., None], *args: object) -> None:
-        if self.monitor is None:
+        if not self.is_on:
             return
         try:
             action(*args)

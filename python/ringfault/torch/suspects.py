@@ -9,11 +9,15 @@ from pathlib import Path
 from ringfault._native import RunError
 from ringfault._native import guard as native
 from ringfault.torch import event_log
+from ringfault.torch.checks.sightings import why_it_stands_out
 from ringfault.torch.devices import Place, why_suspect
 from ringfault.torch.records import Alarm
 
 # Two devices that fail by themselves seldom do so within this many steps of each other.
 _SAME_FAULT_STEPS = 10_000
+_DEVICES_OF_A_RACE = 3
+# The CPU confirms these checks' alarms from the operands, so no rounding and no data explains them.
+_OF_OPERATIONS = ("matmul", "attention")
 
 
 class Suspects:
@@ -21,6 +25,8 @@ class Suspects:
 
     def __init__(self, folder: Path, entries: event_log.EventLog, places: Sequence[Place]) -> None:
         self._folder, self._event_log, self._places = folder, entries, places
+        # How many devices do the same work on other data.
+        self.places = len(places)
 
     def refuse_listed_devices(self) -> None:
         listed = event_log.read_suspects(self._folder)
@@ -32,7 +38,7 @@ class Suspects:
     def reconsidered(self, alarm: Alarm) -> Alarm:
         """Without blame if another device has shown the same fault, now or in an earlier alarm."""
         if not alarm.ranks:
-            return alarm
+            return self._by_sightings(alarm)
         earlier, devices = self._same_fault(alarm, alarm.ranks), self.devices_of(alarm.ranks)
         elsewhere = [
             f"{device} showed the same fault in step {entry['step']}"
@@ -84,6 +90,16 @@ class Suspects:
         ambiguous = any(node == place.node and host != place.host for host, node in machines)
         return rank, machines.index(place[:2]), "" if ambiguous else place.node, place.device
 
+    def _by_sightings(self, alarm: Alarm) -> Alarm:
+        """With blame if one device keeps stopping the job, each time in another step."""
+        if len(alarm.seen_on) != 1 or alarm.cleared:
+            return alarm
+        (device,) = self.devices_of(alarm.seen_on)
+        sightings = self._event_log.sightings | {alarm.step: device}
+        reason = why_it_stands_out(device, list(sightings.values()), self.places)
+        node = self.locate(alarm.seen_on[0])[1]
+        return dataclasses.replace(alarm, ranks=alarm.seen_on, nodes=[node], reason=reason, seen_on=[]) if reason else alarm
+
     def _same_fault(self, alarm: Alarm, ranks: Sequence[int]) -> list[event_log.Entry]:
         """The earlier alarms that may have been the same fault.
 
@@ -101,7 +117,14 @@ class Suspects:
             follows_rank = entry["shown_by"] == ranks and (both or entry["step"] == alarm.step)
             return bool(neither or follows_rank)
 
-        return list(filter(is_same, self._event_log.blames))
+        same = list(filter(is_same, self._event_log.blames))
+        # Without retests, every fault looks as if it came and went. A job of thousands of GPUs can
+        # have two bad ones, so a race takes a third device, or the same rank again.
+        devices = {device for entry in same for device in entry["shown_on"]} | {*self.devices_of(ranks)}
+        is_unknown = not alarm.retests and not any(entry.get("retests") for entry in same)
+        if is_unknown and len(devices) < min(_DEVICES_OF_A_RACE, len(self._places)) and alarm.check in _OF_OPERATIONS:
+            return [entry for entry in same if entry["shown_by"] == ranks]
+        return same
 
     def _stands_out(self, alarm: Alarm, earlier: list[event_log.Entry]) -> bool:
         """Whether a suspect has far more than its share of the alarms, as a bad GPU would."""

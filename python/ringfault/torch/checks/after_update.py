@@ -8,14 +8,16 @@ from torch.optim import Optimizer
 
 from ringfault._native import guard as native
 from ringfault.torch import kernels
-from ringfault.torch.checks.readout import Reading, Readout, TensorStats
+from ringfault.torch.checks.readout import Reading, Readout
+from ringfault.torch.checks.tensor_stats import TensorStats
 from ringfault.torch.checks.training import Training
 
 
 class StateReadings(NamedTuple):
     """One rank's results, for the checks that were due."""
 
-    weights: int | None = None
+    # Of Copies.measure().
+    weights: list[int] | None = None
     moments: float | None = None
     distances: list[float] | None = None
 

@@ -8,7 +8,7 @@ from ringfault.torch.checks import self_test
 from ringfault.torch.checks.diagnosis import Cause, Diagnoser, Diagnosis
 from ringfault.torch.checks.findings import Finding, Verdict, blames_most_nodes
 from ringfault.torch.checks.peers import Peers
-from ringfault.torch.checks.readout import Totals
+from ringfault.torch.checks.tensor_stats import Totals
 from ringfault.torch.checks.recomputer import Dispute, Recomputer
 from ringfault.torch.checks.replay import Replayer
 from ringfault.torch.checks.retest import Retest
@@ -47,14 +47,14 @@ class Audits:
     def begin(self) -> None:
         self._graphs = _compat.compiled_graphs()
 
-    def test_self(self, own: list[Totals]) -> None:
+    def test_self(self, own: Totals) -> None:
         """Raises ObstacleError if the job cannot be replayed."""
-        first = self_test.first_repeats(self.replayer, self._peers)
-        if all(totals.nonfinite for totals in own):
+        first = self_test.first_repeat(self.replayer, self._peers)
+        if not self._peers.any(not own.nonfinite):
             return
-        epsilon = max(self._peers.gather(self._own_epsilon()))
+        epsilon = self._peers.all_reduce(self._own_epsilon(), max)
         self._diagnoser.rounding = self._diagnoser.rounding._replace(epsilon=epsilon)
-        noise = self_test.measure_noise(own, first, self.replayer, self._diagnoser)
+        noise = self_test.measure_noise(own, first, self.replayer, self._diagnoser, self._peers)
         self.tolerance = 0.0
         if noise is not None:
             self._widen(noise)
@@ -97,7 +97,7 @@ class Audits:
         disputes = recomputer.disputes(finding.ranks, tolerance)
         if not disputes or blames_most_nodes(self._scorer, finding.ranks, ranks):
             return verdict
-        retest = Retest(self.replayer, ranks, rounds, tolerance, self._diagnoser.rounding)
+        retest = Retest(self.replayer, self._peers, rounds, tolerance, self._diagnoser.rounding)
         return verdict._replace(finding=retest.run(finding, disputes))
 
     def _diagnose(self, disputes: list[Dispute], tolerance: float) -> dict[int, Diagnosis]:
@@ -146,7 +146,7 @@ class Audits:
 
     def _own_epsilon(self) -> float:
         training = self._training
-        types = [weight.dtype for weight in training.trained.values()]
+        types = [weight.dtype for weight in training.pass_weights() if weight is not None]
         casts = (kept.autocast for each in self.replayer.passes for _, kept in each)
         types += [dtype for enabled, dtype, _ in casts if enabled]
         in_products = epsilon_of(types, training.device)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ringfault.torch.checks import autotuning
 from ringfault.torch.checks.peers import Peers
-from ringfault.torch.checks.readout import Totals
+from ringfault.torch.checks.tensor_stats import Totals
 from ringfault.torch.checks.recomputer import Dispute
 from ringfault.torch.checks.replay import Replayer
 from ringfault.torch.checks.rounding import Rounding, agree, distance
@@ -61,8 +61,8 @@ class Diagnoser:
         owner, suspect, reference, result, expected = dispute
         reruns = [self._replayer.ask_rank(suspect, owner) for _ in range(_RERUNS)]
         controls = [self._replayer.ask_rank(reference, owner) for _ in range(_CONTROLS)]
-        compiled = self._peers.gather(has_compiled)
-        if (compiled[suspect] or compiled[reference]) and self._is_near(result, expected):
+        compiled = self._peers.any(has_compiled and self._peers.rank in (suspect, reference))
+        if compiled and self._is_near(result, expected):
             result, expected = reruns[0], controls[0]
             if agree(result, expected, tolerance):
                 return Diagnosis(Cause.HARMLESS, "torch.compile has changed kernels in this step")
@@ -91,7 +91,7 @@ class Diagnoser:
             point, result, expected, epsilon = traced
             self.rounding = self.rounding._replace(epsilon=max(epsilon, self.rounding.epsilon))
             agree_untuned = agree(result, expected, tolerance)
-            if agree_untuned and not any(self._peers.gather(autotuning.is_on())):
+            if agree_untuned and not self._peers.any(autotuning.is_on()):
                 return Diagnosis(Cause.TRANSIENT, "one of its reruns gives the right result")
             if point and not agree_untuned and (sign := self._sign_of_fault(tracer, point, owner)):
                 return Diagnosis(Cause.PERSISTENT, sign)

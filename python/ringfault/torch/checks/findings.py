@@ -15,6 +15,7 @@ class Finding(NamedTuple):
     ranks: list[int]
     reason: str
     cleared: bool
+    seen_on: list[int] = []  # noqa: RUF012
     reproducible: bool = False
     shown_on: list[int] = []  # noqa: RUF012
     work_of: list[int] = []  # noqa: RUF012

@@ -10,33 +10,39 @@ import fcntl
 import os
 import socket
 import struct
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-import torch
 import torch.distributed as dist
 
 from ringfault._native import RunError
+from ringfault.torch import _compat
+from ringfault.torch.records import say
 
 # All ranks begin to connect at the same time, so this is only for the network to answer.
 CONNECT_SECONDS = 60.0
 
+# A rank that waits for others says so this often.
+WARNING_SECONDS = 60.0
+# Gloo connects every rank to every other, unless it is told to wait until a pair first talks.
+MOST_RANKS_FOR_A_FULL_MESH = 64
 _VARIABLE = "GLOO_SOCKET_IFNAME"
 # NCCL's own order of preference, as values of NCCL_SOCKET_IFNAME.
 _NCCL_DEFAULTS = ("ib", "^docker,lo,virbr", "docker", "lo", "virbr")
 _SIOCGIFFLAGS, _SIOCGIFADDR, _IFF_RUNNING = 0x8913, 0x8915, 0x40
 
 
-def new_group(timeout: float, device: torch.device) -> dist.ProcessGroup:
+def new_group(timeout: float) -> dist.ProcessGroup:
     """Collective. `timeout` is for the group's collectives, in seconds."""
+    _wait_for_all_ranks(timeout)
     interface, patience = os.environ.get(_VARIABLE), timeout
     if "gloo" not in dist.get_backend_config():
         interface = interface or choose_interface(_interfaces(), os.environ)
         patience = min(timeout, CONNECT_SECONDS)
-        dist.all_reduce(arrived := torch.zeros(1, device=device))
-        arrived.item()
+    lazily = "1" if dist.get_world_size() > MOST_RANKS_FOR_A_FULL_MESH else None
     try:
-        with _variable_set_to(interface):
+        with _variable_set_to(_VARIABLE, interface), _variable_set_to("TORCH_GLOO_LAZY_INIT", lazily):
             group = dist.new_group(backend="gloo", timeout=datetime.timedelta(seconds=patience))
     except RuntimeError as error:
         over = f"the interface {interface}" if interface else "the address of its host name"
@@ -48,6 +54,28 @@ def new_group(timeout: float, device: torch.device) -> dist.ProcessGroup:
     assert isinstance(group, dist.ProcessGroup)
     group.set_timeout(datetime.timedelta(seconds=timeout))
     return group
+
+
+def _wait_for_all_ranks(timeout: float) -> None:
+    """Through the store, where a rank without a guard holds up nothing else and can be missed."""
+    store, ranks, began = _compat.default_store(), dist.get_world_size(), time.monotonic()
+    key = f"ringfault/arrived/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}"
+    meeting, before = divmod(store.add(key, 1) - 1, ranks)
+    if before + 1 == ranks:
+        store.set(f"{key}/{meeting}", "")
+    while True:
+        patience = min(WARNING_SECONDS, max(0.1, timeout - (time.monotonic() - began)))
+        with contextlib.suppress(RuntimeError):
+            return store.wait([f"{key}/{meeting}"], datetime.timedelta(seconds=patience))  # type: ignore[no-any-return]
+        waited = time.monotonic() - began
+        problem = (
+            f"after {waited:.0f} s only {store.add(key, 0) - meeting * ranks} of {ranks} ranks have "
+            "a guard that has come to its first update. Every rank needs a guard and an optimizer"
+        )
+        if waited >= timeout:
+            raise RunError(problem)
+        if before == 0:
+            say(f"warning: {problem}")
 
 
 def choose_interface(names: Sequence[str], environment: Mapping[str, str]) -> str | None:
@@ -88,13 +116,13 @@ def _interfaces() -> list[str]:
 
 
 @contextlib.contextmanager
-def _variable_set_to(interface: str | None) -> Iterator[None]:
-    """Gloo takes its interface only from the environment. The script's own groups do not see it."""
-    if interface is None or os.environ.get(_VARIABLE):
+def _variable_set_to(name: str, value: str | None) -> Iterator[None]:
+    """Gloo takes its settings only from the environment. The script's own groups do not see them."""
+    if value is None or os.environ.get(name):
         yield
         return
-    os.environ[_VARIABLE] = interface
+    os.environ[name] = value
     try:
         yield
     finally:
-        del os.environ[_VARIABLE]
+        del os.environ[name]

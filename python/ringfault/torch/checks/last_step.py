@@ -3,7 +3,7 @@
 No later step can find what went wrong in that step, and its weights are the ones that get used.
 """
 
-import hashlib
+import operator
 from collections.abc import Callable, Iterator
 
 from ringfault.torch import _compat
@@ -11,13 +11,10 @@ from ringfault.torch.checks.audits import Audits
 from ringfault.torch.checks.findings import Verdict
 from ringfault.torch.checks.measurer import Measurer
 from ringfault.torch.checks.peers import Peers
-from ringfault.torch.checks.queries import Queries
-from ringfault.torch.checks.replay import Replayer
 from ringfault.torch.checks.reports import Report
 from ringfault.torch.checks.rules import COMPARED, SEALS, Rule, Stage, needs_of
-from ringfault.torch.checks.training import Training
-from ringfault.torch.checks.verdicts import Verdicts
-from ringfault.torch.records import CheckInfo
+from ringfault.torch.checks.schedule import Schedule
+from ringfault.torch.checks.verdicts import Step, Verdicts
 
 # These can still be measured when the job has ended.
 _OF_THE_STATE = frozenset(("weights_fingerprint", "moment_bounds"))
@@ -26,91 +23,82 @@ _OF_THE_STATE = frozenset(("weights_fingerprint", "moment_bounds"))
 class LastStep:
     """It is made at the end of every step."""
 
-    def __init__(
-        self, step: int, due: list[Rule], report: Report, training: Training, peers: Peers
-    ) -> None:
-        self.step, self._due, self._report = step, due, report
-        self._training, self._peers = training, peers
+    def __init__(self, step: Step, measurer: Measurer, peers: Peers, schedule: Schedule, verdicts: Verdicts) -> None:
+        self.step, self._measurer, self._training = step, measurer, measurer.training
+        self._peers, self._schedule, self._verdicts = peers, schedule, verdicts
         self._stamps = self._stamp()
 
-    def verdicts(
-        self,
-        rules: list[Rule],
-        checks: dict[str, CheckInfo],
-        measurer: Measurer,
-        verdicts: Verdicts,
-        note: Callable[[str], None],
-    ) -> Iterator[Verdict]:
-        """Collective."""
-        missed = [rule for rule in rules if rule not in self._due]
-        unchecked = dict.fromkeys(rule.check for rule in missed)
-        if not self._script_has_replaced_weights(verdicts.queries()):
-            yield from filter(None, self._judge_state(rules, checks, measurer, verdicts))
+    def verdicts(self, report: Report, note: Callable[[str], None]) -> Iterator[Verdict]:
+        """Collective. `report` is this rank's, of that step."""
+        missed = [rule for rule in self._schedule.rules if rule not in self.step.rules]
+        # The weights would show a wrong reduction on one rank, and its own step is the only witness
+        # of any other. A user who has not asked for that check need not hear of it.
+        asked = [rule for rule in missed if self._schedule.is_chosen or not rule.needs_the_mean]
+        unchecked = dict.fromkeys(rule.check for rule in asked)
+        report = report._replace(own=None, reduced=None, repeat=None, changed_gradients={})
+        if not self._script_has_replaced_weights():
+            yield from filter(None, self._judge_state(report))
             done = {r.check for r in missed if r.needs <= _OF_THE_STATE or r.finds_nonfinite}
-            again, audits = [rule for rule in missed if rule.needs & COMPARED], verdicts.audits
+            again, audits = [rule for rule in missed if rule.needs & COMPARED], self._verdicts.audits
             if again and audits and self._can_replay(audits):
-                yield from self._judge_work_again(again, checks, audits.replayer, verdicts)
+                # The old weights are gone, so owners too compute the micro-batches with the new.
+                yield from self._judge(again, report._replace(own=audits.replayer.compute(0)))
                 done |= {rule.check for rule in again}
             unchecked = {check: None for check in unchecked if check not in done}
         if unchecked:
             note(
-                f"warning: the last step, {self.step}, was not checked by {', '.join(unchecked)}. "
+                f"warning: the last step, {self.step.number}, was not checked by {', '.join(unchecked)}. "
                 "A guard that is given `last_step` runs every check in that step"
             )
 
     def _can_replay(self, audits: Audits) -> bool:
         """The self-test must have run, and every rank must still have its micro-batches."""
-        is_tested = audits.tolerance is not None
-        return is_tested and all(self._peers.gather(bool(audits.replayer.passes)))
+        return audits.tolerance is not None and not self._peers.any(not audits.replayer.passes)
 
-    def _judge_state(
-        self,
-        rules: list[Rule],
-        checks: dict[str, CheckInfo],
-        measurer: Measurer,
-        verdicts: Verdicts,
-    ) -> Iterator[Verdict | None]:
+    def _judge(self, rules: list[Rule], report: Report) -> Iterator[Verdict]:
+        step = Step(self.step.number, rules, waits=True)
+        digest = self._verdicts.exchange.digest(step.number, rules, self._schedule.checks, report)
+        return self._verdicts.before_update(step, digest, report, lambda: True)
+
+    def _judge_state(self, report: Report) -> Iterator[Verdict | None]:
+        rules, checks, exchange = self._schedule.rules, self._schedule.checks, self._verdicts.exchange
+        step = Step(self.step.number, rules)
         for rule in rules:
             if rule.finds_nonfinite and rule.stage is Stage.REDUCED_GRADIENT:
-                yield verdicts.nonfinite_weights(rule, self._peers.gather(measurer.weight_totals()))
+                weights = report._replace(reduced=self._measurer.weight_totals())
+                digest = exchange.digest(step.number, [rule], checks, weights)
+                yield self._verdicts.nonfinite_weights(rule, step, digest)
             if rule.needs & SEALS:
-                yield verdicts.seals(rule, self._peers.gather(measurer.open_seals()))
+                yield from self._judge([rule], report._replace(broken_seals=self._measurer.open_seals()))
         # The weights are compared again in any case, since they may have changed since the update.
-        wanted = (needs_of(rules) - (needs_of(self._due) - {"weights_fingerprint"})) & _OF_THE_STATE
-        readings = self._peers.gather(measurer.measure_state(wanted)())
-        yield from verdicts.after_update(self.step, rules, checks, readings, [])
+        measured = needs_of(self.step.rules) - {"weights_fingerprint"}
+        state = self._measurer.measure_state((needs_of(rules) - measured) & _OF_THE_STATE)()
+        yield from self._verdicts.after_update(step, exchange.digest(step.number, rules, checks, None, state), state)
 
-    def _judge_work_again(
-        self,
-        rules: list[Rule],
-        checks: dict[str, CheckInfo],
-        replayer: Replayer,
-        verdicts: Verdicts,
-    ) -> Iterator[Verdict]:
-        """The old weights are gone, so owners too compute the micro-batches with the new ones."""
-        own = replayer.stats.totals(replayer.start(0, range(self._peers.size), sketched=True))
-        mine = self._report._replace(own=own, reduced=None, repeat=None, distance=None)
-        reports = self._peers.gather_large(mine)
-        yield from verdicts.before_update(self.step, rules, checks, reports, False, lambda: True)
-
-    def _script_has_replaced_weights(self, job: Queries) -> bool:
+    def _script_has_replaced_weights(self) -> bool:
         """As when it has moved the model to the host, or rank 0 has loaded averaged weights."""
         pairs = list(zip(self._stamps, self._stamp(), strict=True))
         moved = any(old[1:] != new[1:] for old, new in pairs)
         if not self._training.sharded:
             present = set(map(id, self._training.module.parameters()))
             moved |= not present.issuperset(map(id, self._training.weights.values()))
-        written = hashlib.sha256(bytes(old != new for old, new in pairs)).digest()
-        answers = set(self._peers.gather((moved, written)))
-        if moved or len(answers) > 1:
+        written = tuple(place for place, (old, new) in enumerate(pairs) if old != new)
+        answers = self._peers.all_reduce({(moved, written)}, operator.or_)
+        if any(each for each, _ in answers) or len(answers) > 1:
             return True
-        if self._training.sharded:
-            return False
         # PyTorch does not count a write through .data, which is how scripts usually load averaged
         # weights or merge adapters before rank 0 saves. A flip in memory changes only one tensor.
-        fingerprints = job.weights()
-        is_outvoted = 2 * fingerprints.count(fingerprints[0]) <= len(fingerprints)
-        return is_outvoted and len(job.differing_weights()) > 1
+        copies = self._measurer.copies
+        if self._training.sharded or copies is None:
+            return False
+        fingerprints = copies.measure()()
+        if self._peers.all_reduce(copies.balance(fingerprints), operator.add) % 2**64 == 0:
+            return False
+        mismatch = copies.mismatch(fingerprints, self._peers)
+        if mismatch is None or 0 not in mismatch.fingerprints:
+            return False
+        values = list(mismatch.fingerprints.values())
+        return 2 * values.count(values[0]) <= len(values) and len(mismatch.tensors) > 1
 
     def _stamp(self) -> list[tuple[object, ...]]:
         weights = self._training.weights.values()

@@ -1,26 +1,43 @@
-"""What the ranks' guards tell each other, over a Gloo group of their own."""
+"""What the ranks' guards tell each other, over a Gloo group of their own.
+
+Values are combined up a binary tree, and the result goes down again. So a rank has at most three
+partners in a job of any size, and the result takes 2 log2(ranks) hops. All of it runs in order on
+one thread, so that training need not wait for it.
+"""
 
 import contextlib
+import datetime
+import functools
+import operator
 import os
 import pickle
+import queue
+import threading
 import time
 import weakref
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 import torch.distributed as dist
 
 from ringfault._native import RunError
 from ringfault.torch import _compat
 from ringfault.torch.checks import gloo
+from ringfault.torch.records import say
 
 Value = TypeVar("Value")
 
-_LENGTH_BYTES = 8
+# A message begins with a frame that holds its length, and in a healthy step all of it.
+_FRAME_BYTES, _LENGTH_BYTES = 2048, 8
+_TAG = 1
 _FAILURE_CHARACTERS = 200
 _EXIT_SECONDS = 10
+
 # By the job's default group, so that one guard after another makes no new connections.
-_side_groups: dict[dist.ProcessGroup, dist.ProcessGroup] = {}
+_of_jobs: dict[dist.ProcessGroup, "Peers"] = {}
 
 
 class PeerError(RunError):
@@ -32,7 +49,7 @@ class _Failure(str):
 
 
 def forget_side_group() -> None:
-    _side_groups.clear()
+    _of_jobs.clear()
 
 
 def clear_way_for_restart() -> None:
@@ -46,80 +63,107 @@ def clear_way_for_restart() -> None:
 
 
 class Peers:
-    """Without a process group, the job is this one rank."""
+    """Without a process group, the job is this one rank. All methods are collective."""
 
-    def __init__(self, group: dist.ProcessGroup | None = None) -> None:
+    def __init__(self, group: dist.ProcessGroup | None = None, timeout: float = 600) -> None:
         # Weak, so that destroy_process_group ends the group's threads.
         self._group = None if group is None else weakref.ref(group)
         self.rank, self.size = (0, 1) if group is None else (group.rank(), group.size())
-        self._capacity = 2048
-        # If Gloo's thread freed the last one, it would need the GIL, and abort an exiting process.
-        self._last_work: object = None
+        self._timeout = timeout
+        self._thread: threading.Thread | None = None
+        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        weakref.finalize(self, self._tasks.put, None).atexit = False
 
     @property
     def group(self) -> dist.ProcessGroup | None:
         return None if self._group is None else self._group()
 
     @staticmethod
-    def of_job(timeout: float, device: torch.device) -> "Peers":
+    def of_job(timeout: float) -> "Peers":
         if not dist.is_initialized():
             return Peers()
         world = _compat.default_group()
-        if world not in _side_groups:
-            _side_groups[world] = gloo.new_group(timeout, device)
-        return Peers(_side_groups[world])
+        if world not in _of_jobs:
+            _of_jobs[world] = Peers(gloo.new_group(timeout))
+        _of_jobs[world]._timeout = timeout
+        return _of_jobs[world]
+
+    def in_background(self, work: Callable[[], Value]) -> Future[Value]:
+        """`work` may use these methods. If it fails before one of them, the other ranks are told."""
+        future: Future[Value] = Future()
+
+        def task() -> None:
+            try:
+                future.set_result(work())
+            except Exception as error:
+                future.set_exception(error)
+                if not isinstance(error, PeerError):
+                    self._tell_failure(error)
+
+        if self._thread is None:
+            self._thread = threading.Thread(target=_serve, args=(self._tasks,), name="ringfault", daemon=True)
+            self._thread.start()
+        self._tasks.put(task)
+        return future
+
+    def result_of(self, future: Future[Value]) -> Value:
+        began = time.monotonic()
+        while True:
+            try:
+                future.exception(gloo.WARNING_SECONDS)
+            except TimeoutError:
+                say(
+                    f"warning: rank {self.rank} has waited {time.monotonic() - began:.0f} s for the "
+                    "other ranks' guards. All ranks must take the same steps"
+                )
+            else:
+                return future.result()
+
+    def all_reduce(
+        self, value: Value, combine: Callable[[Value, Value], Value], among: Sequence[int] | None = None
+    ) -> Value:
+        """`among` has the ranks that take part, in order, if not all do."""
+        members = range(self.size) if among is None else among
+        if len(members) == 1:
+            return value
+        return self._in_order(functools.partial(self._through_tree, value, combine, members))
+
+    def gather_some(self, value: Value | None, among: Sequence[int] | None = None) -> dict[int, Value]:
+        """By rank and in order, the values that are not None."""
+        mine = {} if value is None else {self.rank: value}
+        return dict(sorted(self.all_reduce(mine, operator.or_, among).items()))
 
     def gather(self, value: Value) -> list[Value]:
-        """Each rank's value. It is one collective, unless a value is larger than any before."""
-        if self.size == 1:
-            return [value]
-        mine = pickle.dumps(value)
-        while True:
-            frames, work = self._post(mine)
-            work.wait()
-            rows = [row.tobytes() for row in frames.view(self.size, -1).numpy()]
-            lengths = [int.from_bytes(row[:_LENGTH_BYTES], "little") for row in rows]
-            values: dict[int, Any] = {
-                rank: pickle.loads(row[_LENGTH_BYTES:])
-                for rank, row in enumerate(rows)
-                if lengths[rank] <= self._capacity
-            }
-            for rank, theirs in values.items():
-                if isinstance(theirs, _Failure):
-                    raise PeerError(f"the guard of rank {rank} failed: {theirs}")
-            if len(values) == self.size:
-                return list(values.values())
-            self._capacity = max(lengths) * 5 // 4
+        return [each for (each,) in self.gather_some((value,)).values()]
 
-    def gather_large(self, value: Value) -> list[Value]:
-        """As `gather`, but the gathers after it are not padded to the size of this value."""
-        capacity = self._capacity
-        try:
-            return self.gather(value)
-        finally:
-            self._capacity = capacity
+    def from_first(self, value: Value) -> Value:
+        """Rank 0's value."""
+        return self.gather_some((value,) if self.rank == 0 else None)[0][0]
 
-    def add_up(self, doubles: bytes) -> bytes:
-        """The sum of the ranks' arrays of fp64 numbers. A failed rank is not heard here."""
-        if self.size == 1:
-            return doubles
-        total = torch.frombuffer(bytearray(doubles), dtype=torch.float64)
-        work = self._last_work = dist.all_reduce(total, group=self.group, async_op=True)
-        assert work is not None
-        work.wait()
-        return total.numpy().tobytes()
-
-    def pass_bytes_on(self, data: bytes, target: int, source: int) -> bytes:
-        """Returns as many bytes from `source`. A failed rank is not heard here."""
-        if source == self.rank:
-            return data
-        sent = torch.frombuffer(bytearray(data), dtype=torch.uint8)
-        received = torch.empty_like(sent)
-        self.pass_on(sent, target, received, source)
-        return received.numpy().tobytes()
+    def any(self, value: bool) -> bool:
+        return self.all_reduce(value, operator.or_)
 
     def barrier(self) -> None:
-        self.gather(None)
+        self.any(False)
+
+    def add_up(self, doubles: bytes) -> bytes:
+        """The sum of the ranks' arrays of fp64 numbers."""
+        return self.all_reduce(np.frombuffer(doubles), operator.add).tobytes()
+
+    def swap(self, value: Value, target: int, source: int | None) -> Value | None:
+        """Sends the value to `target`, unless that is -1, and returns the value of `source`."""
+        # A rank whose guard has failed is heard only in the tree, and not by a single partner.
+        self.barrier()
+        if source == self.rank:
+            return value
+
+        def send_and_receive() -> Any:
+            sending = self._send(pickle.dumps(value), target) if target >= 0 else []
+            received = None if source is None else pickle.loads(self._receive(source))
+            self._wait(sending, target)
+            return received
+
+        return self._in_order(send_and_receive)  # type: ignore[no-any-return]
 
     def all_exit_after(self, step: int) -> bool:
         """It asks the store, since the other ranks may be in any collective."""
@@ -137,9 +181,9 @@ class Peers:
         return False
 
     def leave(self, error: BaseException) -> None:
-        """Makes the others' next gather fail. They may be in DDP's all-reduce, so it can't wait."""
-        if self.size > 1 and not isinstance(error, PeerError):
-            self._post(pickle.dumps(_Failure(repr(error)[:_FAILURE_CHARACTERS])))
+        """Makes the others' next call fail. They may be in DDP's all-reduce, so it cannot wait."""
+        if not isinstance(error, PeerError) and not getattr(error, "ringfault_told", False):
+            self.in_background(functools.partial(self._tell_failure, error))
 
     def pass_on(
         self, sent: torch.Tensor | None, target: int, received: torch.Tensor | None, source: int
@@ -165,11 +209,72 @@ class Peers:
         for work in dist.batch_isend_irecv(operations):
             work.wait()
 
-    def _post(self, data: bytes) -> tuple[torch.Tensor, Any]:
-        frame = bytearray(len(data).to_bytes(_LENGTH_BYTES, "little"))
-        frame += data[: self._capacity].ljust(self._capacity, b"\0")
-        frames = torch.empty(self.size * len(frame), dtype=torch.uint8, device="cpu")
-        mine = torch.frombuffer(frame, dtype=torch.uint8)
-        rows = list(frames.view(self.size, -1).unbind())
-        self._last_work = dist.all_gather(rows, mine, self.group, async_op=True)
-        return frames, self._last_work
+    def _in_order(self, work: Callable[[], Value]) -> Value:
+        if threading.current_thread() is self._thread:
+            return work()
+        return self.result_of(self.in_background(work))
+
+    def _tell_failure(self, error: BaseException) -> None:
+        vars(error)["ringfault_told"] = True
+        with contextlib.suppress(PeerError):
+            self.all_reduce(_Failure(repr(error)[:_FAILURE_CHARACTERS]), min)
+
+    def _through_tree(self, value: Any, combine: Callable[[Any, Any], Any], members: Sequence[int]) -> Any:
+        place = members.index(self.rank)
+        children = members[2 * place + 1 : 2 * place + 3]
+        if isinstance(value, _Failure):
+            value = _Failure(f"the guard of rank {self.rank} failed: {value}")
+        for child in children:
+            theirs = pickle.loads(self._receive(child))
+            failures = [each for each in (value, theirs) if isinstance(each, _Failure)]
+            value = failures[0] if failures else combine(value, theirs)
+        data = pickle.dumps(value)
+        if place > 0:
+            parent = members[(place - 1) // 2]
+            self._wait(self._send(data, parent), parent)
+            value = pickle.loads(data := self._receive(parent))
+        for child, sending in [(child, self._send(data, child)) for child in children]:
+            self._wait(sending, child)
+        if isinstance(value, _Failure):
+            raise PeerError(value)
+        return value
+
+    def _send(self, data: bytes, target: int) -> list[Any]:
+        message = bytearray(len(data).to_bytes(_LENGTH_BYTES, "little") + data)
+        parts = message[:_FRAME_BYTES].ljust(_FRAME_BYTES, b"\0"), message[_FRAME_BYTES:]
+        return [self._post("send", part, target) for part in parts if part]
+
+    def _receive(self, source: int) -> bytes:
+        frame = bytearray(_FRAME_BYTES)
+        self._wait([self._post("recv", frame, source)], source)
+        end = _LENGTH_BYTES + int.from_bytes(frame[:_LENGTH_BYTES], "little")
+        if rest := bytearray(max(0, end - _FRAME_BYTES)):
+            self._wait([self._post("recv", rest, source)], source)
+        return bytes((frame + rest)[_LENGTH_BYTES:end])
+
+    def _post(self, operation: str, buffer: bytearray, partner: int) -> Any:
+        if (group := self.group) is None:
+            raise PeerError("the process group has been destroyed")
+        try:
+            return getattr(group, operation)([torch.frombuffer(buffer, dtype=torch.uint8)], partner, _TAG)
+        except RuntimeError as error:
+            raise self._lost(partner, error) from error
+
+    def _wait(self, works: list[Any], partner: int) -> None:
+        try:
+            for work in works:
+                work.wait(datetime.timedelta(seconds=self._timeout))
+        except RuntimeError as error:
+            raise self._lost(partner, error) from error
+
+    def _lost(self, partner: int, error: RuntimeError) -> PeerError:
+        return PeerError(
+            f"rank {self.rank} has lost the guard of rank {partner}, which has ended, or has not "
+            f"answered within guard.timeout ({self._timeout:g} s). Gloo says: {error}"
+        )
+
+
+def _serve(tasks: queue.SimpleQueue[Callable[[], None] | None]) -> None:
+    while (task := tasks.get()) is not None:
+        task()
+        del task

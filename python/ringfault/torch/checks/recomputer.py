@@ -1,10 +1,11 @@
 """The ranks' results for one step's micro-batches, as the C++ vote asks for them."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ringfault.torch.checks.peers import Peers
-from ringfault.torch.checks.readout import Totals
+from ringfault.torch.checks.tensor_stats import Totals
 from ringfault.torch.checks.replay import Replayer
 from ringfault.torch.checks.reports import Report
 from ringfault.torch.checks.rounding import agree, distance
@@ -25,54 +26,57 @@ class Dispute(NamedTuple):
 
 
 class Recomputer:
-    """Its methods are collective, and answer by rank.
+    """Its methods are collective, and answer by rank. It gathers nothing until it is asked."""
 
-    The results in the step's reports have no sketches until `share_sketches` is called.
-    """
-
-    def __init__(
-        self,
-        replayer: Replayer,
-        peers: Peers,
-        reports: list[Report],
-        weights: Callable[[], list[int]],
-    ) -> None:
-        self._replayer, self._peers, self._weights = replayer, peers, weights
-        self._reports, self._has_sketches = reports, False
-        self._own = [report.own for report in reports if report.own is not None]
+    def __init__(self, replayer: Replayer, peers: Peers, mine: Report, weights: Callable[[], list[int]]) -> None:
+        self._replayer, self._peers, self._mine, self._weights = replayer, peers, mine, weights
+        # By owner. Only those in `_sketched` have their sketches.
+        self._own: list[Totals] = []
+        self._sketched: set[int] = set()
         # By owner, and then by the auditor's distance from it.
-        self._results: list[dict[int, Totals]] = [{} for _ in self._own]
-        self._take_repeats([report.repeat for report in reports])
+        self._results: dict[int, dict[int, Totals]] = {}
+        # By owner, in a step with `replay`: how far its gradient is from the next node's.
+        self._distances: dict[int, float] = {}
         self.weights_differ = False
 
-    def share_sketches(self) -> None:
-        if self._has_sketches:
-            return
-        mine = self._reports[self._peers.rank]
-        rows = self._peers.gather_large((mine.own, mine.repeat))
-        self._own = [own for own, _ in rows if own is not None]
-        self._take_repeats([repeat for _, repeat in rows])
-        self._has_sketches = True
+    def own(self) -> list[Totals]:
+        if not self._own:
+            own, repeat = self._mine.own, self._mine.repeat
+            assert own is not None
+            audit = repeat and (repeat._replace(sketch=b""), distance(own, repeat))
+            for owner, (totals, theirs) in enumerate(self._peers.gather((own._replace(sketch=b""), audit))):
+                self._own.append(totals)
+                if theirs:
+                    self._results[owner], self._distances[owner] = {1: theirs[0]}, theirs[1]
+        return self._own
+
+    def share_sketches(self, owners: Sequence[int]) -> None:
+        self.own()
+        wanted = set(owners) - self._sketched
+        mine = (self._mine.own, self._mine.repeat) if self._peers.rank in wanted else None
+        for owner, (own, repeat) in self._peers.gather_some(mine).items() if wanted else ():
+            assert own is not None
+            self._own[owner] = own
+            if repeat is not None:
+                self._results[owner][1] = repeat
+        self._sketched |= wanted
 
     def distances(self, owners: Sequence[int]) -> list[float]:
         """How far the owners' gradients are from the next node's."""
-        known = [report.distance for report in self._reports if report.distance is not None]
-        if known:
-            return known
-        self.share_sketches()
+        self.own()
+        if self._distances:
+            return list(self._distances.values())
+        self.share_sketches(owners)
         pairs = zip(self._own, self.ask(1, owners), strict=True)
         return [0 if repeat is None else distance(own, repeat) for own, repeat in pairs]
 
-    def own(self) -> list[Totals]:
-        return self._own
-
     def ask(self, distance: int, owners: Sequence[int]) -> list[Totals | None]:
         """No rank computes the same work twice for this."""
-        if missing := [owner for owner in owners if distance not in self._results[owner]]:
-            results = self._replayer.ask(distance, missing, sketched=True)
-            for owner in missing:
-                self._results[owner][distance] = results[owner]
-        return [by_distance.get(distance) for by_distance in self._results]
+        self.own()
+        if missing := [owner for owner in owners if distance not in self._results.get(owner, {})]:
+            for owner, result in self._replayer.ask(distance, missing).items():
+                self._results.setdefault(owner, {})[distance] = result
+        return [self._results.get(owner, {}).get(distance) for owner in range(self._peers.size)]
 
     def weights(self) -> list[int]:
         fingerprints = self._weights()
@@ -82,8 +86,8 @@ class Recomputer:
     def suspect_a_device(self) -> bool:
         """Whether the weights differ, or a replay is finite where its owner's gradient is not."""
         return self.weights_differ or any(
-            own.nonfinite and not result.nonfinite
-            for own, by_distance in zip(self._own, self._results, strict=True)
+            self._own[owner].nonfinite and not result.nonfinite
+            for owner, by_distance in self._results.items()
             for result in by_distance.values()
         )
 
@@ -92,12 +96,13 @@ class Recomputer:
 
         The largest comes first.
         """
-        self.share_sketches()
+        self.own()
+        contested = [owner for owner in sorted(self._results) if self._is_contested(owner, tolerance)]
+        self.share_sketches(contested)
         found: list[Dispute] = []
         suspects = set(outvoted)
-        for owner, by_distance in enumerate(self._results):
-            if 1 not in by_distance:
-                continue
+        for owner in contested:
+            by_distance = self._results[owner]
             results = [(owner, self._own[owner])]
             results += [
                 (self._replayer.auditor(owner, way), by_distance[way]) for way in by_distance if way
@@ -115,11 +120,11 @@ class Recomputer:
             largest.setdefault(each.suspect, each)
         return list(largest.values())
 
-    def _take_repeats(self, by_auditor: list[Totals | None]) -> None:
-        """There are none in a step without `replay`."""
-        if repeats := [repeat for repeat in by_auditor if repeat is not None]:
-            for owner, repeat in enumerate(self._replayer.by_owner(repeats, 1)):
-                self._results[owner][1] = repeat
+    def _is_contested(self, owner: int, tolerance: float) -> bool:
+        results, own = self._results[owner], self._own[owner].fingerprint
+        if 1 not in results or all(each.fingerprint == own for each in results.values()):
+            return False
+        return not tolerance or len(results) > 1 or not self._distances.get(owner, math.inf) <= tolerance
 
 
 def _best_supported(

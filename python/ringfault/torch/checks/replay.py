@@ -20,7 +20,9 @@ from ringfault.torch.checks.micro_batch import (
 )
 from ringfault.torch.checks.module_state import ModuleState
 from ringfault.torch.checks.peers import Peers
-from ringfault.torch.checks.readout import Reading, StatsTable, TensorStats, Totals
+from ringfault.torch.checks.readout import Reading
+from ringfault.torch.checks.repeatable import repeatable_attention
+from ringfault.torch.checks.tensor_stats import StatsTable, TensorStats, Totals
 from ringfault.torch.checks.training import Training
 from ringfault.torch.checks.transfer import exchange
 
@@ -99,30 +101,43 @@ class Replayer:
         return [self.auditor(rank, distance) for distance in range(nodes)]
 
     def start(self, distance: int, owners: Sequence[int], sketched: bool) -> list[Reading]:
-        """Collective. Computes the work of the rank `distance` nodes back, if that is an owner."""
+        """Collective. Computes the work of the rank `distance` nodes back, if that is an owner.
+
+        Under FSDP2 a pass gathers weights from all ranks, so all compute, whoever the owners are.
+        """
         peers = self._peers
         source, target = (self.auditor(peers.rank, way * distance) for way in (-1, 1))
-        sent = self.passes if peers.rank in owners else None
+        sent = self.passes if peers.rank in owners or self._training.sharded else None
         passes = exchange(peers, sent, target, source, self._device)
         if passes is None:
             return []
         before = _compat.collectives_so_far()
         with taps.recomputing(source), self._aside():
             readings = [self._compute(each, sketched) for each in passes]
-        self.communicates |= _compat.collectives_so_far() != before
-        return readings
+        self.communicates |= _compat.collectives_so_far() != before and not self._training.sharded
+        return readings if source in owners else []
 
-    def by_owner(self, by_auditor: list[Totals], distance: int) -> list[Totals]:
-        return [by_auditor[self.auditor(owner, distance)] for owner in range(self._peers.size)]
+    def compute(self, distance: int) -> Totals:
+        """Collective. This rank's result for the work of the rank `distance` nodes back."""
+        return self.stats.totals(self.start(distance, range(self._peers.size), sketched=True))
 
-    def ask(self, distance: int, owners: Sequence[int], sketched: bool) -> list[Totals]:
-        """Collective. Only the owners' entries mean anything."""
-        totals = self.stats.totals(self.start(distance, owners, sketched))
-        return self.by_owner(self._peers.gather_large(totals), distance)
+    def audit(self) -> Totals:
+        """Collective. The next node's result for this rank's work."""
+        owner, auditor = (self.auditor(self._peers.rank, way) for way in (-1, 1))
+        result = self._peers.swap(self.compute(1), owner, auditor)
+        assert result is not None
+        return result
+
+    def ask(self, distance: int, owners: Sequence[int]) -> dict[int, Totals]:
+        """Collective. By owner, the result of the rank `distance` nodes further on."""
+        readings = self.start(distance, owners, sketched=True)
+        is_asked = self.auditor(self._peers.rank, -distance) in owners
+        by_auditor = self._peers.gather_some(self.stats.totals(readings) if is_asked else None)
+        return {owner: by_auditor[self.auditor(owner, distance)] for owner in owners}
 
     def ask_rank(self, auditor: int, owner: int) -> Totals:
         """Collective. The auditor's result for one owner's work."""
-        return self.ask(self.ring_of(owner).index(auditor), [owner], sketched=True)[owner]
+        return self.ask(self.ring_of(owner).index(auditor), [owner])[owner]
 
     @contextlib.contextmanager
     def _aside(self) -> Iterator[None]:
@@ -132,6 +147,7 @@ class Replayer:
             stack.enter_context(self._state.preserved())
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.enable_grad())
+            stack.enter_context(repeatable_attention(self._device))
             if (ddp := self._training.ddp) is not None:
                 alone = _outside_graphs(self._forward_alone)
                 stack.enter_context(overriding(ddp, "forward", alone))
@@ -155,8 +171,9 @@ class Replayer:
             assert kept.seed is not None
             seeds.append(kept.seed)
         table = StatsTable(self.stats, sketched)
-        trained = enumerate(self._training.trained.values())
-        weights = {index: weight for index, weight in trained if weight.requires_grad}
+        # No gradient is accumulated, so FSDP2 finds nothing to reduce.
+        used = enumerate(self._training.pass_weights())
+        weights = {index: w for index, w in used if w is not None and w.requires_grad}
         with contextlib.ExitStack() as hooks:
             for index, weight in weights.items():
                 hook = functools.partial(_measure_and_free, table, index)
@@ -176,5 +193,5 @@ def _measure_and_free(
     """Autograd keeps what this returns, a broadcast zero, so a replay holds no set of gradients."""
     if gradient is None:
         return None
-    table.measure(index, gradient)
+    table.measure([(index, gradient)])
     return gradient.new_zeros(()).expand_as(gradient) if gradient.layout == torch.strided else None

@@ -1,7 +1,8 @@
 """Before a job stops for a blamed rank, finds how often its device errs, and whether others do."""
 
 from ringfault.torch.checks.findings import Finding
-from ringfault.torch.checks.readout import Totals
+from ringfault.torch.checks.peers import Peers
+from ringfault.torch.checks.tensor_stats import Totals
 from ringfault.torch.checks.recomputer import Dispute
 from ringfault.torch.checks.replay import Replayer
 from ringfault.torch.checks.rounding import Rounding, agree, distance
@@ -11,9 +12,9 @@ class Retest:
     """Every rank computes a micro-batch in each round, which takes no longer than one rank does."""
 
     def __init__(
-        self, replayer: Replayer, ranks: int, rounds: int, tolerance: float, rounding: Rounding
+        self, replayer: Replayer, peers: Peers, rounds: int, tolerance: float, rounding: Rounding
     ) -> None:
-        self._replayer, self._everyone, self._rounds = replayer, range(ranks), rounds
+        self._replayer, self._peers, self._rounds = replayer, peers, rounds
         self._tolerance, self._rounding = tolerance, rounding
 
     def run(self, finding: Finding, disputes: list[Dispute]) -> Finding:
@@ -21,18 +22,16 @@ class Retest:
         owners = {dispute.suspect: dispute.owner for dispute in disputes}
         # The smallest of the errors is the one that the checks have most likely missed before.
         dispute = disputes[-1]
-        rounds = self._repeat(dispute.owner, dispute.suspect)
-        results = rounds.get((dispute.suspect, dispute.owner), [])
-        failed = sum(not agree(result, dispute.expected, self._tolerance) for result in results)
+        rounds = [self._repeat(dispute.owner, dispute.suspect)]
+        wrong = sum(not agree(result, dispute.expected, self._tolerance) for result in rounds[0][1])
+        failed = self._peers.all_reduce(wrong if self._peers.rank == dispute.suspect else 0, max)
         others: dict[int, int] = {}
         # Where bits do not repeat, some healthy rank of a large job always has an outlier.
         if failed < self._rounds and self._tolerance == 0:
-            rounds |= self._repeat(dispute.owner, dispute.reference)
-            others = {
-                rank: owner
-                for (rank, owner), repeats in rounds.items()
-                if rank not in finding.ranks and self._errs_alike(repeats, dispute)
-            }
+            rounds.append(self._repeat(dispute.owner, dispute.reference))
+            erred = [owner for owner, repeats in rounds if self._errs_alike(repeats, dispute)]
+            is_another = erred and self._peers.rank not in finding.ranks
+            others = self._peers.gather_some(erred[-1] if is_another else None)
         return finding._replace(
             reproducible=finding.reproducible and failed == self._rounds,
             shown_on=list(others),
@@ -41,15 +40,11 @@ class Retest:
             failed_retests=failed,
         )
 
-    def _repeat(self, owner: int, auditor: int) -> dict[tuple[int, int], list[Totals]]:
-        """By who computed and whose work it was. Each rank is as far from its owner as these."""
+    def _repeat(self, owner: int, auditor: int) -> tuple[int, list[Totals]]:
+        """Whose work this rank has computed, and its results. It is as far from that as these two."""
         way = self._replayer.ring_of(owner).index(auditor)
-        ask = self._replayer.ask
-        rounds = [ask(way, self._everyone, sketched=True) for _ in range(self._rounds)]
-        return {
-            (self._replayer.auditor(rank, way), rank): [results[rank] for results in rounds]
-            for rank in self._everyone
-        }
+        results = [self._replayer.compute(way) for _ in range(self._rounds)]
+        return self._replayer.auditor(self._peers.rank, -way), results
 
     def _errs_alike(self, repeats: list[Totals], dispute: Dispute) -> bool:
         """A kernel that rounds differently now and then must not excuse a far larger error."""

@@ -12,7 +12,7 @@ import torch
 
 from ringfault._native import guard as native
 from ringfault.torch import _compat
-from ringfault.torch.checks.readout import Totals
+from ringfault.torch.checks.tensor_stats import Totals
 
 # A few repeats see little of a long run's tail.
 _MARGIN = 30

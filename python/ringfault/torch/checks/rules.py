@@ -17,6 +17,10 @@ COMPARED = RECOMPUTED | {"recompute_on_spike"}
 REPLAYED = COMPARED | {"recompute_on_nonfinite"}
 REDUCED = frozenset(("reduced_summary", "reduced_sketch"))
 SEALS = frozenset(("weights_seal", "optimizer_seal", "gradient_seal"))
+PRODUCTS, RECOMPUTED_BLOCKS, ATTENTION = "product_checksums", "recomputed_activations", "attention_identities"
+OWN_PASS = frozenset((PRODUCTS, RECOMPUTED_BLOCKS, ATTENTION))
+# A rank's value is held against the other ranks', which must compute the same part of the model.
+ACROSS_RANKS = frozenset(("recompute_on_spike", "weight_movement"))
 
 
 class Stage(enum.IntEnum):
@@ -45,9 +49,14 @@ class Rule(NamedTuple):
     persistence: Persistence
     finds_nonfinite: bool
 
+    @property
+    def compares_ranks(self) -> bool:
+        """Whether its score takes a value from every rank."""
+        return bool(self.needs & ACROSS_RANKS) or (self.needs_the_mean and "reduced_sketch" not in self.needs)
+
 
 def rules_of(settings: native.Settings) -> list[Rule]:
-    """In the order in which `ringfault run` judges them."""
+    """By stage. The checks of a rank's own pass come first, since their blame needs no vote."""
     rows = settings.rules
     for_nonfinite = {check for check, _, needs, *_ in rows if "recompute_on_nonfinite" in needs}
     rules = []
@@ -55,7 +64,7 @@ def rules_of(settings: native.Settings) -> list[Rule]:
         label = f"{check}.{key}" if key else check
         traits = Persistence(persistence), check in for_nonfinite
         rules.append(Rule(check, Stage(stage), frozenset(needs), mean, label, *traits))
-    return sorted(rules, key=lambda rule: rule.stage)
+    return sorted(rules, key=lambda rule: (rule.stage, not rule.needs & OWN_PASS))
 
 
 def needs_of(rules: Iterable[Rule]) -> frozenset[str]:

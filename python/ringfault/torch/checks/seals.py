@@ -1,6 +1,6 @@
 """Fingerprints tensors when they have been written, and again before they are used."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 
 import torch
@@ -46,15 +46,19 @@ class Seals:
         after = self._readout.fingerprints([tensors[place] for place in places])
         self._opened.append((what, places, before, after))
 
-    def broken(self) -> int:
-        """A bit for each of the seals that were opened since the last call."""
-        bits = 0
-        for what, places, before, after in self._opened:
-            words = before.words()
-            if [words[place] for place in places] != after.words():
-                bits |= 1 << what
-        self._opened = []
-        return bits
+    def take(self) -> Callable[[], int]:
+        """The result reads a bit for each broken seal, of those opened since the last call."""
+        opened, self._opened = self._opened, []
+
+        def broken() -> int:
+            bits = 0
+            for what, places, before, after in opened:
+                words = before.words()
+                if [words[place] for place in places] != after.words():
+                    bits |= 1 << what
+            return bits
+
+        return broken
 
     def clear(self) -> None:
         self._set, self._opened = {}, []

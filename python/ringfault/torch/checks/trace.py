@@ -15,7 +15,7 @@ import torch
 from ringfault.torch import _compat, kernels
 from ringfault.torch.checks import autotuning
 from ringfault.torch.checks.peers import Peers
-from ringfault.torch.checks.readout import Totals
+from ringfault.torch.checks.tensor_stats import Totals
 from ringfault.torch.checks.replay import Replayer
 from ringfault.torch.checks.rounding import Rounding, epsilon_of
 from ringfault.torch.checks.training import Training
@@ -95,9 +95,10 @@ class Tracer:
             distance = self._replayer.ring_of(owner).index(rank)
             ours = self._trace(distance, owner, wanted) or ours
         sent = ours if peers.rank == self._reference else None
+        target = self._suspect if peers.rank == self._reference else -1
         source = self._reference if peers.rank == self._suspect else None
-        theirs = exchange(peers, sent, self._suspect, source, torch.device("cpu"))
-        return peers.gather(compare(ours, theirs) if ours and theirs else None)[self._suspect]
+        theirs = exchange(peers, sent, target, source, torch.device("cpu"))
+        return peers.gather_some(compare(ours, theirs) if ours and theirs else None).get(self._suspect)
 
     def _trace(self, distance: int, owner: int, wanted: Point | None) -> Trace | None:
         recorder, training = _Recorder(wanted), self._training
@@ -151,8 +152,8 @@ class _Recorder:
                 after = functools.partial(self._see_outputs, f"the output of {label}")
                 hooks.enter_context(part.register_forward_pre_hook(before, with_kwargs=True))
                 hooks.enter_context(part.register_forward_hook(after))
-            for name, weight in training.trained.items():
-                if weight.requires_grad:
+            for name, weight in zip(training.trained, training.pass_weights(), strict=True):
+                if weight is not None and weight.requires_grad:
                     hook = functools.partial(self._see, f"the gradient of {name}", True)
                     hooks.enter_context(weight.register_hook(hook))
             yield

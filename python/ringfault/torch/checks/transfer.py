@@ -14,15 +14,18 @@ from ringfault.torch.checks.tensor_copy import MemoryLayout, bytes_of, from_byte
 def exchange(
     peers: Peers, value: object, target: int, source: int | None, device: torch.device
 ) -> Any:
-    """Collective. Sends `value` unless it is None, and returns what `source` has sent, or None."""
+    """Collective. Sends `value` to `target`, and returns what `source` has sent. Both may be None.
+
+    A rank that no other names as its source gives -1 as its target.
+    """
     sent = received = None if value is None else pack(value, device)
     if peers.size > 1:
-        sizes = peers.gather(sent and [part.numel() for part in sent])
+        sizes = peers.swap(sent and [part.numel() for part in sent], target, source)
         if source != peers.rank:
             received = None
-            if source is not None and (size := sizes[source]) is not None:
-                header = torch.empty(size[0], dtype=torch.uint8, device="cpu")
-                received = header, torch.empty(size[1], dtype=torch.uint8, device=device)
+            if sizes is not None:
+                header = torch.empty(sizes[0], dtype=torch.uint8, device="cpu")
+                received = header, torch.empty(sizes[1], dtype=torch.uint8, device=device)
         # A rank that had no room says so here, before another waits for it.
         peers.barrier()
         for part in (0, 1) if source != peers.rank else ():

@@ -1,0 +1,261 @@
+"""The guard of a script that is not edited for it. It finds the models and the steps by itself."""
+
+import atexit
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.optim import Optimizer
+
+from ringfault._native import InputError
+from ringfault._native import guard as native
+from ringfault.torch import discovery, event_log
+from ringfault.torch.base_guard import BaseGuard, NodeActions
+from ringfault.torch.checks.cuda_graphs import refuse_capture
+from ringfault.torch.checks.rules import RECOMPUTED, Rule, needs_of
+from ringfault.torch.checks.training import Training
+from ringfault.torch.devices import Source, read_settings
+from ringfault.torch.records import Checkpoint, StepRecord, say
+from ringfault.torch.step_finder import StepFinder
+
+# A job with more backward passes than this between two updates has no optimizer that is known.
+_MOST_PASSES = 10_000
+
+_attached: "AttachedGuard | None" = None
+
+
+def attach(
+    settings: Source = None,
+    *,
+    state_dir: Source = None,
+    observe: bool = False,
+    node_actions: NodeActions = "dry_run",
+    on_record: Callable[[StepRecord], None] | None = None,
+    last_step: int | None = None,
+    text: str | None = None,
+    changes: Sequence[str] = (),
+) -> "AttachedGuard":
+    """Guards whatever this process trains from now on. Every rank calls it, at any point before that.
+
+    A process has one such guard. If it has one already, as under the launcher, this returns that.
+    """
+    global _attached
+    if _attached is None:
+        config = read_settings(settings, state_dir, text, changes)
+        _attached = AttachedGuard(config, observe, node_actions, on_record, last_step)
+    elif any((settings, state_dir, observe, node_actions != "dry_run", text, changes)):
+        _attached.note("warning: the job has a guard already, so attach() leaves its settings as they are")
+    _attached.listen(on_record, last_step)
+    return _attached
+
+
+def safe_checkpoint(settings: Source = None, *, state_dir: Source = None) -> Checkpoint | None:
+    """The newest registered checkpoint that no alarm has cast doubt on, or None to start over.
+
+    It only reads the ledger, so it needs no model and no process group. Without arguments it takes
+    the state_dir of this process's guard, or else the default.
+    """
+    is_ours = _attached is not None and settings is None and state_dir is None
+    folder = _attached.state_dir if _attached and is_ours else read_settings(settings, state_dir).state_dir
+    found = event_log.safe_checkpoint(folder)
+    if _attached is not None and found is not None:
+        _attached.step_if_uncounted = found.step
+    return found
+
+
+def give_way() -> None:
+    """For a script that makes a Guard of its own."""
+    if _attached is not None:
+        _attached.note("the script makes a Guard of its own, which takes over with its own settings")
+        _attached.detach()
+
+
+class AttachedGuard(BaseGuard):
+    """What `attach` returns. See docs/pytorch.md.
+
+    Products are checked from the start. The models are looked for at the first backward pass. The
+    ranks connect at the first update, since a pipeline's stages reach that point together.
+    """
+
+    def __init__(
+        self,
+        settings: native.Settings,
+        observe: bool,
+        node_actions: NodeActions,
+        on_record: Callable[[StepRecord], None] | None,
+        last_step: int | None,
+    ) -> None:
+        super().__init__(settings, observe, node_actions, on_record, last_step)
+        if not self._schedule.checks:
+            raise InputError("the settings' [checks] is empty, so nothing would be checked")
+        # The steps that are done, for a job that has resumed with an optimizer that has no count.
+        self.step_if_uncounted: int | None = None
+        self._knows_step = self._has_warned = self._has_no_count = False
+        self._found: discovery.Found | None = None
+        self._passes = 0
+        self._model_hooks = self._hooks.enter_context(contextlib.ExitStack())
+        self._finder = StepFinder(self)
+        self._hooks.callback(self._finder.close)
+        self._watch_operators().begin(1, self._schedule.limits(self._schedule.rules))
+        atexit.register(self._exit_unclosed)
+
+    @property
+    def has_faults(self) -> bool:
+        return self._settings.has_faults
+
+    def listen(self, on_record: Callable[[StepRecord], None] | None, last_step: int | None) -> None:
+        self._on_record = on_record or self._on_record
+        self._events.last_step = last_step or self._events.last_step
+
+    def go_to(self, step: int) -> None:
+        super().go_to(step)
+        self._knows_step = True
+
+    def note(self, text: str) -> None:
+        """Once for the job, also before the ranks are connected."""
+        if (dist.get_rank() if dist.is_initialized() else int(os.environ.get("RANK", 0))) == 0:
+            say(text)
+
+    def detach(self) -> None:
+        """Takes the hooks off, without judging what remains."""
+        self._detach()
+
+    def finish(self) -> None:
+        """As `close`, but it does not wait for ranks that are still at work."""
+        self._finder.end_open_step()
+        self._finish_unclosed()
+
+    def before_backward(self, roots: Sequence[torch.Tensor], seeds: Any) -> None:
+        self._events.attempt(self._before_backward, roots, seeds)
+
+    def before_update(self, optimizer: Optimizer | None) -> None:
+        self._events.attempt(refuse_capture)
+        if not self._events.in_step:
+            self._events.attempt(self._begin_step, [] if optimizer is None else [optimizer])
+        if self._events.monitor is None and (self._events.is_on or self._response is None):
+            self._join_the_others()
+        self._events.before_update(updates=optimizer is not None)
+
+    def end_step(self, updated: bool) -> None:
+        self._passes = 0
+        self._events.end_step(updated)
+        self._events.check(lambda monitor: monitor.begin_passes(self.steps_done + 1, self._events.last_step))
+
+    def _before_backward(self, roots: Sequence[torch.Tensor], seeds: Any) -> None:
+        self._passes += 1
+        if self._passes == _MOST_PASSES:
+            raise InputError(f"{_MOST_PASSES:,} backward passes have had no step of a torch.optim.Optimizer, so nothing is judged")
+        if not self._events.in_step:
+            self._begin_step([])
+        if self._measurer is None:
+            return
+        ddp, scale = self._measurer.training.ddp, self._loss_scale()
+        self._measurer.own_pass.note_boundary(seeds, received=True)
+        for root in roots:
+            loss = root.detach() / scale if scale is not None else root
+            self._measurer.watch_backward(root, loss if root.numel() == 1 else None, ddp is None or ddp.require_forward_param_sync)
+
+    def _begin_step(self, stepping: list[Optimizer]) -> None:
+        if self._finder.has_new_optimizer or (self._found is None and stepping):
+            self._look_for_models(stepping)
+        if self._found is None or self._measurer is None:
+            if not self._has_warned:
+                self._has_warned = True
+                self.note("warning: a backward pass has run, but there is no torch.optim.Optimizer. Nothing is judged until one steps")
+            return
+        if self._events.monitor is not None:
+            return self._events.begin_step(self._loss_scale)
+        self._events.in_step = True
+        self._measurer.begin(needs_of(self._first_rules()), self._loss_scale(), keeps=False, self_test=False)
+
+    def _first_rules(self) -> list[Rule]:
+        """The ranks have not yet agreed on the step's number, so every check is due."""
+        assert self._measurer is not None
+        why_not = self._measurer.training.why_not
+        return [rule for rule in self._schedule.rules if not rule.needs & RECOMPUTED and why_not(rule) is None]
+
+    def _look_for_models(self, stepping: list[Optimizer]) -> None:
+        """Again after each new optimizer, since a script may train one model after another."""
+        self._finder.has_new_optimizer = False
+        self._forget_models()
+        self._found = found = discovery.find(stepping)
+        if found is None:
+            return
+        training = Training(found.models, found.optimizers)
+        own_pass = self._measure(training).own_pass
+        self._finder.expected = {id(each) for each in found.optimizers}
+        for model in found.models:
+            note_inputs = functools.partial(self._note_boundary, own_pass.note_boundary, True)
+            self._model_hooks.enter_context(model.register_forward_pre_hook(note_inputs, with_kwargs=True))
+            if training.is_pipeline:
+                note_outputs = functools.partial(self._note_boundary, own_pass.note_boundary, False)
+                self._model_hooks.enter_context(model.register_forward_hook(note_outputs))
+        if not self._knows_step:
+            count = discovery.updates_done(found.optimizers)
+            self._events.go_to(count or self.step_if_uncounted or 0)
+            self._has_no_count = count is None and self.step_if_uncounted is None
+
+    def _forget_models(self) -> None:
+        if self._events.monitor is not None:
+            self._events.monitor.flush()
+        if self._measurer is not None:
+            self._measurer.detach()
+        self._model_hooks.close()
+        self._found = self._measurer = self._monitor = self._events.monitor = None
+
+    def _note_boundary(self, note: Callable[..., None], received: bool, _model: object, first: Any, second: Any) -> None:
+        if not torch.compiler.is_compiling() and torch.is_grad_enabled():
+            nest = (first, second) if received else second
+            self._events.attempt(functools.partial(note, nest, received=received))
+
+    def _join_the_others(self) -> None:
+        """Collective. A rank whose checks have failed still comes, so that the others hear of it."""
+        measurer, failure = self._measurer, self.failure
+        if measurer is None and failure is None:
+            return
+        if self._response is None:
+            try:
+                self._connect(measurer.training.device if measurer else torch.device("cpu"))
+            except Exception:
+                self._detach()
+                raise
+        if self.failure is not None or measurer is None:
+            return self._peers.leave(failure) if failure else None
+        with self._setting_up():
+            self._agree_on_the_step()
+            rules = self._first_rules()
+            monitor = self._open_monitor(measurer, bool(self._settings.waits), has_micro_batches=False)
+            monitor.adopt(self.steps_done + 1, rules, self._found is not None and self._found.scaler is not None)
+        self._events.attempt(self._start)
+
+    def _agree_on_the_step(self) -> None:
+        assert self._response is not None
+        assert self._found is not None
+        step = self._peers.all_reduce(self.steps_done, max)
+        if not self._peers.any(self._knows_step):
+            step = self._response.step_after_updates(step, self._peers.any(self._has_no_count))
+        self._events.renumber(step)
+        self._knows_step, optimizers = True, self._found.optimizers
+        self._response.count_updates = lambda: discovery.updates_done(optimizers)
+
+    def _loss_scale(self) -> torch.Tensor | None:
+        scaler = self._found.scaler if self._found else None
+        return scaler.scale(torch.ones((), device=self._readout.device)) if scaler else None
+
+    def _say_that_nothing_was_checked(self) -> None:
+        self.note(
+            "warning: no optimizer has stepped in this process, so NOTHING WAS CHECKED. If the script "
+            "starts its own processes, call ringfault.torch.attach() in each"
+        )
+
+    def _end_open_step(self) -> None:
+        self._finder.end_open_step()
+
+    def _detach(self) -> None:
+        global _attached
+        _attached = None if _attached is self else _attached
+        super()._detach()

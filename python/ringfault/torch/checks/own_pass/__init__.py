@@ -1,0 +1,1 @@
+"""What `matmul`, `recompute` and `attention` measure inside a rank's own pass."""
