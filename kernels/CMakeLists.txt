@@ -1,7 +1,7 @@
 set(cpu_kernels
   cpu/accumulate.cpp cpu/attention.cpp cpu/attention_identities.cpp cpu/checksum.cpp cpu/column_sum.cpp
-  cpu/cross_entropy.cpp cpu/embed.cpp cpu/gelu.cpp cpu/layer_norm.cpp cpu/matmul.cpp cpu/rotary.cpp
-  cpu/segment_sums.cpp cpu/summarize.cpp cpu/swiglu.cpp cpu/update.cpp)
+  cpu/cross_entropy.cpp cpu/embed.cpp cpu/expected_sums.cpp cpu/gelu.cpp cpu/layer_norm.cpp cpu/matmul.cpp
+  cpu/rotary.cpp cpu/segment_sums.cpp cpu/summarize.cpp cpu/swiglu.cpp cpu/update.cpp)
 
 ringfault_layer(kernels
   SOURCES backend.cpp device.cpp cpu/corrupt.cpp cpu/cpu_device.cpp cpu/simd_targets.cpp cpu/suspects.cpp

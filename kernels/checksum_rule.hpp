@@ -55,7 +55,7 @@ RINGFAULT_PORTABLE float sum_score(float sum, float expected, float squares, flo
   return ratio >= 0 ? ratio : float_of(kInfinityBits);
 }
 
-// op::CompareSums for one place.
+// op::CompareSums for one place. The bias may be fp32 or bf16.
 class SumComparison {
  public:
   // NOLINTBEGIN(performance-no-int-to-ptr)
@@ -63,24 +63,33 @@ class SumComparison {
       : sums_(reinterpret_cast<const float*>(args.product.checksums.sums.address)),
         expected_(reinterpret_cast<const float*>(args.product.checksums.expected.address)),
         squares_(reinterpret_cast<const float*>(args.product.checksums.squares.address)),
-        bias_(args.product.bias.empty()
-                  ? nullptr
-                  : reinterpret_cast<const float*>(args.product.bias.address)),
+        bias_(args.product.bias),
         columns_(args.product.columns),
         whole_places_(args.product.rows / op::kSegmentRows * columns_),
         relative_limit_(args.relative_limit),
         last_weight_(total_weight(args.product.rows % op::kSegmentRows)) {}
+
+  // What the bias adds to the sum at a place.
+  RINGFAULT_PORTABLE float bias_at(std::int64_t place) const {
+    if (bias_.count == 0) return 0;
+    const std::int64_t column = place % columns_;
+    return (place < whole_places_ ? kWeightOfSegment : last_weight_) *
+           (bias_.type == DType::bf16 ? widen(reinterpret_cast<const Bf16*>(bias_.address)[column])
+                                      : reinterpret_cast<const float*>(bias_.address)[column]);
+  }
   // NOLINTEND(performance-no-int-to-ptr)
 
+  RINGFAULT_PORTABLE float score_at(std::int64_t place, float bias) const {
+    return sum_score(sums_[place], expected_[place] + bias, squares_[place], relative_limit_);
+  }
+
   RINGFAULT_PORTABLE WorstScore at(std::int64_t place) const {
-    float wanted = expected_[place];
-    if (bias_ != nullptr)
-      wanted += (place < whole_places_ ? kWeightOfSegment : last_weight_) * bias_[place % columns_];
-    return WorstScore::of(sum_score(sums_[place], wanted, squares_[place], relative_limit_), place);
+    return WorstScore::of(score_at(place, bias_at(place)), place);
   }
 
  private:
-  const float *sums_, *expected_, *squares_, *bias_;
+  const float *sums_, *expected_, *squares_;
+  Tensor bias_;
   // The places after these belong to a last segment that is not whole.
   std::int64_t columns_, whole_places_;
   float relative_limit_, last_weight_;

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <variant>
 
 #include "ringfault/kernels/rules/update_rule.hpp"
@@ -212,20 +213,15 @@ struct Accumulate {
   float scale = 1;
 };
 
-// Writes a Summary of an fp32 tensor.
+// Writes a Summary of an fp32 or bf16 tensor. Its fingerprint is that of the tensor's own bytes.
 struct Summarize {
-  // The sum of squares: partial sums within a block, then partial sums over the blocks.
+  // The sum of squares has partial sums within a block, and then partial sums over the blocks.
+  // A block has one partial sum for each element of its first 256 bytes.
   static constexpr std::int64_t kBlock = 8192;
-  static constexpr int kPartialsInBlock = 64;
+  static constexpr int kBytesOfPartials = 256;
   static constexpr int kPartialsOverBlocks = 1024;
 
-  // What a GPU keeps between its two passes over `count` elements: 40 bytes for each block.
-  static constexpr std::int64_t scratch_bytes(std::int64_t count) {
-    return (count + kBlock - 1) / kBlock * 40;
-  }
-
-  // `scratch` is 8-byte aligned. If it is empty, a GPU allocates that memory itself.
-  Tensor input, out, scratch;
+  Tensor input, out;
 };
 
 // Writes the 8-byte fingerprint of a tensor of any type.
@@ -242,6 +238,55 @@ struct Checksum {
   // root of the summed squares. `first` is the position of the matrix's first element.
   bool random_signs = false;
   std::int64_t first = 0;
+};
+
+// One tensor of a list. The list itself is in host memory, and may go once it has been dispatched.
+// A GPU launches the same few kernels for a whole list as for one tensor.
+struct Listed {
+  Tensor values;
+  // The number of the tensor's result in the operation's `out`.
+  std::int64_t slot = 0;
+  // Only for SketchList: the position of the first element among the elements of all tensors.
+  std::int64_t position = 0;
+};
+
+// Summarize for each tensor. The slots of `out` that no tensor names stay as they are.
+struct SummarizeList {
+  // What a GPU keeps between its two passes: 40 bytes for each block.
+  static constexpr std::int64_t scratch_bytes(std::int64_t elements, std::int64_t tensors) {
+    return (elements / Summarize::kBlock + tensors) * 40;
+  }
+
+  std::span<const Listed> inputs;
+  // Both are 8-byte aligned. If `scratch` is empty, a GPU allocates that memory itself.
+  Tensor out, scratch;
+};
+
+// Fingerprint for each tensor. The slots of `out` that no tensor names become 0.
+struct FingerprintList {
+  std::span<const Listed> inputs;
+  Tensor out;
+};
+
+// The positions are cut into segments, and a piece is the part of one tensor in one segment. This
+// takes each piece's Checksum in rows of `width`, and adds up the rows' results in a Sums. The
+// tensors' slots must rise with their positions, and a piece goes to out[slot + segment].
+struct SketchList {
+  // `size` adds up the rows' norms, or with random signs the squares of those norms.
+  struct Sums {
+    double sum = 0, size = 0;
+  };
+
+  // What a GPU keeps between its two passes: two floats for each row.
+  constexpr std::int64_t scratch_bytes(std::int64_t elements, std::int64_t tensors) const {
+    return (elements / width + 2 * tensors) * 8;
+  }
+
+  std::span<const Listed> inputs;
+  // As in SummarizeList.
+  Tensor out, scratch;
+  std::int64_t width = 1, rows_per_segment = 1;
+  bool random_signs = false;
 };
 
 // Clips by the norm in `summary`, then by value, and takes one optimizer step. A limit of 0 is
@@ -280,6 +325,7 @@ using Operation =
                  op::AttentionBackward, op::CrossEntropy, op::Accumulate, op::Summarize,
                  op::Fingerprint, op::Update, op::Corrupt, op::Zero, op::Checksum, op::SwiGlu,
                  op::SwiGluBackward, op::Rotary, op::SegmentSums, op::ExpectedSums, op::CompareSums,
-                 op::AttentionIdentities, op::KeepSuspect>;
+                 op::AttentionIdentities, op::KeepSuspect, op::SummarizeList, op::FingerprintList,
+                 op::SketchList>;
 
 }  // namespace ringfault

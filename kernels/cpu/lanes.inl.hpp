@@ -31,6 +31,9 @@ using Real = hn::Vec<Reals>;
 inline constexpr int kLanes = hn::MaxLanes(Reals());
 static_assert(kWidestVector % kLanes == 0);
 
+// How far a pass over memory prefetches. The processor's own prefetch stops at the end of a page.
+inline constexpr std::int64_t kPrefetchBytes = 4096;
+
 HWY_INLINE Real splat(float value) {
   return hn::Set(Reals(), value);
 }

@@ -51,11 +51,7 @@ void pack_panel_of_b(const op::MatMul& args, Span depth, Span columns, Rows<floa
                    depth.count, columns.count);
     }
   });
-  if (args.a.type == DType::bf16 && args.b.type == DType::f32) {
-    for (Whole at{0}; at.offset < depth.count * panel.stride; at.offset += kLanes) {
-      at.store(as_stored<Bf16>(at.load(panel.data)), panel.data);
-    }
-  }
+  if (args.a.type == DType::bf16 && args.b.type == DType::f32) round_to_bf16(panel, depth.count);
 }
 
 // The rows of `a_sums` are further rows of A, which meet a panel of B while it is in the cache.
@@ -71,15 +67,14 @@ void multiply_segment_sums(const op::MatMul& args, Span rows, Span depth, Span s
   multiply(p);
 }
 
-// Without `sums` it writes only the expected checksums. Cutting the depth keeps the chain, since an
-// fp32 sum goes to memory and back unchanged.
+// Cutting the depth keeps the chain, since an fp32 sum goes to memory and back unchanged.
 void multiply_block(const op::MatMul& args, Span rows, Span columns, Rows<float> sums,
                     Scratch& scratch) {
   std::array<float, kTileColumns> bias{};
   for (std::int64_t k = 0; k < args.depth; k += Scratch::kDepth) {
     const Span depth = span_at(k, Scratch::kDepth, args.depth);
     Product p{.c_stride = sums.stride, .rows = rows.count, .depth = depth.count, .resume = k > 0};
-    if (sums.data != nullptr) use_block_of_a(args, rows, depth, scratch, p);
+    use_block_of_a(args, rows, depth, scratch, p);
     for (std::int64_t j = 0; j < columns.count; j += kTileColumns) {
       const Span strip = span_at(columns.first + j, kTileColumns, columns.first + columns.count);
       p.b_stride = round_up(strip.count, kLanes);
@@ -90,7 +85,6 @@ void multiply_block(const op::MatMul& args, Span rows, Span columns, Rows<float>
       p.b = is_panel ? pointer<float>(args.b) + k * args.columns : scratch.b_panel.data();
       if (!is_panel) pack_panel_of_b(args, depth, strip, {scratch.b_panel.data(), p.b_stride});
       if (!args.checksums.a_sums.empty()) multiply_segment_sums(args, rows, depth, strip, p);
-      if (sums.data == nullptr) continue;
       p.c = sums.data + j;
       if (!args.bias.empty() && k + depth.count == args.depth) {
         std::copy_n(pointer<float>(args.bias) + strip.first, strip.count, bias.data());
@@ -130,10 +124,6 @@ void matmul(const op::MatMul& args, Scratch& scratch) {
   }
 }
 
-void expected_sums(const op::MatMul& args, Scratch& scratch) {
-  multiply_block(args, {0, args.rows}, {0, args.columns}, {nullptr, 0}, scratch);
-}
-
 }  // namespace
 }  // namespace ringfault::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -144,11 +134,6 @@ namespace ringfault::cpu {
 HWY_EXPORT(matmul);
 void run(const op::MatMul& args, MatMulScratch& scratch) {
   HWY_DYNAMIC_DISPATCH(matmul)(args, scratch);
-}
-
-HWY_EXPORT(expected_sums);
-void run(const op::ExpectedSums& args, MatMulScratch& scratch) {
-  HWY_DYNAMIC_DISPATCH(expected_sums)(args.product, scratch);
 }
 
 }  // namespace ringfault::cpu

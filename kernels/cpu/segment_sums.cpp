@@ -53,6 +53,8 @@ void sum_transposed(const op::SegmentSums& args) {
   for (std::int64_t column = 0; column < args.columns; ++column) {
     for (std::int64_t row = 0; row < args.rows; row += op::kSegmentRows) {
       const Stored* first = pointer<Stored>(args.matrix) + column * args.rows + row;
+      for (std::size_t i = 0; i < op::kSegmentRows * sizeof(Stored); i += 64)
+        __builtin_prefetch(reinterpret_cast<const char*>(first) + kPrefetchBytes + i);
       const auto term = [&](auto at)
                             RINGFAULT_SIMD { return at.load(first) * at.load(kWeights.data()); };
       pointer<float>(args.sums)[row / op::kSegmentRows * args.columns + column] =
@@ -82,6 +84,31 @@ void segment_sums(const op::SegmentSums& args) {
   with_type_of(args.matrix, [&]<class Stored>(Stored) { segment_sums_as<Stored>(args); });
 }
 
+// Plain loops, which the compiler vectorizes. Scores are not negative, so their bits rise with
+// them.
+void compare_sums(const op::CompareSums& args) {
+  constexpr std::int64_t kAtOnce = 256;
+  const SumComparison comparison(args);
+  const std::int64_t places = args.product.checksums.sums.count;
+  std::uint64_t worst = *pointer<std::uint64_t>(args.worst);
+  std::array<float, kAtOnce> biases{};
+  std::array<std::uint32_t, kAtOnce> scores;
+  for (std::int64_t first = 0; first < places; first += kAtOnce) {
+    const std::int64_t count = std::min(kAtOnce, places - first);
+    for (std::int64_t i = 0; !args.product.bias.empty() && i < count; ++i)
+      biases[i] = comparison.bias_at(first + i);
+    std::uint32_t highest = 0;
+    for (std::int64_t i = 0; i < count; ++i) {
+      scores[i] = bits_of(comparison.score_at(first + i, biases[i]));
+      highest = std::max(highest, scores[i]);
+    }
+    if (highest < worst >> 32U) continue;
+    const std::int64_t i = std::find(scores.begin(), scores.end(), highest) - scores.begin();
+    worst = std::max(worst, WorstScore::of(float_of(highest), first + i).bits);
+  }
+  *pointer<std::uint64_t>(args.worst) = worst;
+}
+
 }  // namespace
 }  // namespace ringfault::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -92,6 +119,11 @@ namespace ringfault::cpu {
 HWY_EXPORT(segment_sums);
 void run(const op::SegmentSums& args) {
   HWY_DYNAMIC_DISPATCH(segment_sums)(args);
+}
+
+HWY_EXPORT(compare_sums);
+void run(const op::CompareSums& args) {
+  HWY_DYNAMIC_DISPATCH(compare_sums)(args);
 }
 
 HWY_EXPORT(accumulator_sums);

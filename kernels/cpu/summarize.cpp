@@ -4,7 +4,7 @@
 
 #include "ringfault/core/fingerprint.hpp"
 #include "ringfault/core/summary.hpp"
-#include "ringfault/kernels/cpu/lanes.inl.hpp"
+#include "ringfault/kernels/cpu/doubles.inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace ringfault::cpu::HWY_NAMESPACE {
@@ -12,7 +12,7 @@ namespace {
 
 using Longs = hn::ScalableTag<std::uint64_t>;
 using Long = hn::Vec<Longs>;
-constexpr std::int64_t kWordBytes = 8;
+constexpr std::int64_t kWordBytes = 8, kGroupBytes = op::Summarize::kBytesOfPartials;
 
 #if HWY_TARGET != HWY_SCALAR
 HWY_INLINE Long mix_round(Long x, std::uint32_t multiplier) {
@@ -20,34 +20,41 @@ HWY_INLINE Long mix_round(Long x, std::uint32_t multiplier) {
   return hn::BitCast(Longs(), hn::Shuffle2301(hn::BitCast(Words(), mixed)));
 }
 
-// Adds the terms of whole groups of vectors to `sum`, and returns how many words that covered.
-std::int64_t add_vector_terms(const std::uint8_t* bytes, std::int64_t words,
-                              std::int64_t first_index, std::uint64_t& sum) {
+// Adds the terms of whole groups of 256 bytes to `sum`, and returns how many words that covered.
+// It also calls visit(vector, offset in the group) for each vector, so that other work on the same
+// bytes runs while the next ones come from memory.
+template <class Visit>
+HWY_INLINE std::int64_t add_vector_terms(const std::uint8_t* bytes, std::int64_t words,
+                                         std::int64_t first_index, std::uint64_t& sum,
+                                         const Visit& visit) {
   constexpr std::int64_t kWords = hn::MaxLanes(Longs());
   // Independent chains hide the multiplier's latency.
   constexpr std::int64_t kChains = 4;
-  constexpr std::int64_t kPrefetchBytes = 4096;
+  constexpr std::int64_t kVectorBytes = kWords * kWordBytes;
   std::array<std::uint64_t, kWords> lanes;
   for (int i = 0; i < kWords; ++i) lanes[i] = fingerprint::position_key(first_index + i);
   Long keys = hn::LoadU(Longs(), lanes.data());
   Long sums = hn::Zero(Longs());
   std::int64_t done = 0;
-  for (; done + kChains * kWords <= words; done += kChains * kWords) {
+  for (; done + kGroupBytes / kWordBytes <= words; done += kGroupBytes / kWordBytes) {
     const std::uint8_t* group = bytes + done * kWordBytes;
-    for (std::int64_t line = 0; line < kChains * kWords * kWordBytes; line += 64) {
+    for (std::int64_t line = 0; line < kGroupBytes; line += 64) {
       __builtin_prefetch(group + kPrefetchBytes + line);
     }
-    std::array<Long, kChains> x;
-    for (std::int64_t i = 0; i < kChains; ++i) {
-      const auto loaded =
-          hn::LoadU(hn::ScalableTag<std::uint8_t>(), group + i * kWords * kWordBytes);
-      x[i] = hn::Xor(hn::BitCast(Longs(), loaded), keys);
-      keys = hn::Add(keys, hn::Set(Longs(), kWords * fingerprint::kPositionStep));
+    for (std::int64_t first = 0; first < kGroupBytes; first += kChains * kVectorBytes) {
+      std::array<Long, kChains> x;
+      for (std::int64_t i = 0; i < kChains; ++i) {
+        const std::int64_t offset = first + i * kVectorBytes;
+        const auto loaded = hn::LoadU(hn::ScalableTag<std::uint8_t>(), group + offset);
+        visit(hn::BitCast(Words(), loaded), offset);
+        x[i] = hn::Xor(hn::BitCast(Longs(), loaded), keys);
+        keys = hn::Add(keys, hn::Set(Longs(), kWords * fingerprint::kPositionStep));
+      }
+      for (Long& chain : x) chain = mix_round(chain, fingerprint::kMultiplier1);
+      for (Long& chain : x) chain = mix_round(chain, fingerprint::kMultiplier2);
+      for (Long& chain : x) chain = mix_round(chain, fingerprint::kMultiplier3);
+      for (Long& chain : x) sums = hn::Add(sums, mix_round(chain, fingerprint::kMultiplier4));
     }
-    for (Long& chain : x) chain = mix_round(chain, fingerprint::kMultiplier1);
-    for (Long& chain : x) chain = mix_round(chain, fingerprint::kMultiplier2);
-    for (Long& chain : x) chain = mix_round(chain, fingerprint::kMultiplier3);
-    for (Long& chain : x) sums = hn::Add(sums, mix_round(chain, fingerprint::kMultiplier4));
   }
   // GCC's SumOfLanes adds signed numbers, whose overflow is undefined.
   hn::StoreU(sums, Longs(), lanes.data());
@@ -56,82 +63,125 @@ std::int64_t add_vector_terms(const std::uint8_t* bytes, std::int64_t words,
 }
 #endif
 
-std::uint64_t word_terms(const void* data, std::int64_t size, std::int64_t first_index) {
-  const auto* bytes = static_cast<const std::uint8_t*>(data);
-  std::uint64_t sum = 0;
-  std::int64_t index = 0;
-#if HWY_TARGET != HWY_SCALAR
-  index = add_vector_terms(bytes, size / kWordBytes, first_index, sum);
-#endif
-  for (; index * kWordBytes < size; ++index) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, bytes + index * kWordBytes, std::min(kWordBytes, size - index * kWordBytes));
-    sum += fingerprint::word_term(word, first_index + index);
-  }
-  return sum;
+// The terms of a tensor's words from `done` on. The tensor starts at word `first_index`.
+std::uint64_t remaining_terms(Tensor tensor, std::int64_t done, std::int64_t first_index) {
+  const std::span bytes(pointer<const std::byte>(tensor), tensor.bytes());
+  return fingerprint::of_words(bytes.subspan(done * kWordBytes), first_index + done);
 }
 
 void fingerprint_tensor(const op::Fingerprint& args) {
-  const std::uint64_t sum = word_terms(pointer<void>(args.input), args.input.bytes(), 0) +
-                            fingerprint::length_term(args.input.bytes());
+  std::uint64_t sum = fingerprint::length_term(args.input.bytes());
+  std::int64_t done = 0;
+#if HWY_TARGET != HWY_SCALAR
+  done = add_vector_terms(pointer<std::uint8_t>(args.input), args.input.bytes() / kWordBytes, 0,
+                          sum, [](hn::Vec<Words>, std::int64_t) RINGFAULT_SIMD {});
+#endif
+  sum += remaining_terms(args.input, done, 0);
   std::memcpy(pointer<void>(args.out), &sum, sizeof sum);
 }
 
-template <std::size_t Count>
-double fold(std::array<double, Count>& partials) {
-  for (std::size_t half = Count / 2; half > 0; half /= 2) {
-    for (std::size_t i = 0; i < half; ++i) partials[i] += partials[i + half];
-  }
-  return partials[0];
-}
+// What one pass over a block finds, apart from its fingerprint.
+template <class Stored>
+struct BlockTally {
+  // For bf16, the partial sums of the even and of the odd elements lie apart. Folding all 128
+  // together would also join those two kinds last.
+  static constexpr std::int64_t kKinds = sizeof(float) / sizeof(Stored);
+  static constexpr std::int64_t kPartials = kGroupBytes / sizeof(float);
 
-// Plain loops, which the compiler vectorizes. A float's square is exact in double.
-double sum_of_squares(const float* values, std::int64_t count) {
-  std::array<double, op::Summarize::kPartialsInBlock> partials{};
-  const auto add = [&](std::int64_t first, std::int64_t length) RINGFAULT_SIMD {
-    for (std::int64_t i = 0; i < length; ++i) {
-      partials[i] += static_cast<double>(values[first + i]) * values[first + i];
-    }
-  };
-  std::int64_t first = 0;
-  for (; first + std::ssize(partials) <= count; first += std::ssize(partials)) {
-    add(first, std::ssize(partials));
+  double sum_of_squares() {
+    return kKinds == 1 ? fold(squares[0]) : fold(squares[0]) + fold(squares[kKinds - 1]);
   }
-  add(first, count - first);
-  return fold(partials);
-}
 
-void classify(const float* values, std::int64_t count, Summary& summary) {
+  alignas(64) std::array<std::array<double, kPartials>, kKinds> squares{};
+  // The bits of the largest magnitude, which may be those of an infinity or a NaN.
   std::uint32_t largest = 0;
-  for (std::int64_t i = 0; i < count; ++i) {
-    largest = std::max(largest, bits_of(values[i]) & kMagnitudeBits);
+};
+
+// Takes the block's whole groups of 256 bytes, and returns how many words that covered.
+#if HWY_TARGET != HWY_SCALAR
+template <class Stored>
+HWY_INLINE std::int64_t add_groups(Tensor block, std::int64_t first_word, std::uint64_t& terms,
+                                   BlockTally<Stored>& tally) {
+  using Bits = std::conditional_t<std::is_same_v<Stored, float>, std::int32_t, std::int16_t>;
+  const hn::ScalableTag<Bits> bits;
+  auto largest = hn::Zero(bits);
+  const auto add_squares = [](hn::Vec<Words> floats, double* partials) RINGFAULT_SIMD {
+    const std::array<Double, 2> halves = as_doubles(hn::BitCast(Reals(), floats));
+    add_squares_to(partials, halves[0]);
+    add_squares_to(partials + kDoubleLanes, halves[1]);
+  };
+  const std::int64_t done = add_vector_terms(
+      pointer<std::uint8_t>(block), block.bytes() / kWordBytes, first_word, terms,
+      [&](hn::Vec<Words> loaded, std::int64_t offset) RINGFAULT_SIMD {
+        const auto magnitudes = hn::Set(bits, std::numeric_limits<Bits>::max());
+        largest = hn::Max(largest, hn::And(hn::BitCast(bits, loaded), magnitudes));
+        if constexpr (std::is_same_v<Stored, float>) {
+          add_squares(loaded, &tally.squares[0][offset / 4]);
+        } else {
+          add_squares(hn::ShiftLeft<16>(loaded), &tally.squares[0][offset / 4]);
+          add_squares(hn::And(loaded, hn::Set(Words(), 0xFFFF0000)), &tally.squares[1][offset / 4]);
+        }
+      });
+  std::array<Bits, kLanes * BlockTally<Stored>::kKinds> lanes;
+  hn::StoreU(largest, bits, lanes.data());
+  tally.largest = static_cast<std::uint32_t>(std::ranges::max(lanes)) << (32 - 8 * sizeof(Bits));
+  return done;
+}
+#endif
+
+// Counts the NaNs and infinities, and returns the bits of the largest finite magnitude.
+template <class Stored>
+std::uint32_t count_nonfinite(std::span<const Stored> values, Summary& summary) {
+  std::uint32_t largest = 0, nans = 0, infinities = 0;
+  for (const Stored value : values) {
+    const std::uint32_t magnitude = bits_of(widen(value)) & kMagnitudeBits;
+    nans += magnitude > kInfinityBits ? 1 : 0;
+    infinities += magnitude == kInfinityBits ? 1 : 0;
+    largest = std::max(largest, magnitude < kInfinityBits ? magnitude : 0);
   }
-  if (largest >= kInfinityBits) {
-    largest = 0;
-    for (std::int64_t i = 0; i < count; ++i) {
-      const std::uint32_t magnitude = bits_of(values[i]) & kMagnitudeBits;
-      summary.nans += magnitude > kInfinityBits ? 1 : 0;
-      summary.infinities += magnitude == kInfinityBits ? 1 : 0;
-      largest = std::max(largest, magnitude < kInfinityBits ? magnitude : 0);
-    }
-  }
-  summary.largest_magnitude = std::max<double>(summary.largest_magnitude, float_of(largest));
+  summary.nans += nans;
+  summary.infinities += infinities;
+  return largest;
 }
 
-// A block comes from memory once, and stays in the first-level cache for the other loops.
-void summarize(const op::Summarize& args) {
+// Returns the block's sum of squares, and adds all else to the summary.
+template <class Stored>
+double summarize_block(Tensor block, std::int64_t first_word, Summary& summary) {
+  using Tally = BlockTally<Stored>;
+  const std::span values(pointer<const Stored>(block), block.count);
+  Tally tally;
+  std::int64_t done = 0;
+#if HWY_TARGET != HWY_SCALAR
+  done = add_groups(block, first_word, summary.fingerprint, tally);
+#endif
+  summary.fingerprint += remaining_terms(block, done, first_word);
+  for (std::int64_t i = done * 2 * Tally::kKinds; i < block.count; ++i) {
+    const float value = widen(values[i]);
+    tally.squares[i % Tally::kKinds][i / Tally::kKinds % Tally::kPartials] += double{value} * value;
+    tally.largest = std::max(tally.largest, bits_of(value) & kMagnitudeBits);
+  }
+  if (tally.largest >= kInfinityBits) tally.largest = count_nonfinite(values, summary);
+  summary.largest_magnitude = std::max<double>(summary.largest_magnitude, float_of(tally.largest));
+  return tally.sum_of_squares();
+}
+
+template <class Stored>
+void summarize_as(const op::Summarize& args) {
   constexpr std::int64_t kBlock = op::Summarize::kBlock;
   Summary summary{.fingerprint = fingerprint::length_term(args.input.bytes())};
   std::array<double, op::Summarize::kPartialsOverBlocks> partials{};
   for (std::int64_t first = 0; first < args.input.count; first += kBlock) {
     const Tensor block = args.input.slice(first, std::min(kBlock, args.input.count - first));
-    const auto* values = pointer<float>(block);
-    summary.fingerprint += word_terms(values, block.bytes(), first / 2);
-    partials[first / kBlock % std::ssize(partials)] += sum_of_squares(values, block.count);
-    classify(values, block.count, summary);
+    const std::int64_t first_word = first * std::int64_t{sizeof(Stored)} / kWordBytes;
+    partials[first / kBlock % std::ssize(partials)] +=
+        summarize_block<Stored>(block, first_word, summary);
   }
   summary.sum_of_squares = summary.nans > 0 ? float_of(kCanonicalNan) : fold(partials);
   std::memcpy(pointer<void>(args.out), &summary, sizeof summary);
+}
+
+void summarize(const op::Summarize& args) {
+  with_type_of(args.input, [&]<class Stored>(Stored) { summarize_as<Stored>(args); });
 }
 
 }  // namespace
@@ -149,6 +199,18 @@ void run(const op::Fingerprint& args) {
 HWY_EXPORT(summarize);
 void run(const op::Summarize& args) {
   HWY_DYNAMIC_DISPATCH(summarize)(args);
+}
+
+void run(const op::FingerprintList& args) {
+  std::fill_n(pointer<std::byte>(args.out), args.out.bytes(), std::byte{0});
+  for (const op::Listed& input : args.inputs)
+    run(op::Fingerprint{input.values, args.out.slice(8 * input.slot, 8)});
+}
+
+void run(const op::SummarizeList& args) {
+  constexpr std::int64_t kBytes = sizeof(Summary);
+  for (const op::Listed& input : args.inputs)
+    run(op::Summarize{input.values, args.out.slice(kBytes * input.slot, kBytes)});
 }
 
 }  // namespace ringfault::cpu

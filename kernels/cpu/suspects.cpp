@@ -1,17 +1,7 @@
-#include <algorithm>
-
 #include "ringfault/kernels/checksum_rule.hpp"
 #include "ringfault/kernels/cpu/kernels.hpp"
 
 namespace ringfault::cpu {
-
-void run(const op::CompareSums& args) {
-  const SumComparison comparison(args);
-  std::uint64_t worst = *pointer<std::uint64_t>(args.worst);
-  for (std::int64_t place = 0; place < args.product.checksums.sums.count; ++place)
-    worst = std::max(worst, comparison.at(place).bits);
-  *pointer<std::uint64_t>(args.worst) = worst;
-}
 
 void run(const op::KeepSuspect& args) {
   const auto* scores = pointer<WorstScore>(args.scores);

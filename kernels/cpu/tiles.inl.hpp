@@ -107,50 +107,86 @@ HWY_INLINE void pack(Rows<const Stored> source, Rows<float> target, std::int64_t
   }
 }
 
-template <class Stored>
-HWY_INLINE void transpose_four_by_four(Rows<const Stored> source, Rows<float> target) {
 #if HWY_TARGET != HWY_SCALAR
-  if constexpr (std::is_same_v<Stored, float>) {
-    const hn::FixedTag<float, 4> four;
-    const auto load = [&](int i) RINGFAULT_SIMD {
-      return hn::LoadU(four, source.data + i * source.stride);
-    };
-    const auto low02 = hn::InterleaveLower(four, load(0), load(2));
-    const auto low13 = hn::InterleaveLower(four, load(1), load(3));
-    const auto high02 = hn::InterleaveUpper(four, load(0), load(2));
-    const auto high13 = hn::InterleaveUpper(four, load(1), load(3));
-    hn::StoreU(hn::InterleaveLower(four, low02, low13), four, target.data);
-    hn::StoreU(hn::InterleaveUpper(four, low02, low13), four, target.data + target.stride);
-    hn::StoreU(hn::InterleaveLower(four, high02, high13), four, target.data + 2 * target.stride);
-    hn::StoreU(hn::InterleaveUpper(four, high02, high13), four, target.data + 3 * target.stride);
-    return;
-  }
-#endif
-  for (int i = 0; i < 4; ++i) {
-    for (int j = 0; j < 4; ++j) {
-      target.data[i * target.stride + j] = widen(source.data[j * source.stride + i]);
-    }
+// A vector of 16 bytes from every fourth row.
+template <class Tag, class Stored>
+HWY_INLINE hn::Vec<Tag> load_every_fourth(Tag tag, const Stored* first, std::int64_t stride) {
+  if constexpr (hn::MaxLanes(Tag()) == 4) {
+    const hn::Repartition<std::uint8_t, Tag> bytes;
+    return hn::BitCast(tag, hn::LoadU(bytes, reinterpret_cast<const std::uint8_t*>(first)));
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, load_every_fourth(half, first + hn::MaxLanes(half) * stride, stride),
+                       load_every_fourth(half, first, stride));
   }
 }
+#endif
 
-// As pack, from a source that is stored as [columns, rows].
+// Turns 16 bytes from each of kLanes rows into whole vectors: 4 for fp32, and 8 for bf16.
+template <class Stored>
+HWY_INLINE void transpose_into_vectors(Rows<const Stored> source, Rows<float> target) {
+#if HWY_TARGET != HWY_SCALAR
+  const Words words;
+  const auto load = [&](int i) RINGFAULT_SIMD {
+    return load_every_fourth(words, source.data + i * source.stride, source.stride);
+  };
+  const auto store = [&](std::int64_t i, hn::Vec<Words> bits) RINGFAULT_SIMD {
+    const auto to_row = [&](std::int64_t row, hn::Vec<Words> value) RINGFAULT_SIMD {
+      hn::StoreU(hn::BitCast(Reals(), value), Reals(), target.data + row * target.stride);
+    };
+    if constexpr (std::is_same_v<Stored, float>) {
+      to_row(i, bits);
+    } else {
+      to_row(2 * i, hn::ShiftLeft<16>(bits));
+      to_row(2 * i + 1, hn::And(bits, hn::Set(words, 0xFFFF0000)));
+    }
+  };
+  const auto row0 = load(0), row1 = load(1), row2 = load(2), row3 = load(3);
+  const auto low02 = hn::InterleaveLower(words, row0, row2);
+  const auto low13 = hn::InterleaveLower(words, row1, row3);
+  const auto high02 = hn::InterleaveUpper(words, row0, row2);
+  const auto high13 = hn::InterleaveUpper(words, row1, row3);
+  store(0, hn::InterleaveLower(words, low02, low13));
+  store(1, hn::InterleaveUpper(words, low02, low13));
+  store(2, hn::InterleaveLower(words, high02, high13));
+  store(3, hn::InterleaveUpper(words, high02, high13));
+#else
+  for (std::size_t i = 0; i < 16 / sizeof(Stored); ++i)
+    target.data[i * target.stride] = widen(source.data[i]);
+#endif
+}
+
+// As pack, from a source that is stored as [columns, rows]. It prefetches the next columns, since
+// the processor does not follow so many short runs of addresses by itself.
 template <class Stored>
 HWY_INLINE void pack_transposed(Rows<const Stored> source, Rows<float> target, std::int64_t rows,
                                 std::int64_t columns) {
-  const std::int64_t even_rows = rows / 4 * 4;
-  const std::int64_t even_columns = columns / 4 * 4;
-  for (std::int64_t column = 0; column < even_columns; column += 4) {
-    for (std::int64_t row = 0; row < even_rows; row += 4) {
-      transpose_four_by_four<Stored>({source.data + column * source.stride + row, source.stride},
+  constexpr std::int64_t kStep = 16 / sizeof(Stored);
+  const std::int64_t even_rows = rows / kStep * kStep;
+  const std::int64_t even_columns = columns / kLanes * kLanes;
+  for (std::int64_t column = 0; column < even_columns; column += kLanes) {
+    for (std::int64_t row = 0; row < even_rows; row += kStep) {
+      const Stored* first = source.data + column * source.stride + row;
+      // Four steps use up one cache line in each of kLanes columns.
+      for (std::int64_t i = 0; i < kLanes / 4; ++i)
+        __builtin_prefetch(first + (columns + 4 * i + row / kStep % 4) * source.stride, 0, 2);
+      transpose_into_vectors<Stored>({first, source.stride},
                                      {target.data + row * target.stride + column, target.stride});
     }
   }
   const std::int64_t padded = round_up(columns, kLanes);
-  for (std::int64_t row = 0; row < rows; ++row) {
+  for (std::int64_t row = even_columns == padded ? even_rows : 0; row < rows; ++row) {
     for (std::int64_t column = row < even_rows ? even_columns : 0; column < padded; ++column) {
       target.data[row * target.stride + column] =
           column < columns ? widen(source.data[column * source.stride + row]) : 0;
     }
+  }
+}
+
+// The panel's rows are whole vectors.
+HWY_INLINE void round_to_bf16(Rows<float> panel, std::int64_t rows) {
+  for (Whole at{0}; at.offset < rows * panel.stride; at.offset += kLanes) {
+    at.store(as_stored<Bf16>(at.load(panel.data)), panel.data);
   }
 }
 

@@ -79,10 +79,22 @@ class CudaDevice final : public Device {
   }
 
   void launch(const op::Summarize& arguments) {
-    const std::int64_t bytes = op::Summarize::scratch_bytes(arguments.input.count);
-    const Tensor given = arguments.scratch;
-    invariant(given.empty() || given.bytes() >= bytes, "the scratch memory is large enough");
-    cuda::run(arguments, queue_, given.empty() ? scratch_.take(DType::byte, bytes) : given);
+    const op::Listed input{arguments.input};
+    launch(op::SummarizeList{{&input, 1}, arguments.out});
+  }
+
+  void launch(const op::SummarizeList& list) { cuda::run(list, queue_, scratch_of(list)); }
+  void launch(const op::SketchList& list) { cuda::run(list, queue_, scratch_of(list)); }
+
+  // The caller's memory, if the caller has lent some.
+  template <class List>
+  Tensor scratch_of(const List& list) {
+    std::int64_t elements = 0;
+    for (const op::Listed& input : list.inputs) elements += input.values.count;
+    const std::int64_t bytes = list.scratch_bytes(elements, std::ssize(list.inputs));
+    if (list.scratch.empty()) return scratch_.take(DType::byte, bytes);
+    invariant(list.scratch.bytes() >= bytes, "the scratch memory is large enough");
+    return list.scratch;
   }
 
   // From pageable memory, CUDA has taken the bytes by the time the call returns.

@@ -1,38 +1,51 @@
 #include "ringfault/core/fingerprint.hpp"
 #include "ringfault/kernels/cuda/kernels.cuh"
-#include "ringfault/kernels/cuda/warp.cuh"
+#include "ringfault/kernels/cuda/list.cuh"
+#include "ringfault/kernels/cuda/words.cuh"
 
 namespace ringfault::cuda {
 namespace {
 
+// The bytes of one task.
+constexpr std::int64_t kFingerprintTask = 16384;
+
 // An integer sum is the same in any order, so here an atomic is allowed.
-__global__ void fingerprint_kernel(const std::uint8_t* bytes, std::int64_t size,
-                                   std::int64_t aligned_words, unsigned long long* total) {
-  unsigned long long sum = grid_thread() == 0 ? fingerprint::length_term(size) : 0;
-  std::int64_t index = grid_thread();
-#pragma unroll 4
-  for (; index < aligned_words; index += grid_threads()) {
-    sum += fingerprint::word_term(reinterpret_cast<const std::uint64_t*>(bytes)[index], index);
+template <class Table>
+__global__ void fingerprint_kernel(const __grid_constant__ Table table,
+                                   unsigned long long* totals) {
+  for (std::int64_t task = grid_warp(); task < table.tasks; task += grid_warps()) {
+    const ListEntry& entry = table.entry_of(task);
+    const std::int64_t size = entry.count * bytes_per_element(static_cast<DType>(entry.type));
+    const std::int64_t first = (task - entry.first_task) * kFingerprintTask;
+    unsigned long long sum = first == 0 && lane() == 0 ? fingerprint::length_term(size) : 0;
+    for_words(entry.data<std::uint8_t>() + first,
+              static_cast<int>(lesser(kFingerprintTask, size - first)),
+              [&](std::uint64_t word, int index) {
+                sum += fingerprint::word_term(word, first / 8 + index);
+              });
+    sum = warp_sum(sum);
+    if (lane() == 0) atomicAdd(totals + entry.slot, sum);
   }
-  for (; 8 * index < size; index += grid_threads()) {
-    std::uint64_t word = 0;
-    for (std::int64_t i = lesser(8 * index + 8, size); i-- > 8 * index;)
-      word = word << 8U | bytes[i];
-    sum += fingerprint::word_term(word, index);
-  }
-  sum = warp_sum(sum);
-  if (lane() == 0) atomicAdd(total, sum);
 }
 
 }  // namespace
 
+// An empty tensor needs no task, since the term of the length 0 is 0.
+void run(const op::FingerprintList& args, const Queue& queue) {
+  run(op::Zero{args.out}, queue);
+  for_tables(
+      args.inputs,
+      [](const op::Listed& input) { return divide_up(input.values.bytes(), kFingerprintTask); },
+      [&](const auto& table) {
+        queue.in_waves().launch(fingerprint_kernel<std::decay_t<decltype(table)>>,
+                                blocks_for_warps(table.tasks), table,
+                                pointer<unsigned long long>(args.out));
+      });
+}
+
 void run(const op::Fingerprint& args, const Queue& queue) {
-  const std::int64_t size = args.input.bytes();
-  const bool aligned = static_cast<std::uintptr_t>(args.input.address) % 8 == 0;
-  run(op::Zero{args.out.slice(0, 8)}, queue);
-  queue.launch(fingerprint_kernel, blocks_for_threads(size / 8 + 1),
-               pointer<std::uint8_t>(args.input), size, aligned ? size / 8 : 0,
-               pointer<unsigned long long>(args.out));
+  const op::Listed input{args.input};
+  run(op::FingerprintList{{&input, 1}, args.out.slice(0, 8)}, queue);
 }
 
 }  // namespace ringfault::cuda

@@ -8,7 +8,8 @@ namespace ringfault::cuda {
 void norm_input_backward(const op::LayerNormBackward& args, const Queue& queue);
 void average_row_losses(const op::CrossEntropy& args, const Queue& queue);
 
-void run(const op::Summarize& args, const Queue& queue, Tensor scratch);
+void run(const op::SummarizeList& args, const Queue& queue, Tensor scratch);
+void run(const op::SketchList& args, const Queue& queue, Tensor scratch);
 void run(const op::MatMul& args, const Queue& queue);
 void run(const op::ColumnSum& args, const Queue& queue);
 void run(const op::Embed& args, const Queue& queue);
@@ -25,6 +26,7 @@ void run(const op::AttentionBackward& args, const Queue& queue);
 void run(const op::CrossEntropy& args, const Queue& queue);
 void run(const op::Accumulate& args, const Queue& queue);
 void run(const op::Fingerprint& args, const Queue& queue);
+void run(const op::FingerprintList& args, const Queue& queue);
 void run(const op::Checksum& args, const Queue& queue);
 void run(const op::SegmentSums& args, const Queue& queue);
 void run(const op::ExpectedSums& args, const Queue& queue);

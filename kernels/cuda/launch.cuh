@@ -3,6 +3,7 @@
 #ifdef __CUDACC__
 #include <cuda_runtime.h>
 #else
+#include "ringfault/kernels/cuda/emulator/counters.hpp"
 #include "ringfault/kernels/cuda/emulator/cuda_runtime.hpp"
 #endif
 
@@ -32,6 +33,10 @@ struct Queue {
   cudaStream_t stream = nullptr;
   std::int64_t most_blocks = 1;
 
+  // For a kernel whose registers let fewer blocks run at once than `most_blocks` assumes. With many
+  // short blocks, the card stays full until the end.
+  Queue in_waves() const { return {stream, 8 * most_blocks}; }
+
   // The only code that differs between a GPU and the emulator.
   template <class... Parameters, class... Arguments>
   void launch(void (*kernel)(Parameters...), std::int64_t wanted_blocks,
@@ -41,6 +46,7 @@ struct Queue {
 #ifdef __CUDACC__
     kernel<<<blocks, kThreads, 0, stream>>>(arguments...);
 #else
+    ++emulator::launches;
     emulator::run_grid(blocks, kThreads, next_schedule(stream), [&] { kernel(arguments...); });
 #endif
     check(cudaGetLastError(), "launch a kernel");

@@ -1,14 +1,16 @@
 #include "ringfault/core/fingerprint.hpp"
 #include "ringfault/core/summary.hpp"
+#include "ringfault/kernels/checksum_terms.hpp"
 #include "ringfault/kernels/cuda/kernels.cuh"
-#include "ringfault/kernels/cuda/warp.cuh"
+#include "ringfault/kernels/cuda/list.cuh"
+#include "ringfault/kernels/cuda/words.cuh"
 
 namespace ringfault::cuda {
 namespace {
 
 constexpr std::int64_t kSummaryBlock = op::Summarize::kBlock;
 constexpr int kPartialsPerThread = op::Summarize::kPartialsOverBlocks / kThreads;
-static_assert(op::Summarize::kPartialsInBlock == 2 * kWarp);
+static_assert(op::Summarize::kBytesOfPartials == 8 * kWarp);
 
 // A Summary in the making. It has no initialisers, which shared memory does not allow.
 struct Tally {
@@ -25,67 +27,81 @@ struct Tally {
   }
 };
 
-static_assert(sizeof(Tally) == op::Summarize::scratch_bytes(1));
+static_assert(sizeof(Tally) == op::SummarizeList::scratch_bytes(0, 1));
 
-// A lane's share of a block: pairs of elements, which are two partial sums and one 8-byte word.
-struct LaneTally {
-  double squares[2] = {0, 0};
+// The bits, as a float, of the element at this place in a word. `Unit` is as wide as an element.
+template <class Unit>
+__device__ std::uint32_t element_bits(std::uint64_t word, int place) {
+  return static_cast<std::uint32_t>(static_cast<Unit>(word >> (8 * sizeof(Unit) * place)))
+         << (32 - 8 * sizeof(Unit));
+}
+
+// Reads a block again, to count its NaNs and infinities and to find its largest finite magnitude.
+template <class Unit>
+__device__ void count_nonfinite(const Unit* elements, int count, Tally& tally) {
+  std::uint32_t largest = 0, nans = 0, infinities = 0;
+  for (int i = lane(); i < count; i += kWarp) {
+    const std::uint32_t magnitude = element_bits<Unit>(elements[i], 0) & kMagnitudeBits;
+    nans += magnitude > kInfinityBits ? 1 : 0;
+    infinities += magnitude == kInfinityBits ? 1 : 0;
+    largest = magnitude < kInfinityBits && magnitude > largest ? magnitude : largest;
+  }
+  tally.nans = warp_sum(nans);
+  tally.infinities = warp_sum(infinities);
+  tally.largest = warp_largest(largest);
+}
+
+// Each element of a lane's words has a partial sum of its own. A missing last element counts as 0,
+// which changes nothing. The loop has no branch, so that several loads can be in flight.
+template <class Unit>
+__device__ Tally tally_of_block(const ListEntry& entry, std::int64_t block) {
+  constexpr int kPerWord = 8 / sizeof(Unit);
+  const Unit* elements = entry.data<Unit>() + block * kSummaryBlock;
+  const int count = static_cast<int>(lesser(kSummaryBlock, entry.count - block * kSummaryBlock));
+  double squares[kPerWord] = {};
   unsigned long long terms = 0;
-  std::uint32_t nans = 0, infinities = 0, largest = 0;
-
-  __device__ void take(float2 pair, std::int64_t word_index) {
-    terms +=
-        fingerprint::word_term(std::uint64_t{bits_of(pair.y)} << 32U | bits_of(pair.x), word_index);
-    take(pair.x, squares[0]);
-    take(pair.y, squares[1]);
-  }
-
-  // The square is exact in double, so the FMA rounds as the CPU's plain sum does.
-  __device__ void take(float value, double& partial) {
-    partial = fma(double{value}, double{value}, partial);
-    const std::uint32_t magnitude = bits_of(value) & kMagnitudeBits;
-    if (magnitude < kInfinityBits) {
-      largest = magnitude > largest ? magnitude : largest;
-    } else if (magnitude == kInfinityBits) {
-      ++infinities;
-    } else {
-      ++nans;
+  std::uint32_t largest = 0;
+  for_words(elements, count, [&](std::uint64_t word, int index) {
+    terms += fingerprint::word_term(word, block * (kSummaryBlock / kPerWord) + index);
+#pragma unroll
+    for (int i = 0; i < kPerWord; ++i) {
+      const std::uint32_t bits = element_bits<Unit>(word, i);
+      // The square is exact in double, so the FMA rounds as a plain sum does.
+      squares[i] = fma(double{float_of(bits)}, double{float_of(bits)}, squares[i]);
+      largest = (bits & kMagnitudeBits) > largest ? bits & kMagnitudeBits : largest;
     }
+  });
+#pragma unroll
+  for (int i = 0; i < kPerWord; ++i) squares[i] = warp_sum(squares[i]);
+  if constexpr (kPerWord == 4) {
+    squares[0] += squares[2];
+    squares[1] += squares[3];
   }
-};
+  Tally tally{squares[0] + squares[1], warp_sum(terms), 0, 0, warp_largest(largest)};
+  if (tally.largest >= kInfinityBits) count_nonfinite(elements, count, tally);
+  return tally;
+}
 
-// A warp per block of the tensor. A missing last element counts as 0, which changes nothing.
-__global__ void summarize_blocks_kernel(const float* values, std::int64_t count, bool aligned,
-                                        Tally* tallies) {
-  for (std::int64_t block = grid_warp(); block * kSummaryBlock < count; block += grid_warps()) {
-    const std::int64_t first_word = block * kSummaryBlock / 2 + lane();
-    const std::int64_t end = lesser((block + 1) * kSummaryBlock, count);
-    LaneTally own;
-    if (aligned && end % kSummaryBlock == 0) {
-#pragma unroll 8
-      for (int i = 0; i < kSummaryBlock / 2; i += kWarp) {
-        own.take(reinterpret_cast<const float2*>(values)[first_word + i], first_word + i);
-      }
-    } else {
-      for (std::int64_t word = first_word; 2 * word < end; word += kWarp) {
-        own.take(float2{values[2 * word], 2 * word + 1 < end ? values[2 * word + 1] : 0.0F}, word);
-      }
-    }
-    const double even = warp_sum(own.squares[0]);
-    const double odd = warp_sum(own.squares[1]);
-    const Tally tally{even + odd, warp_sum(own.terms), warp_sum(own.nans), warp_sum(own.infinities),
-                      warp_largest(own.largest)};
-    if (lane() == 0) tallies[block] = tally;
+// A task is one block of a tensor.
+template <class Table>
+__global__ void summarize_blocks_kernel(const __grid_constant__ Table table, Tally* tallies) {
+  for (std::int64_t task = grid_warp(); task < table.tasks; task += grid_warps()) {
+    const ListEntry& entry = table.entry_of(task);
+    const std::int64_t block = task - entry.first_task;
+    const Tally tally = entry.is(DType::bf16) ? tally_of_block<std::uint16_t>(entry, block)
+                                              : tally_of_block<std::uint32_t>(entry, block);
+    if (lane() == 0) tallies[task] = tally;
   }
 }
 
-// One block. Thread t has the partial sums t, t + 256, and so on, and folds those first.
-__global__ void summarize_finish_kernel(const Tally* tallies, std::int64_t count, Summary* out) {
+// All threads of a block call it, and the result is thread 0's. Thread t has the partial sums t,
+// t + 256, and so on, and folds those first. Partial sums past `count` are 0, and are left out.
+__device__ Tally fold_tallies(const Tally* tallies, std::int64_t count) {
   __shared__ Tally folded[kThreads];
   const int thread = static_cast<int>(threadIdx.x);
   Tally own[kPartialsPerThread] = {};
   for (int i = 0; i < kPartialsPerThread; ++i) {
-    for (std::int64_t block = thread + i * kThreads; block * kSummaryBlock < count;
+    for (std::int64_t block = thread + i * kThreads; block < count;
          block += op::Summarize::kPartialsOverBlocks) {
       own[i].add(tallies[block]);
     }
@@ -93,32 +109,51 @@ __global__ void summarize_finish_kernel(const Tally* tallies, std::int64_t count
   for (int half = kPartialsPerThread / 2; half > 0; half /= 2) {
     for (int i = 0; i < half; ++i) own[i].add(own[i + half]);
   }
+  // The tensor before this one may still be in use.
+  __syncthreads();
   folded[thread] = own[0];
   for (int half = kThreads / 2; half > 0; half /= 2) {
+    if (half >= count) continue;
     __syncthreads();
     if (thread < half) folded[thread].add(folded[thread + half]);
   }
-  if (thread != 0) return;
-  const Tally& all = folded[0];
-  // A GPU's conversion of a NaN need not keep its bits.
-  const std::uint64_t canonical_nan = 0x7FF8000000000000;
-  out->sum_of_squares = all.squares;
-  if (all.nans > 0) std::memcpy(&out->sum_of_squares, &canonical_nan, sizeof(double));
-  out->fingerprint = all.terms + fingerprint::length_term(count * 4);
-  out->nans = static_cast<std::int64_t>(all.nans);
-  out->infinities = static_cast<std::int64_t>(all.infinities);
-  out->largest_magnitude = float_of(all.largest);
+  return folded[thread];
+}
+
+// A block of threads for each tensor.
+template <class Table>
+__global__ void summarize_finish_kernel(const __grid_constant__ Table table, const Tally* tallies,
+                                        Summary* summaries) {
+  for (int index = static_cast<int>(blockIdx.x); index < table.size;
+       index += static_cast<int>(gridDim.x)) {
+    const ListEntry& entry = table.entries[index];
+    const Tally all =
+        fold_tallies(tallies + entry.first_task, divide_up(entry.count, kSummaryBlock));
+    if (threadIdx.x != 0) continue;
+    Summary& out = summaries[entry.slot];
+    store_canonical(all.squares, &out.sum_of_squares);
+    out.fingerprint =
+        all.terms + fingerprint::length_term(entry.count * (entry.is(DType::bf16) ? 2 : 4));
+    out.nans = static_cast<std::int64_t>(all.nans);
+    out.infinities = static_cast<std::int64_t>(all.infinities);
+    out.largest_magnitude = float_of(all.largest);
+  }
 }
 
 }  // namespace
 
-void run(const op::Summarize& args, const Queue& queue, Tensor scratch) {
-  const std::int64_t count = args.input.count;
-  const bool aligned = static_cast<std::uintptr_t>(args.input.address) % sizeof(float2) == 0;
-  queue.launch(summarize_blocks_kernel, blocks_for_warps(divide_up(count, kSummaryBlock)),
-               pointer<float>(args.input), count, aligned, pointer<Tally>(scratch));
-  queue.launch(summarize_finish_kernel, 1, pointer<Tally>(scratch), count,
-               pointer<Summary>(args.out));
+// Each table uses the scratch memory from its start, since the stream runs the tables in turn.
+void run(const op::SummarizeList& args, const Queue& queue, Tensor scratch) {
+  for_tables(
+      args.inputs,
+      [](const op::Listed& input) { return divide_up(input.values.count, kSummaryBlock); },
+      [&](const auto& table) {
+        using Table = std::decay_t<decltype(table)>;
+        queue.in_waves().launch(summarize_blocks_kernel<Table>, blocks_for_warps(table.tasks),
+                                table, pointer<Tally>(scratch));
+        queue.launch(summarize_finish_kernel<Table>, table.size, table, pointer<Tally>(scratch),
+                     pointer<Summary>(args.out));
+      });
 }
 
 }  // namespace ringfault::cuda

@@ -150,6 +150,36 @@ void checksum_case(TestDevice& test, DType type, Sizes sizes) {
   }
 }
 
+// A list of both types, with empty and unaligned tensors, and with slots that no tensor names. The
+// first tensor is the longest, and the tensors after it are cut from it.
+void list_case(TestDevice& test, DType type, Sizes sizes) {
+  const auto [tensors, longest, width, rows_per_segment] = sizes;
+  const std::array sources{test.input(type, longest),
+                           test.input(type == kF32 ? DType::bf16 : kF32, longest)};
+  std::vector<op::Listed> list(tensors);
+  std::int64_t position = 0;
+  for (std::int64_t i = 0; i < tensors; ++i) {
+    const std::int64_t count = i == 0 ? longest : (i - 1) * 4099 % (longest - 3);
+    list[i] = {sources[i % 2].slice(i / 2 % 4, count), i + i / 3, position};
+    position += count;
+  }
+  const std::int64_t slots = list.back().slot + 1;
+  const std::int64_t pieces = slots + position / (width * rows_per_segment);
+  const auto out = [&](std::size_t size, std::int64_t count) {
+    return test.output(DType::byte, static_cast<std::int64_t>(size) * count);
+  };
+  test.device().run(op::SummarizeList{list, out(sizeof(Summary), slots)});
+  test.device().run(op::FingerprintList{list, out(8, slots)});
+  for (const bool random_signs : {false, true}) {
+    test.device().run(op::SketchList{list,
+                                     out(sizeof(op::SketchList::Sums), pieces),
+                                     {},
+                                     width,
+                                     rows_per_segment,
+                                     random_signs});
+  }
+}
+
 Tensor fresh_score(TestDevice& test) {
   const Tensor score = test.output(DType::byte, 8);
   test.device().run(op::Zero{score});
@@ -160,22 +190,25 @@ Tensor fresh_score(TestDevice& test) {
 void segment_sums_case(TestDevice& test, DType type, Sizes sizes) {
   const auto [rows, columns, depth, unused] = sizes;
   const std::int64_t segments = op::segments_in(rows);
-  for (const bool transposed : {false, true}) {
+  for (const int layout : {0, 1, 2, 3}) {
+    const bool a_transposed = layout % 2 == 1, b_transposed = layout / 2 == 1;
+    // The trainer's weights and their gradients are fp32, and in PyTorch all can be of one type.
+    const DType other = a_transposed == b_transposed ? kF32 : type;
     const op::ProductChecksums sums{
         test.output(kF32, segments * depth), test.output(kF32, segments * columns),
         test.output(kF32, segments * columns), test.output(kF32, segments * columns)};
     const op::MatMul product{test.input(type, rows * depth),
-                             test.input(transposed ? type : kF32, depth * columns),
-                             test.input(kF32, columns),
-                             test.input(transposed ? kF32 : type, rows * columns),
+                             test.input(other, depth * columns),
+                             test.input(other, columns),
+                             test.input(a_transposed ? other : type, rows * columns),
                              rows,
                              columns,
                              depth,
-                             transposed,
-                             !transposed,
+                             a_transposed,
+                             b_transposed,
                              sums};
     Device& device = test.device();
-    device.run(op::SegmentSums{product.a, sums.a_sums, {}, rows, depth, transposed});
+    device.run(op::SegmentSums{product.a, sums.a_sums, {}, rows, depth, a_transposed});
     device.run(op::ExpectedSums{product});
     device.run(op::SegmentSums{product.out, sums.sums, sums.squares, rows, columns});
     const Tensor worst = fresh_score(test);
@@ -293,10 +326,11 @@ std::vector<OperationCase> operation_cases() {
        {{1, 1, 1, 1}, {2, 7, 2, 6}, {1, 32, 2, 16}, {1, 51, 1, 70}, {1, 261, 1, 3}}},
       {"cross_entropy", cross_entropy_case, true, {{1, 2}, {37, 123}, {3, 1024}}},
       {"accumulate", accumulate_case, false, {{1}, {1003}}},
-      {"summarize", summarize_case, false, {{0}, {1}, {64}, {8192}, {20'001}}},
+      {"summarize", summarize_case, true, {{0}, {1}, {64}, {8192}, {20'001}}},
       {"fingerprint", fingerprint_case, true, {{0}, {1}, {3}, {20'001}}},
       {"checksum", checksum_case, true, {{1, 1}, {7, 64, 70}, {530, 37, 1}}},
-      {"segment_sums", segment_sums_case, true, {{1, 1, 1}, {139, 21, 19}}},
+      {"lists", list_case, true, {{1, 301, 7, 40}, {5, 9001, 300, 3}}},
+      {"segment_sums", segment_sums_case, true, {{1, 1, 1}, {139, 21, 19}, {3, 37, 131}}},
       {"matmul_with_sums",
        summed_matmul_case,
        true,

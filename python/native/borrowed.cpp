@@ -51,16 +51,29 @@ Borrowed::Borrowed(nb::object device, nb::ndarray<> array)
              static_cast<std::int64_t>(array_.nbytes()) / bytes_per_element(type), type};
 }
 
-Tensor Borrowed::floats() const {
-  if (tensor_.type != DType::f32) throw nb::value_error("the tensor is not fp32");
-  return tensor_;
+Tensor tensor_in(const RawTensor& raw) {
+  const auto& [address, count, type] = raw;
+  if (count < 0 || type > static_cast<std::uint8_t>(DType::byte))
+    throw nb::value_error("that is not a tensor");
+  // FSDP frees the memory of a tensor and keeps its shape.
+  if (address == 0 && count > 0) throw nb::value_error("the tensor has no memory of its own");
+  return {Address{address}, count, static_cast<DType>(type)};
 }
 
-Tensor Borrowed::scratch_for(const Borrowed& input) const {
-  if (device_ != input.device_ || static_cast<std::uintptr_t>(tensor_.address) % 8 != 0 ||
-      tensor_.bytes() < op::Summarize::scratch_bytes(input.tensor_.count))
-    throw nb::value_error("the scratch tensor is too small, not aligned or on another device");
-  return bytes();
+Tensor words_at(std::uintptr_t address, std::int64_t bytes) {
+  if (address % 8 != 0) throw nb::value_error("the memory is not aligned to 8 bytes");
+  return tensor_in({address, bytes, static_cast<std::uint8_t>(DType::byte)});
+}
+
+void require_floats(Tensor tensor) {
+  if (tensor.type != DType::f32 && tensor.type != DType::bf16)
+    throw nb::value_error("the tensor is neither fp32 nor bf16");
+}
+
+std::int64_t elements_in(std::span<const op::Listed> list) {
+  std::int64_t elements = 0;
+  for (const op::Listed& input : list) elements += input.values.count;
+  return elements;
 }
 
 }  // namespace ringfault::python

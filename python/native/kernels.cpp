@@ -1,4 +1,6 @@
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 
 #include "ringfault/core/summary.hpp"
 #include "ringfault/python/native/borrowed.hpp"
@@ -6,24 +8,27 @@
 namespace ringfault::python {
 namespace {
 
-// The memory that takes the result of one operation on `input`.
-template <class Result>
-Tensor row_for(const Borrowed& input, const Borrowed& row) {
-  if (row.bytes().count != sizeof(Result) ||
-      static_cast<std::uintptr_t>(row.bytes().address) % alignof(Result) != 0)
-    throw nb::value_error("`out` must be one aligned row");
-  if (&input.device() != &row.device())
-    throw nb::value_error("the tensors are not all on one device");
-  return row.bytes();
+// The results of the tensors lie in the order of the list.
+std::vector<op::Listed> listed(const std::vector<RawTensor>& tensors) {
+  std::vector<op::Listed> list;
+  list.reserve(tensors.size());
+  for (const RawTensor& tensor : tensors) list.push_back({tensor_in(tensor), std::ssize(list)});
+  return list;
 }
 
-void queue_fingerprint(const Borrowed& input, const Borrowed& out) {
-  out.device().run(op::Fingerprint{input.bytes(), row_for<std::uint64_t>(input, out)});
+void queue_fingerprints(const BorrowedDevice& device, const std::vector<RawTensor>& tensors,
+                        std::uintptr_t out) {
+  device.get().run(op::FingerprintList{listed(tensors), words_at(out, 8 * std::ssize(tensors))});
 }
 
-void queue_summary(const Borrowed& input, const Borrowed& out, const Borrowed& scratch) {
-  out.device().run(
-      op::Summarize{input.floats(), row_for<Summary>(input, out), scratch.scratch_for(input)});
+void queue_summaries(const BorrowedDevice& device, const std::vector<RawTensor>& tensors,
+                     std::uintptr_t out, const nb::callable& allocate) {
+  const std::vector<op::Listed> list = listed(tensors);
+  const LentScratch scratch(allocate,
+                            op::SummarizeList::scratch_bytes(elements_in(list), std::ssize(list)));
+  for (const op::Listed& input : list) require_floats(input.values);
+  const Tensor rows = words_at(out, std::ssize(list) * std::int64_t{sizeof(Summary)});
+  device.get().run(op::SummarizeList{list, rows, scratch.tensor()});
 }
 
 }  // namespace
@@ -37,9 +42,8 @@ void bind_kernels(nb::module_& module) {
         return self.get().counters().device_to_host.transfers;
       });
   nb::class_<Borrowed>(module, "Borrowed").def(nb::init<nb::object, nb::ndarray<>>());
-  module.def("fingerprint", queue_fingerprint);
-  module.def("summarize", queue_summary);
-  module.def("scratch_bytes", op::Summarize::scratch_bytes);
+  module.def("fingerprint", queue_fingerprints);
+  module.def("summarize", queue_summaries);
 }
 
 }  // namespace ringfault::python

@@ -32,7 +32,7 @@ TEST_P(Cuda, EveryOperationGivesTheCpusBitsUnderShuffledSchedules) {
   for (const char* seed : {"2", "3"}) {
     setenv("RINGFAULT_SCHEDULE_SEED", seed, 1);
     const std::vector<selftest::OperationResult> results = reference.compare(*backend_);
-    EXPECT_EQ(results.size(), 20);
+    EXPECT_EQ(results.size(), 21);
     for (const auto& result : results)
       EXPECT_THAT(result.failures, testing::IsEmpty()) << result.operation;
   }

@@ -2,7 +2,11 @@
 
 #include "ringfault/core/plugin.hpp"
 
-// Tests read the counter of the loaded plug-in through this entry point.
+// Tests read the counters of the loaded plug-in through these entry points.
 RINGFAULT_PLUGIN_ENTRY std::int64_t ringfault_aligned_cublas_calls() {
   return ringfault::emulator::aligned_cublas_calls;
+}
+
+RINGFAULT_PLUGIN_ENTRY std::int64_t ringfault_launches() {
+  return ringfault::emulator::launches;
 }

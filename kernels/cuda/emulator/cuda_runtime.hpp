@@ -16,6 +16,7 @@
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 #define __global__
 #define __device__
+#define __grid_constant__
 #define __launch_bounds__(threads)
 #define __shared__ static thread_local
 #define threadIdx (::ringfault::emulator::position.thread)

@@ -10,9 +10,9 @@
 namespace ringfault::python {
 namespace {
 
-// Measures a list of tensors one at a time, as if they lay end to end. The results go to a table in
-// the device's memory: a Summary for each tensor, and then the sums of the sketch's rows. A tensor
-// that is left out counts as zeros.
+// Measures a list of tensors a bucket at a time, as if they lay end to end. The results go to a
+// table in the device's memory: a Summary for each tensor, and then the sums of the sketch's
+// pieces, which op::SketchList defines. A tensor that is left out counts as zeros.
 class TensorStats {
  public:
   // Fingerprint, norm, largest element, NaNs, infinities, sketch, and the tensors that are not
@@ -24,45 +24,43 @@ class TensorStats {
       : sizes_(sizes),
         shape_(std::accumulate(sizes.begin(), sizes.end(), std::int64_t{0})),
         random_signs_(random_signs),
-        pieces_(sizes.size()),
-        end_(table_bytes(false)) {
-    const std::int64_t segment = shape_.segment_length();
-    std::int64_t position = 0;
-    for (std::size_t tensor = 0; tensor < sizes.size(); ++tensor) {
-      for (std::int64_t first = 0; first < sizes[tensor];) {
-        const std::int64_t count = std::min(sizes[tensor] - first, segment - position % segment);
-        const std::int64_t rows = (count - 1) / shape_.width + 1;
-        pieces_[tensor].push_back({position, first, count, rows, end_});
-        end_ += rows * kPairBytes;
-        first += count;
-        position += count;
-      }
-    }
+        positions_(sizes.size()) {
+    std::exclusive_scan(sizes.begin(), sizes.end(), positions_.begin(), std::int64_t{0});
   }
 
   std::int64_t table_bytes(bool sketched) const {
-    return sketched ? end_ : std::ssize(sizes_) * kSummaryBytes;
+    const std::int64_t pieces = sketched ? std::ssize(sizes_) + shape_.segments : 0;
+    return std::ssize(sizes_) * kSummaryBytes + pieces * kPieceBytes;
   }
 
-  void measure(std::int64_t index, const Borrowed& input, const Borrowed& table,
-               const Borrowed& scratch) const {
-    const Tensor values = input.floats(), out = table.bytes();
-    if (values.count != sizes_.at(index) || &input.device() != &table.device())
-      throw nb::value_error("the tensor has another size or device than these statistics expect");
+  // `table` is an address and a number of bytes.
+  void measure(const BorrowedDevice& device, const std::vector<std::int64_t>& indices,
+               const std::vector<RawTensor>& tensors,
+               const std::tuple<std::uintptr_t, std::int64_t>& table,
+               const nb::callable& allocate) const {
+    const Tensor out = words_at(std::get<0>(table), std::get<1>(table));
     const bool sketched = is_sketched(out.count);
-    if (values.empty()) return;
-    table.device().run(op::Summarize{values, out.slice(index * kSummaryBytes, kSummaryBytes),
-                                     scratch.scratch_for(input)});
-    if (!sketched) return;
-    for (const Piece& piece : pieces_[index]) {
-      const Address sums = out.slice(piece.offset, piece.rows * kPairBytes).address;
-      table.device().run(op::Checksum{.matrix = values.slice(piece.first, piece.count),
-                                      .out = {sums, 2 * piece.rows, DType::f32},
-                                      .rows = piece.rows,
-                                      .columns = shape_.width,
-                                      .random_signs = random_signs_,
-                                      .first = piece.position});
-    }
+    const std::vector<op::Listed> list = listed(indices, tensors);
+    op::SketchList sketch{.inputs = list,
+                          .out = out.slice(table_bytes(false), out.count - table_bytes(false)),
+                          .width = shape_.width,
+                          .rows_per_segment = shape_.rows_per_segment,
+                          .random_signs = random_signs_};
+    const std::int64_t elements = elements_in(list), count = std::ssize(list);
+    const LentScratch scratch(allocate,
+                              std::max(op::SummarizeList::scratch_bytes(elements, count),
+                                       sketched ? sketch.scratch_bytes(elements, count) : 0));
+    device.get().run(op::SummarizeList{list, out.slice(0, table_bytes(false)), scratch.tensor()});
+    sketch.scratch = scratch.tensor();
+    if (sketched) device.get().run(sketch);
+  }
+
+  std::vector<std::uint64_t> fingerprints(const nb::bytes& table) const {
+    is_sketched(static_cast<std::int64_t>(table.size()));
+    std::vector<std::uint64_t> all(sizes_.size());
+    for (std::int64_t tensor = 0; tensor < std::ssize(all); ++tensor)
+      all[tensor] = load<Summary>(table, tensor * kSummaryBytes).fingerprint;
+    return all;
   }
 
   // Of the sum of what the tables measured. For several, the norm, the largest element and the
@@ -104,14 +102,23 @@ class TensorStats {
   }
 
  private:
-  static constexpr std::int64_t kSummaryBytes = sizeof(Summary), kFloatBytes = sizeof(float),
-                                kPairBytes = 2 * kFloatBytes;
+  static constexpr std::int64_t kSummaryBytes = sizeof(Summary),
+                                kPieceBytes = sizeof(op::SketchList::Sums);
 
-  // The part of a tensor that lies in one segment. It starts at `position` among all the tensors'
-  // elements, and at `first` in its own tensor. Its rows' results lie at `offset` in the table.
-  struct Piece {
-    std::int64_t position, first, count, rows, offset;
-  };
+  std::vector<op::Listed> listed(const std::vector<std::int64_t>& indices,
+                                 const std::vector<RawTensor>& tensors) const {
+    if (indices.size() != tensors.size()) throw nb::value_error("each tensor needs one index");
+    std::vector<op::Listed> list;
+    list.reserve(indices.size());
+    for (std::size_t i = 0; i < indices.size(); ++i) {
+      const Tensor values = tensor_in(tensors[i]);
+      require_floats(values);
+      if (values.count != sizes_.at(indices[i]))
+        throw nb::value_error("the tensor has another size than these statistics expect");
+      list.push_back({values, indices[i], positions_[indices[i]]});
+    }
+    return list;
+  }
 
   template <class Value>
   static Value load(const nb::bytes& table, std::int64_t offset) {
@@ -121,24 +128,24 @@ class TensorStats {
   }
 
   bool is_sketched(std::int64_t bytes) const {
-    if (bytes != table_bytes(false) && bytes != end_)
+    if (bytes != table_bytes(false) && bytes != table_bytes(true))
       throw nb::value_error("that is not a table of these statistics");
-    return bytes == end_;
+    return bytes == table_bytes(true);
   }
 
   // Adds the sums and the norms of a table's segments to these.
   void add_segments(const nb::bytes& table, std::vector<double>& sums,
                     std::vector<double>& norms) const {
     std::vector<double> sizes(shape_.segments);
-    for (const std::vector<Piece>& pieces : pieces_) {
-      for (const Piece& piece : pieces) {
-        const std::int64_t segment = piece.position / shape_.segment_length();
-        for (std::int64_t row = 0; row < piece.rows; ++row) {
-          const std::int64_t offset = piece.offset + row * kFloatBytes;
-          const double norm = load<float>(table, offset + piece.rows * kFloatBytes);
-          sums[segment] += load<float>(table, offset);
-          sizes[segment] += random_signs_ ? norm * norm : norm;
-        }
+    const std::int64_t length = shape_.segment_length();
+    for (std::int64_t tensor = 0; tensor < std::ssize(sizes_); ++tensor) {
+      if (sizes_[tensor] == 0) continue;
+      const std::int64_t end = positions_[tensor] + sizes_[tensor];
+      for (std::int64_t segment = positions_[tensor] / length; segment * length < end; ++segment) {
+        const auto piece = load<op::SketchList::Sums>(
+            table, table_bytes(false) + (tensor + segment) * kPieceBytes);
+        sums[segment] += piece.sum;
+        sizes[segment] += piece.size;
       }
     }
     for (std::int64_t i = 0; i < shape_.segments; ++i)
@@ -160,9 +167,8 @@ class TensorStats {
   std::vector<std::int64_t> sizes_;
   SketchShape shape_;
   bool random_signs_;
-  // By tensor.
-  std::vector<std::vector<Piece>> pieces_;
-  std::int64_t end_;
+  // Of each tensor's first element, among the elements of all tensors.
+  std::vector<std::int64_t> positions_;
 };
 
 }  // namespace
@@ -172,6 +178,7 @@ void bind_tensor_stats(nb::module_& module) {
       .def(nb::init<const std::vector<std::int64_t>&, bool>())
       .def("table_bytes", &TensorStats::table_bytes)
       .def("measure", &TensorStats::measure)
+      .def("fingerprints", &TensorStats::fingerprints)
       .def("add_up", &TensorStats::add_up)
       .def("reduce_error", &TensorStats::reduce_error);
   module.def("total_of", [](const nb::bytes& own) {

@@ -2,7 +2,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ringfault._native.kernels import Borrowed
+from ringfault._native.kernels import Device
 
 _Result = TypeVar("_Result")
 
@@ -30,8 +30,15 @@ class TensorStats:
     def __init__(self, sizes: Sequence[int], random_signs: bool, /) -> None: ...
     def table_bytes(self, sketched: bool, /) -> int: ...
     def measure(
-        self, index: int, tensor: Borrowed, table: Borrowed, scratch: Borrowed, /
+        self,
+        device: Device,
+        indices: Sequence[int],
+        tensors: Sequence[tuple[int, int, int]],
+        table: tuple[int, int],
+        allocate: Callable[[int], object],
+        /,
     ) -> None: ...
+    def fingerprints(self, table: bytes, /) -> list[int]: ...
     def add_up(
         self, tables: Sequence[bytes], /
     ) -> tuple[int, float, float, int, int, bytes, list[int]]: ...

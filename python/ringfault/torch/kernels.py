@@ -1,11 +1,11 @@
-"""Our C++ and CUDA kernels on PyTorch's tensors, through DLPack and in the current stream."""
+"""Our C++ and CUDA kernels on PyTorch's tensors, in the current stream."""
 
 import contextlib
 import functools
 import math
 import os
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -16,6 +16,15 @@ from ringfault._native import kernels as native
 
 SUMMARY_WORDS = 5
 _SUMMARY = struct.Struct("=dQqqd")
+
+# A contiguous tensor's address, its number of elements, and the number of its type in C++.
+RawTensor = tuple[int, int, int]
+_FLOAT_TYPES = {torch.float32: 0, torch.bfloat16: 1}
+_BYTE_TYPE = 3
+_PLAIN_CLASSES = (torch.Tensor, torch.nn.Parameter)
+# A batch of tensors ends once the copies that were made for it have this many bytes.
+_MOST_COPIED_BYTES = 64 << 20
+_NO_CONTEXT = contextlib.nullcontext()
 
 
 @dataclass(frozen=True)
@@ -49,16 +58,29 @@ def summarize(tensor: torch.Tensor) -> Summary:
 
 def queue_fingerprints(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
     """An int64 for each tensor, on their device. It does not wait for a GPU."""
-    return _queue(_fingerprint_into, tensors, 1).view(-1)
+    device = _first_device(tensors)
+    out = torch.empty(len(tensors), dtype=torch.int64, device=device)
+    with on(device):
+        ours = device_of(device)
+        for first, raw in raw_batches(tensors, device, _as_bytes):
+            native.fingerprint(ours, raw, out.data_ptr() + 8 * first)
+    return out
 
 
 def queue_summaries(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
     """A row of int64 for each tensor, on their device, that holds the bytes of a C++ Summary.
 
-    It does not wait for a GPU. A tensor of another type is summarized as its fp32 copy, in which
-    an fp64 value past fp32's range is fp32's largest.
+    It does not wait for a GPU. A tensor that is neither fp32 nor bf16 is summarized as its fp32
+    copy, in which an fp64 value past fp32's range is fp32's largest. The fingerprint in its summary
+    is then the copy's.
     """
-    return _queue(_summarize_into, tensors, SUMMARY_WORDS)
+    device = _first_device(tensors)
+    out = torch.empty(len(tensors), SUMMARY_WORDS, dtype=torch.int64, device=device)
+    with on(device):
+        ours, scratch = device_of(device), allocator_of(device)
+        for first, raw in raw_batches(tensors, device, as_floats):
+            native.summarize(ours, raw, out.data_ptr() + _SUMMARY.size * first, scratch)
+    return out
 
 
 def read_summaries(rows: torch.Tensor) -> list[Summary]:
@@ -72,8 +94,9 @@ def summaries_in(data: bytes) -> list[Summary]:
 def device_of(device: torch.device) -> native.Device:
     """Our device that works in the current stream of PyTorch's. One thread may use it at a time."""
     if device.type == "cuda":
-        stream = torch.cuda.current_stream(device)
-        return _open("cuda", stream.device_index, stream.cuda_stream)
+        index = torch.cuda.current_device() if device.index is None else device.index
+        # This is torch.cuda.current_stream() without the cost of making a Stream.
+        return _open("cuda", index, torch._C._cuda_getCurrentRawStream(index))
     if device.type != "cpu":
         raise InputError(f"ringfault has kernels for cpu and cuda, and none for {device}")
     kind = os.environ.get("RINGFAULT_HOST_DEVICE") or "cpu"
@@ -87,22 +110,58 @@ def borrow(tensor: torch.Tensor) -> native.Borrowed:
     return native.Borrowed(device_of(tensor.device), to_dlpack(tensor.detach()))
 
 
-def scratch_for(tensor: torch.Tensor, ours: native.Device) -> native.Borrowed:
-    """The memory that one summary of an fp32 tensor needs between its passes.
+def allocator_of(device: torch.device) -> Callable[[int], torch.Tensor]:
+    """A function that gives an operation so many bytes of scratch memory.
 
-    It comes from PyTorch's allocator, which may hold all of the GPU's memory and which works during
-    a graph capture. It may be dropped as soon as the summary is queued, because the allocator
-    reuses it only for later work in the same stream.
+    The memory comes from PyTorch's allocator, which may hold all of the GPU's memory and which works
+    during a graph capture.
     """
-    memory = torch.empty(
-        native.scratch_bytes(tensor.numel()), dtype=torch.uint8, device=tensor.device
-    )
-    return native.Borrowed(ours, to_dlpack(memory))
+    return functools.partial(torch.empty, dtype=torch.uint8, device=device)
+
+
+def raw_batches(
+    tensors: Iterable[torch.Tensor],
+    device: torch.device,
+    convert: Callable[[torch.Tensor], torch.Tensor],
+) -> Iterator[tuple[int, list[RawTensor]]]:
+    """Yields the tensors in batches, each with the position of its first tensor in the list.
+
+    Contiguous fp32 and bf16 tensors are read where they are, and all fit in one batch. For any other
+    tensor `convert` gives fp32, bf16 or bytes. A copy lives until the next batch is asked for.
+    """
+    batch: list[RawTensor] = []
+    converted: list[torch.Tensor] = []
+    first = copied_bytes = 0
+    for given in tensors:
+        # A DTensor's to_local() would cost more than all else here.
+        tensor = given if type(given) in _PLAIN_CLASSES else getattr(given, "_local_tensor", given)
+        if tensor.device != device:
+            raise InputError(f"the tensors are on {device} and {tensor.device}, not on one")
+        kind = _FLOAT_TYPES.get(tensor.dtype)
+        if (
+            kind is None
+            or type(tensor) not in _PLAIN_CLASSES
+            or tensor.layout is not torch.strided
+            or not tensor.is_contiguous()
+            or tensor.is_neg()
+        ):
+            tensor = convert(given)
+            kind = _FLOAT_TYPES.get(tensor.dtype, _BYTE_TYPE)
+            converted.append(tensor)
+            copied_bytes += tensor.nbytes
+        batch.append((tensor.data_ptr(), tensor.numel(), kind))
+        if copied_bytes >= _MOST_COPIED_BYTES:
+            yield first, batch
+            first, batch, converted, copied_bytes = first + len(batch), [], [], 0
+    if batch:
+        yield first, batch
 
 
 def on(device: torch.device) -> contextlib.AbstractContextManager[object]:
     """For around calls into C++, which selects a tensor's GPU and does not go back."""
-    return torch.cuda.device(device) if device.type == "cuda" else contextlib.nullcontext()
+    if device.type != "cuda" or device.index in (None, torch.cuda.current_device()):
+        return _NO_CONTEXT
+    return torch.cuda.device(device)
 
 
 def local(tensor: torch.Tensor) -> torch.Tensor:
@@ -125,43 +184,20 @@ def _dense(tensor: torch.Tensor) -> torch.Tensor:
 
 def _as_bytes(tensor: torch.Tensor) -> torch.Tensor:
     tensor = _dense(tensor.int_repr() if tensor.is_quantized else tensor)
-    if tensor.dtype == torch.float32:
-        return tensor
-    # DLPack lacks some types. A tensor of one element is contiguous with any stride.
+    # A tensor of one element is contiguous with any stride.
     return tensor.as_strided((tensor.numel(),), (1,)).view(torch.uint8)
 
 
 def as_floats(tensor: torch.Tensor) -> torch.Tensor:
+    """The tensor's values in contiguous memory: bf16 as it is, and any other type as fp32."""
     tensor = _dense(tensor)
     if tensor.is_complex():
         tensor = torch.view_as_real(tensor)
     if tensor.dtype == torch.float64:
         largest = torch.finfo(torch.float32).max
         tensor = torch.where(tensor.isinf(), tensor, tensor.clamp(-largest, largest))
-    return tensor.float()
+    return tensor if tensor.dtype == torch.bfloat16 else tensor.float()
 
 
-def _fingerprint_into(row: native.Borrowed, tensor: torch.Tensor, ours: native.Device) -> None:
-    native.fingerprint(native.Borrowed(ours, to_dlpack(_as_bytes(tensor))), row)
-
-
-def _summarize_into(row: native.Borrowed, tensor: torch.Tensor, ours: native.Device) -> None:
-    floats = as_floats(tensor)
-    native.summarize(native.Borrowed(ours, to_dlpack(floats)), row, scratch_for(floats, ours))
-
-
-def _queue(
-    kernel: Callable[[native.Borrowed, torch.Tensor, native.Device], None],
-    tensors: Sequence[torch.Tensor],
-    words: int,
-) -> torch.Tensor:
-    device = tensors[0].device if tensors else torch.device("cpu")
-    out = torch.empty(len(tensors), words, dtype=torch.int64, device=device)
-    with on(device):
-        ours = device_of(device)
-        # One at a time, so that there is never more than one converted copy.
-        for tensor, row in zip(tensors, out.unbind(), strict=True):
-            if tensor.device != device:
-                raise InputError(f"the tensors are on {device} and {tensor.device}, not on one")
-            kernel(native.Borrowed(ours, to_dlpack(row)), tensor, ours)
-    return out
+def _first_device(tensors: Sequence[torch.Tensor]) -> torch.device:
+    return tensors[0].device if tensors else torch.device("cpu")
