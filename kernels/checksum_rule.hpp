@@ -46,13 +46,13 @@ struct WorstScore {
 // How far a sum is from what was expected, as a multiple of what rounding reaches. The roundings of
 // the sum's terms are independent, so they reach `relative_limit` times the root of their squares.
 RINGFAULT_PORTABLE float sum_score(float sum, float expected, float squares, float relative_limit) {
-  // Factors that are not finite, or could overflow, prove nothing against the GPU.
-  if (!(fabsf(expected) < 1e30F)) return 0;
-  // The constant stands for squares that underflow.
-  const float size =
-      squares < float_of(kInfinityBits) ? sqrtf(squares + 1e-35F) : fabsf(sum) + fabsf(expected);
+  // The constant stands for squares that underflow. Without branches, a CPU can vectorize this.
+  const float root = sqrtf(squares + 1e-35F), both = fabsf(sum) + fabsf(expected);
+  const float size = squares < HUGE_VALF ? root : both;
   const float ratio = fabsf(sum - expected) / (relative_limit * size);
-  return ratio >= 0 ? ratio : float_of(kInfinityBits);
+  const float score = ratio >= 0 ? ratio : HUGE_VALF;
+  // Factors that are not finite, or could overflow, prove nothing against the GPU.
+  return fabsf(expected) < 1e30F ? score : 0;
 }
 
 // op::CompareSums for one place. The bias may be fp32 or bf16.

@@ -13,35 +13,44 @@ namespace {
 using Partials = std::array<double, op::kRowPartials>;
 
 #if HWY_TARGET != HWY_SCALAR
-// Element i of a group of 32 has its sign in the bit kSignBits[i] of signs_from().
-constexpr auto kSignBits = [] {
-  std::array<std::uint32_t, op::kRowPartials> bits{};
-  for (std::size_t i = 0; i < bits.size(); ++i) bits[i] = 0x80000000U >> i;
-  return bits;
+// The signs that each pattern of bits gives to the elements of a vector. The highest bit is the
+// first element's.
+alignas(64) constexpr auto kSigns = [] {
+  std::array<std::array<double, kDoubleLanes>, 1U << kDoubleLanes> signs{};
+  for (std::size_t bits = 0; bits < signs.size(); ++bits) {
+    for (int i = 0; i < kDoubleLanes; ++i)
+      signs[bits][i] = (bits >> (kDoubleLanes - 1 - i) & 1U) != 0 ? -1 : 1;
+  }
+  return signs;
 }();
 
-// The vector form of ChecksumTerms::add, for a group of 32 elements.
+// The vector form of ChecksumTerms::add, for the whole groups of 32 in `count` elements. All
+// products here are exact, so the sums are the same with and without an FMA.
 template <bool RandomSigns, class Stored>
-HWY_INLINE void add_group(const Stored* group, std::uint32_t signs, Partials& sums,
-                          Partials& sizes) {
-  for (std::size_t line = 0; line < op::kRowPartials * sizeof(Stored); line += 64)
-    __builtin_prefetch(reinterpret_cast<const char*>(group) + kPrefetchBytes + line);
-  for (int i = 0; i < op::kRowPartials; i += kLanes) {
-    Real values = Whole{i}.load(group);
-    if constexpr (RandomSigns) {
-      const auto negated = hn::TestBit(hn::Set(Words(), signs), hn::LoadU(Words(), &kSignBits[i]));
-      values = hn::Xor(values, hn::IfThenElseZero(hn::RebindMask(Reals(), negated), splat(-0.0F)));
-    }
-    const std::array<Double, 2> halves = as_doubles(values);
-    for (int half = 0; half < 2; ++half) {
-      const int first = i + half * kDoubleLanes;
-      add_to(&sums[first], halves[half]);
+HWY_INLINE void add_groups(const Stored* row, std::int64_t count, std::int64_t position,
+                           Partials& sums, Partials& sizes) {
+  constexpr std::int64_t kVectors = op::kRowPartials / kDoubleLanes;
+  Double sum[kVectors], size[kVectors];
+  for (int v = 0; v < kVectors; ++v) sum[v] = size[v] = hn::Zero(Doubles());
+  for (std::int64_t group = 0; group + op::kRowPartials <= count; group += op::kRowPartials) {
+    for (std::size_t line = 0; line < op::kRowPartials * sizeof(Stored); line += 64)
+      __builtin_prefetch(reinterpret_cast<const char*>(row + group) + kPrefetchBytes + line);
+    const std::uint32_t signs = signs_from(position + group);
+    for (std::int64_t v = 0; v < kVectors; ++v) {
+      const Double values = load_doubles(row + group + v * kDoubleLanes);
       if constexpr (RandomSigns) {
-        add_squares_to(&sizes[first], halves[half]);
+        const auto& factors = kSigns[(signs >> (kVectors - 1 - v) * kDoubleLanes) % kSigns.size()];
+        sum[v] = hn::MulAdd(values, hn::Load(Doubles(), factors.data()), sum[v]);
+        size[v] = hn::MulAdd(values, values, size[v]);
       } else {
-        add_to(&sizes[first], hn::Abs(halves[half]));
+        sum[v] = hn::Add(sum[v], values);
+        size[v] = hn::Add(size[v], hn::Abs(values));
       }
     }
+  }
+  for (std::int64_t v = 0; v < kVectors; ++v) {
+    hn::StoreU(sum[v], Doubles(), &sums[v * kDoubleLanes]);
+    hn::StoreU(size[v], Doubles(), &sizes[v * kDoubleLanes]);
   }
 }
 #endif
@@ -52,8 +61,8 @@ RowChecksum checksum_of_row(const Stored* row, std::int64_t count, std::int64_t 
   alignas(64) Partials sums{}, sizes{};
   std::int64_t done = 0;
 #if HWY_TARGET != HWY_SCALAR
-  for (; done + op::kRowPartials <= count; done += op::kRowPartials)
-    add_group<RandomSigns>(row + done, signs_from(position + done), sums, sizes);
+  add_groups<RandomSigns>(row, count, position, sums, sizes);
+  done = count / op::kRowPartials * op::kRowPartials;
 #endif
   for (; done < count; done += op::kRowPartials) {
     const std::uint32_t signs = signs_from(position + done);

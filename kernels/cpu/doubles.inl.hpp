@@ -25,21 +25,17 @@ using Doubles = hn::ScalableTag<double>;
 using Double = hn::Vec<Doubles>;
 inline constexpr int kDoubleLanes = kLanes / 2;
 
-// The lower and the upper half of a vector.
-HWY_INLINE std::array<Double, 2> as_doubles(Real value) {
-  const hn::Half<Reals> half;
-  return {hn::PromoteTo(Doubles(), hn::LowerHalf(half, value)),
-          hn::PromoteTo(Doubles(), hn::UpperHalf(half, value))};
+HWY_INLINE Double load_doubles(const float* values) {
+  return hn::PromoteTo(Doubles(), hn::LoadU(hn::Half<Reals>(), values));
 }
 
-HWY_INLINE void add_to(double* sums, Double terms) {
-  hn::StoreU(hn::Add(hn::LoadU(Doubles(), sums), terms), Doubles(), sums);
+HWY_INLINE Double load_doubles(const Bf16* values) {
+  const auto halves = hn::LoadU(hn::Rebind<std::uint16_t, Doubles>(),
+                                reinterpret_cast<const std::uint16_t*>(values));
+  const auto bits = hn::ShiftLeft<16>(hn::PromoteTo(hn::Half<Words>(), halves));
+  return hn::PromoteTo(Doubles(), hn::BitCast(hn::Half<Reals>(), bits));
 }
 
-// A float's square is exact in double, so the result is the same with and without an FMA.
-HWY_INLINE void add_squares_to(double* sums, Double floats) {
-  hn::StoreU(hn::MulAdd(floats, floats, hn::LoadU(Doubles(), sums)), Doubles(), sums);
-}
 #endif
 
 }  // namespace ringfault::cpu::HWY_NAMESPACE

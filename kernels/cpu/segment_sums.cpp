@@ -91,20 +91,17 @@ void compare_sums(const op::CompareSums& args) {
   const SumComparison comparison(args);
   const std::int64_t places = args.product.checksums.sums.count;
   std::uint64_t worst = *pointer<std::uint64_t>(args.worst);
-  std::array<float, kAtOnce> biases{};
-  std::array<std::uint32_t, kAtOnce> scores;
+  std::array<float, kAtOnce> biases{}, scores{};
   for (std::int64_t first = 0; first < places; first += kAtOnce) {
     const std::int64_t count = std::min(kAtOnce, places - first);
     for (std::int64_t i = 0; !args.product.bias.empty() && i < count; ++i)
       biases[i] = comparison.bias_at(first + i);
+    for (std::int64_t i = 0; i < count; ++i) scores[i] = comparison.score_at(first + i, biases[i]);
     std::uint32_t highest = 0;
-    for (std::int64_t i = 0; i < count; ++i) {
-      scores[i] = bits_of(comparison.score_at(first + i, biases[i]));
-      highest = std::max(highest, scores[i]);
-    }
+    for (std::int64_t i = 0; i < count; ++i) highest = std::max(highest, bits_of(scores[i]));
     if (highest < worst >> 32U) continue;
-    const std::int64_t i = std::find(scores.begin(), scores.end(), highest) - scores.begin();
-    worst = std::max(worst, WorstScore::of(float_of(highest), first + i).bits);
+    for (std::int64_t i = 0; i < count; ++i)
+      worst = std::max(worst, WorstScore::of(scores[i], first + i).bits);
   }
   *pointer<std::uint64_t>(args.worst) = worst;
 }

@@ -21,7 +21,7 @@ HWY_INLINE Long mix_round(Long x, std::uint32_t multiplier) {
 }
 
 // Adds the terms of whole groups of 256 bytes to `sum`, and returns how many words that covered.
-// It also calls visit(vector, offset in the group) for each vector, so that other work on the same
+// It also calls visit(group, offset in bytes) for each vector, so that other work on the same
 // bytes runs while the next ones come from memory.
 template <class Visit>
 HWY_INLINE std::int64_t add_vector_terms(const std::uint8_t* bytes, std::int64_t words,
@@ -46,7 +46,7 @@ HWY_INLINE std::int64_t add_vector_terms(const std::uint8_t* bytes, std::int64_t
       for (std::int64_t i = 0; i < kChains; ++i) {
         const std::int64_t offset = first + i * kVectorBytes;
         const auto loaded = hn::LoadU(hn::ScalableTag<std::uint8_t>(), group + offset);
-        visit(hn::BitCast(Words(), loaded), offset);
+        visit(group, offset);
         x[i] = hn::Xor(hn::BitCast(Longs(), loaded), keys);
         keys = hn::Add(keys, hn::Set(Longs(), kWords * fingerprint::kPositionStep));
       }
@@ -74,7 +74,7 @@ void fingerprint_tensor(const op::Fingerprint& args) {
   std::int64_t done = 0;
 #if HWY_TARGET != HWY_SCALAR
   done = add_vector_terms(pointer<std::uint8_t>(args.input), args.input.bytes() / kWordBytes, 0,
-                          sum, [](hn::Vec<Words>, std::int64_t) RINGFAULT_SIMD {});
+                          sum, [](const std::uint8_t*, std::int64_t) RINGFAULT_SIMD {});
 #endif
   sum += remaining_terms(args.input, done, 0);
   std::memcpy(pointer<void>(args.out), &sum, sizeof sum);
@@ -83,46 +83,35 @@ void fingerprint_tensor(const op::Fingerprint& args) {
 // What one pass over a block finds, apart from its fingerprint.
 template <class Stored>
 struct BlockTally {
-  // For bf16, the partial sums of the even and of the odd elements lie apart. Folding all 128
-  // together would also join those two kinds last.
-  static constexpr std::int64_t kKinds = sizeof(float) / sizeof(Stored);
-  static constexpr std::int64_t kPartials = kGroupBytes / sizeof(float);
-
-  double sum_of_squares() {
-    return kKinds == 1 ? fold(squares[0]) : fold(squares[0]) + fold(squares[kKinds - 1]);
-  }
-
-  alignas(64) std::array<std::array<double, kPartials>, kKinds> squares{};
+  alignas(64) std::array<double, kGroupBytes / sizeof(Stored)> squares{};
   // The bits of the largest magnitude, which may be those of an infinity or a NaN.
   std::uint32_t largest = 0;
 };
 
-// Takes the block's whole groups of 256 bytes, and returns how many words that covered.
 #if HWY_TARGET != HWY_SCALAR
+// Takes the block's whole groups of 256 bytes, and returns how many words that covered.
 template <class Stored>
 HWY_INLINE std::int64_t add_groups(Tensor block, std::int64_t first_word, std::uint64_t& terms,
                                    BlockTally<Stored>& tally) {
   using Bits = std::conditional_t<std::is_same_v<Stored, float>, std::int32_t, std::int16_t>;
+  constexpr std::int64_t kElements = kLanes * sizeof(float) / sizeof(Stored);
   const hn::ScalableTag<Bits> bits;
   auto largest = hn::Zero(bits);
-  const auto add_squares = [](hn::Vec<Words> floats, double* partials) RINGFAULT_SIMD {
-    const std::array<Double, 2> halves = as_doubles(hn::BitCast(Reals(), floats));
-    add_squares_to(partials, halves[0]);
-    add_squares_to(partials + kDoubleLanes, halves[1]);
-  };
   const std::int64_t done = add_vector_terms(
       pointer<std::uint8_t>(block), block.bytes() / kWordBytes, first_word, terms,
-      [&](hn::Vec<Words> loaded, std::int64_t offset) RINGFAULT_SIMD {
+      [&](const std::uint8_t* group, std::int64_t offset) RINGFAULT_SIMD {
+        const auto loaded = hn::LoadU(hn::ScalableTag<std::uint8_t>(), group + offset);
         const auto magnitudes = hn::Set(bits, std::numeric_limits<Bits>::max());
         largest = hn::Max(largest, hn::And(hn::BitCast(bits, loaded), magnitudes));
-        if constexpr (std::is_same_v<Stored, float>) {
-          add_squares(loaded, &tally.squares[0][offset / 4]);
-        } else {
-          add_squares(hn::ShiftLeft<16>(loaded), &tally.squares[0][offset / 4]);
-          add_squares(hn::And(loaded, hn::Set(Words(), 0xFFFF0000)), &tally.squares[1][offset / 4]);
+        for (std::int64_t i = 0; i < kElements; i += kDoubleLanes) {
+          // A float's square is exact in double, so the sum is the same with and without an FMA.
+          const std::int64_t first = offset / sizeof(Stored) + i;
+          const Double values = load_doubles(reinterpret_cast<const Stored*>(group) + first);
+          double* sums = &tally.squares[first];
+          hn::Store(hn::MulAdd(values, values, hn::Load(Doubles(), sums)), Doubles(), sums);
         }
       });
-  std::array<Bits, kLanes * BlockTally<Stored>::kKinds> lanes;
+  std::array<Bits, kElements> lanes;
   hn::StoreU(largest, bits, lanes.data());
   tally.largest = static_cast<std::uint32_t>(std::ranges::max(lanes)) << (32 - 8 * sizeof(Bits));
   return done;
@@ -147,22 +136,21 @@ std::uint32_t count_nonfinite(std::span<const Stored> values, Summary& summary) 
 // Returns the block's sum of squares, and adds all else to the summary.
 template <class Stored>
 double summarize_block(Tensor block, std::int64_t first_word, Summary& summary) {
-  using Tally = BlockTally<Stored>;
   const std::span values(pointer<const Stored>(block), block.count);
-  Tally tally;
+  BlockTally<Stored> tally;
   std::int64_t done = 0;
 #if HWY_TARGET != HWY_SCALAR
   done = add_groups(block, first_word, summary.fingerprint, tally);
 #endif
   summary.fingerprint += remaining_terms(block, done, first_word);
-  for (std::int64_t i = done * 2 * Tally::kKinds; i < block.count; ++i) {
+  for (std::int64_t i = done * kWordBytes / sizeof(Stored); i < block.count; ++i) {
     const float value = widen(values[i]);
-    tally.squares[i % Tally::kKinds][i / Tally::kKinds % Tally::kPartials] += double{value} * value;
+    tally.squares[i % tally.squares.size()] += double{value} * value;
     tally.largest = std::max(tally.largest, bits_of(value) & kMagnitudeBits);
   }
   if (tally.largest >= kInfinityBits) tally.largest = count_nonfinite(values, summary);
   summary.largest_magnitude = std::max<double>(summary.largest_magnitude, float_of(tally.largest));
-  return tally.sum_of_squares();
+  return fold(tally.squares);
 }
 
 template <class Stored>

@@ -156,8 +156,7 @@ HWY_INLINE void transpose_into_vectors(Rows<const Stored> source, Rows<float> ta
 #endif
 }
 
-// As pack, from a source that is stored as [columns, rows]. It prefetches the next columns, since
-// the processor does not follow so many short runs of addresses by itself.
+// As pack, from a source that is stored as [columns, rows].
 template <class Stored>
 HWY_INLINE void pack_transposed(Rows<const Stored> source, Rows<float> target, std::int64_t rows,
                                 std::int64_t columns) {
@@ -167,9 +166,6 @@ HWY_INLINE void pack_transposed(Rows<const Stored> source, Rows<float> target, s
   for (std::int64_t column = 0; column < even_columns; column += kLanes) {
     for (std::int64_t row = 0; row < even_rows; row += kStep) {
       const Stored* first = source.data + column * source.stride + row;
-      // Four steps use up one cache line in each of kLanes columns.
-      for (std::int64_t i = 0; i < kLanes / 4; ++i)
-        __builtin_prefetch(first + (columns + 4 * i + row / kStep % 4) * source.stride, 0, 2);
       transpose_into_vectors<Stored>({first, source.stride},
                                      {target.data + row * target.stride + column, target.stride});
     }

@@ -1,15 +1,17 @@
-"""The kernels through DLPack, against the fingerprint's definition and PyTorch's arithmetic."""
+"""The kernels on PyTorch's tensors, against the fingerprint's definition and PyTorch's arithmetic."""
 
+import ctypes
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
 import ringfault.torch as rf
-from ringfault._native import kernels as native
 from ringfault.torch import kernels
-from ringfault.torch.checks.readout import Readout, StatsTable, TensorStats
+from ringfault.torch.checks.readout import Readout
+from ringfault.torch.checks.tensor_stats import StatsTable, TensorStats
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 TYPES = [
@@ -80,10 +82,117 @@ def test_a_summary_agrees_with_pytorch(device, dtype):
     summary = rf.summarize(values)
     assert summary.norm == pytest.approx(values.double().norm().item(), rel=1e-7)
     assert summary.largest_magnitude == values.abs().max().float().item()
-    assert summary.fingerprint == rf.fingerprint(values.float())
+    as_read = values if dtype == torch.bfloat16 else values.float()
+    assert summary.fingerprint == rf.fingerprint(as_read)
     values[[5, 9000, 20_000]] = torch.tensor([math.nan, math.inf, -math.inf]).to(values)
     summary = rf.summarize(values)
     assert (summary.nans, summary.infinities) == (1, 2)
+    assert summary.largest_magnitude == values[values.isfinite()].abs().max().float().item()
+
+
+def bytes_of(tensor):
+    return tensor.cpu().contiguous().view(torch.uint8).numpy().tobytes()
+
+
+def mixed_list(device, count):
+    """Tensors of both types that start at any element of a buffer. The second one is empty."""
+    values = torch.randn(40_000, generator=torch.Generator().manual_seed(1)).to(device)
+    sources = values, values.bfloat16(), values.bfloat16()
+    sizes = [20_001, 0, 16_384, 1, *(7 * i % 300 for i in range(4, count))]
+    return [sources[i % 3][i : i + size] for i, size in enumerate(sizes)]
+
+
+def test_each_tensor_of_a_long_list_gets_its_own_results(device):
+    tensors = mixed_list(device, 130)
+    summaries = kernels.read_summaries(kernels.queue_summaries(tensors))
+    prints = kernels.queue_fingerprints(tensors).tolist()
+    for tensor, summary, fingerprint in zip(tensors, summaries, prints, strict=True):
+        assert summary.fingerprint == fingerprint % 2**64 == by_definition(bytes_of(tensor))
+        assert summary.norm == pytest.approx(tensor.double().norm().item(), rel=1e-13)
+        assert summary.largest_magnitude == max(tensor.abs().tolist(), default=0)
+
+
+def test_a_list_whose_copies_are_large_is_read_in_batches(device, monkeypatch):
+    monkeypatch.setattr(kernels, "_MOST_COPIED_BYTES", 1000)
+    tensors = [torch.randn(20, 20, device=device) for _ in range(5)]
+    given = [
+        tensors[0],
+        tensors[1].T,
+        tensors[2].to_sparse(),
+        tensors[3],
+        torch._neg_view(tensors[4]),
+    ]
+    expected = [by_definition(bytes_of(tensor.to_dense().resolve_neg())) for tensor in given]
+    before = kernels.device_of(device).dispatches
+    summaries = kernels.read_summaries(kernels.queue_summaries(given))
+    assert kernels.device_of(device).dispatches == before + 3
+    assert [summary.fingerprint for summary in summaries] == expected
+    assert [value % 2**64 for value in kernels.queue_fingerprints(given).tolist()] == expected
+    stats = TensorStats(given, Readout(tensors[0].device))
+    assert stats.fingerprints(stats.of(given, sketched=True)) == expected
+
+
+def test_291_tensors_take_a_few_launches(monkeypatch):
+    """A 7B Llama has 291 tensors. A table holds 124, and takes one launch for each pass."""
+    monkeypatch.setenv("RINGFAULT_HOST_DEVICE", "cuda-emulated")
+    tensors = [torch.ones(8, dtype=torch.bfloat16) for _ in range(291)]
+    stats = TensorStats(tensors, Readout(tensors[0].device))
+    kernels.device_of(tensors[0].device)
+    mapped = Path("/proc/self/maps").read_text().splitlines()
+    path = next(line.split(maxsplit=5)[-1] for line in mapped if "_cuda_emulated." in line)
+    counter = ctypes.CDLL(path).ringfault_launches
+
+    def launches(call, *arguments):
+        before = counter()
+        call(*arguments)
+        return counter() - before
+
+    assert launches(kernels.queue_fingerprints, tensors[:1]) == 1
+    assert launches(kernels.queue_fingerprints, tensors) == 3
+    assert launches(kernels.queue_summaries, tensors) == 6
+    assert launches(stats.of, tensors, True) == 12
+
+
+def signs_by_definition(first, count):
+    """Of a row that starts at the position `first`."""
+    bits = (np.arange(first, first + count, 32, dtype=np.uint32) + 1) * np.uint32(0x9E3779B1)
+    bits = (bits ^ bits >> 16) * np.uint32(0x85EBCA6B)
+    bits = (bits ^ bits >> 13) * np.uint32(0xC2B2AE35)
+    negative = np.unpackbits((bits ^ bits >> 16).astype(">u4").view(np.uint8))
+    return 1 - 2.0 * negative[:count]
+
+
+@pytest.mark.parametrize("random_signs", [True, False])
+def test_a_sketch_has_the_sum_and_the_norm_of_each_segment(device, random_signs):
+    # With 262,145 to 524,288 elements in all, a segment has two rows of 4,096.
+    tensors = [*mixed_list(device, 9), torch.randn(290_001, device=device).bfloat16()]
+    tensors.append(torch.randn(5000, device=device))
+    missing, length = 2, 8192
+    values, signs = [], []
+    position = 0
+    for index, tensor in enumerate(tensors):
+        end = position + tensor.numel()
+        values.append(tensor.double().cpu().numpy() * (index != missing))
+        while position < end:
+            count = min(4096, length - position % length, end - position)
+            signs.append(signs_by_definition(position, count))
+            position += count
+    terms = np.concatenate(values) * (np.concatenate(signs) if random_signs else 1)
+    segments = np.pad(terms, (0, -len(terms) % length)).reshape(-1, length)
+
+    stats = TensorStats(tensors, Readout(tensors[0].device), random_signs)
+    table = StatsTable(stats, sketched=True)
+    pairs = [pair for pair in enumerate(tensors) if pair[0] != missing][::-1]
+    for bucket in (pairs[:1], [], pairs[1:]):
+        table.measure(bucket)
+    reading = table.finish()
+    sums, norms = np.frombuffer(stats.totals([reading]).sketch, np.float32).reshape(-1, 2).T
+    assert sums == pytest.approx(segments.sum(1), abs=1e-4)
+    assert norms == pytest.approx(np.linalg.norm(segments, 2 if random_signs else 1, 1), rel=1e-6)
+    assert stats.fingerprints(reading) == [
+        0 if index == missing else by_definition(bytes_of(tensor))
+        for index, tensor in enumerate(tensors)
+    ]
 
 
 def test_a_huge_value_is_finite(device):
@@ -106,25 +215,31 @@ def test_what_the_kernels_cannot_read_is_refused():
         rf.fingerprint(torch.empty(3, device="meta"))
     with pytest.raises(ValueError, match="not contiguous"):
         kernels.borrow(torch.zeros(3, 3).T)
-    three, row = kernels.borrow(torch.zeros(3)), kernels.borrow(torch.zeros(10))
-    with pytest.raises(ValueError, match="one aligned row"):
-        native.summarize(three, three, row)
-    with pytest.raises(ValueError, match="scratch tensor is too small"):
-        native.summarize(three, row, three)
+    freed = torch.zeros(3)
+    freed.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="no memory of its own"):
+        rf.summarize(freed)
+    with pytest.raises(rf.InputError, match="not on one"):
+        kernels.queue_summaries([torch.zeros(3), torch.empty(3, device="meta")])
+    stats = TensorStats([torch.zeros(3)], Readout(torch.device("cpu")))
+    with pytest.raises(ValueError, match="another size"):
+        stats.of([torch.zeros(4)], sketched=False)
+    with pytest.raises(IndexError):
+        stats.of([None, torch.zeros(3)], sketched=False)
 
 
 @pytest.mark.parametrize("path", ["summarize", "guard"])
 def test_the_cuda_kernels_work_in_memory_from_pytorch(monkeypatch, path):
     monkeypatch.setenv("RINGFAULT_HOST_DEVICE", "cuda-emulated")
     values = torch.ones(3 * 8192)
-    scratch = torch.zeros(native.scratch_bytes(len(values)), dtype=torch.uint8)
-    monkeypatch.setattr(kernels, "scratch_for", lambda *_: kernels.borrow(scratch))
+    scratch = torch.zeros(4 * 40, dtype=torch.uint8)
+    monkeypatch.setattr(kernels, "allocator_of", lambda _: lambda size: scratch[:size])
     if path == "guard":
-        StatsTable(TensorStats([values], Readout(values.device)), sketched=False).measure(0, values)
+        TensorStats([values], Readout(values.device)).of([values], sketched=False)
     else:
         rf.summarize(values)
     # The first word of each block's part is the block's sum of squares.
-    assert scratch.view(torch.float64)[::5].tolist() == [8192] * 3
+    assert scratch.view(torch.float64)[:15:5].tolist() == [8192] * 3
 
 
 @needs_gpu
