@@ -29,8 +29,8 @@ if(RINGFAULT_SANITIZE AND NOT RINGFAULT_SANITIZE_THREADS)
   target_compile_options(ringfault_kernels PRIVATE -fsanitize=alignment)
   # With these a tile's sums stay in registers, which makes training five times as fast. Each access
   # to a tensor is still checked.
-  set_property(SOURCE cpu/attention.cpp cpu/matmul.cpp cpu/summarize.cpp cpu/update.cpp APPEND PROPERTY
-    COMPILE_OPTIONS -O3 -fno-sanitize-address-use-after-scope)
+  set_property(SOURCE cpu/attention.cpp cpu/checksum.cpp cpu/expected_sums.cpp cpu/matmul.cpp cpu/summarize.cpp
+    cpu/update.cpp APPEND PROPERTY COMPILE_OPTIONS -O3 -fno-sanitize-address-use-after-scope)
 endif()
 
 add_subdirectory(cuda)

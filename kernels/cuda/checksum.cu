@@ -45,8 +45,9 @@ __global__ void checksum_kernel(const Stored* matrix, float* out, std::int64_t c
 
 // A task is one row.
 template <class Table, class Terms>
-__global__ void sketch_rows_kernel(const __grid_constant__ Table table, std::int64_t width,
-                                   std::int64_t rows_per_segment, RowChecksum* rows) {
+__global__ void __launch_bounds__(kThreads, kBlocksOfAScan)
+    sketch_rows_kernel(const __grid_constant__ Table table, std::int64_t width,
+                       std::int64_t rows_per_segment, RowChecksum* rows) {
   for (std::int64_t task = grid_warp(); task < table.tasks; task += grid_warps()) {
     const ListEntry& entry = table.entry_of(task);
     const SketchRows cut(entry.position, entry.count, width, rows_per_segment);

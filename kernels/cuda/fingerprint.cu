@@ -11,8 +11,8 @@ constexpr std::int64_t kFingerprintTask = 16384;
 
 // An integer sum is the same in any order, so here an atomic is allowed.
 template <class Table>
-__global__ void fingerprint_kernel(const __grid_constant__ Table table,
-                                   unsigned long long* totals) {
+__global__ void __launch_bounds__(kThreads, kBlocksOfAScan)
+    fingerprint_kernel(const __grid_constant__ Table table, unsigned long long* totals) {
   for (std::int64_t task = grid_warp(); task < table.tasks; task += grid_warps()) {
     const ListEntry& entry = table.entry_of(task);
     const std::int64_t size = entry.count * bytes_per_element(static_cast<DType>(entry.type));

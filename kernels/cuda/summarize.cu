@@ -84,7 +84,8 @@ __device__ Tally tally_of_block(const ListEntry& entry, std::int64_t block) {
 
 // A task is one block of a tensor.
 template <class Table>
-__global__ void summarize_blocks_kernel(const __grid_constant__ Table table, Tally* tallies) {
+__global__ void __launch_bounds__(kThreads, kBlocksOfAScan)
+    summarize_blocks_kernel(const __grid_constant__ Table table, Tally* tallies) {
   for (std::int64_t task = grid_warp(); task < table.tasks; task += grid_warps()) {
     const ListEntry& entry = table.entry_of(task);
     const std::int64_t block = task - entry.first_task;

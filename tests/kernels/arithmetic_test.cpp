@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "ringfault/kernels/checksum_rule.hpp"
 #include "ringfault/kernels/cpu/cpu_device.hpp"
 #include "ringfault/kernels/selftest/test_device.hpp"
 #include "support/runs.hpp"
@@ -64,6 +65,65 @@ TEST_F(Arithmetic, AProductIsOneFmaChainPerOutput) {
       }
     }
     EXPECT_TRUE(floats(product.out) == expected) << "layout " << layout;
+  }
+}
+
+// The shapes have more segments, more columns and more depth than the CPU takes at once.
+TEST_F(Arithmetic, AnExpectedSumIsOneFmaChainForEachTypeAndLayout) {
+  for (const auto& [segments, columns, depth] :
+       {std::array<std::int64_t, 3>{26, 43, 139}, std::array<std::int64_t, 3>{2, 3100, 9}}) {
+    const op::ProductChecksums sums{bench_.input(DType::f32, segments * depth),
+                                    bench_.output(DType::f32, segments * columns)};
+    const std::vector<float> a = floats(sums.a_sums),
+                             b = floats(bench_.input(DType::f32, depth * columns));
+    for (int variant = 0; variant < 8; ++variant) {
+      const bool transposed = variant % 2 == 1, narrow_a = variant / 2 % 2 == 1,
+                 narrow_b = variant / 4 == 1;
+      bench_.device().run(
+          op::ExpectedSums{{.a = {.type = narrow_a ? DType::bf16 : DType::f32},
+                            .b = bench_.holding(b, narrow_b ? DType::bf16 : DType::f32),
+                            .rows = segments * op::kSegmentRows,
+                            .columns = columns,
+                            .depth = depth,
+                            .b_transposed = transposed,
+                            .checksums = sums}});
+      std::vector<float> expected(segments * columns);
+      for (std::int64_t place = 0; place < segments * columns; ++place) {
+        for (std::int64_t k = 0, j = place % columns; k < depth; ++k) {
+          float term = b[transposed ? j * depth + k : k * columns + j];
+          if (narrow_b) term = float_of(bits_of(term) & 0xFFFF0000U);
+          if (narrow_a) term = widen(narrow<Bf16>(term));
+          expected[place] = std::fma(a[place / columns * depth + k], term, expected[place]);
+        }
+      }
+      EXPECT_TRUE(floats(sums.expected) == expected) << columns << " columns, variant " << variant;
+    }
+  }
+}
+
+TEST_F(Arithmetic, TheWorstSumIsTheFirstWithTheHighestScoreAndTheBiasMayBeBf16) {
+  constexpr std::int64_t kColumns = 600;
+  std::vector<float> bias(kColumns), sums(kColumns);
+  for (std::int64_t j = 0; j < kColumns; ++j) {
+    bias[j] = static_cast<float>(j % 7);
+    sums[j] = kWeightOfSegment * bias[j];
+  }
+  sums[7] = 1;
+  sums[301] = sums[588] = -6;
+  for (const DType type : {DType::f32, DType::bf16}) {
+    const Tensor worst = bench_.holding({0, 0});
+    bench_.device().run(
+        op::CompareSums{{.bias = bench_.holding(bias, type),
+                         .rows = op::kSegmentRows,
+                         .columns = kColumns,
+                         .checksums = {{},
+                                       bench_.holding(std::vector(kColumns, 0.0F)),
+                                       bench_.holding(sums),
+                                       bench_.holding(std::vector(kColumns, 16.0F))}},
+                        0.5F,
+                        worst});
+    EXPECT_EQ(bench_.device().read<WorstScore>(worst).score(), 3);
+    EXPECT_EQ(bench_.device().read<WorstScore>(worst).place(), 301);
   }
 }
 

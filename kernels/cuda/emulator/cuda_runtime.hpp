@@ -17,7 +17,7 @@
 #define __global__
 #define __device__
 #define __grid_constant__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static thread_local
 #define threadIdx (::ringfault::emulator::position.thread)
 #define blockIdx (::ringfault::emulator::position.block)
