@@ -113,8 +113,8 @@ def borrow(tensor: torch.Tensor) -> native.Borrowed:
 def allocator_of(device: torch.device) -> Callable[[int], torch.Tensor]:
     """A function that gives an operation so many bytes of scratch memory.
 
-    The memory comes from PyTorch's allocator, which may hold all of the GPU's memory and which works
-    during a graph capture.
+    The memory comes from PyTorch's allocator, which may hold all of the GPU's memory and which
+    works during a graph capture.
     """
     return functools.partial(torch.empty, dtype=torch.uint8, device=device)
 
@@ -126,8 +126,8 @@ def raw_batches(
 ) -> Iterator[tuple[int, list[RawTensor]]]:
     """Yields the tensors in batches, each with the position of its first tensor in the list.
 
-    Contiguous fp32 and bf16 tensors are read where they are, and all fit in one batch. For any other
-    tensor `convert` gives fp32, bf16 or bytes. A copy lives until the next batch is asked for.
+    Contiguous fp32 and bf16 tensors are read where they are, and all fit in one batch. For any
+    other tensor `convert` gives fp32, bf16 or bytes. A copy lives until the next batch begins.
     """
     batch: list[RawTensor] = []
     converted: list[torch.Tensor] = []

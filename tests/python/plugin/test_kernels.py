@@ -1,4 +1,4 @@
-"""The kernels on PyTorch's tensors, against the fingerprint's definition and PyTorch's arithmetic."""
+"""The kernels on tensors, against the fingerprint's definition and PyTorch's arithmetic."""
 
 import ctypes
 import math
