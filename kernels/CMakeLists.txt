@@ -1,7 +1,7 @@
 set(cpu_kernels
   cpu/accumulate.cpp cpu/attention.cpp cpu/attention_identities.cpp cpu/checksum.cpp cpu/column_sum.cpp
-  cpu/cross_entropy.cpp cpu/embed.cpp cpu/gelu.cpp cpu/layer_norm.cpp cpu/matmul.cpp cpu/rotary.cpp
-  cpu/segment_sums.cpp cpu/summarize.cpp cpu/swiglu.cpp cpu/update.cpp)
+  cpu/cross_entropy.cpp cpu/embed.cpp cpu/expected_sums.cpp cpu/gelu.cpp cpu/layer_norm.cpp cpu/matmul.cpp
+  cpu/rotary.cpp cpu/segment_sums.cpp cpu/summarize.cpp cpu/swiglu.cpp cpu/update.cpp)
 
 ringfault_layer(kernels
   SOURCES backend.cpp device.cpp cpu/corrupt.cpp cpu/cpu_device.cpp cpu/simd_targets.cpp cpu/suspects.cpp
@@ -29,8 +29,8 @@ if(RINGFAULT_SANITIZE AND NOT RINGFAULT_SANITIZE_THREADS)
   target_compile_options(ringfault_kernels PRIVATE -fsanitize=alignment)
   # With these a tile's sums stay in registers, which makes training five times as fast. Each access
   # to a tensor is still checked.
-  set_property(SOURCE cpu/attention.cpp cpu/matmul.cpp cpu/summarize.cpp cpu/update.cpp APPEND PROPERTY
-    COMPILE_OPTIONS -O3 -fno-sanitize-address-use-after-scope)
+  set_property(SOURCE cpu/attention.cpp cpu/checksum.cpp cpu/expected_sums.cpp cpu/matmul.cpp cpu/summarize.cpp
+    cpu/update.cpp APPEND PROPERTY COMPILE_OPTIONS -O3 -fno-sanitize-address-use-after-scope)
 endif()
 
 add_subdirectory(cuda)

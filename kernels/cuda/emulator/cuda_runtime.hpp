@@ -16,7 +16,8 @@
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 #define __global__
 #define __device__
-#define __launch_bounds__(threads)
+#define __grid_constant__
+#define __launch_bounds__(...)
 #define __shared__ static thread_local
 #define threadIdx (::ringfault::emulator::position.thread)
 #define blockIdx (::ringfault::emulator::position.block)

@@ -5,7 +5,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ringfault._native.kernels import Borrowed, Device
+from ringfault._native.kernels import Device
 
 _Result = TypeVar("_Result")
 _Memory = tuple[int, int, bool]
@@ -40,8 +40,15 @@ class TensorStats:
     def __init__(self, sizes: Sequence[int], random_signs: bool, /) -> None: ...
     def table_bytes(self, sketched: bool, /) -> int: ...
     def measure(
-        self, index: int, tensor: Borrowed, table: Borrowed, scratch: Borrowed, /
+        self,
+        device: Device,
+        indices: Sequence[int],
+        tensors: Sequence[tuple[int, int, int]],
+        table: tuple[int, int],
+        allocate: Callable[[int], object],
+        /,
     ) -> None: ...
+    def fingerprints(self, table: bytes, /) -> list[int]: ...
     def add_up(
         self, tables: Sequence[bytes], /
     ) -> tuple[int, float, float, int, int, bytes, list[int]]: ...
