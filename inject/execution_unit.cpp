@@ -1,7 +1,6 @@
 #include "ringfault/inject/execution_unit.hpp"
 
 #include <fmt/core.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 #include <cmath>
@@ -34,89 +33,57 @@ struct Tile {
   std::int64_t top, left, rows, columns;
 };
 
+// The table may hold a value that was drawn earlier for other products.
+std::int64_t given_or_drawn(const Table& fault, const char* key, std::int64_t drawn,
+                            std::int64_t largest) {
+  const std::int64_t written = fault.integer(key, drawn, {0, largest});
+  return fault.has(key) ? written : drawn;
+}
+
 }  // namespace
 
-ExecutionUnit::ExecutionUnit(const Table& fault, const TrainingConfig& config,
+ExecutionUnit::ExecutionUnit(const Table& fault, std::vector<MatrixShape> products,
                              RandomStream random) {
-  const bool only_matrix_unit = fault.choice("part", "any", {"any", "matrix"}) == 1;
-  if (only_matrix_unit && config.shape.activations == DType::f32 && config.math == Math::exact) {
-    fault.fail("part",
-               "this model's fp32 products run on the vector units; the matrix unit needs "
-               "model.precision = \"bf16\"");
-  }
-  find_products(fault, config);
-  choose_unit(fault, random);
-  read_pattern(fault, random);
+  choose_unit(fault, products, random);
+  std::erase_if(products, [&](MatrixShape shape) { return !has_tile_in(shape); });
+  read_pattern(fault, products, random);
   if (fault.has("min_magnitude")) least_ = fault.number("min_magnitude", 0, {});
   if (fault.has("max_magnitude")) most_ = fault.number("max_magnitude", 0, {});
   if (least_ > most_) fault.fail("max_magnitude", "is below min_magnitude");
 }
 
-void ExecutionUnit::find_products(const Table& fault, const TrainingConfig& config) {
-  using enum Role;
-  const Layout& layout = config.layout;
-  const std::vector<Role> roles =
-      read_roles(fault, {forward, recomputed, backward, weight_gradient});
-  std::string pattern = plain_name(fault.text("tensor", "*"));
-  if (pattern.ends_with(".weight")) pattern.erase(pattern.rfind('.'));
-  std::vector<std::string> names;
-  bool is_named = false;
-  for (int index = 0; index < std::ssize(layout.modules); ++index) {
-    const Module& module = layout.modules[index];
-    if (!module.is_product()) continue;
-    names.push_back(module.name);
-    if (fnmatch(pattern.c_str(), module.name.c_str(), 0) != 0) continue;
-    is_named = true;
-    for (const Role role : roles) {
-      if (!module.plays(role)) continue;
-      shapes_.push_back(layout.output_of(module, role));
-      targets_.push_back({.site = Site::unit,
-                          .type = config.shape.activations,
-                          .name = module.name,
-                          .tensor = index,
-                          .size = shapes_.back().count(),
-                          .roles = {role}});
-    }
-  }
-  if (!is_named) refuse_tensor(fault, Site::unit, names);
-  if (targets_.empty()) {
-    fault.fail("during",
-               "leaves no product: only a linear layer has a weight's gradient, and only "
-               "model.recompute has a block recomputed");
-  }
+bool ExecutionUnit::has_tile_in(MatrixShape shape) const {
+  return number_ < tiles_of(shape);
 }
 
 // A unit that is drawn has a tile in every product.
-void ExecutionUnit::choose_unit(const Table& fault, RandomStream random) {
+void ExecutionUnit::choose_unit(const Table& fault, std::span<const MatrixShape> products,
+                                RandomStream random) {
   units_ = fault.integer("units", kUsualUnits, {1, 1 << 20});
-  const auto [fewest, most] = std::ranges::minmax(shapes_, {}, tiles_of);
+  const auto [fewest, most] = std::ranges::minmax(products, {}, tiles_of);
   const std::int64_t drawn = random.below(std::min(units_, tiles_of(fewest)), kUnitDraw);
-  number_ = fault.integer("unit", drawn, {0, units_ - 1});
+  number_ = given_or_drawn(fault, "unit", drawn, units_ - 1);
   if (number_ >= tiles_of(most)) {
     fault.fail("unit", fmt::format("has no work: the largest of these products has only the tiles "
                                    "0 to {}",
                                    tiles_of(most) - 1));
   }
-  for (std::size_t i = shapes_.size(); i-- > 0;) {
-    if (number_ < tiles_of(shapes_[i])) continue;
-    shapes_.erase(shapes_.begin() + static_cast<std::ptrdiff_t>(i));
-    targets_.erase(targets_.begin() + static_cast<std::ptrdiff_t>(i));
-  }
 }
 
 // A place that is drawn lies inside the unit's first tile of every product.
-void ExecutionUnit::read_pattern(const Table& fault, RandomStream random) {
+void ExecutionUnit::read_pattern(const Table& fault, std::span<const MatrixShape> products,
+                                 RandomStream random) {
   stride_ = fault.integer("stride", 16, {1, kTile});
   run_ = fault.integer("run", std::clamp<std::int64_t>(stride_ / 2, 1, 4), {1, stride_});
   count_ = read_count(fault, true).value_or(kTile);
   std::int64_t rows = stride_, columns = stride_;
-  for (const MatrixShape shape : shapes_) {
+  for (const MatrixShape shape : products) {
     rows = std::min(rows, Tile(shape, number_).rows);
     columns = std::min(columns, Tile(shape, number_).columns);
   }
   const std::int64_t drawn =
       random.below(rows, kRowDraw) * kTile + random.below(columns, kColumnDraw);
-  first_ = fault.integer("index", drawn, {0, kTile * kTile - 1});
+  first_ = given_or_drawn(fault, "index", drawn, kTile * kTile - 1);
   const auto has_that_place = [&](MatrixShape shape) {
     for (std::int64_t number = number_; number < tiles_of(shape); number += units_) {
       const Tile tile(shape, number);
@@ -124,14 +91,13 @@ void ExecutionUnit::read_pattern(const Table& fault, RandomStream random) {
     }
     return false;
   };
-  if (std::ranges::none_of(shapes_, has_that_place))
+  if (std::ranges::none_of(products, has_that_place))
     fault.fail("index",
                "lies outside all of the unit's tiles, which are smaller than 64 x 64 here");
 }
 
-void ExecutionUnit::for_each_run(Device& device, int target, Tensor output,
+void ExecutionUnit::for_each_run(Device& device, MatrixShape shape, Tensor output,
                                  FunctionRef<void(Elements)> strike) const {
-  const MatrixShape shape = shapes_[target];
   const std::int64_t first_row = first_ / kTile, first_column = first_ % kTile;
   for (std::int64_t number = number_; number < tiles_of(shape); number += units_) {
     const Tile tile(shape, number);
@@ -154,6 +120,14 @@ void ExecutionUnit::strike_in_range(Device& device, Tensor output, Elements run,
   for (std::int64_t i = 0; i < run.count; ++i) {
     if (std::abs(values[i]) >= least_ && std::abs(values[i]) <= most_) strike({run.index + i});
   }
+}
+
+std::int64_t occasion_of_run(const RandomStream& bits, std::int64_t occasion, Elements run) {
+  return static_cast<std::int64_t>(bits.bits({occasion, 1, run.index}) >> 1U);
+}
+
+bool read_only_matrix_unit(const Table& fault) {
+  return fault.choice("part", "any", {"any", "matrix"}) == 1;
 }
 
 }  // namespace ringfault

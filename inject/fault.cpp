@@ -7,6 +7,7 @@
 
 #include "ringfault/inject/step_counter.hpp"
 #include "ringfault/inject/target_set.hpp"
+#include "ringfault/inject/unit_targets.hpp"
 #include "ringfault/link/model/link_ends.hpp"
 #include "ringfault/net/ring.hpp"
 
@@ -19,15 +20,24 @@ void require_ring(const Table& table, const char* key, const TrainingConfig& con
     table.fail(key, "NCCL's own all-reduce has no ring to put a link fault in");
 }
 
+void read_unit(const Table& table, const TrainingConfig& config, RandomStream random,
+               FaultEffect& effect) {
+  std::vector<Target>& targets = effect.target_set.emplace(read_unit_targets(table, config));
+  std::vector<MatrixShape> shapes;
+  shapes.reserve(targets.size());
+  for (const Target& target : targets) shapes.push_back(shape_of_product(target, config.layout));
+  effect.unit = std::make_shared<const ExecutionUnit>(table, std::move(shapes), random);
+  std::erase_if(targets, [&](const Target& target) {
+    return !effect.unit->has_tile_in(shape_of_product(target, config.layout));
+  });
+  effect.target = targets.front();
+  if (table.has("scope")) table.choice("scope", "hardware", {"hardware"});
+}
+
 void read_targets(const Table& table, const TrainingConfig& config, const FaultSpec& spec,
                   bool whole, FaultEffect& effect) {
   const RandomStream random = spec.streams(Purpose::fault_target);
-  if (spec.site == Site::unit) {
-    effect.unit = std::make_shared<const ExecutionUnit>(table, config, random);
-    effect.target = effect.target_set.emplace(effect.unit->targets()).front();
-    if (table.has("scope")) table.choice("scope", "hardware", {"hardware"});
-    return;
-  }
+  if (spec.site == Site::unit) return read_unit(table, config, random, effect);
   const bool single = names_a_module(spec.site) || spec.link;
   const bool is_set = !single && (whole || names_target_set(table));
   if (const auto counter = read_step_counter(table, spec.site, config)) {

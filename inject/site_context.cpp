@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ringfault/inject/elements.hpp"
+#include "ringfault/inject/unit_targets.hpp"
 
 namespace ringfault {
 
@@ -40,12 +41,11 @@ void SiteContext::corrupt(std::int64_t occasion) const {
       fault.corruption->apply(device, tensor, target.elements, occasion, log);
       continue;
     }
-    // Each run gets random bits of its own.
-    const RandomStream runs = fault.streams(Purpose::fault_bits);
-    fault.unit->for_each_run(device, i, tensor, [&](Elements run) {
-      const auto key = static_cast<std::int64_t>(runs.bits({occasion, 1, run.index}) >> 1U);
-      fault.corruption->apply(device, tensor, run, key, log);
-    });
+    const RandomStream bits = fault.streams(Purpose::fault_bits);
+    fault.unit->for_each_run(
+        device, shape_of_product(target, config.layout), tensor, [&](Elements run) {
+          fault.corruption->apply(device, tensor, run, occasion_of_run(bits, occasion, run), log);
+        });
   }
 }
 

@@ -16,6 +16,10 @@ namespace {
 constexpr std::int64_t kMostTrials = 100'000'000;
 constexpr Step kMostCampaignSteps = 1'000'000;
 
+bool has_published_mix(const Table& table) {
+  return table.choice("mix", "none", {"none", "published"}) == 1;
+}
+
 // NVIDIA's gate-level simulation found about 51% zeroed values, 1% NaN or Inf, and 48% other flips,
 // of which under 40% were of one bit.
 std::vector<std::string> published_kinds() {
@@ -66,16 +70,22 @@ TrialDesign TrialDesign::read(const Table& root, TrialSpace space) {
   return design;
 }
 
+std::vector<std::string> TrialDesign::read_sites(const Table& table, bool first_firing,
+                                                 const std::vector<std::string>& possible) {
+  const std::vector<std::string> computed{"activation", "backward", "gradient"};
+  return table.choices("sites",
+                       has_published_mix(table) || first_firing
+                           ? computed
+                           : std::vector<std::string>{"gradient", "weight"},
+                       possible);
+}
+
 void TrialDesign::read_lists(const Table& table) {
-  const bool published = table.choice("mix", "none", {"none", "published"}) == 1;
+  const bool published = has_published_mix(table);
   if (published) table.forbid("kinds", "cannot go with a mix");
   std::vector<std::string> possible = site_names();
   std::erase_if(possible, [&](const std::string& site) { return !space.places.contains(site); });
-  const std::vector<std::string> computed{"activation", "backward", "gradient"};
-  sites = table.choices(
-      "sites",
-      published || first_firing ? computed : std::vector<std::string>{"gradient", "weight"},
-      possible);
+  sites = read_sites(table, first_firing, possible);
   kinds = published
               ? published_kinds()
               : table.choices("kinds", {"flip"}, {"flip", "stuck", "zero", "random", "nan", "inf"});

@@ -33,6 +33,9 @@ struct TrialSpace {
 class TrialDesign {
  public:
   static TrialDesign read(const Table& root, TrialSpace space);
+  // Only the sites of the [campaign] table, which must be among `possible`.
+  static std::vector<std::string> read_sites(const Table& table, bool first_firing,
+                                             const std::vector<std::string>& possible);
 
   // Trial `number` before it has run. `try_fault` throws an InputError if its fault cannot be had.
   CampaignRecord draw(std::int64_t number,

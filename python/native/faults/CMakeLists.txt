@@ -1,3 +1,3 @@
 ringfault_layer(faults_bindings COLD
   SOURCES *.cpp
-  USES borrowed trial_scoring)
+  USES borrowed catalog trial_scoring)

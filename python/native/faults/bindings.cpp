@@ -20,6 +20,7 @@ using Names = std::vector<std::string>;
 using OptionalText = std::optional<std::string>;
 using TriggerState = std::tuple<std::int64_t, bool, bool>;
 using Span = std::tuple<std::int64_t, std::int64_t, std::int64_t>;
+using Shape = std::tuple<std::int64_t, std::int64_t>;
 
 void apply_fault(ModelFault& fault, const Borrowed& values, const Span& span,
                  std::int64_t occasion) {
@@ -30,6 +31,38 @@ void apply_fault(ModelFault& fault, const Borrowed& values, const Span& span,
       elements.stride < 1 || elements.index + elements.span() > tensor.count)
     throw nb::value_error("the elements are not in an fp32 or bf16 tensor");
   fault.apply(values.device(), tensor, elements, occasion);
+}
+
+std::vector<Span> runs_of_unit(const ModelUnit& unit, const Borrowed& output, const Shape& shape) {
+  const auto& [rows, columns] = shape;
+  if (output.tensor().type == DType::byte || rows < 1 || columns < 1 ||
+      rows * columns != output.tensor().count)
+    throw nb::value_error("the output is not an fp32 or bf16 matrix of that shape");
+  std::vector<Span> runs;
+  unit.chosen().for_each_run(output.device(), {rows, columns}, output.tensor(),
+                             [&](Elements run) { runs.emplace_back(run.index, run.count, 1); });
+  return runs;
+}
+
+void bind_model_unit(nb::module_& module) {
+  nb::class_<ModelUnit>(module, "ExecutionUnit")
+      .def_ro("only_matrix_unit", &ModelUnit::only_matrix_unit)
+      .def_ro("modules", &ModelUnit::modules)
+      .def_ro("product", &ModelUnit::product)
+      .def("choose",
+           [](ModelUnit& self, const std::vector<Shape>& shapes) {
+             std::vector<MatrixShape> products;
+             products.reserve(shapes.size());
+             for (const auto& [rows, columns] : shapes) {
+               if (rows > 0 && columns > 0) products.push_back({rows, columns});
+             }
+             self.choose(std::move(products));
+           })
+      .def("has_tile_in",
+           [](const ModelUnit& self, const Shape& shape) {
+             return self.chosen().has_tile_in({std::get<0>(shape), std::get<1>(shape)});
+           })
+      .def("runs_in", runs_of_unit);
 }
 
 void bind_model_faults(nb::module_& module) {
@@ -49,6 +82,9 @@ void bind_model_faults(nb::module_& module) {
       .def_prop_ro("in_every_rank", [](const ModelFault& self) { return self.spec.in_every_rank; })
       .def_ro("tensor", &ModelFault::tensor)
       .def_ro("kind", &ModelFault::kind)
+      .def_ro("during", &ModelFault::during)
+      .def_ro("misfit", &ModelFault::misfit)
+      .def_prop_ro("unit", [](ModelFault& self) { return self.unit ? &*self.unit : nullptr; })
       .def_ro("description", &ModelFault::description)
       .def_prop_ro("log_limit", [](const ModelFault& self) { return self.spec.log_limit; })
       .def("where", &ModelFault::where)
@@ -100,6 +136,7 @@ void bind_records(nb::module_& module) {
       .def_rw("notes", &CampaignFacts::notes);
   nb::class_<TrialDesign>(module, "Design")
       .def_ro("trials", &TrialDesign::trials)
+      .def_ro("first_firing", &TrialDesign::first_firing)
       .def_ro("horizon", &TrialDesign::horizon)
       .def_ro("cost_steps", &TrialDesign::cost_steps)
       .def_ro("repeat_every", &TrialDesign::repeat_every)
@@ -114,12 +151,12 @@ void bind_model_campaign(nb::module_& module) {
     const CampaignShape shape = CampaignShape::read(settings.document().root());
     return std::tuple(shape.seed, shape.nodes, shape.gpus_per_node, shape.steps);
   });
+  module.def("campaign_sites", &ModelCampaign::sites_of);
   module.def("try_output",
              [](const std::string& path) { const OutputFile unwritten(path, Overwrite::allow); });
   nb::class_<ModelCampaign>(module, "Campaign")
-      .def(nb::init<const Settings&, const ModelPlaces&,
-                    const std::map<std::string, std::map<std::string, int>>&,
-                    std::vector<CheckOutline>, std::int64_t, const Names&>())
+      .def(nb::init<const Settings&, const ModelPlaces&, const ReachedPlaces&,
+                    std::vector<CheckOutline>, const std::string&, std::int64_t, const Names&>())
       .def_prop_ro("design", [](const ModelCampaign& self) { return self.outline().design; })
       .def("draw", &ModelCampaign::draw)
       .def("alone", &ModelCampaign::alone)
@@ -130,6 +167,7 @@ void bind_model_campaign(nb::module_& module) {
       .def("has", &ModelCampaign::has)
       .def("add_baseline", &ModelCampaign::add_baseline)
       .def("add_clean", &ModelCampaign::add_clean)
+      .def("score_first_firing", &ModelCampaign::score_first_firing)
       .def("add_trial", &ModelCampaign::add_trial)
       .def("finish", &ModelCampaign::finish, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 }
@@ -175,6 +213,7 @@ void bind_observed_scores(nb::module_& module) {
 }  // namespace
 
 void bind_faults(nb::module_& module) {
+  bind_model_unit(module);
   bind_model_faults(module);
   bind_records(module);
   bind_model_campaign(module);

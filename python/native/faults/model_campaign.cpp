@@ -7,6 +7,7 @@
 
 #include "ringfault/core/fingerprint.hpp"
 #include "ringfault/core/json_number.hpp"
+#include "ringfault/python/native/faults/model_comparison.hpp"
 
 namespace ringfault::python {
 namespace {
@@ -28,6 +29,23 @@ bool all_finite(const GradientNorms::value_type& by_rank) {
   });
 }
 
+// Unless the campaign names its tensors, it draws only the usual ones.
+std::map<std::string, std::vector<TrialSpace::Place>> places_to_draw(const ModelPlaces& places,
+                                                                     const ReachedPlaces& reached,
+                                                                     bool are_named) {
+  std::map<std::string, std::vector<TrialSpace::Place>> drawn;
+  for (const auto& [site, found] : reached) {
+    const std::vector<ModelPlace>& known = places.at(site);
+    for (const auto& [name, during, bits] : found) {
+      // A product that goes by its number is not among the model's places.
+      const auto place = std::ranges::find(known, name, &ModelPlace::name);
+      if (are_named || place == known.end() || place->usual)
+        drawn[site].push_back({name, bits, during});
+    }
+  }
+  return drawn;
+}
+
 }  // namespace
 
 CampaignShape CampaignShape::read(const Table& root) {
@@ -36,9 +54,18 @@ CampaignShape CampaignShape::read(const Table& root) {
           cluster.gpus_per_node, root.table("train").integer("steps", 200, {1})};
 }
 
+std::vector<std::string> ModelCampaign::sites_of(const Settings& settings,
+                                                 const ModelPlaces& places) {
+  Document document = settings.document();
+  const Table table = document.root().table("campaign");
+  std::vector<std::string> possible = site_names();
+  std::erase_if(possible, [&](const std::string& site) { return !places.contains(site); });
+  return TrialDesign::read_sites(table, table.boolean("first_firing", false), possible);
+}
+
 ModelCampaign::ModelCampaign(const Settings& settings, const ModelPlaces& places,
-                             const std::map<std::string, std::map<std::string, int>>& bits,
-                             std::vector<CheckOutline> checks, std::int64_t parameters,
+                             const ReachedPlaces& reached, std::vector<CheckOutline> checks,
+                             const std::string& checks_toml, std::int64_t parameters,
                              const std::vector<std::string>& facts)
     : places_(places) {
   Document document = settings.document();
@@ -50,22 +77,35 @@ ModelCampaign::ModelCampaign(const Settings& settings, const ModelPlaces& places
         .fail("enabled", "a campaign on a PyTorch model trains on after an alarm");
   const CampaignShape shape = CampaignShape::read(root);
   TrialSpace space{shape.seed, shape.nodes * shape.gpus_per_node, shape.steps};
-  const bool named = root.table("campaign").has("tensors");
-  for (const auto& [site, widths] : bits) {
-    for (const ModelPlace& place : places.at(site)) {
-      if (widths.contains(place.name) && (named || place.usual))
-        space.places[site].push_back({place.name, widths.at(place.name)});
-    }
+  space.places = places_to_draw(places, reached, root.table("campaign").has("tensors"));
+  space.can_score_first_firings = true;
+  for (const std::string& site : sites_of(settings, places)) {
+    if (space.places.contains(site)) continue;
+    root.table("campaign")
+        .fail(
+            "sites",
+            fmt::format("the first steps of training reach no tensor at the site {} on every rank",
+                        site));
   }
   judge_ = DamageJudge(root.table("damage").number("tolerance", 0.001, {}));
   TrialDesign design = TrialDesign::read(root, space);
+  Comparison comparison;
+  if (design.first_firing) {
+    comparison = read_model_comparison(root.table("campaign"), checks, checks_toml);
+  } else {
+    for (const char* key : {"compare", "name"})
+      root.table("campaign").forbid(key, "needs first_firing = true");
+  }
   finish_reading(document, Reader::torch_campaign);
-  outline_ = {std::move(design), parameters, document.resolved(), std::move(checks)};
+  outline_ = {std::move(design), parameters, document.resolved(), std::move(checks),
+              std::move(comparison)};
 }
 
 CampaignRecord ModelCampaign::draw(std::int64_t number) const {
   return outline_.design.draw(number, [&](const CampaignRecord& trial) {
-    ModelFault::read_all({std::nullopt, fmt::format("faults = [{}]", trial.fault), {}}, places_);
+    const Settings settings(std::nullopt, fmt::format("faults = [{}]", trial.fault), {});
+    if (const auto misfit = ModelFault::read_all(settings, places_).front()->misfit)
+      throw InputError(*misfit);
   });
 }
 
@@ -82,7 +122,7 @@ void ModelCampaign::judge(CampaignRecord& trial, const Ending& end, const Ending
                           const std::function<Ending(const std::string&)>& rerun) {
   judge_.judge(trial, {final_state_of(end)}, final_state_of(fault_free), [&](int number) {
     const TrialSpace& space = outline_.design.space;
-    // A compiled model's activations are out of reach.
+    // A compiled model's activations have hooks only if the trials strike them.
     const char* site = space.places.contains("activation") ? "activation" : "gradient";
     const std::vector<TrialSpace::Place>& tensors = space.places.at(site);
     const std::string place =
@@ -141,6 +181,28 @@ void ModelCampaign::add_clean(std::int64_t number, const Stretch& run, const std
   journal_->add(Unit::clean_run, record);
 }
 
+bool ModelCampaign::blames_only(const Stretch& run, Step step, Node node,
+                                const std::string* check) const {
+  bool blamed = false;
+  for (const auto& [when, name, nodes, cleared] : run.alarms) {
+    if (when != step || (check != nullptr && name != *check)) continue;
+    if (std::ranges::count(nodes, node) < std::ssize(nodes)) return false;
+    blamed = blamed || (!nodes.empty() && !cleared && !baseline_alarms_.contains({when, name}));
+  }
+  return blamed;
+}
+
+void ModelCampaign::score_first_firing(CampaignRecord& trial, Node faulty, const Stretch& run,
+                                       double shift, bool finite) const {
+  FirstFiring first{shift, std::isfinite(shift) && finite ? 1 : 0,
+                    blames_only(run, trial.step, faulty, nullptr) ? 1 : 0};
+  for (std::size_t i = 0; i < outline_.checks.size(); ++i) {
+    if (blames_only(run, trial.step, faulty, &outline_.checks[i].name))
+      first.seen_by |= std::int64_t{1} << i;
+  }
+  trial.first_firing = first;
+}
+
 void ModelCampaign::add_trial(Unit unit, CampaignRecord trial, Node faulty, const Stretch& run,
                               const GradientNorms& norms, const GradientNorms& healthy) {
   TrialScorer scorer = score(run, trial, {faulty});
@@ -162,6 +224,7 @@ std::string ModelCampaign::finish(CampaignFacts facts,
                                   const std::optional<std::string>& out, bool overwrite) {
   facts.baseline = baseline_;
   for (const std::vector<double>& ratios : cost_ratios) facts.costs.push_back(median_ratio(ratios));
+  facts.compared_costs = summed_costs(outline_.comparison, facts.costs);
   note_blind_starts(outline_.checks, baseline_, facts.notes);
   journal_->for_each(Unit::repeat, [&](CampaignRecord&& again) {
     ++facts.repeated_trials;

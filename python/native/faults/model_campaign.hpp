@@ -32,6 +32,10 @@ using Ending = std::vector<std::tuple<std::uint64_t, bool, double>>;
 // By step and then by rank: the norms of the rank's own gradient and of its reduced gradient.
 using GradientNorms = std::vector<std::vector<std::tuple<double, double>>>;
 
+// By site, the places that training reaches on every rank: the name, the value of the key `during`
+// or nothing, and the width of the type in bits.
+using ReachedPlaces = std::map<std::string, std::vector<std::tuple<std::string, std::string, int>>>;
+
 // The scenario's keys that Python needs before there is a model.
 struct CampaignShape {
   static CampaignShape read(const Table& root);
@@ -44,12 +48,14 @@ struct CampaignShape {
 // Draws, scores and records the trials of a campaign whose training runs in Python.
 class ModelCampaign {
  public:
-  // `bits` has the width of the type of each tensor at each site. `facts` are TOML assignments that
-  // describe the job.
-  ModelCampaign(const Settings& settings, const ModelPlaces& places,
-                const std::map<std::string, std::map<std::string, int>>& bits,
-                std::vector<CheckOutline> checks, std::int64_t parameters,
-                const std::vector<std::string>& facts);
+  // The sites that the scenario's trials strike.
+  static std::vector<std::string> sites_of(const Settings& settings, const ModelPlaces& places);
+
+  // `checks_toml` is the guard's [checks] table. `facts` are TOML assignments that describe the
+  // job.
+  ModelCampaign(const Settings& settings, const ModelPlaces& places, const ReachedPlaces& reached,
+                std::vector<CheckOutline> checks, const std::string& checks_toml,
+                std::int64_t parameters, const std::vector<std::string>& facts);
 
   const CampaignOutline& outline() const { return outline_; }
   CampaignRecord draw(std::int64_t number) const;
@@ -71,6 +77,10 @@ class ModelCampaign {
 
   void add_baseline(const Stretch& run, const std::string& fingerprint, const std::string& device);
   void add_clean(std::int64_t number, const Stretch& run, const std::string& device);
+  // Gives a trial its first firing. `shift` is that of FirstFiring, and `finite` says whether the
+  // losses and the gradients of the fault's step were finite.
+  void score_first_firing(CampaignRecord& trial, Node faulty, const Stretch& run, double shift,
+                          bool finite) const;
   // Scores a record that comes from draw() and judge(), and has `changed` and `device`. `healthy`
   // has the norms of the same steps in the fault-free run.
   void add_trial(Unit unit, CampaignRecord trial, Node faulty, const Stretch& run,
@@ -83,6 +93,9 @@ class ModelCampaign {
   // Gives `record` the steps and scores of `run`, and returns its scorer.
   TrialScorer score(const Stretch& run, CampaignRecord& record, std::vector<Node> faulty) const;
   CampaignRecord fault_free_record(const Stretch& run, std::int64_t number) const;
+  // Whether a confirmed alarm of that step blames the node, and none blames another. With a
+  // `check`, only its alarms count.
+  bool blames_only(const Stretch& run, Step step, Node node, const std::string* check) const;
   std::size_t index_of(const std::string& check) const;
 
   ModelPlaces places_;

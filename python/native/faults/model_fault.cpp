@@ -35,30 +35,6 @@ std::string read_model_kind(const Table& table) {
   return kind;
 }
 
-// Exactly, or else in any letter case, or else by the end of one name.
-const ModelPlace& place_named(const Table& table, Site site,
-                              const std::vector<ModelPlace>& places) {
-  std::string written(trimmed(table.text("tensor", "")));
-  if (written.find('*') != std::string::npos)
-    table.fail("tensor", "the PyTorch injector takes one name, and no pattern");
-  if (names_a_module(site) && written.ends_with(".weight")) written.erase(written.rfind('.'));
-  const std::string lower = lowercase(written);
-  std::vector<std::string> names, endings;
-  for (const ModelPlace& place : places) {
-    if (place.name == written) return place;
-    names.push_back(place.name);
-  }
-  for (const ModelPlace& place : places) {
-    const std::string name = lowercase(place.name);
-    if (name == lower) return place;
-    if (name.ends_with("." + lower) || "module." + name == lower) endings.push_back(place.name);
-  }
-  if (endings.empty()) refuse_tensor(table, site, names);
-  if (endings.size() > 1)
-    table.fail("tensor", fmt::format("\"{}\" could be {}", written, listed(endings, "or")));
-  return *std::ranges::find(places, endings.front(), &ModelPlace::name);
-}
-
 Target aim_among(const Table& table, const FaultSpec& spec, const std::vector<ModelPlace>& places,
                  const std::vector<std::string>& states) {
   Candidates candidates{.states = states};
@@ -74,6 +50,11 @@ Target aim_among(const Table& table, const FaultSpec& spec, const std::vector<Mo
                        strikes_whole_tensors(table));
 }
 
+// An optimizer makes its state in its first step, so only then is `state` known to be there.
+std::string any_state(const Table& table) {
+  return table.has("state") ? lowercase(trimmed(table.text("state", ""))) : "any";
+}
+
 std::string choose_tensor(const Table& table, const FaultSpec& spec,
                           const std::vector<ModelPlace>& places) {
   std::vector<ModelPlace> choice;
@@ -85,33 +66,63 @@ std::string choose_tensor(const Table& table, const FaultSpec& spec,
   if (choice.empty())
     table.fail("site",
                fmt::format("the model has no tensor to draw at the site {}", name_of(spec.site)));
-  // An optimizer makes its state in its first step, so only then is `state` known to be there.
-  const std::string state =
-      table.has("state") ? lowercase(trimmed(table.text("state", ""))) : "any";
-  return choice.at(aim_among(table, spec, choice, {state}).tensor).name;
+  return choice.at(aim_among(table, spec, choice, {any_state(table)}).tensor).name;
 }
 
-// Sets the fault's `kind` and `tensor`, and returns the rest.
-FaultSpec read_spec(const Table& table, std::uint64_t seed, const ModelPlaces& places,
-                    std::string& kind, std::string& tensor) {
-  refuse_other_sites(table, places);
-  kind = read_model_kind(table);
-  std::vector<std::string> no_notes;
-  return FaultSpec::read(table, {seed, kAnyRanks, {}, no_notes}, [&](const FaultSpec& spec) {
-    tensor = choose_tensor(table, spec, places.at(name_of(spec.site)));
-    read_corruption({table, DType::f32, spec.streams(Purpose::fault_bits)});
-    return FaultSpec::KindTraits{strikes_whole_tensors(table)};
-  });
+std::vector<std::string> read_during(const Table& table, Site site) {
+  using enum Role;
+  std::vector<Role> roles;
+  if (site == Site::unit) {
+    roles = read_roles(table, {forward, recomputed, backward, weight_gradient});
+  } else if (site == Site::activation || site == Site::nonlinear) {
+    roles = read_roles(table, {forward, recomputed});
+  }
+  std::vector<std::string> names;
+  names.reserve(roles.size());
+  for (const Role role : roles) names.emplace_back(name_of(role));
+  return names;
 }
 
 }  // namespace
 
 ModelFault::ModelFault(std::shared_ptr<const Document> document, Table table, std::uint64_t seed,
                        const ModelPlaces& places)
-    : spec(read_spec(table, seed, places, kind, tensor)),
+    : spec(read_spec(table, seed, places)),
       document_(std::move(document)),
       table_(std::move(table)) {
-  description = fmt::format("seed = {}{}", seed, table_.inline_text({}));
+  // A unit's own draws come later, when a product shows its shape.
+  const auto unless_given = [&](const char* key) { return unit && !table_.has(key) ? key : ""; };
+  description = fmt::format("seed = {}{}", seed,
+                            table_.inline_text({unless_given("unit"), unless_given("index")}));
+}
+
+FaultSpec ModelFault::read_spec(const Table& table, std::uint64_t seed, const ModelPlaces& places) {
+  refuse_other_sites(table, places);
+  kind = read_model_kind(table);
+  std::vector<std::string> no_notes;
+  return FaultSpec::read(table, {seed, kAnyRanks, {}, no_notes}, [&](const FaultSpec& start) {
+    during = read_during(table, start.site);
+    read_place(table, start, places.at(name_of(start.site)));
+    read_corruption({table, DType::f32, start.streams(Purpose::fault_bits)});
+    return FaultSpec::KindTraits{strikes_whole_tensors(table)};
+  });
+}
+
+void ModelFault::read_place(const Table& table, const FaultSpec& start,
+                            const std::vector<ModelPlace>& places) {
+  if (start.site == Site::unit) {
+    unit.emplace(table, start.streams(Purpose::fault_target));
+  } else if (table.has("tensor") && table.text("tensor", "").find('*') != std::string::npos) {
+    table.fail("tensor", "the PyTorch injector takes one name at this site, and no pattern");
+  }
+  try {
+    tensor = unit ? unit->find_products(places) : choose_tensor(table, start, places);
+  } catch (const InputError& error) {
+    misfit = error.what();
+    tensor = table.has("tensor") ? table.text("tensor", "") : "";
+    // The remaining keys must be right on every rank.
+    if (!unit) aim_among(table, start, {{tensor, kAnySize}}, {any_state(table)});
+  }
 }
 
 std::vector<std::unique_ptr<ModelFault>> ModelFault::read_all(const Settings& settings,
@@ -138,6 +149,7 @@ void ModelFault::apply(Device& device, Tensor values, Elements elements, std::in
   std::shared_ptr<const Corruption>& corruption = corruptions_[values.type];
   if (!corruption)
     corruption = read_corruption({table_, values.type, spec.streams(Purpose::fault_bits)});
+  if (unit) occasion = occasion_of_run(spec.streams(Purpose::fault_bits), occasion, elements);
   corruption->apply(device, values, elements, occasion, [](const ElementChange& /*change*/) {});
 }
 

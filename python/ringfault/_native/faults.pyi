@@ -6,6 +6,7 @@ from ringfault._native.kernels import Borrowed
 _Places = Mapping[str, Sequence[Place]]
 _Norms = Sequence[Sequence[tuple[float, float]]]
 _Span = tuple[int, int, int]
+_Shape = tuple[int, int]
 _Ending = Sequence[tuple[int, bool, float]]
 
 class Settings:
@@ -14,6 +15,14 @@ class Settings:
 class Place:
     def __init__(self, name: str, count: int, usual: bool, /) -> None: ...
 
+class ExecutionUnit:
+    only_matrix_unit: bool
+    modules: list[str] | None
+    product: int | None
+    def choose(self, products: Sequence[_Shape], /) -> None: ...
+    def has_tile_in(self, shape: _Shape, /) -> bool: ...
+    def runs_in(self, output: Borrowed, shape: _Shape, /) -> list[_Span]: ...
+
 class Fault:
     site: str
     rank: int
@@ -21,6 +30,9 @@ class Fault:
     in_every_rank: bool
     tensor: str
     kind: str
+    during: list[str]
+    misfit: str | None
+    unit: ExecutionUnit | None
     description: str
     log_limit: int
     trigger: tuple[int, bool, bool]
@@ -64,6 +76,7 @@ class Facts:
 
 class Design:
     trials: int
+    first_firing: bool
     horizon: int
     cost_steps: int
     repeat_every: int
@@ -78,8 +91,9 @@ class Campaign:
         self,
         settings: Settings,
         places: _Places,
-        bits: Mapping[str, Mapping[str, int]],
+        reached: Mapping[str, Sequence[tuple[str, str, int]]],
         checks: Sequence[Check],
+        checks_toml: str,
         parameters: int,
         facts: Sequence[str],
         /,
@@ -94,6 +108,9 @@ class Campaign:
     def add_clean(self, number: int, run: Stretch, device: str, /) -> None: ...
     def judge(
         self, trial: Trial, end: _Ending, healthy: _Ending, rerun: Callable[[str], _Ending], /
+    ) -> None: ...
+    def score_first_firing(
+        self, trial: Trial, node: int, run: Stretch, shift: float, finite: bool, /
     ) -> None: ...
     def add_trial(
         self, unit: Unit, trial: Trial, node: int, run: Stretch, norms: _Norms, healthy: _Norms, /
@@ -111,4 +128,5 @@ class ObservedScores:
     def write(self, path: str, /) -> None: ...
 
 def campaign_shape(settings: Settings, /) -> tuple[int, int, int, int]: ...
+def campaign_sites(settings: Settings, places: _Places, /) -> list[str]: ...
 def try_output(path: str, /) -> None: ...

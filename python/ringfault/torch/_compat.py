@@ -164,3 +164,50 @@ def collectives_so_far() -> int:
         with contextlib.suppress(AttributeError, RuntimeError):
             count += group._get_sequence_number_for_group()  # type: ignore[attr-defined]
     return count
+
+
+def unsharded_shape(fsdp_parameter: Any) -> torch.Size:
+    """The shape that a pass uses on this rank. Tensor parallelism may still have divided it."""
+    return fsdp_parameter._orig_size  # type: ignore[no-any-return]
+
+
+def next_node_number() -> int:
+    """Each thread numbers the nodes of autograd's graph in the order in which it makes them."""
+    return torch.autograd._get_sequence_nr()
+
+
+def number_of_node(node: Any) -> int:
+    return node._sequence_nr()  # type: ignore[no-any-return]
+
+
+def saved_by_node(node: Any) -> list[Any]:
+    """What a node keeps for the backward pass, as it is stored. Nothing is computed again."""
+    found = []
+    for name in _saved_attributes(type(node)):
+        saved = getattr(node, name)
+        found += [each.data for each in (saved if isinstance(saved, tuple) else [saved])]
+    return found
+
+
+@functools.cache
+def _saved_attributes(node_type: Any) -> list[str]:
+    return [name for name in dir(node_type) if name.startswith("_raw_saved_")]
+
+
+def is_inside_compiler() -> bool:
+    """Whether this thread is compiling. Inductor then runs real operators, to time them."""
+    return torch._guards.CompileContext.try_get() is not None
+
+
+def forget_compiled_code() -> None:
+    """Makes torch.compile trace every function again when it is next called."""
+    if compiled_graphs():
+        torch._dynamo.reset_code_caches()
+
+
+def compiler_ignores_new_hooks(ignores: bool) -> bool:
+    """Sets whether a graph may serve a module that has other hooks, and returns the old setting."""
+    import torch._dynamo.config as config
+
+    before, config.skip_nnmodule_hook_guards = config.skip_nnmodule_hook_guards, ignores
+    return before

@@ -17,10 +17,13 @@ import torch.distributed as dist
 from ringfault._native import InputError, RunError
 from ringfault._native import faults as native
 from ringfault._native.faults import Unit
+from ringfault.torch import _compat
 from ringfault.torch.checks.micro_batch import RandomState
 from ringfault.torch.faults import ranks
 from ringfault.torch.faults.injector import Injector
 from ringfault.torch.faults.job import Job, weights_of
+from ringfault.torch.faults.places import Place, Places, for_native
+from ringfault.torch.faults.survey import Survey
 from ringfault.torch.faults.training import Source, Training
 from ringfault.torch.score_log import outlines_of
 
@@ -83,7 +86,7 @@ def _run(
     device = torch.device(torch.cuda.current_device() if torch.cuda.is_available() else "cpu")
     with contextlib.ExitStack() as at_the_end:
         at_the_end.callback(RandomState(device).apply, device)
-        run = _Campaign(build, source)
+        run = _Campaign(build, source, at_the_end)
         # A traceback keeps `run` alive, and an open journal is locked against a resume.
         at_the_end.callback(run.scoring.close_journal)
         ranks.on_first(partial(run.scoring.open_journal, str(journal) if journal else None))
@@ -97,29 +100,52 @@ def _run(
     return summary
 
 
+def _common_places(places: Places) -> dict[str, list[Place]]:
+    """Shards differ in size, and all ranks must draw the same trials. So the smallest counts."""
+    by_rank = ranks.gather(places.by_site())
+    return {
+        site: [min(each) for each in zip(*(own[site] for own in by_rank), strict=True)]
+        for site in by_rank[0]
+    }
+
+
 class _Campaign:
-    def __init__(self, build: Callable[[int], Job], source: Source) -> None:
+    def __init__(
+        self, build: Callable[[int], Job], source: Source, at_the_end: contextlib.ExitStack
+    ) -> None:
         self._seed, _, _, self._steps = native.campaign_shape(source.native())
         self._start = partial(Training, build, source=source)
         self._training = training = self._start(self._seed)
-        reached = training.warm_up(self._steps)
+        places = for_native(_common_places(training.places))
+        sites = native.campaign_sites(source.native(), places)
+        # Damage is held against reruns with a rounding error in an activation, or else a gradient.
+        survey = Survey(
+            training.places, sites if training.places.compiled else [*sites, "activation"]
+        )
+        self._hooks = at_the_end.enter_context(contextlib.ExitStack())
+        self._hooks.callback(survey.hold_hooks())
+        reached = training.warm_up(self._steps, survey)
         with training.guarded() as guard:
             self._checks, self._gpus_per_node = list(guard.checks), guard.gpus_per_node
+            checks_toml = guard.checks_toml
         job, device = training.job, training.places.device
-        model = type(training.places.ddp.module if training.places.ddp else job.model).__name__
+        bare = training.places.ddp.module if training.places.ddp else job.model
+        model = type(_compat.without_compile(bare)).__name__
+        optimizer = ", ".join(type(each).__name__ for each in training.places.optimizers)
         about = [
             f"cluster.nodes={ranks.count() // self._gpus_per_node}",
             f"cluster.gpus_per_node={self._gpus_per_node}",
             f"pytorch.model={json.dumps(model)}",
-            f"pytorch.optimizer={json.dumps(type(job.optimizer).__name__)}",
+            f"pytorch.optimizer={json.dumps(optimizer)}",
             f"pytorch.version={json.dumps(str(torch.__version__))}",
         ]
         size = sum(p.numel() for p in job.model.parameters())
         self.scoring = native.Campaign(
             source.native(),
-            training.places.by_site(),
+            places,
             reached,
             outlines_of(self._checks),
+            checks_toml,
             size,
             about,
         )
@@ -166,6 +192,7 @@ class _Campaign:
             self.facts.trials_per_second = trials / (time.monotonic() - began)
 
     def run_clean(self) -> None:
+        self._hooks.close()
         del self._training
         numbers = self._missing(Unit.clean_run, range(self._design.clean_runs()))
         for done, number in enumerate(numbers):
@@ -207,15 +234,21 @@ class _Campaign:
         try:
             with self._injector(trial.fault) as injector:
                 norms = training.advance_with_norms(self._design.horizon + 1)
+                loss = training.first_loss()
                 stretch = training.take_stretch()
             end = training.ending()
         except Exception as error:
             error.add_note(f"in trial {number}, whose fault is {trial.fault}")
             raise
-        trial.changed = sum(ranks.gather(injector.tallies[0].changed))
+        tallies = ranks.gather(injector.tallies[0])
+        trial.changed = sum(tally.changed for tally in tallies)
         trial.device = self._hardware
         node, healthy = trial.rank // self._gpus_per_node, self._ends[training.done]
         self.scoring.judge(trial, end, healthy, partial(self._rerun, go_back))
+        if self._design.first_firing:
+            finite = math.isfinite(loss) and all(math.isfinite(sum(each)) for each in norms[0])
+            shift = tallies[trial.rank].first_shift
+            self.scoring.score_first_firing(trial, node, stretch, shift, finite)
         usual = self._norms[before : training.done]
         ranks.on_first(partial(self.scoring.add_trial, unit, trial, node, stretch, norms, usual))
 

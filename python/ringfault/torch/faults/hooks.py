@@ -1,104 +1,109 @@
-"""The hooks that bring a site's tensor to a fault."""
+"""The hooks that follow a model's passes and its parameters' gradients."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
-from torch.nn.parallel import DistributedDataParallel
-from torch.utils.hooks import RemovableHandle
 
 from ringfault.torch import _compat, taps
+from ringfault.torch.faults.module_hooks import Point, Remove, is_training, listen
+from ringfault.torch.faults.places import Places, ddp_in
 from ringfault.torch.taps import floats_in
-
-# Returns a corrupted copy, or None if the fault does not fire.
-Strike = Callable[[torch.Tensor], torch.Tensor | None]
 
 
 def in_audit() -> bool:
     return taps.recomputed_rank() is not None
 
 
-def on_output(module: nn.Module, strike: Strike) -> RemovableHandle:
-    """Of several outputs, the first that is floating-point."""
-
-    def hook(_module: nn.Module, _inputs: Any, output: Any) -> Any:
-        first = next(floats_in(output), None)
-        if first is None or not _is_training(module) or (struck := strike(first)) is None:
-            return None
-        return _replaced(output, first, struck)
-
-    return module.register_forward_hook(_eager(hook), prepend=True)
+def in_backward() -> bool:
+    return _compat.current_node() is not None
 
 
-def on_input_gradient(module: nn.Module, strike: Strike) -> RemovableHandle:
-    """Of the first input that has a gradient, and only this module's share of that."""
-
-    def hook(_module: nn.Module, args: Any, kwargs: Any) -> Any:
-        first = next((x for x in floats_in((args, kwargs)) if x.requires_grad), None)
-        if first is None or not torch.is_grad_enabled():
-            return None
-        own = first.view_as(first)
-        own.register_hook(lambda gradient: None if gradient is None else strike(gradient))  # type: ignore[no-untyped-call]
-        return _replaced((args, kwargs), first, own)
-
-    return module.register_forward_pre_hook(_eager(hook), with_kwargs=True)
+def forward_role() -> str:
+    """Which of a module's two forward passes is running, as the key `during` names it."""
+    return "recomputed" if in_backward() else "forward"
 
 
-def on_gradient(parameter: torch.Tensor, strike: Strike) -> RemovableHandle:
-    """Ahead of the parameter's other hooks, since a check must see what the fault leaves."""
-    handle: RemovableHandle = parameter.register_hook(  # type: ignore[no-untyped-call]
-        lambda gradient: None if gradient is None else strike(gradient)
-    )
-    hooks = _compat.gradient_hooks(parameter)
-    # Autograd goes by the order of insertion, and does not see move_to_end().
-    for key in [key for key in hooks if key != handle.id]:
-        hooks[key] = hooks.pop(key)
-    return handle
+def together(removes: Iterable[Remove]) -> Remove:
+    stack = contextlib.ExitStack()
+    for remove in removes:
+        stack.callback(remove)
+    return stack.close
 
 
-def after_reduction(
-    model: nn.Module, ddp: DistributedDataParallel | None, action: Callable[[], None]
-) -> RemovableHandle:
-    """At the end of each backward pass that has an all-reduce."""
-
-    def hook(_module: nn.Module, _inputs: Any, output: Any) -> None:
-        wrapper = ddp or _compat.active_ddp()
-        if in_audit() or (wrapper is not None and not wrapper.require_backward_grad_sync):
-            return
-        waiting = [action]
-
-        def in_backward(_gradient: torch.Tensor) -> None:
-            if waiting:
-                # DDP and FSDP finish in a callback of their own, and so before a nested one.
-                nested = waiting.pop()
-                _compat.queue_after_backward(lambda: _compat.queue_after_backward(nested))
-
-        for tensor in floats_in(output):
-            if tensor.requires_grad:
-                tensor.register_hook(in_backward)  # type: ignore[no-untyped-call]
-
-    return model.register_forward_hook(_eager(hook))
-
-
-def before_own_pass(model: nn.Module, action: Callable[[], None]) -> RemovableHandle:
-    def hook(_module: nn.Module, _inputs: Any) -> None:
-        if _is_training(model) and not in_audit():
+def before_own_pass(places: Places, action: Callable[[], None]) -> Remove:
+    def enter(stage: nn.Module, *_: Any) -> None:
+        if is_training(stage) and not in_audit():
             action()
 
-    return model.register_forward_pre_hook(_eager(hook), prepend=True)
+    return together(listen(stage, Point.ENTRY, partial(enter, stage)) for stage in places.stages)
 
 
-def _is_training(module: nn.Module) -> bool:
-    # Activation checkpointing runs a training pass without gradients.
-    return module.training or torch.is_grad_enabled()
+def before_backward(output: Any, action: Callable[[], None]) -> None:
+    """Calls the action once, when a backward pass first reaches any of these tensors."""
+    waiting = [action]
+
+    def hook(_gradient: torch.Tensor) -> None:
+        if waiting:
+            waiting.pop()()
+
+    for tensor in floats_in(output):
+        if tensor.grad_fn is not None:
+            tensor.register_hook(hook)  # type: ignore[no-untyped-call]
 
 
-def _replaced(nest: Any, old: torch.Tensor, new: torch.Tensor) -> Any:
-    return _compat.tree_map_only(
-        torch.Tensor, lambda tensor: new if tensor is old else tensor, nest
-    )
+def after_reduction(places: Places, action: Callable[[], None]) -> Remove:
+    """At the end of each backward pass, unless DDP has left out its all-reduce."""
+
+    def queue() -> None:
+        # DDP and FSDP finish in a callback of their own, and so before a nested one.
+        _compat.queue_after_backward(lambda: _compat.queue_after_backward(action))
+
+    def leave(ddp: Any, _args: Any, _kwargs: Any, output: Any) -> None:
+        wrapper = ddp or _compat.active_ddp()
+        if not in_audit() and (wrapper is None or wrapper.require_backward_grad_sync):
+            before_backward(output, queue)
+
+    return together(listen(s, Point.EXIT, partial(leave, ddp_in(s))) for s in places.stages)
 
 
-def _eager(hook: Callable[..., Any]) -> Any:
-    return torch.compiler.disable(hook)  # type: ignore[no-untyped-call]
+def on_gradients(
+    places: Places,
+    names: Iterable[str],
+    action: Callable[[str, torch.Tensor], None],
+    order: taps.HookOrder = taps.HookOrder.SCRIPT,
+) -> Remove:
+    """Shows the action this rank's own gradient of each parameter, before any reduction."""
+    stack, waiting = contextlib.ExitStack(), list(names)
+
+    def hook(name: str, gradient: torch.Tensor | None) -> None:
+        if gradient is not None:
+            action(name, gradient)
+
+    def attach(*_: Any) -> None:
+        for name in list(waiting):
+            if (parameter := places.in_pass(name)) is not None:
+                stack.enter_context(taps.on_gradient(parameter, partial(hook, name), order))
+                waiting.remove(name)
+
+    attach()
+    # FSDP2 makes the unsharded parameter in the first forward pass that uses it.
+    for stage in places.stages if waiting else ():
+        stack.callback(listen(stage, Point.EXIT, attach))
+    return stack.close
+
+
+def nodes_since(number: int, output: Any) -> list[Any]:
+    """The nodes of autograd's graph that lead to the output, from `number` on, oldest first."""
+    end = _compat.next_node_number()
+    found: dict[Any, int] = {}
+    waiting = [tensor.grad_fn for tensor in floats_in(output)]
+    while waiting:
+        node = waiting.pop()
+        if node is not None and node not in found and number <= _compat.number_of_node(node) < end:
+            found[node] = _compat.number_of_node(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+    return sorted(found, key=found.__getitem__)

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from torch import nn
+from torch.optim import Optimizer
 
 from ringfault.torch import kernels
 from ringfault.torch.faults.places import Places
@@ -31,7 +32,7 @@ class Job:
     """
 
     model: nn.Module
-    optimizer: torch.optim.Optimizer
+    optimizer: Optimizer | Sequence[Optimizer]
     step: Callable[[int, Any], object]
     held_out_loss: Callable[[], float | torch.Tensor]
     scaler: torch.amp.GradScaler | None = None
@@ -42,13 +43,15 @@ class Snapshot:
     """It restores in place and unseen by autograd, so hooks and seals stay valid."""
 
     def __init__(self, job: Job, places: Places) -> None:
-        self._job = job
-        self._inner: torch.optim.Optimizer = places.optimizer or job.optimizer
-        self._tensors = {name: tensor.detach().clone() for name, tensor in self._named_tensors()}
-        self._gradients = [copy.deepcopy(p.grad) for p in job.model.parameters()]
-        self._states = {p: copy.deepcopy(state) for p, state in self._inner.state.items()}
+        self._job, self._places = job, places
+        self._tensors = {name: _copy_of(tensor) for name, tensor in self._named_tensors()}
+        self._gradients = {name: _copy_of(p.grad) for name, p in places.parameters.items()}
+        self._states = [
+            {p: _copy_of(state) for p, state in optimizer.state.items()}
+            for optimizer in places.inner_optimizers
+        ]
         self._groups = [
-            copy.deepcopy({key: value for key, value in group.items() if key != "params"})
+            _copy_of({key: value for key, value in group.items() if key != "params"})
             for group in self._param_groups()
         ]
         self._parts = [*job.state, *([job.scaler] if job.scaler else [])]
@@ -56,31 +59,51 @@ class Snapshot:
 
     def restore(self) -> None:
         for name, tensor in self._named_tensors():
-            tensor.data.copy_(self._tensors[name])
-        for parameter, gradient in zip(self._job.model.parameters(), self._gradients, strict=True):
-            parameter.grad = copy.deepcopy(gradient)
-        for key in [key for key in self._inner.state if key not in self._states]:
-            del self._inner.state[key]
-        for key, state in self._states.items():
-            _restore_into(self._inner.state[key], state)
+            _overwrite(tensor, self._tensors[name])
+        for name, parameter in self._places.parameters.items():
+            parameter.grad = _copy_of(self._gradients[name])
+        for optimizer, states in zip(self._places.inner_optimizers, self._states, strict=True):
+            for key in [key for key in optimizer.state if key not in states]:
+                del optimizer.state[key]
+            for key, state in states.items():
+                _restore_into(optimizer.state[key], state)
         for group, settings in zip(self._param_groups(), self._groups, strict=True):
             _restore_into(group, settings)
         for part, state in zip(self._parts, self._others, strict=True):
             part.load_state_dict(copy.deepcopy(state))
 
     def _named_tensors(self) -> list[tuple[str, torch.Tensor]]:
+        reshard(self._job.model)
         return [*self._job.model.named_parameters(), *self._job.model.named_buffers()]
 
     def _param_groups(self) -> list[dict[str, Any]]:
-        return [*self._job.optimizer.param_groups, *self._inner.param_groups]
+        optimizers = [*self._places.optimizers, *self._places.inner_optimizers]
+        return [group for optimizer in optimizers for group in optimizer.param_groups]
+
+
+def _copy_of(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _copy_of(each) for key, each in value.items()}
+    return value.detach().clone() if torch.is_tensor(value) else copy.deepcopy(value)
+
+
+def _overwrite(live: torch.Tensor, saved: torch.Tensor) -> None:
+    kernels.local(live).data.copy_(kernels.local(saved))
 
 
 def _restore_into(live: dict[str, Any], saved: dict[str, Any]) -> None:
     for key, value in saved.items():
         if torch.is_tensor(value) and torch.is_tensor(live.get(key)):
-            live[key].data.copy_(value)
+            _overwrite(live[key], value)
         else:
-            live[key] = copy.deepcopy(value)
+            live[key] = _copy_of(value)
+
+
+def reshard(model: nn.Module) -> None:
+    """FSDP2 can keep unsharded parameters after a pass, and would use them in the next."""
+    for module in model.modules():
+        if callable(free := getattr(module, "reshard", None)):
+            free()
 
 
 def seed_everything(*keys: int) -> None:
@@ -95,6 +118,7 @@ def seed_everything(*keys: int) -> None:
 
 def weights_of(job: Job) -> tuple[int, bool]:
     """Their fingerprint, and whether they are finite."""
+    reshard(job.model)
     weights = list(job.model.parameters())
     summaries = kernels.read_summaries(kernels.queue_summaries(weights))
     finite = not any(summary.nonfinite for summary in summaries)
@@ -108,6 +132,7 @@ def evaluate(job: Job, places: Places) -> float:
     job.model.eval()
     with torch.no_grad():
         loss = float(job.held_out_loss())
+    reshard(job.model)
     for module, mode in modes:
         module.training = mode
     if places.ddp is not None:

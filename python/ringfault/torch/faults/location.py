@@ -1,13 +1,19 @@
 """Which device a fault lives in, and what it has done there, across restarts."""
 
+import collections
 import json
 import os
 from pathlib import Path
 
+import torch.distributed as dist
+
 from ringfault._native import InputError
 from ringfault._native import faults as native
+from ringfault.torch import _compat
 
 _VERSION = 1
+# How often this process has read each file.
+_readings: collections.Counter[str] = collections.Counter()
 
 
 class FaultLocation:
@@ -23,8 +29,8 @@ class FaultLocation:
         self.here = fault.rank == rank or fault.in_every_rank
         # All processes count a software fault's steps alike, so one of them saves the count.
         self._saves = fault.scope == "hardware" or fault.rank == rank
-        if path is not None and path.exists():
-            faulty_device = self._load(path)
+        if path is not None and (stored := _as_at_the_start(path)) is not None:
+            faulty_device = self._load(path, stored)
             self.here = faulty_device == device if fault.scope == "hardware" else self.here
         elif fault.rank >= ranks:
             raise InputError(
@@ -42,10 +48,10 @@ class FaultLocation:
         partial.write_text(json.dumps({"version": _VERSION, **state}))
         partial.replace(self._path)
 
-    def _load(self, path: Path) -> str:
+    def _load(self, path: Path, stored: bytes) -> str:
         advice = "remove it to start afresh"
         try:
-            state = json.loads(path.read_bytes())
+            state = json.loads(stored)
             version, description, faulty_device = (
                 state["version"],
                 state["fault"],
@@ -57,6 +63,22 @@ class FaultLocation:
         if version != _VERSION or _keys_in(description) != _keys_in(self._fault.description):
             raise InputError(f"{path}: is the state of another fault or version; {advice}")
         return faulty_device
+
+
+def _as_at_the_start(path: Path) -> bytes | None:
+    """The file's contents from before any rank wrote to it, or None if there was no file.
+
+    The first rank to read it puts its reading into the job's store, so no rank waits for another.
+    """
+    reading = b"+" + path.read_bytes() if path.exists() else b"-"
+    if dist.is_initialized() and dist.get_world_size() > 1:
+        restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+        _readings[path.name] += 1
+        key = f"ringfault/{path.name}/{restarts}/{_readings[path.name]}"
+        reading = bytes.fromhex(
+            _compat.default_store().compare_set(key, "", reading.hex()).decode()
+        )
+    return reading[1:] if reading.startswith(b"+") else None
 
 
 def _keys_in(description: object) -> set[str]:

@@ -6,15 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-
 from ringfault._native import InputError
 from ringfault._native import faults as native
-from ringfault.torch.faults import hooks, ranks
+from ringfault.torch.faults import ranks
 from ringfault.torch.faults.gradient_norms import Meter, Norms
 from ringfault.torch.faults.job import Job, Snapshot, evaluate, seed_everything, weights_of
 from ringfault.torch.faults.places import Places
-from ringfault.torch.faults.strike import bits_of
+from ringfault.torch.faults.survey import Reached, Survey
 from ringfault.torch.guard import Guard
 from ringfault.torch.records import StepRecord
 
@@ -48,46 +46,27 @@ class Training:
         if not isinstance(self.job, Job):
             raise InputError(f"the function that builds the job gave {type(self.job)}, and no Job")
         self.places = Places(self.job.model, self.job.optimizer)
-        if any(hasattr(p, "to_local") for p in self.places.parameters.values()):
-            raise InputError("a campaign needs whole replicas, and FSDP shards them")
-        if self.places.ddp is None and ranks.count() > 1:
-            raise InputError("with several ranks, the job's model must be DistributedDataParallel")
+        is_sharded = any(hasattr(p, "to_local") for p in self.places.parameters.values())
+        if self.places.ddp is None and not is_sharded and ranks.count() > 1:
+            raise InputError(
+                "with several ranks, the job's model must be DistributedDataParallel or sharded "
+                "by FSDP2"
+            )
+        if len(set(ranks.gather(tuple(self.places.parameters)))) > 1:
+            raise InputError("a campaign needs the same model on all ranks, and so no pipeline")
         self.done = 0
         self._records: list[StepRecord] = []
 
-    def warm_up(self, most_steps: int) -> dict[str, dict[str, int]]:
-        """Returns, by site, the tensors that training reaches, with their types' widths."""
+    def warm_up(self, most_steps: int, survey: Survey) -> Reached:
+        """Trains until the survey has seen an update, and then goes back to the start."""
         start = Snapshot(self.job, self.places)
-        reached: dict[str, dict[str, int]] = {site: {} for site in self.places.by_site()}
-
-        def note(site: str, name: str) -> Callable[[torch.Tensor], None]:
-            def hook(tensor: torch.Tensor) -> None:
-                if bits := bits_of(tensor):
-                    reached[site][name] = bits
-
-            return hook
-
-        with contextlib.ExitStack() as stack:
-            for name, module in ({} if self.places.compiled else self.places.modules).items():
-                if next(module.parameters(recurse=False), None) is not None:
-                    stack.enter_context(hooks.on_output(module, note("activation", name)))
-                    stack.enter_context(hooks.on_input_gradient(module, note("backward", name)))
-            for name, parameter in self.places.parameters.items():
-                note("weight", name)(parameter)
-                if parameter.requires_grad:
-                    stack.enter_context(hooks.on_gradient(parameter, note("gradient", name)))
+        try:
             self._train_until_an_update(most_steps)
-        reached["reduced"] = reached["gradient"]
-        for name in self.places.parameters:
-            for state in self.places.states_of(name).values():
-                note("optimizer", name)(state)
+        finally:
+            survey.stop()
+        reached = survey.finish()
         start.restore()
-        # A fault's rank is drawn apart from its tensor.
-        everywhere = ranks.gather(reached)
-        return {
-            site: {n: bits for n, bits in found.items() if all(n in r[site] for r in everywhere)}
-            for site, found in reached.items()
-        }
+        return reached
 
     @contextlib.contextmanager
     def guarded(self, *changes: str) -> Iterator[Guard]:
@@ -116,12 +95,17 @@ class Training:
     ) -> list[Sequence[Norms]]:
         """Returns the gradients' norms, by step and then by rank."""
         norms = []
-        with contextlib.closing(Meter(self.job, self.places)) as meter:
+        with contextlib.closing(Meter(self.places)) as meter:
             for _ in range(steps):
                 self.advance()
                 norms.append(meter.take())
                 after()
         return list(zip(*ranks.gather(norms), strict=True))
+
+    def first_loss(self) -> float:
+        """The ranks' mean loss in the first step since the last stretch was taken."""
+        self.guard.flush()
+        return self._records[0].loss
 
     def take_stretch(self) -> native.Stretch:
         """What the checks said since this was last called."""
@@ -170,11 +154,14 @@ class Training:
 
     def _train_until_an_update(self, most_steps: int) -> None:
         """GradScaler skips the first updates, and before one the optimizer has no state."""
-        updates: list[None] = []
-        with self.job.optimizer.register_step_post_hook(lambda *_: updates.append(None)):
+        waiting = set(self.places.optimizers)
+        with contextlib.ExitStack() as stack:
+            for optimizer in self.places.optimizers:
+                hook = optimizer.register_step_post_hook(lambda done, *_: waiting.discard(done))
+                stack.enter_context(hook)
             for number in range(1, most_steps + 1):
                 self._step(number, _NoGuard())
-                if number >= _WARM_UP_STEPS and updates:
+                if number >= _WARM_UP_STEPS and not waiting:
                     return
 
     def _step(self, number: int, guard: Guard | _NoGuard) -> None:
