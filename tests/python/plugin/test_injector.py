@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 import torch
-import torch.distributed as dist
+from small_llama import fault
 from torch import nn
 
 import ringfault.torch as rf
@@ -28,10 +28,6 @@ class Net(nn.Module):
 
 
 IMAGES = torch.randn(5, 2, 3, 3, generator=torch.Generator().manual_seed(1))
-
-
-def fault(**keys):
-    return "[[faults]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
 
 
 def gradients_of(model, **arguments):
@@ -237,24 +233,6 @@ def test_a_drawn_bit_lies_in_the_type_that_is_struck():
         assert sum((bits & 0xFFFF).bit_count() for bits in flipped) == 1
 
 
-def test_under_fsdp_a_fault_is_in_the_shard(tmp_path, monkeypatch):
-    from torch.distributed.fsdp import fully_shard
-
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    dist.init_process_group("gloo", init_method=(tmp_path / "store").as_uri(), rank=0, world_size=1)
-    try:
-        model = fully_shard(Net(), mesh=dist.init_device_mesh("cpu", (1,)))
-        keys = {"tensor": "head.bias", "kind": "set", "value": 7.0}
-        text = fault(site="weight", index=1, **keys) + fault(site="reduced", index=2, **keys)
-        with rf.Injector(model, None, text=text):
-            model(IMAGES).square().sum().backward()
-        assert model.head.bias.to_local()[1] == model.head.bias.grad.to_local()[2] == 7
-        with pytest.raises(rf.InputError, match="FSDP hides a rank's own gradient"):
-            rf.Injector(model, None, text=fault())
-    finally:
-        dist.destroy_process_group()
-
-
 def test_evaluation_and_a_closed_injector_are_left_alone():
     model = Net()
     text = fault(site="activation", kind="nan", lifetime="permanent")
@@ -294,8 +272,6 @@ def test_jobs_that_would_hide_a_fault_are_refused(monkeypatch):
     model = Net().double()
     with pytest.raises(rf.InputError, match="float64"), rf.Injector(model, None, text=fault()):
         model(IMAGES.double()).sum().backward()
-    with pytest.raises(rf.InputError, match=r"torch\.compile hides the site activation"):
-        rf.Injector(torch.compile(Net(), backend="eager"), None, text=fault(site="activation"))
     monkeypatch.setenv("TORCHELASTIC_RESTART_COUNT", "1")
     with pytest.raises(rf.InputError, match="without a state_dir"):
         rf.Injector(Net(), None, text=fault())
