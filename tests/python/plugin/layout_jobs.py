@@ -42,7 +42,9 @@ repeat_every = 3
 def fault_at(site, **keys):
     keys |= {"run": 1, "count": 1} if site == "unit" else {}
     keys |= {"state": "exp_avg"} if site == "optimizer" else {}
-    return fault(site=site, tensor=TENSORS[site], rank=FAULTY, index=5, kind="set", value=9.0, **keys)
+    return fault(
+        site=site, tensor=TENSORS[site], rank=FAULTY, index=5, kind="set", value=9.0, **keys
+    )
 
 
 def sharded(mesh):

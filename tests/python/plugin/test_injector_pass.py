@@ -165,7 +165,9 @@ def test_a_norm_is_wrong_in_one_of_its_two_passes(ringfault_faults, during):
     model, seen = Llama(False), []
     model.layers[0].up.register_forward_pre_hook(lambda _, x: seen.append(x[0].flatten()[3] == 9))
     keys = {"index": 3, "kind": "set", "value": 9.0, "lifetime": "permanent"}
-    ringfault_faults(model, None, text=fault(site="nonlinear", tensor="0.norm2", during=during, **keys))
+    ringfault_faults(
+        model, None, text=fault(site="nonlinear", tensor="0.norm2", during=during, **keys)
+    )
     one_pass(model)
     assert seen == [during == "forward", during == "recomputed"]
 
@@ -201,14 +203,14 @@ def test_compiled_code_is_struck_as_eager_code_is(whole):
     """The second block shares its graph with the first, and both were compiled without a fault."""
     keys = {"index": 5, "kind": "set", "value": 9.0}
     text = (
-        fault(site="activation", tensor="layers.1.up", **keys)
-        + fault(site="nonlinear", tensor="layers.1.act", **keys)
+        fault(site="activation", tensor="layers.1.up", lifetime="permanent", **keys)
+        + fault(site="nonlinear", tensor="layers.1.act", lifetime="permanent", **keys)
         + fault(site="backward", tensor="layers.1.down", **keys)
         + fault(site="gradient", tensor="head.weight", **keys)
         + fault(**ONE_ELEMENT, tensor="product.2")
         + ("" if whole else fault(site="saved", tensor="layers.1", **keys))
     )
-    eager, model = Llama(), Llama()
+    eager, model = Llama(False), Llama(False)
     options = {"backend": "aot_eager", "fullgraph": True}
     if whole:
         model = torch.compile(model, **options)
@@ -216,11 +218,11 @@ def test_compiled_code_is_struck_as_eager_code_is(whole):
         for layer in model.layers:
             layer.compile(**options)
     one_pass(model)
-    with rf.Injector(eager, None, text=text) as in_eager:
+    with rf.Injector(eager, None, text=text):
         loss, expected = one_pass(eager)
     with rf.Injector(model, None, text=text) as faults:
         compiled_loss, gradients = one_pass(model)
-    assert [tally.changed for tally in faults.tallies] == [1] * len(in_eager.tallies)
+    assert [tally.changed for tally in faults.tallies] == [2, 2, 1, 1, 1] + [1] * (not whole)
     assert compiled_loss == pytest.approx(loss)
     torch.testing.assert_close(gradients, expected, rtol=1e-4, atol=1e-4)
 
