@@ -211,3 +211,8 @@ def compiler_ignores_new_hooks(ignores: bool) -> bool:
 
     before, config.skip_nnmodule_hook_guards = config.skip_nnmodule_hook_guards, ignores
     return before
+
+
+def with_local(tensor: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
+    """A DTensor like this one, whose local tensor has been changed. It is for beneath autograd."""
+    return type(tensor)(change(tensor._local_tensor), tensor._spec, requires_grad=False)  # type: ignore[no-any-return]

@@ -6,7 +6,9 @@ so a rank that has no fault `hold`s the same hooks as the rank that has the faul
 """
 
 import enum
+import functools
 import itertools
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -86,6 +88,8 @@ def is_training(module: nn.Module) -> bool:
 def _register(module: nn.Module, point: Point, number: int) -> RemovableHandle:
     # As a tensor the number is an input of the graph, so equal layers still share one graph.
     as_input = torch.tensor(number, device="cpu")
+    if "torch.distributed.tensor" in sys.modules:
+        _pass_shards_through()
     if point is Point.OUTPUT:
         return module.register_forward_hook(partial(_on_output, as_input), prepend=True)
     if point is Point.INPUT_GRADIENT:
@@ -124,7 +128,7 @@ def _on_output(number: torch.Tensor, module: nn.Module, _inputs: Any, output: An
     floats = list(floats_in(output))
     if not floats or not is_training(module):
         return None
-    show = _show_in_graph if torch.compiler.is_compiling() else _show
+    show = _show_operator if torch.compiler.is_compiling() else _show
     shown = show(number, floats[0])
     return None if shown is floats[0] else _replaced(output, floats[0], shown)
 
@@ -155,18 +159,16 @@ _show_operator.register_fake(lambda _number, tensor: torch.empty_like(tensor))
 _show_operator.register_autograd(lambda _context, gradient: (None, gradient))
 
 
-def _show_in_graph(number: torch.Tensor, tensor: Any) -> Any:
-    if not hasattr(tensor, "to_local"):
-        return _show_operator(number, tensor)
-    # The gradient of a partial sum is the same on all of its ranks.
-    placements = [
-        torch.distributed.tensor.Replicate() if each.is_partial() else each
-        for each in tensor.placements
-    ]
-    shown = _show_operator(number, tensor.to_local(grad_placements=placements))
-    return torch.distributed.tensor.DTensor.from_local(
-        shown, tensor.device_mesh, tensor.placements, shape=tensor.shape, stride=tensor.stride()
-    )
+@functools.cache
+def _pass_shards_through() -> None:
+    """Lets the operator work on a DTensor's local tensor, whatever its placements."""
+    from torch.distributed.tensor import DTensor
+
+    def rule(_class: Any, _operator: Any, _types: Any, args: Any, _kwargs: Any) -> torch.Tensor:
+        number, tensor = args
+        return _compat.with_local(tensor, partial(_show_operator, number))
+
+    _show_operator.register_torch_dispatch(DTensor, rule)
 
 
 class _ShowGradient(torch.autograd.Function):
@@ -177,4 +179,4 @@ class _ShowGradient(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor) -> tuple[None, torch.Tensor]:
-        return None, _show_in_graph(context.saved_tensors[0], gradient)
+        return None, _show_operator(context.saved_tensors[0], gradient)
