@@ -69,7 +69,9 @@ class Inspection:
 
 class Measurements:
     def __init__(self, own: bytes, reduced: bytes, /) -> None: ...
-    def set_erred(self, ranks: int, erred: Sequence[int], score: float, name: str, role: int, /) -> None: ...
+    def set_erred(
+        self, ranks: int, erred: Sequence[int], score: float, name: str, role: int, /
+    ) -> None: ...
     losses: list[float]
     broken_seals: list[int]
     weights: list[int]
@@ -86,16 +88,32 @@ class Scorer:
     def recomputer_of(self, owner: int, distance: int, /) -> int: ...
     def nodes_of(self, ranks: Sequence[int], /) -> list[int]: ...
     def judge(
-        self, check: str, stage: int, step: int, measured: Measurements, job: object, first_holders: Sequence[int], /
+        self,
+        check: str,
+        stage: int,
+        step: int,
+        measured: Measurements,
+        job: object,
+        first_holders: Sequence[int],
+        /,
     ) -> Inspection | None: ...
     def memory(self) -> object: ...
     def restore(self, memory: object, /) -> None: ...
 
 class Rounding:
-    def __init__(self, narrow: bool, of_factors: float, smallest: float, largest: float, /) -> None: ...
+    def __init__(
+        self, narrow: bool, of_factors: float, smallest: float, largest: float, /
+    ) -> None: ...
 
 class CheckedProduct:
-    def __init__(self, tensors: Sequence[_Memory], sizes: Sequence[int], transposed: Sequence[bool], rounding: Rounding, /) -> None: ...
+    def __init__(
+        self,
+        tensors: Sequence[_Memory],
+        sizes: Sequence[int],
+        transposed: Sequence[bool],
+        rounding: Rounding,
+        /,
+    ) -> None: ...
     scratch_count: int
     @staticmethod
     def operand_count(depth: int, /) -> int: ...
@@ -103,7 +121,15 @@ class CheckedProduct:
     def has_erred_at(self, place: int, operands: NDArray[np.float32], /) -> bool: ...
 
 class CheckedAttention:
-    def __init__(self, tensors: Sequence[tuple[_Memory, int, int, int]], sizes: Sequence[int], scale: float, causal: bool, rounding: Rounding, /) -> None: ...
+    def __init__(
+        self,
+        tensors: Sequence[tuple[_Memory, int, int, int]],
+        sizes: Sequence[int],
+        scale: float,
+        causal: bool,
+        rounding: Rounding,
+        /,
+    ) -> None: ...
     operand_count: int
     def score(self, device: Device, room: _Room, /) -> None: ...
     def has_erred_at(self, place: int, operands: NDArray[np.float32], /) -> bool: ...

@@ -15,18 +15,28 @@ def _parser() -> argparse.ArgumentParser:
         description="Run a PyTorch training script under ringfault's checks, without editing it.",
         allow_abbrev=False,
     )
-    parser.add_argument("--settings", metavar="FILE", help="a TOML file; its [[faults]] are injected")
-    parser.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="change one of its keys")
-    parser.add_argument("--observe", action="store_true", help="print and record alarms, and train on")
+    parser.add_argument(
+        "--settings", metavar="FILE", help="a TOML file; its [[faults]] are injected"
+    )
+    parser.add_argument(
+        "--set", metavar="KEY=VALUE", action="append", default=[], help="change one of its keys"
+    )
+    parser.add_argument(
+        "--observe", action="store_true", help="print and record alarms, and train on"
+    )
     parser.add_argument(
         "--node-actions",
         choices=("dry_run", "execute", "drill"),
         default="dry_run",
         help="whether a blamed node is really taken out, as [nodes] says",
     )
-    parser.add_argument("-m", "--module", action="store_true", help="SCRIPT is the name of a module")
+    parser.add_argument(
+        "-m", "--module", action="store_true", help="SCRIPT is the name of a module"
+    )
     parser.add_argument("script", metavar="SCRIPT")
-    parser.add_argument("arguments", metavar="ARGS", nargs=argparse.REMAINDER, help="for the script")
+    parser.add_argument(
+        "arguments", metavar="ARGS", nargs=argparse.REMAINDER, help="for the script"
+    )
     return parser
 
 
@@ -36,10 +46,19 @@ def main() -> None:
     if not options.module and not Path(options.script).exists():
         parser.error(f"{options.script}: there is no such script")
     try:
-        guard = attach(options.settings, observe=options.observe, node_actions=options.node_actions, changes=options.set)
-        drill = Drill(options.settings, options.set, guard.state_dir / "faults") if guard.has_faults else None
+        guard = attach(
+            options.settings,
+            observe=options.observe,
+            node_actions=options.node_actions,
+            changes=options.set,
+        )
     except InputError as error:
         parser.exit(2, f"ringfault: {error}\n")
+    drill = None
+    if guard.has_faults:
+        drill = Drill(
+            options.settings, options.set, guard.state_dir / "faults", guard.optimizers_made
+        )
     # As Python sets them up for the script, which may pass them on to parse its arguments.
     sys.argv = [options.script, *sys.argv[len(sys.argv) - len(options.arguments) :]]
     try:

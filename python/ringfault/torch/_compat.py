@@ -100,18 +100,26 @@ def unsharded(fsdp_parameter: Any) -> nn.Parameter | None:
     return getattr(fsdp_parameter, "_unsharded_param", None)
 
 
-def unsharded_shape(fsdp_parameter: Any) -> torch.Size:
-    """Under tensor parallelism it is the shape of this rank's part."""
-    return fsdp_parameter._orig_size  # type: ignore[no-any-return]
-
-
 def data_parallel_size(fsdp_parameter: Any) -> int:
     return fsdp_parameter.mesh_info.mesh.size()  # type: ignore[no-any-return]
 
 
 def calls_step_hooks(optimizer: torch.optim.Optimizer) -> bool:
     """False for the wrappers of accelerate and Lightning, which only hand a step on."""
-    return "_optimizer_step_pre_hooks" in vars(optimizer) and hasattr(type(optimizer).step, "hooked")
+    return "_optimizer_step_pre_hooks" in vars(optimizer) and hasattr(
+        type(optimizer).step, "hooked"
+    )
+
+
+def raw_stream(index: int) -> int:
+    """torch.cuda.current_stream() of that GPU, without the cost of making a Stream."""
+    return torch._C._cuda_getCurrentRawStream(index)
+
+
+def inner_tensor(wrapper: Any) -> torch.Tensor:
+    """What a subclass without memory of its own holds, as an fp8 weight holds its bf16 values."""
+    names, _ = wrapper.__tensor_flatten__()
+    return getattr(wrapper, names[0])  # type: ignore[no-any-return]
 
 
 def is_initialized(module: nn.Module) -> bool:

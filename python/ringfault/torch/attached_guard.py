@@ -48,7 +48,9 @@ def attach(
         config = read_settings(settings, state_dir, text, changes)
         _attached = AttachedGuard(config, observe, node_actions, on_record, last_step)
     elif any((settings, state_dir, observe, node_actions != "dry_run", text, changes)):
-        _attached.note("warning: the job has a guard already, so attach() leaves its settings as they are")
+        _attached.note(
+            "warning: the job has a guard already, so attach() leaves its settings as they are"
+        )
     _attached.listen(on_record, last_step)
     return _attached
 
@@ -60,7 +62,11 @@ def safe_checkpoint(settings: Source = None, *, state_dir: Source = None) -> Che
     the state_dir of this process's guard, or else the default.
     """
     is_ours = _attached is not None and settings is None and state_dir is None
-    folder = _attached.state_dir if _attached and is_ours else read_settings(settings, state_dir).state_dir
+    folder = (
+        _attached.state_dir
+        if _attached and is_ours
+        else read_settings(settings, state_dir).state_dir
+    )
     found = event_log.safe_checkpoint(folder)
     if _attached is not None and found is not None:
         _attached.step_if_uncounted = found.step
@@ -70,7 +76,9 @@ def safe_checkpoint(settings: Source = None, *, state_dir: Source = None) -> Che
 def give_way() -> None:
     """For a script that makes a Guard of its own."""
     if _attached is not None:
-        _attached.note("the script makes a Guard of its own, which takes over with its own settings")
+        _attached.note(
+            "the script makes a Guard of its own, which takes over with its own settings"
+        )
         _attached.detach()
 
 
@@ -96,7 +104,7 @@ class AttachedGuard(BaseGuard):
         self.step_if_uncounted: int | None = None
         self._knows_step = self._has_warned = self._has_no_count = False
         self._found: discovery.Found | None = None
-        self._passes = 0
+        self._passes, self._looked_at = 0, -1
         self._model_hooks = self._hooks.enter_context(contextlib.ExitStack())
         self._finder = StepFinder(self)
         self._hooks.callback(self._finder.close)
@@ -106,6 +114,9 @@ class AttachedGuard(BaseGuard):
     @property
     def has_faults(self) -> bool:
         return self._settings.has_faults
+
+    def optimizers_made(self) -> int:
+        return self._finder.optimizers_made
 
     def listen(self, on_record: Callable[[StepRecord], None] | None, last_step: int | None) -> None:
         self._on_record = on_record or self._on_record
@@ -143,12 +154,16 @@ class AttachedGuard(BaseGuard):
     def end_step(self, updated: bool) -> None:
         self._passes = 0
         self._events.end_step(updated)
-        self._events.check(lambda monitor: monitor.begin_passes(self.steps_done + 1, self._events.last_step))
+        self._events.check(
+            lambda monitor: monitor.begin_passes(self.steps_done + 1, self._events.last_step)
+        )
 
     def _before_backward(self, roots: Sequence[torch.Tensor], seeds: Any) -> None:
         self._passes += 1
         if self._passes == _MOST_PASSES:
-            raise InputError(f"{_MOST_PASSES:,} backward passes have had no step of a torch.optim.Optimizer, so nothing is judged")
+            raise InputError(
+                f"{_MOST_PASSES:,} backward passes have had no step of a torch.optim.Optimizer, so nothing is judged"
+            )
         if not self._events.in_step:
             self._begin_step([])
         if self._measurer is None:
@@ -157,30 +172,42 @@ class AttachedGuard(BaseGuard):
         self._measurer.own_pass.note_boundary(seeds, received=True)
         for root in roots:
             loss = root.detach() / scale if scale is not None else root
-            self._measurer.watch_backward(root, loss if root.numel() == 1 else None, ddp is None or ddp.require_forward_param_sync)
+            self._measurer.watch_backward(
+                root,
+                loss if root.numel() == 1 else None,
+                ddp is None or ddp.require_forward_param_sync,
+            )
 
     def _begin_step(self, stepping: list[Optimizer]) -> None:
-        if self._finder.has_new_optimizer or (self._found is None and stepping):
+        if self._looked_at != self.optimizers_made() or (self._found is None and stepping):
             self._look_for_models(stepping)
         if self._found is None or self._measurer is None:
             if not self._has_warned:
                 self._has_warned = True
-                self.note("warning: a backward pass has run, but there is no torch.optim.Optimizer. Nothing is judged until one steps")
+                self.note(
+                    "warning: a backward pass has run, but there is no torch.optim.Optimizer. Nothing is judged until one steps"
+                )
             return
         if self._events.monitor is not None:
             return self._events.begin_step(self._loss_scale)
         self._events.in_step = True
-        self._measurer.begin(needs_of(self._first_rules()), self._loss_scale(), keeps=False, self_test=False)
+        self._measurer.begin(
+            needs_of(self._first_rules()), self._loss_scale(), keeps=False, self_test=False
+        )
 
     def _first_rules(self) -> list[Rule]:
         """The ranks have not yet agreed on the step's number, so every check is due."""
         assert self._measurer is not None
         why_not = self._measurer.training.why_not
-        return [rule for rule in self._schedule.rules if not rule.needs & RECOMPUTED and why_not(rule) is None]
+        return [
+            rule
+            for rule in self._schedule.rules
+            if not rule.needs & RECOMPUTED and why_not(rule) is None
+        ]
 
     def _look_for_models(self, stepping: list[Optimizer]) -> None:
         """Again after each new optimizer, since a script may train one model after another."""
-        self._finder.has_new_optimizer = False
+        self._looked_at = self.optimizers_made()
         self._forget_models()
         self._found = found = discovery.find(stepping)
         if found is None:
@@ -190,7 +217,9 @@ class AttachedGuard(BaseGuard):
         self._finder.expected = {id(each) for each in found.optimizers}
         for model in found.models:
             note_inputs = functools.partial(self._note_boundary, own_pass.note_boundary, True)
-            self._model_hooks.enter_context(model.register_forward_pre_hook(note_inputs, with_kwargs=True))
+            self._model_hooks.enter_context(
+                model.register_forward_pre_hook(note_inputs, with_kwargs=True)
+            )
             if training.is_pipeline:
                 note_outputs = functools.partial(self._note_boundary, own_pass.note_boundary, False)
                 self._model_hooks.enter_context(model.register_forward_hook(note_outputs))
@@ -207,7 +236,9 @@ class AttachedGuard(BaseGuard):
         self._model_hooks.close()
         self._found = self._measurer = self._monitor = self._events.monitor = None
 
-    def _note_boundary(self, note: Callable[..., None], received: bool, _model: object, first: Any, second: Any) -> None:
+    def _note_boundary(
+        self, note: Callable[..., None], received: bool, _model: object, first: Any, second: Any
+    ) -> None:
         if not torch.compiler.is_compiling() and torch.is_grad_enabled():
             nest = (first, second) if received else second
             self._events.attempt(functools.partial(note, nest, received=received))
@@ -228,8 +259,14 @@ class AttachedGuard(BaseGuard):
         with self._setting_up():
             self._agree_on_the_step()
             rules = self._first_rules()
-            monitor = self._open_monitor(measurer, bool(self._settings.waits), has_micro_batches=False)
-            monitor.adopt(self.steps_done + 1, rules, self._found is not None and self._found.scaler is not None)
+            monitor = self._open_monitor(
+                measurer, bool(self._settings.waits), has_micro_batches=False
+            )
+            monitor.adopt(
+                self.steps_done + 1,
+                rules,
+                self._found is not None and self._found.scaler is not None,
+            )
         self._events.attempt(self._start)
 
     def _agree_on_the_step(self) -> None:

@@ -42,7 +42,9 @@ class BaseGuard:
         if last_step is not None and last_step < 1:
             raise InputError(f"last_step is {last_step}, and steps count from 1")
         if node_actions not in ("dry_run", "execute", "drill"):
-            raise InputError(f"node_actions is {node_actions!r}, and must be dry_run, execute or drill")
+            raise InputError(
+                f"node_actions is {node_actions!r}, and must be dry_run, execute or drill"
+            )
         self._settings, self._node_actions, self._on_record = settings, node_actions, on_record
         self._observes = observe or settings.observe
         # A script that takes the records itself, and trains on, has no use for files or messages.
@@ -86,7 +88,9 @@ class BaseGuard:
         coverage = self._monitor and self._monitor.coverage
         return coverage.checked_share if coverage else 0.0
 
-    def checkpoint(self, path: str | os.PathLike[str], step: int | None = None, *, after: Any = None) -> None:
+    def checkpoint(
+        self, path: str | os.PathLike[str], step: int | None = None, *, after: Any = None
+    ) -> None:
         """Registers a file or folder that holds the state after `step`. Only rank 0's call counts.
 
         By default that is the number of steps done so far. Any thread may call this. `after` is
@@ -115,7 +119,9 @@ class BaseGuard:
     def resume(self) -> Checkpoint | None:
         """The newest registered checkpoint that no alarm has cast doubt on. All ranks call it."""
         peers = self._peers if self._response is not None else Peers.of_job(self._settings.timeout)
-        found = peers.from_first(_outcome(event_log.safe_checkpoint, self.state_dir) if peers.rank == 0 else None)
+        found = peers.from_first(
+            _outcome(event_log.safe_checkpoint, self.state_dir) if peers.rank == 0 else None
+        )
         if isinstance(found, Exception):
             raise found
         if found is not None:
@@ -170,7 +176,9 @@ class BaseGuard:
         return self._own_pass
 
     def _measure(self, training: Training) -> Measurer:
-        self._measurer = Measurer(self._settings, training, self._readout, self._watch_operators(), self._events.attempt)
+        self._measurer = Measurer(
+            self._settings, training, self._readout, self._watch_operators(), self._events.attempt
+        )
         return self._measurer
 
     def _connect(self, device: torch.device) -> None:
@@ -181,10 +189,14 @@ class BaseGuard:
         with self._setting_up(tells_others=False):
             peers = Peers.of_job(self._settings.timeout)
             self._peers, answers = peers, peers.gather(answers[0])
-            self.gpus_per_node = ranks_per_node([place for place, _ in answers], self._settings.gpus_per_node)
+            self.gpus_per_node = ranks_per_node(
+                [place for place, _ in answers], self._settings.gpus_per_node
+            )
         places, injected = [place for place, _ in answers], any(injects for _, injects in answers)
         if self._node_actions == "execute" and injected:
-            raise InputError("the job injects faults; to take real nodes out for them, pass 'drill'")
+            raise InputError(
+                "the job injects faults; to take real nodes out for them, pass 'drill'"
+            )
         self.nodes = len(places) // self.gpus_per_node
         self._response = Response(self._settings, self._peers, places, self._observes)
         if not self._silent:
@@ -199,10 +211,14 @@ class BaseGuard:
         response, lenient = self._response, self._observes or not has_micro_batches
         response.adapt_to(measurer.training.sharded_state, measurer.training.data_parallel)
         if not self._schedule.is_chosen and "recompute" in response.checks_of_a_race:
-            self._schedule.leave_out("recompute", "a forward pass that has failed to repeat on several devices")
+            self._schedule.leave_out(
+                "recompute", "a forward pass that has failed to repeat on several devices"
+            )
         policy = Policy(response.stops, lenient, waits, has_micro_batches, self._note, self._record)
         shape = self.nodes, self.gpus_per_node
-        self._monitor = Monitor(self._settings, self._schedule, measurer, self._peers, shape, policy)
+        self._monitor = Monitor(
+            self._settings, self._schedule, measurer, self._peers, shape, policy
+        )
         self._events.monitor = self._monitor
         return self._monitor
 
@@ -237,9 +253,16 @@ class BaseGuard:
             self._waiting_checkpoints += [] if is_suspect else [saved]
             return
         with self._response.warning_of_errors() if self._observes else contextlib.nullcontext():
-            monitor = self._events.monitor if self._peers.rank == 0 and self._response.stops else None
+            monitor = (
+                self._events.monitor if self._peers.rank == 0 and self._response.stops else None
+            )
             # If the job died before that suspicion was judged, it would resume from this checkpoint.
-            if not is_suspect and saved.step == self.steps_done and monitor and monitor.suspects_the_last_step():
+            if (
+                not is_suspect
+                and saved.step == self.steps_done
+                and monitor
+                and monitor.suspects_the_last_step()
+            ):
                 self._waiting_checkpoints.append(saved)
                 is_suspect = True
             self._response.add_checkpoint(saved, is_suspect)
@@ -319,15 +342,17 @@ class BaseGuard:
             self._detach()
             raise error
         self.failure = error
-        self._end_checks()
         if not self._observes:
-            self._detach()
+            teardown.shutdown_hooks.pop(self._close_at_the_end, None)
             raise error
         say(f"warning: rank {self._peers.rank} checks nothing from here on: {error}")
+        self._end_checks()
         self._peers.leave(error)
 
 
-def _outcome(find: Callable[[Path], Checkpoint | None], folder: Path) -> Checkpoint | Exception | None:
+def _outcome(
+    find: Callable[[Path], Checkpoint | None], folder: Path
+) -> Checkpoint | Exception | None:
     try:
         return find(folder)
     except (ValueError, RuntimeError, OSError) as error:

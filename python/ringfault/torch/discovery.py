@@ -27,16 +27,24 @@ def find(known: Sequence[Optimizer] = ()) -> Found | None:
     # By type, since isinstance() would make lazy modules import themselves.
     objects = [thing for thing in gc.get_objects() if issubclass(type(thing), kinds)]
     candidates = [*known, *(each for each in objects if isinstance(each, Optimizer))]
-    optimizers = list({id(each): each for each in candidates if _compat.calls_step_hooks(each)}.values())
+    optimizers = list(
+        {id(each): each for each in candidates if _compat.calls_step_hooks(each)}.values()
+    )
     # ZeroRedundancyOptimizer steps an inner one.
     inner = {id(vars(each).get("optim")) for each in optimizers}
     optimizers = [each for each in optimizers if id(each) not in inner]
-    updated = {id(w): w for each in optimizers for group in each.param_groups for w in group["params"]}
+    updated = {
+        id(w): w for each in optimizers for group in each.param_groups for w in group["params"]
+    }
     if not any(weight.requires_grad for weight in updated.values()):
         return None
-    modules = [each for each in objects if isinstance(each, nn.Module) and _compat.is_initialized(each)]
+    modules = [
+        each for each in objects if isinstance(each, nn.Module) and _compat.is_initialized(each)
+    ]
     models = _outermost(modules, updated) or [nn.ParameterList(updated.values())]
-    scalers = (each for each in objects if isinstance(each, torch.amp.GradScaler) and each.is_enabled())
+    scalers = (
+        each for each in objects if isinstance(each, torch.amp.GradScaler) and each.is_enabled()
+    )
     return Found(models, optimizers, next(scalers, None))
 
 
@@ -52,9 +60,12 @@ def updates_done(optimizers: Sequence[Optimizer]) -> int | None:
 def _outermost(modules: list[nn.Module], updated: dict[int, torch.Tensor]) -> list[nn.Module]:
     children = {id(child) for module in modules for child in module.children()}
     held = [(root, _held_by(root) & updated.keys()) for root in modules if id(root) not in children]
-    chosen, covered = [], set()
+    chosen: list[nn.Module] = []
+    covered: set[int] = set()
     # Several roots may wrap one model, as when a script has both compiled it and given it to DDP.
-    for root, weights in sorted(held, key=lambda each: (-len(each[1]), not _ddp_in(each[0]), _order(each[0]))):
+    for root, weights in sorted(
+        held, key=lambda each: (-len(each[1]), not _ddp_in(each[0]), _order(each[0]))
+    ):
         if weights - covered:
             covered |= weights
             ddp = _ddp_in(root)
@@ -69,7 +80,9 @@ def _held_by(root: nn.Module) -> set[int]:
 
 
 def _ddp_in(root: nn.Module) -> nn.Module | None:
-    return next((each for each in root.modules() if isinstance(each, DistributedDataParallel)), None)
+    return next(
+        (each for each in root.modules() if isinstance(each, DistributedDataParallel)), None
+    )
 
 
 def _order(root: nn.Module) -> list[tuple[str, tuple[int, ...]]]:

@@ -24,7 +24,12 @@ class Firings:
 
     @classmethod
     def of(
-        cls, alarm: Alarm, check: CheckInfo, audit: CheckInfo | None, last_clean: Mapping[str, int], share: float
+        cls,
+        alarm: Alarm,
+        check: CheckInfo,
+        audit: CheckInfo | None,
+        last_clean: Mapping[str, int],
+        share: float,
     ) -> Self:
         """`check` has raised the alarm. `audit` is a check that recomputes every micro-batch.
 

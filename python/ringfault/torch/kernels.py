@@ -13,6 +13,7 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from ringfault._native import InputError
 from ringfault._native import kernels as native
+from ringfault.torch import _compat
 
 SUMMARY_WORDS = 5
 _SUMMARY = struct.Struct("=dQqqd")
@@ -95,8 +96,7 @@ def device_of(device: torch.device) -> native.Device:
     """Our device that works in the current stream of PyTorch's. One thread may use it at a time."""
     if device.type == "cuda":
         index = torch.cuda.current_device() if device.index is None else device.index
-        # This is torch.cuda.current_stream() without the cost of making a Stream.
-        return _open("cuda", index, torch._C._cuda_getCurrentRawStream(index))
+        return _open("cuda", index, _compat.raw_stream(index))
     if device.type != "cpu":
         raise InputError(f"ringfault has kernels for cpu and cuda, and none for {device}")
     kind = os.environ.get("RINGFAULT_HOST_DEVICE") or "cpu"
@@ -167,7 +167,12 @@ def on(device: torch.device) -> contextlib.AbstractContextManager[object]:
 def local(tensor: torch.Tensor) -> torch.Tensor:
     """This rank's shard of a DTensor, and any other tensor as it is; both outside autograd."""
     tensor = tensor.detach()
-    return tensor.to_local() if hasattr(tensor, "to_local") else tensor
+    tensor = tensor.to_local() if hasattr(tensor, "to_local") else tensor
+    # The result of a collective may still be on its way.
+    tensor = tensor.wait() if hasattr(tensor, "wait") else tensor
+    while hasattr(tensor, "__tensor_flatten__"):
+        tensor = _compat.inner_tensor(tensor).detach()
+    return tensor
 
 
 @functools.cache

@@ -17,18 +17,29 @@ import torch
 from ringfault.torch import _compat
 
 PRODUCTS = tuple(
-    f"aten::{name}" for name in ("mm", "addmm", "addmm_", "bmm", "baddbmm", "baddbmm_", "_grouped_mm")
+    f"aten::{name}"
+    for name in ("mm", "addmm", "addmm_", "bmm", "baddbmm", "baddbmm_", "_grouped_mm")
 )
 ATTENTION_BACKWARD = tuple(
     f"aten::_scaled_dot_product_{kind}_backward"
-    for kind in ("flash_attention_for_cpu", "flash_attention", "efficient_attention", "cudnn_attention")
+    for kind in (
+        "flash_attention_for_cpu",
+        "flash_attention",
+        "efficient_attention",
+        "cudnn_attention",
+    )
 )
 # Those through which DTensor sends a tensor, which is their first argument.
 COLLECTIVES = tuple(
     f"_c10d_functional::{name}"
     for name in (
-        "all_reduce", "all_reduce_", "all_gather_into_tensor", "all_gather_into_tensor_out",
-        "reduce_scatter_tensor", "reduce_scatter_tensor_out", "all_to_all_single",
+        "all_reduce",
+        "all_reduce_",
+        "all_gather_into_tensor",
+        "all_gather_into_tensor_out",
+        "reduce_scatter_tensor",
+        "reduce_scatter_tensor_out",
+        "all_to_all_single",
     )
 )
 

@@ -157,12 +157,21 @@ class Response:
 
     def reconsidered(self, alarms: list[Alarm]) -> list[Alarm]:
         """Collective. Without this, a defect in software would cost one node after another."""
-        if not (self.stops and any(alarm.ranks or (alarm.seen_on and not alarm.cleared) for alarm in alarms)):
+        if not (
+            self.stops
+            and any(alarm.ranks or (alarm.seen_on and not alarm.cleared) for alarm in alarms)
+        ):
             return alarms
         revised = list(map(self._suspects.reconsidered, alarms)) if self._leads else []
         return self._peers.from_first(revised)
 
-    def record(self, record: StepRecord, own: list[int], checks: Mapping[str, CheckInfo], checked_share: float) -> None:
+    def record(
+        self,
+        record: StepRecord,
+        own: list[int],
+        checks: Mapping[str, CheckInfo],
+        checked_share: float,
+    ) -> None:
         """Collective where an alarm stops the job, and while a restart is being reviewed."""
         stop = next((alarm for alarm in record.alarms if not alarm.cleared), None)
         if stop is None:
@@ -205,7 +214,9 @@ class Response:
         if count <= 10 or count.bit_count() == 1 or (self.stops and not alarm.cleared):
             lines = [f"step {alarm.step}: {alarm.check}: {alarm.evidence}"]
             lines += [f"  suspect: {self._suspects.name(rank)}" for rank in alarm.ranks]
-            lines += [f"  seen on: {self._suspects.name(rank)}" for rank in alarm.seen_on[:_MOST_NAMED]]
+            lines += [
+                f"  seen on: {self._suspects.name(rank)}" for rank in alarm.seen_on[:_MOST_NAMED]
+            ]
             verdict = "cleared" if alarm.cleared else "why" if alarm.ranks else "nobody is blamed"
             lines.append(f"  {verdict}: {alarm.reason}")
             say("\n".join(lines) + (f"\n  this is its alarm number {count}" if count > 10 else ""))

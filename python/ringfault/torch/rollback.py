@@ -38,7 +38,9 @@ class Rollback:
         self._oldest: Checkpoint | None = None
         self._has_warned = False
 
-    def choose(self, alarm: Alarm, checks: Mapping[str, CheckInfo], checked_share: float) -> tuple[Choice, Entry]:
+    def choose(
+        self, alarm: Alarm, checks: Mapping[str, CheckInfo], checked_share: float
+    ) -> tuple[Choice, Entry]:
         """Also returns what the alarm's entry in the ledger must hold for the review."""
         active = rules.of_checks(self._rules, checks)
         audits = [checks[rule.check] for rule in active if rule.needs & rules.RECOMPUTED]
@@ -61,7 +63,9 @@ class Rollback:
                 # A device that errs in one operation errs in others, of which only some are checked.
                 is_sampled = rules.needs_of(rules.of_checks(active, [alarm.check])) & rules.OWN_PASS
                 share = checked_share if is_sampled and checked_share else 1.0
-                firings = Firings.of(alarm, checks[alarm.check], audit, self._event_log.last_clean, share)
+                firings = Firings.of(
+                    alarm, checks[alarm.check], audit, self._event_log.last_clean, share
+                )
                 facts = dataclasses.asdict(firings)
                 choice = self._by_risk(firings, alarm.step, clean, needs_one=True) or choice
         say(f"the checks were last clean in step {clean}; {self._describe(choice)}")

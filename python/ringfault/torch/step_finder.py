@@ -11,7 +11,10 @@ from typing import Any, Protocol
 
 import torch
 from torch.optim import Optimizer
-from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 
 from ringfault.torch import _compat
 
@@ -34,11 +37,14 @@ class StepFinder:
         self.expected: set[int] = set()
         self._stepped: set[int] = set()
         self._has_passes = self._is_updating = self._in_backward = False
-        # Whether an optimizer has been made since this was last set to False.
-        self.has_new_optimizer = True
+        self.optimizers_made = 0
         self._undo = contextlib.ExitStack()
-        self._undo.enter_context(register_optimizer_step_pre_hook(_outside_graphs(self._before_step)))
-        self._undo.enter_context(register_optimizer_step_post_hook(_outside_graphs(self._after_step)))
+        self._undo.enter_context(
+            register_optimizer_step_pre_hook(_outside_graphs(self._before_step))
+        )
+        self._undo.enter_context(
+            register_optimizer_step_post_hook(_outside_graphs(self._after_step))
+        )
         self._wrap(torch.autograd, "backward", self._backward)
         self._wrap(torch.amp.GradScaler, "update", self._update_scale)
         self._wrap(Optimizer, "__init__", self._make_optimizer)
@@ -70,9 +76,11 @@ class StepFinder:
 
     def _make_optimizer(self, plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
         plain(*args, **kwargs)
-        self.has_new_optimizer = True
+        self.optimizers_made += 1
 
-    def _backward(self, plain: Callable[..., None], tensors: Any, *args: Any, **kwargs: Any) -> None:
+    def _backward(
+        self, plain: Callable[..., None], tensors: Any, *args: Any, **kwargs: Any
+    ) -> None:
         # A reentrant checkpoint starts a backward pass inside another, and DTensor calls this again.
         if self._in_backward:
             return plain(tensors, *args, **kwargs)
@@ -102,7 +110,8 @@ class StepFinder:
         is_named = "closure" in kwargs
         closure = kwargs["closure"] if is_named else args[1] if len(args) > 1 else None
         if not callable(closure):
-            return self._before_update(optimizer)
+            self._before_update(optimizer)
+            return None
 
         # Lightning runs the forward and the backward pass in the closure.
         def closure_then_check() -> Any:
@@ -131,7 +140,9 @@ class StepFinder:
         elif not self._stepped < self.expected:
             self._end_step()
 
-    def _update_scale(self, plain: Callable[..., None], scaler: Any, *args: Any, **kwargs: Any) -> None:
+    def _update_scale(
+        self, plain: Callable[..., None], scaler: Any, *args: Any, **kwargs: Any
+    ) -> None:
         plain(scaler, *args, **kwargs)
         if scaler.is_enabled():
             self._end_skipped_step()

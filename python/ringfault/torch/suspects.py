@@ -98,7 +98,11 @@ class Suspects:
         sightings = self._event_log.sightings | {alarm.step: device}
         reason = why_it_stands_out(device, list(sightings.values()), self.places)
         node = self.locate(alarm.seen_on[0])[1]
-        return dataclasses.replace(alarm, ranks=alarm.seen_on, nodes=[node], reason=reason, seen_on=[]) if reason else alarm
+        return (
+            dataclasses.replace(alarm, ranks=alarm.seen_on, nodes=[node], reason=reason, seen_on=[])
+            if reason
+            else alarm
+        )
 
     def _same_fault(self, alarm: Alarm, ranks: Sequence[int]) -> list[event_log.Entry]:
         """The earlier alarms that may have been the same fault.
@@ -120,9 +124,15 @@ class Suspects:
         same = list(filter(is_same, self._event_log.blames))
         # Without retests, every fault looks as if it came and went. A job of thousands of GPUs can
         # have two bad ones, so a race takes a third device, or the same rank again.
-        devices = {device for entry in same for device in entry["shown_on"]} | {*self.devices_of(ranks)}
+        devices = {device for entry in same for device in entry["shown_on"]} | {
+            *self.devices_of(ranks)
+        }
         is_unknown = not alarm.retests and not any(entry.get("retests") for entry in same)
-        if is_unknown and len(devices) < min(_DEVICES_OF_A_RACE, len(self._places)) and alarm.check in _OF_OPERATIONS:
+        if (
+            is_unknown
+            and len(devices) < min(_DEVICES_OF_A_RACE, len(self._places))
+            and alarm.check in _OF_OPERATIONS
+        ):
             return [entry for entry in same if entry["shown_by"] == ranks]
         return same
 

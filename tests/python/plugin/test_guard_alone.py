@@ -52,7 +52,7 @@ def test_it_reads_the_scenarios_of_the_program(root):
     [
         ("checks.replay.evry = 2", "every"),
         ("guard.observ = true", "observe"),
-        ("checks.matmul = {}", "needs the operations of ringfault's own trainer"),
+        ("checks.seal.activations = true", "not available in a PyTorch job"),
         ("checks.skips = {}", "not available in a PyTorch job"),
         ("checks.replay.third_opinion = 'cpu'", "other bits on a CPU"),
         ("cluster.gpus_per_node = 2", "gpus_per_node is 2"),

@@ -8,11 +8,11 @@ from ringfault.torch.checks import self_test
 from ringfault.torch.checks.diagnosis import Cause, Diagnoser, Diagnosis
 from ringfault.torch.checks.findings import Finding, Verdict, blames_most_nodes
 from ringfault.torch.checks.peers import Peers
-from ringfault.torch.checks.tensor_stats import Totals
 from ringfault.torch.checks.recomputer import Dispute, Recomputer
 from ringfault.torch.checks.replay import Replayer
 from ringfault.torch.checks.retest import Retest
 from ringfault.torch.checks.rounding import Rounding, epsilon_of, epsilon_of_convolutions
+from ringfault.torch.checks.tensor_stats import Totals
 from ringfault.torch.checks.training import Training
 
 # A node's GPUs. No more ranks are blamed on one alarm, since each diagnosis takes several passes.

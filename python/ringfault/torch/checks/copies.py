@@ -116,7 +116,9 @@ class Copies:
                 mine = self._readout.fingerprints(list(each.weights.values())).words()
                 # A tensor's copies agree if their lowest and highest fingerprints do.
                 ranges = peers.all_reduce([(word, word) for word in mine], _widest, each.holders)
-                names = [n for n, (low, high) in zip(each.weights, ranges, strict=True) if low != high]
+                names = [
+                    n for n, (low, high) in zip(each.weights, ranges, strict=True) if low != high
+                ]
                 found += [Mismatch(by_rank, names)] if self._rank == min(by_rank) else []
         everywhere = [each for some in peers.gather_some(found or None).values() for each in some]
         return max(everywhere, key=lambda each: len(each.fingerprints), default=None)
@@ -134,7 +136,9 @@ class Copies:
 
     def _replicas_by_mesh(self) -> Callable[[Any], tuple[int, ...]]:
         ddp, known = self._training.ddp, {}
-        of_ddp = (self._rank,) if ddp is None else tuple(dist.get_process_group_ranks(ddp.process_group))
+        of_ddp = (
+            (self._rank,) if ddp is None else tuple(dist.get_process_group_ranks(ddp.process_group))
+        )
 
         def replicas(weight: Any) -> tuple[int, ...]:
             if not self._training.is_hybrid_sharded(weight):
@@ -142,7 +146,7 @@ class Copies:
             mesh = weight.device_mesh
             if mesh not in known:
                 known[mesh] = tuple(sorted(dist.get_process_group_ranks(mesh.get_group(0))))
-            return known[mesh]  # type: ignore[no-any-return]
+            return known[mesh]
 
         return replicas
 
@@ -163,7 +167,9 @@ def _key(weights: dict[str, torch.Tensor], shard: object) -> bytes:
 
 
 def _hash(fingerprint: int, rank: int) -> int:
-    return int.from_bytes(hashlib.blake2b(struct.pack("QQ", fingerprint, rank), digest_size=8).digest())
+    return int.from_bytes(
+        hashlib.blake2b(struct.pack("QQ", fingerprint, rank), digest_size=8).digest()
+    )
 
 
 def _widest(one: list[tuple[int, int]], other: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -46,28 +46,49 @@ class Coverage:
     def describe(self, schedule: Schedule, waits: bool) -> str:
         training = self._measurer.training
         when = "before its update" if waits else "during the next step"
-        lines = [f"guards {self._ranks:,} rank{'s' * (self._ranks > 1)} ({training.describe()}), and judges each step {when}"]
-        lines += [f"  {name}: {self._what_it_covers(check)}" for name, check in schedule.checks.items()]
-        lines += [f"  not on: {label}, which does not work with {why}" for label, why in schedule.left_out.items()]
+        lines = [
+            f"guards {self._ranks:,} rank{'s' * (self._ranks > 1)} ({training.describe()}), and judges each step {when}"
+        ]
+        lines += [
+            f"  {name}: {self._what_it_covers(check)}" for name, check in schedule.checks.items()
+        ]
+        lines += [
+            f"  not on: {label}, which does not work with {why}"
+            for label, why in schedule.left_out.items()
+        ]
         return "\n".join([*lines, *(f"  not covered: {gap}" for gap in self._gaps(schedule))])
 
     def _what_it_covers(self, check: CheckInfo) -> str:
         often = "in every step" if check.every == 1 else f"every {check.every:,} steps"
-        text, copies, sample = f"sees {native.what_it_sees(check.name)}, {often}", self._measurer.copies, self._settings.sample
+        text, copies, sample = (
+            f"sees {native.what_it_sees(check.name)}, {often}",
+            self._measurer.copies,
+            self._settings.sample,
+        )
         if check.name == "matmul":
-            share = "all" if sample == 1 or (sample is None and self._settings.budget == 1) else f"{100 * (sample or 0):g}%"
+            share = (
+                "all"
+                if sample == 1 or (sample is None and self._settings.budget == 1)
+                else f"{100 * (sample or 0):g}%"
+            )
             if sample is None and self._settings.budget < 1:
                 return f"{text}, in as many products as {100 * self._settings.budget:g}% of the time allows"
             return f"{text}, in {share} of the products"
         if check.name == "recompute" and not self._has_blocks:
-            where = "inside torch.compile, or not at all" if _compat.compiled_graphs() else "no block"
+            where = (
+                "inside torch.compile, or not at all" if _compat.compiled_graphs() else "no block"
+            )
             return f"has nothing to compare, since the job recomputes {where}"
         if check.name == "attention" and not self._has_attention:
             return "has nothing to check, since no fused attention that it can check has run"
         if check.name == "fingerprint" and copies is not None and copies.replicas < 3:
             if copies.replicas == 2:
                 return f"{text}. With two copies of a shard it cannot tell which is wrong"
-            return f"{text}, in tensors that an update shows to be alike on several ranks" if copies.may_have_any else "has no copies to compare"
+            return (
+                f"{text}, in tensors that an update shows to be alike on several ranks"
+                if copies.may_have_any
+                else "has no copies to compare"
+            )
         return text
 
     def _gaps(self, schedule: Schedule) -> list[str]:
@@ -75,15 +96,27 @@ class Coverage:
         gaps = [f"{name}, for which there is no check" for name in sorted(self._uncovered)]
         if "matmul" in checks and self._unseen:
             more = f" and {len(self._unseen) - 1} more weights" if self._unseen[1:] else ""
-            gaps.append(f"the products with {self._unseen[0]}{more}, which did not pass through PyTorch's operators")
+            gaps.append(
+                f"the products with {self._unseen[0]}{more}, which did not pass through PyTorch's operators"
+            )
         if "matmul" in checks:
-            gaps.append("products and attention in other kernels than PyTorch's, such as Triton's, or in a CUDA graph")
+            gaps.append(
+                "products and attention in other kernels than PyTorch's, such as Triton's, or in a CUDA graph"
+            )
         if "replay" not in checks:
-            outside = "outside recomputed blocks, and their backward passes" if self._has_blocks and "recompute" in checks else "which only a second computation would show"
+            outside = (
+                "outside recomputed blocks, and their backward passes"
+                if self._has_blocks and "recompute" in checks
+                else "which only a second computation would show"
+            )
             gaps.append(f"norms, activation functions and the loss, {outside}")
         if "reduce" not in checks and self._ranks > 1:
-            gaps.append("the collectives themselves, where their result is finite and the same in all copies")
+            gaps.append(
+                "the collectives themselves, where their result is finite and the same in all copies"
+            )
         has_copies = "fingerprint" in checks and copies is not None and copies.replicas > 1
         if not has_copies and "seal" not in checks:
-            gaps.append("stored weights and optimizer state that have no copy; the check `seal` would cover them")
+            gaps.append(
+                "stored weights and optimizer state that have no copy; the check `seal` would cover them"
+            )
         return gaps

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from ringfault.torch.checks import autotuning
 from ringfault.torch.checks.peers import Peers
-from ringfault.torch.checks.tensor_stats import Totals
 from ringfault.torch.checks.recomputer import Dispute
 from ringfault.torch.checks.replay import Replayer
 from ringfault.torch.checks.rounding import Rounding, agree, distance
+from ringfault.torch.checks.tensor_stats import Totals
 from ringfault.torch.checks.trace import Difference, Point, Tracer
 from ringfault.torch.checks.training import Training
 

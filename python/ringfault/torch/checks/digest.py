@@ -26,7 +26,15 @@ from ringfault.torch.gradient_log import GROUPS
 from ringfault.torch.records import CheckInfo
 
 # As the C++ Summary.
-_SUMMARY = np.dtype([("squares", "f8"), ("fingerprint", "u8"), ("nans", "i8"), ("infinities", "i8"), ("largest", "f8")])
+_SUMMARY = np.dtype(
+    [
+        ("squares", "f8"),
+        ("fingerprint", "u8"),
+        ("nans", "i8"),
+        ("infinities", "i8"),
+        ("largest", "f8"),
+    ]
+)
 _ROW = np.dtype(
     [("rank", "i4"), ("seals", "i4"), ("own", _SUMMARY), ("reduced", _SUMMARY)]
     + [(name, "f8") for name in ("loss", "reduce_error", "moments")]
@@ -66,8 +74,12 @@ class Digest:
     distances: dict[int, list[float]] = dataclasses.field(default_factory=dict)
 
     def __add__(self, other: "Digest") -> "Digest":
-        scores = {key: max(score, self.scores.get(key, score)) for key, score in other.scores.items()}
-        gradients = np.frombuffer(self.gradients, np.uint64) + np.frombuffer(other.gradients, np.uint64)
+        scores = {
+            key: max(score, self.scores.get(key, score)) for key, score in other.scores.items()
+        }
+        gradients = np.frombuffer(self.gradients, np.uint64) + np.frombuffer(
+            other.gradients, np.uint64
+        )
         return Digest(
             self.steps | other.steps,
             self.scores | scores,
@@ -92,7 +104,9 @@ class Digest:
         return list(np.frombuffer(self.gradients, np.uint64)[:ranks].tolist())
 
     def nonfinite_tensors(self, reduced: bool) -> list[str]:
-        return list(dict.fromkeys(name for kind, _, name in sorted(self.nonfinite) if kind == reduced))
+        return list(
+            dict.fromkeys(name for kind, _, name in sorted(self.nonfinite) if kind == reduced)
+        )
 
     def ranks_with_nonfinite(self) -> list[int]:
         """In their own gradient."""
@@ -105,7 +119,10 @@ class Digest:
         table[sent["rank"]] = sent
         measured = native.Measurements(table["own"].tobytes(), table["reduced"].tobytes())
         measured.losses, measured.broken_seals = table["loss"].tolist(), table["seals"].tolist()
-        measured.reduce_errors, measured.moment_bounds = table["reduce_error"].tolist(), table["moments"].tolist()
+        measured.reduce_errors, measured.moment_bounds = (
+            table["reduce_error"].tolist(),
+            table["moments"].tolist(),
+        )
         return measured
 
 
@@ -131,7 +148,9 @@ class Exchange:
         further = (mine.passes - 1) * (ranks + 2)
         rounding = self._training.roundoff, further, self._training.smallest_normal
         stats = self._measurer.gradients.stats.native
-        return mine._replace(reduce_error=stats.reduce_error(total, mine.reduced.sketch, ranks, *rounding))
+        return mine._replace(
+            reduce_error=stats.reduce_error(total, mine.reduced.sketch, ranks, *rounding)
+        )
 
     def digest(
         self,
@@ -162,7 +181,9 @@ class Exchange:
             mine.notes = {self._peers.rank: self._note_of(report)}
         digest = self._peers.all_reduce(mine, operator.add)
         if len(digest.steps) > 1:
-            raise InputError(f"the ranks are in different steps, {min(digest.steps)} and {max(digest.steps)}")
+            raise InputError(
+                f"the ranks are in different steps, {min(digest.steps)} and {max(digest.steps)}"
+            )
         return digest
 
     def with_all_rows(self, digest: Digest, report: Report) -> Digest:
@@ -182,7 +203,12 @@ class Exchange:
 
     def _add_report(self, mine: Digest, report: Report) -> bool:
         """Returns whether it shows something that no score does."""
-        mine.sums = report.loss or 0.0, report.loss is not None, report.in_pass.checked, report.in_pass.total
+        mine.sums = (
+            report.loss or 0.0,
+            report.loss is not None,
+            report.in_pass.checked,
+            report.in_pass.total,
+        )
         if report.own is not None:
             groups = np.zeros(GROUPS, np.uint64)
             groups[self._peers.rank % GROUPS] = report.own.fingerprint

@@ -42,7 +42,10 @@ def new_group(timeout: float) -> dist.ProcessGroup:
         patience = min(timeout, CONNECT_SECONDS)
     lazily = "1" if dist.get_world_size() > MOST_RANKS_FOR_A_FULL_MESH else None
     try:
-        with _variable_set_to(_VARIABLE, interface), _variable_set_to("TORCH_GLOO_LAZY_INIT", lazily):
+        with (
+            _variable_set_to(_VARIABLE, interface),
+            _variable_set_to("TORCH_GLOO_LAZY_INIT", lazily),
+        ):
             group = dist.new_group(backend="gloo", timeout=datetime.timedelta(seconds=patience))
     except RuntimeError as error:
         over = f"the interface {interface}" if interface else "the address of its host name"

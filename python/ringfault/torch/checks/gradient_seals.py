@@ -69,8 +69,13 @@ class GradientSeals:
     def after_accumulation_hooks(self, index: int, weight: torch.Tensor) -> None:
         seal, self._held = self._accumulated.pop(index, None), None
         if seal is not None and weight.grad is not None:
-            now, entry = self._readout.fingerprints([weight.grad]), (index, seal.is_written_by_script(weight.grad))
-            self._comparisons.append(lambda: [entry] if now.data() != seal.fingerprint.data() else [])
+            now, entry = (
+                self._readout.fingerprints([weight.grad]),
+                (index, seal.is_written_by_script(weight.grad)),
+            )
+            self._comparisons.append(
+                lambda: [entry] if now.data() != seal.fingerprint.data() else []
+            )
 
     def close_pass(self, summaries: Reading) -> None:
         produced, by_script = self._produced, self._by_script
@@ -78,7 +83,11 @@ class GradientSeals:
 
         def compare() -> list[tuple[int, bool]]:
             now = self._stats.fingerprints(summaries)
-            return [(i, i in by_script) for i, seal in produced.items() if seal.fingerprint.words() != [now[i]]]
+            return [
+                (i, i in by_script)
+                for i, seal in produced.items()
+                if seal.fingerprint.words() != [now[i]]
+            ]
 
         if produced:
             self._comparisons.append(compare)
@@ -86,11 +95,20 @@ class GradientSeals:
     def take(self) -> Callable[[], dict[str, bool]]:
         """The result reads which gradients have changed, and for each whether the script did it."""
         comparisons, self._comparisons = self._comparisons, []
-        return lambda: {self._names[i]: by_script for each in comparisons for i, by_script in each()}
+        return lambda: {
+            self._names[i]: by_script for each in comparisons for i, by_script in each()
+        }
 
     def _seal(self, index: int, gradient: torch.Tensor) -> _Seal | None:
         is_plain = gradient.dtype in _SEALED_TYPES and gradient.layout is torch.strided
-        if not self.is_due or index in self._left_out or not is_plain or not kernels.local(gradient).numel():
+        if (
+            not self.is_due
+            or index in self._left_out
+            or not is_plain
+            or not kernels.local(gradient).numel()
+        ):
             return None
         self._held = gradient
-        return _Seal(self._readout.fingerprints([gradient]), id(gradient), _compat.version_of(gradient))
+        return _Seal(
+            self._readout.fingerprints([gradient]), id(gradient), _compat.version_of(gradient)
+        )

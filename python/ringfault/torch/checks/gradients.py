@@ -38,7 +38,10 @@ class Gradients:
         self._weights = list(training.trained.values())
         shapes = [training.pass_shape(weight) for weight in self._weights]
         self._sizes = [shape.numel() for shape in shapes]
-        whole = (torch.empty(s, dtype=w.dtype, device="meta") for s, w in zip(shapes, self._weights, strict=True))
+        whole = (
+            torch.empty(s, dtype=w.dtype, device="meta")
+            for s, w in zip(shapes, self._weights, strict=True)
+        )
         self.stats = TensorStats(whole, readout)
         self.reduced_stats = TensorStats(map(kernels.local, self._weights), readout)
         self._local_sizes = [kernels.local(weight).numel() for weight in self._weights]
@@ -85,7 +88,9 @@ class Gradients:
 
     def measure_reduced(self, sketched: bool) -> None:
         pairs = zip(self.current(), self._local_sizes, strict=True)
-        fitting = [g if g is not None and kernels.local(g).numel() == size else None for g, size in pairs]
+        fitting = [
+            g if g is not None and kernels.local(g).numel() == size else None for g, size in pairs
+        ]
         self.reduced = self.reduced_stats.of(fitting, sketched)
 
     def _hook(self, index: int, weight: torch.Tensor) -> None:
@@ -108,7 +113,9 @@ class Gradients:
             hooks = _compat.accumulation_hooks(weight)
             for key in [key for key in hooks if key != first.id]:
                 hooks[key] = hooks.pop(key)
-            last = weight.register_post_accumulate_grad_hook(hook(self.seals.after_accumulation_hooks))  # type: ignore[no-untyped-call]
+            last = weight.register_post_accumulate_grad_hook(
+                hook(self.seals.after_accumulation_hooks)
+            )  # type: ignore[no-untyped-call]
             handles += [first, last]
         self._hooked[index] = _hooks_of(weight), handles
 
@@ -157,4 +164,8 @@ class Gradients:
 
 
 def _hooks_of(weight: torch.Tensor) -> tuple[int, int, int]:
-    return id(weight), len(_compat.gradient_hooks(weight) or ()), len(_compat.accumulation_hooks(weight) or ())
+    return (
+        id(weight),
+        len(_compat.gradient_hooks(weight) or ()),
+        len(_compat.accumulation_hooks(weight) or ()),
+    )

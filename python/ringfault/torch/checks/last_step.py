@@ -23,7 +23,9 @@ _OF_THE_STATE = frozenset(("weights_fingerprint", "moment_bounds"))
 class LastStep:
     """It is made at the end of every step."""
 
-    def __init__(self, step: Step, measurer: Measurer, peers: Peers, schedule: Schedule, verdicts: Verdicts) -> None:
+    def __init__(
+        self, step: Step, measurer: Measurer, peers: Peers, schedule: Schedule, verdicts: Verdicts
+    ) -> None:
         self.step, self._measurer, self._training = step, measurer, measurer.training
         self._peers, self._schedule, self._verdicts = peers, schedule, verdicts
         self._stamps = self._stamp()
@@ -39,7 +41,10 @@ class LastStep:
         if not self._script_has_replaced_weights():
             yield from filter(None, self._judge_state(report))
             done = {r.check for r in missed if r.needs <= _OF_THE_STATE or r.finds_nonfinite}
-            again, audits = [rule for rule in missed if rule.needs & COMPARED], self._verdicts.audits
+            again, audits = (
+                [rule for rule in missed if rule.needs & COMPARED],
+                self._verdicts.audits,
+            )
             if again and audits and self._can_replay(audits):
                 # The old weights are gone, so owners too compute the micro-batches with the new.
                 yield from self._judge(again, report._replace(own=audits.replayer.compute(0)))
@@ -61,7 +66,11 @@ class LastStep:
         return self._verdicts.before_update(step, digest, report, lambda: True)
 
     def _judge_state(self, report: Report) -> Iterator[Verdict | None]:
-        rules, checks, exchange = self._schedule.rules, self._schedule.checks, self._verdicts.exchange
+        rules, checks, exchange = (
+            self._schedule.rules,
+            self._schedule.checks,
+            self._verdicts.exchange,
+        )
         step = Step(self.step.number, rules)
         for rule in rules:
             if rule.finds_nonfinite and rule.stage is Stage.REDUCED_GRADIENT:
@@ -69,11 +78,15 @@ class LastStep:
                 digest = exchange.digest(step.number, [rule], checks, weights)
                 yield self._verdicts.nonfinite_weights(rule, step, digest)
             if rule.needs & SEALS:
-                yield from self._judge([rule], report._replace(broken_seals=self._measurer.open_seals()))
+                yield from self._judge(
+                    [rule], report._replace(broken_seals=self._measurer.open_seals())
+                )
         # The weights are compared again in any case, since they may have changed since the update.
         measured = needs_of(self.step.rules) - {"weights_fingerprint"}
         state = self._measurer.measure_state((needs_of(rules) - measured) & _OF_THE_STATE)()
-        yield from self._verdicts.after_update(step, exchange.digest(step.number, rules, checks, None, state), state)
+        yield from self._verdicts.after_update(
+            step, exchange.digest(step.number, rules, checks, None, state), state
+        )
 
     def _script_has_replaced_weights(self) -> bool:
         """As when it has moved the model to the host, or rank 0 has loaded averaged weights."""

@@ -29,9 +29,19 @@ from ringfault.torch.checks.training import Training
 
 class Measurer:
     def __init__(
-        self, settings: native.Settings, training: Training, readout: Readout, own_pass: OwnPass, attempt: Attempt
+        self,
+        settings: native.Settings,
+        training: Training,
+        readout: Readout,
+        own_pass: OwnPass,
+        attempt: Attempt,
     ) -> None:
-        self.training, self.readout, self.own_pass, self._attempt = training, readout, own_pass, attempt
+        self.training, self.readout, self.own_pass, self._attempt = (
+            training,
+            readout,
+            own_pass,
+            attempt,
+        )
         readout.device, own_pass.device_type = training.device, training.device.type
         self._sees_gradients = training.hides_its_gradients() is None
         self.gradients = Gradients(training, readout, attempt)
@@ -52,7 +62,9 @@ class Measurer:
         self._stamps: list[tuple[int, int] | None] = []
         self._for_this_step = contextlib.ExitStack()
 
-    def begin(self, needs: frozenset[str], scale: torch.Tensor | None, *, keeps: bool, self_test: bool) -> None:
+    def begin(
+        self, needs: frozenset[str], scale: torch.Tensor | None, *, keeps: bool, self_test: bool
+    ) -> None:
         """`keeps` is for the micro-batches."""
         self.forget()
         self._needs = needs = needs if self._sees_gradients else needs & OWN_PASS
@@ -60,10 +72,14 @@ class Measurer:
         self._keeps = self.replayer is not None and keeps
         is_compared = self._keeps and (self_test or bool(needs & COMPARED))
         self._sketched = is_compared or "own_sketch" in needs
-        self._watches = self._sees_gradients and (self._sketched or bool(needs & {"own_summary", PRODUCTS}))
+        self._watches = self._sees_gradients and (
+            self._sketched or bool(needs & {"own_summary", PRODUCTS})
+        )
         if is_compared:
             self._for_this_step = repeatable_attention(self.training.device)
-        if needs & SEALS and not (self.seals.has(Sealed.WEIGHTS) or self.seals.has(Sealed.OPTIMIZER)):
+        if needs & SEALS and not (
+            self.seals.has(Sealed.WEIGHTS) or self.seals.has(Sealed.OPTIMIZER)
+        ):
             self.seal_state(needs)
         if "weight_movement" in needs:
             self.movement.begin()
@@ -86,7 +102,9 @@ class Measurer:
         whole = self.has_gradients() and not self.training.sharded
         return whole and all(w.grad is None for w in self.training.trained.values())
 
-    def before_loss(self, function: Function, args: Any, kwargs: Any, around: contextlib.ExitStack) -> None:
+    def before_loss(
+        self, function: Function, args: Any, kwargs: Any, around: contextlib.ExitStack
+    ) -> None:
         self._kept = None
         around.enter_context(self.graphs.in_loss())
         if self._keeps and self.replayer is not None:
@@ -103,7 +121,9 @@ class Measurer:
         if root.requires_grad:
             value, kept = None if loss is None else self.readout.number(loss), self._kept
             root.register_hook(  # type: ignore[no-untyped-call]
-                torch.compiler.disable(lambda seed: self._attempt(self._enter_pass, seed, value, kept, reduces))  # type: ignore[no-untyped-call]
+                torch.compiler.disable(
+                    lambda seed: self._attempt(self._enter_pass, seed, value, kept, reduces)
+                )  # type: ignore[no-untyped-call]
             )
 
     def before_update(self) -> None:
@@ -116,8 +136,17 @@ class Measurer:
         """Queues what remains of the gradients' measurements. The result reads them all."""
         if not self._names:
             self._names = self.training.names_by_id()
-        gradients, scale, passes, is_disturbed = self.gradients, self._scale, self._passes, self._is_disturbed
-        own, reduced, losses = gradients.own if self._watches else None, gradients.reduced, self._losses
+        gradients, scale, passes, is_disturbed = (
+            self.gradients,
+            self._scale,
+            self._passes,
+            self._is_disturbed,
+        )
+        own, reduced, losses = (
+            gradients.own if self._watches else None,
+            gradients.reduced,
+            self._losses,
+        )
         in_pass, broken, changed = self.own_pass.take(), self.seals.take(), gradients.seals.take()
 
         def read() -> Report:
@@ -152,7 +181,11 @@ class Measurer:
             moments = self._moments.measure()
         if "weight_movement" in needs:
             distances = self.movement.measure()
-        return lambda: StateReadings(*(each() if each else None for each in (weights, moments, distances)))  # type: ignore[arg-type]
+        return lambda: StateReadings(
+            weights() if weights else None,
+            moments() if moments else None,
+            distances() if distances else None,
+        )
 
     def weight_totals(self) -> Totals:
         return self._stats(list(self.training.trained.values()))
@@ -160,7 +193,9 @@ class Measurer:
     def would_do_harm(self, updates: bool) -> bool:
         """Whether the weights, or the gradients that the optimizer is given, hold NaN or Inf."""
         # A GradScaler calls a fused optimizer in any case, and tells it whether to skip the update.
-        skips = updates and all(getattr(each, "found_inf", False) for each in self.training.optimizers)
+        skips = updates and all(
+            getattr(each, "found_inf", False) for each in self.training.optimizers
+        )
         applied = updates and not skips and self._stats(self.gradients.current()).nonfinite
         return bool(applied or self.weight_totals().nonfinite)
 
@@ -193,10 +228,16 @@ class Measurer:
         return self.training.ddp is not None or self.training.ranks == 1
 
     def _gradient_stamps(self) -> list[tuple[int, int] | None]:
-        return [None if g is None else (id(g), _compat.version_of(g)) for g in self.gradients.current()]
+        return [
+            None if g is None else (id(g), _compat.version_of(g)) for g in self.gradients.current()
+        ]
 
     def _enter_pass(
-        self, seed: torch.Tensor, loss: Reading | None, kept: tuple[int, MicroBatch] | None, reduces: bool
+        self,
+        seed: torch.Tensor,
+        loss: Reading | None,
+        kept: tuple[int, MicroBatch] | None,
+        reduces: bool,
     ) -> None:
         """The losses of several micro-batches may share one backward pass."""
         self._losses += [] if loss is None else [loss]

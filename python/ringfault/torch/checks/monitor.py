@@ -27,7 +27,15 @@ from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.readout import Reading
 from ringfault.torch.checks.replay import ObstacleError, Replayer
 from ringfault.torch.checks.reports import Report
-from ringfault.torch.checks.rules import COMPARED, RECOMPUTED, REPLAYED, Rule, Stage, needs_of, of_checks
+from ringfault.torch.checks.rules import (
+    COMPARED,
+    RECOMPUTED,
+    REPLAYED,
+    Rule,
+    Stage,
+    needs_of,
+    of_checks,
+)
 from ringfault.torch.checks.schedule import Schedule
 from ringfault.torch.checks.verdicts import Step, Verdicts
 from ringfault.torch.records import Alarm, StepRecord
@@ -78,15 +86,26 @@ class Monitor:
         policy: Policy,
     ) -> None:
         """`shape` is the number of nodes, and of ranks in each."""
-        self._settings, self._schedule, self.measurer, self._peers = settings, schedule, measurer, peers
+        self._settings, self._schedule, self.measurer, self._peers = (
+            settings,
+            schedule,
+            measurer,
+            peers,
+        )
         self._training, self._policy, copies = measurer.training, policy, measurer.copies
         holders = peers.gather(peers.rank if copies is None else copies.first_holder)
         self._scorer = native.Scorer(settings, *shape, holders)
-        self._verdicts = Verdicts(self._scorer, measurer, peers, schedule, self._leave_out, policy.note)
+        self._verdicts = Verdicts(
+            self._scorer, measurer, peers, schedule, self._leave_out, policy.note
+        )
         self._verdicts.retests = settings.retests if policy.stops else None
         if policy.has_micro_batches and not peers.any(self._training.why_no_replay() is not None):
-            measurer.replayer = Replayer(self._training, measurer.gradients.stats, peers, self._scorer)
-            self._verdicts.audits = Audits(self._training, peers, self._scorer, measurer.replayer, self._widen)
+            measurer.replayer = Replayer(
+                self._training, measurer.gradients.stats, peers, self._scorer
+            )
+            self._verdicts.audits = Audits(
+                self._training, peers, self._scorer, measurer.replayer, self._widen
+            )
         self.coverage: Coverage | None = None
         self._drop_unsupported()
         self._step, self._steps_seen = Step(0, []), 0
@@ -112,12 +131,19 @@ class Monitor:
             audits.begin()
         compares = self.coverage is None and keeps and self._peers.size > 1
         self._weights_before = self._weights() if compares else None
-        self.measurer.begin(needs_of(due), scale, keeps=keeps or self._may_be_last(), self_test=self.needs_self_test())
+        self.measurer.begin(
+            needs_of(due),
+            scale,
+            keeps=keeps or self._may_be_last(),
+            self_test=self.needs_self_test(),
+        )
 
     def adopt(self, step: int, rules: list[Rule], is_scaled: bool) -> None:
         """Takes on a step in which the measurer takes what these rules need."""
         self._training.refuse_join()
-        replays = self._verdicts.audits is not None and (self.needs_self_test() or bool(needs_of(rules) & COMPARED))
+        replays = self._verdicts.audits is not None and (
+            self.needs_self_test() or bool(needs_of(rules) & COMPARED)
+        )
         is_trial = self._steps_seen < _TRIAL_STEPS
         self._step = Step(step, rules, is_scaled, self._policy.waits or replays, is_trial)
         self._steps_seen += 1
@@ -134,8 +160,12 @@ class Monitor:
             return
         read, audits = self.measurer.take_report(), self._verdicts.audits
         repeat = audits.replayer.audit() if audits and needs_of(step.rules) & RECOMPUTED else None
-        report = self._verdicts.exchange.with_reduce_error(read()._replace(repeat=repeat), step.rules)
-        digest = self._verdicts.exchange.digest(step.number, step.rules, self._schedule.checks, report)
+        report = self._verdicts.exchange.with_reduce_error(
+            read()._replace(repeat=repeat), step.rules
+        )
+        digest = self._verdicts.exchange.digest(
+            step.number, step.rules, self._schedule.checks, report
+        )
         self._test_self_if_needed(report, digest)
         self._step = self._still_on(step)
 
@@ -147,7 +177,11 @@ class Monitor:
 
     def end(self, updated: bool) -> None:
         """It does not wait."""
-        step, checks, exchange = self._still_on(self._step), self._schedule.checks, self._verdicts.exchange
+        step, checks, exchange = (
+            self._still_on(self._step),
+            self._schedule.checks,
+            self._verdicts.exchange,
+        )
         read_report = None if step.waits else self.measurer.take_report()
         read_state = self.measurer.after_update(updated)
         self.measurer.seal_state(needs_of(self._schedule.due_in(step.number + 1)))
@@ -187,7 +221,11 @@ class Monitor:
         if ended is None or ended.future is None:
             return False
         digest, checks = self._peers.result_of(ended.future)[2], self._schedule.checks
-        is_above = (score > checks[check].threshold for (check, _), score in digest.scores.items() if check in checks)
+        is_above = (
+            score > checks[check].threshold
+            for (check, _), score in digest.scores.items()
+            if check in checks
+        )
         return bool(digest.notes or digest.balance or any(is_above))
 
     def finish_job(self) -> None:
@@ -207,7 +245,12 @@ class Monitor:
     def memory(self) -> Any:
         verdicts = self._verdicts
         own = set(verdicts.own_pass.trusted), list(verdicts.sightings.recent), self._steps_seen
-        return self._scorer.memory(), verdicts.audits and verdicts.audits.tolerance, self._schedule.checks, own
+        return (
+            self._scorer.memory(),
+            verdicts.audits and verdicts.audits.tolerance,
+            self._schedule.checks,
+            own,
+        )
 
     def restore(self, memory: Any) -> None:
         histories, tolerance, checks, (trusted, sightings, self._steps_seen) = memory
@@ -236,7 +279,11 @@ class Monitor:
         rules, due = self._schedule.rules, self._schedule.due_in(step)
         if step == last_step:
             return rules
-        tried = [] if self._schedule.is_chosen or self._steps_seen >= _TRIAL_STEPS else ["reduce", "fingerprint"]
+        tried = (
+            []
+            if self._schedule.is_chosen or self._steps_seen >= _TRIAL_STEPS
+            else ["reduce", "fingerprint"]
+        )
         return [rule for rule in rules if rule in due or rule.check in tried]
 
     def _still_on(self, step: Step) -> Step:
@@ -246,7 +293,12 @@ class Monitor:
         copies = self.measurer.copies
         if rule.needs & RECOMPUTED and not self._policy.has_micro_batches:
             return "a script that does not hand its micro-batches to rf.Guard"
-        if "weights_fingerprint" in rule.needs and copies and self._training.sharded and not copies.may_have_any:
+        if (
+            "weights_fingerprint" in rule.needs
+            and copies
+            and self._training.sharded
+            and not copies.may_have_any
+        ):
             return "FSDP2, where ranks hold different shards"
         return self._training.why_not(rule)
 
@@ -260,21 +312,30 @@ class Monitor:
                 raise InputError(f"checks.{label} does not work with {obstacle}")
             self._leave_out(label, obstacle)
         if not self._schedule.checks and not self._policy.has_micro_batches:
-            reasons = "".join(f"; {label} does not work with {why}" for label, why in self._schedule.left_out.items())
+            reasons = "".join(
+                f"; {label} does not work with {why}"
+                for label, why in self._schedule.left_out.items()
+            )
             raise InputError(f"no check is left for this job{reasons}")
 
     def _leave_out(self, label: str, obstacle: str) -> None:
         self._schedule.leave_out(label, obstacle)
         if self.coverage is not None or self._schedule.is_chosen:
-            self._policy.note(f"warning: leaves out checks.{label}, which does not work with {obstacle}")
+            self._policy.note(
+                f"warning: leaves out checks.{label}, which does not work with {obstacle}"
+            )
 
-    def _judge_gradients(self, step: Step, report: Report, digest: Digest, is_discarded: Callable[[], bool]) -> None:
+    def _judge_gradients(
+        self, step: Step, report: Report, digest: Digest, is_discarded: Callable[[], bool]
+    ) -> None:
         self._report, self._last_loss = report, digest.loss
         self._overflowed = step.is_scaled and bool(digest.nonfinite)
         audits = self._verdicts.audits
         repeats = "has_own" in digest.flags and not (audits and audits.tolerance)
         self._own = digest.gradients_by_group(self._peers.size) if repeats else []
-        self._record = StepRecord(step.number, digest.loss, checked_arithmetic=digest.sums[2], arithmetic=digest.sums[3])
+        self._record = StepRecord(
+            step.number, digest.loss, checked_arithmetic=digest.sums[2], arithmetic=digest.sums[3]
+        )
         if self.coverage is not None:
             self.coverage.add(self._record)
             if self.coverage.steps == _STEPS_BEFORE_PROGRESS:
@@ -286,9 +347,10 @@ class Monitor:
 
     def _learn_copies(self, digest: Digest, state: StateReadings) -> None:
         copies = self.measurer.copies
-        if "can_learn_copies" in digest.flags and copies is not None and not digest.nonfinite:
-            if count := copies.learn(state.weights or [], self._peers):
-                self._policy.note(f"fingerprint also compares {count} tensors that stay alike on several ranks")
+        if "can_learn_copies" not in digest.flags or copies is None or digest.nonfinite:
+            return
+        if count := copies.learn(state.weights or [], self._peers):
+            self._policy.note(f"fingerprint also compares {count} tensors that several ranks hold")
 
     def _test_self_if_needed(self, report: Report, digest: Digest) -> None:
         """`nonfinite` needs the self-test only once it has found something to replay."""
@@ -351,7 +413,9 @@ class Monitor:
                 continue
             if blames_most_nodes(self._scorer, finding.ranks, self._peers.size):
                 replays = needs_of(of_checks(self._schedule.rules, [check])) & REPLAYED
-                finding = finding._replace(ranks=[], reason=_MOST_OUTVOTED if replays else _MOST_NODES)
+                finding = finding._replace(
+                    ranks=[], reason=_MOST_OUTVOTED if replays else _MOST_NODES
+                )
             nodes = self._scorer.nodes_of(finding.ranks)
             record.alarms.append(Alarm(record.step, check, nodes=nodes, **finding._asdict()))
             if self._policy.stops and not finding.cleared:

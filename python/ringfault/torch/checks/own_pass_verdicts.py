@@ -24,7 +24,11 @@ _OBSTACLES = {
 
 class OwnPassVerdicts:
     def __init__(
-        self, measurer: Measurer, ranks: int, leave_out: Callable[[str, str], None], note: Callable[[str], None]
+        self,
+        measurer: Measurer,
+        ranks: int,
+        leave_out: Callable[[str, str], None],
+        note: Callable[[str], None],
     ) -> None:
         self._measurer, self._ranks, self._leave_out, self._note = measurer, ranks, leave_out, note
         # The measurements that have found nothing on all ranks in some step.
@@ -35,7 +39,11 @@ class OwnPassVerdicts:
     def of(self, rule: Rule, threshold: float, digest: Digest, judge: Judge) -> Iterator[Verdict]:
         (measurement,), score = rule.needs, digest.score(rule)
         found = {rank: note.in_pass.worst.get(measurement) for rank, note in digest.notes.items()}
-        erred = {rank: worst for rank, worst in sorted(found.items()) if worst and worst.score > threshold}
+        erred = {
+            rank: worst
+            for rank, worst in sorted(found.items())
+            if worst and worst.score > threshold
+        }
         if erred:
             yield from self._of_errors(rule, erred, digest, judge)
         elif score is not None:
@@ -45,7 +53,9 @@ class OwnPassVerdicts:
         if score is not None and not erred:
             self.trusted.add(measurement)
 
-    def _of_errors(self, rule: Rule, erred: dict[int, Worst], digest: Digest, judge: Judge) -> Iterator[Verdict]:
+    def _of_errors(
+        self, rule: Rule, erred: dict[int, Worst], digest: Digest, judge: Judge
+    ) -> Iterator[Verdict]:
         (measurement,), ranks = rule.needs, list(erred)
         if measurement == RECOMPUTED_BLOCKS:
             ranks = self._first_to_differ(erred, digest)
@@ -57,7 +67,9 @@ class OwnPassVerdicts:
             return
         verdict = judge(ranks, max(erred[rank] for rank in ranks))
         if measurement == RECOMPUTED_BLOCKS and len(ranks) > 1:
-            verdict = verdict.amended([], "the passes differ on several ranks, and on none of them first")
+            verdict = verdict.amended(
+                [], "the passes differ on several ranks, and on none of them first"
+            )
         yield verdict
 
     def _first_to_differ(self, erred: dict[int, Worst], digest: Digest) -> list[int]:
@@ -69,13 +81,19 @@ class OwnPassVerdicts:
         return [rank for rank, worst in erred.items() if worst.order == first]
 
     def _of_gradients(self, digest: Digest, judge: Judge) -> Iterator[Verdict]:
-        changed = {rank: note.changed_gradients for rank, note in digest.notes.items() if note.changed_gradients}
+        changed = {
+            rank: note.changed_gradients
+            for rank, note in digest.notes.items()
+            if note.changed_gradients
+        }
         if not changed:
             return
         rank, names = min(changed), sorted({name for each in changed.values() for name in each})
         by_device = [name for name, by_script in changed[rank].items() if not by_script]
         is_usual = self._ranks == 1 and not (by_device and PRODUCTS in self.trusted)
-        moves = any(self._changed_on.setdefault(name, rank) != rank for name in names if not by_device)
+        moves = any(
+            self._changed_on.setdefault(name, rank) != rank for name in names if not by_device
+        )
         if len(changed) > 1 or is_usual or moves:
             self._measurer.gradients.seals.leave_out(names)
             self._note(
@@ -87,8 +105,17 @@ class OwnPassVerdicts:
         name = (by_device or names)[0]
         verdict = judge([rank], Worst(math.inf, name, Role.WEIGHT_GRADIENT))
         assert verdict.finding is not None
-        evidence = f"the gradient of {name} on rank {rank} has changed between autograd and the reduction"
-        finding = verdict.finding._replace(evidence=evidence, reason="nothing in the script has written it")
+        evidence = (
+            f"the gradient of {name} on rank {rank} has changed between autograd and the reduction"
+        )
+        finding = verdict.finding._replace(
+            evidence=evidence, reason="nothing in the script has written it"
+        )
         if not by_device:
-            finding = finding._replace(ranks=[], reason="one of the script's hooks has written it", cleared=True, seen_on=[rank])
+            finding = finding._replace(
+                ranks=[],
+                reason="one of the script's hooks has written it",
+                cleared=True,
+                seen_on=[rank],
+            )
         yield verdict._replace(finding=finding)

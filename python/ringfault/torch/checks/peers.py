@@ -101,7 +101,9 @@ class Peers:
                     self._tell_failure(error)
 
         if self._thread is None:
-            self._thread = threading.Thread(target=_serve, args=(self._tasks,), name="ringfault", daemon=True)
+            self._thread = threading.Thread(
+                target=_serve, args=(self._tasks,), name="ringfault", daemon=True
+            )
             self._thread.start()
         self._tasks.put(task)
         return future
@@ -120,15 +122,21 @@ class Peers:
                 return future.result()
 
     def all_reduce(
-        self, value: Value, combine: Callable[[Value, Value], Value], among: Sequence[int] | None = None
+        self,
+        value: Value,
+        combine: Callable[[Value, Value], Value],
+        among: Sequence[int] | None = None,
     ) -> Value:
         """`among` has the ranks that take part, in order, if not all do."""
         members = range(self.size) if among is None else among
         if len(members) == 1:
             return value
-        return self._in_order(functools.partial(self._through_tree, value, combine, members))
+        result: Value = self._in_order(lambda: self._through_tree(value, combine, members))
+        return result
 
-    def gather_some(self, value: Value | None, among: Sequence[int] | None = None) -> dict[int, Value]:
+    def gather_some(
+        self, value: Value | None, among: Sequence[int] | None = None
+    ) -> dict[int, Value]:
         """By rank and in order, the values that are not None."""
         mine = {} if value is None else {self.rank: value}
         return dict(sorted(self.all_reduce(mine, operator.or_, among).items()))
@@ -219,7 +227,9 @@ class Peers:
         with contextlib.suppress(PeerError):
             self.all_reduce(_Failure(repr(error)[:_FAILURE_CHARACTERS]), min)
 
-    def _through_tree(self, value: Any, combine: Callable[[Any, Any], Any], members: Sequence[int]) -> Any:
+    def _through_tree(
+        self, value: Any, combine: Callable[[Any, Any], Any], members: Sequence[int]
+    ) -> Any:
         place = members.index(self.rank)
         children = members[2 * place + 1 : 2 * place + 3]
         if isinstance(value, _Failure):
@@ -256,7 +266,9 @@ class Peers:
         if (group := self.group) is None:
             raise PeerError("the process group has been destroyed")
         try:
-            return getattr(group, operation)([torch.frombuffer(buffer, dtype=torch.uint8)], partner, _TAG)
+            return getattr(group, operation)(
+                [torch.frombuffer(buffer, dtype=torch.uint8)], partner, _TAG
+            )
         except RuntimeError as error:
             raise self._lost(partner, error) from error
 

@@ -35,4 +35,6 @@ class Queries:
         return self._gather([*self._training.weights.values(), *state])
 
     def _gather(self, tensors: list[torch.Tensor]) -> list[int]:
-        return self._peers.gather(native.join_fingerprints(self._readout.fingerprints(tensors).data()))
+        return self._peers.gather(
+            native.join_fingerprints(self._readout.fingerprints(tensors).data())
+        )

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ringfault.torch.checks.peers import Peers
-from ringfault.torch.checks.tensor_stats import Totals
 from ringfault.torch.checks.replay import Replayer
 from ringfault.torch.checks.reports import Report
 from ringfault.torch.checks.rounding import agree, distance
+from ringfault.torch.checks.tensor_stats import Totals
 
 
 class Dispute(NamedTuple):
@@ -28,7 +28,9 @@ class Dispute(NamedTuple):
 class Recomputer:
     """Its methods are collective, and answer by rank. It gathers nothing until it is asked."""
 
-    def __init__(self, replayer: Replayer, peers: Peers, mine: Report, weights: Callable[[], list[int]]) -> None:
+    def __init__(
+        self, replayer: Replayer, peers: Peers, mine: Report, weights: Callable[[], list[int]]
+    ) -> None:
         self._replayer, self._peers, self._mine, self._weights = replayer, peers, mine, weights
         # By owner. Only those in `_sketched` have their sketches.
         self._own: list[Totals] = []
@@ -44,7 +46,9 @@ class Recomputer:
             own, repeat = self._mine.own, self._mine.repeat
             assert own is not None
             audit = repeat and (repeat._replace(sketch=b""), distance(own, repeat))
-            for owner, (totals, theirs) in enumerate(self._peers.gather((own._replace(sketch=b""), audit))):
+            for owner, (totals, theirs) in enumerate(
+                self._peers.gather((own._replace(sketch=b""), audit))
+            ):
                 self._own.append(totals)
                 if theirs:
                     self._results[owner], self._distances[owner] = {1: theirs[0]}, theirs[1]
@@ -97,7 +101,9 @@ class Recomputer:
         The largest comes first.
         """
         self.own()
-        contested = [owner for owner in sorted(self._results) if self._is_contested(owner, tolerance)]
+        contested = [
+            owner for owner in sorted(self._results) if self._is_contested(owner, tolerance)
+        ]
         self.share_sketches(contested)
         found: list[Dispute] = []
         suspects = set(outvoted)
@@ -124,7 +130,11 @@ class Recomputer:
         results, own = self._results[owner], self._own[owner].fingerprint
         if 1 not in results or all(each.fingerprint == own for each in results.values()):
             return False
-        return not tolerance or len(results) > 1 or not self._distances.get(owner, math.inf) <= tolerance
+        return (
+            not tolerance
+            or len(results) > 1
+            or not self._distances.get(owner, math.inf) <= tolerance
+        )
 
 
 def _best_supported(

@@ -20,15 +20,18 @@ def repeatable_attention(device: torch.device) -> contextlib.ExitStack:
     backends = torch.backends.cuda
     # PyTorch's own deterministic mode rules cuDNN's attention out too. Compiled code has chosen its
     # kernel already, and would only be compiled again.
-    has_choice = device.type == "cuda" and backends.flash_sdp_enabled() and not _compat.compiled_graphs()  # type: ignore[no-untyped-call]
-    if has_choice and backends.cudnn_sdp_enabled():  # type: ignore[no-untyped-call]
+    has_choice = device.type == "cuda" and not _compat.compiled_graphs()
+    if has_choice and backends.flash_sdp_enabled() and backends.cudnn_sdp_enabled():  # type: ignore[no-untyped-call]
         backends.enable_cudnn_sdp(False)
         undo.callback(backends.enable_cudnn_sdp, True)
     return undo
 
 
 def _deterministically(_call: operators.Call, run: Callable[[], Any]) -> Any:
-    before = torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
+    before = (
+        torch.are_deterministic_algorithms_enabled(),
+        torch.is_deterministic_algorithms_warn_only_enabled(),
+    )
     _compat.set_deterministic_kernels(True, False)
     try:
         return run()

@@ -40,7 +40,8 @@ class Report(NamedTuple):
     def score(self, rule: Rule, threshold: float) -> float | None:
         """This rank's score, if it has measured one. The job's score is the ranks' highest."""
         if rule.needs & OWN_PASS:
-            worst = self.in_pass.worst.get(*rule.needs)
+            (measurement,) = rule.needs
+            worst = self.in_pass.worst.get(measurement)
             return None if worst is None else worst.score
         if rule.finds_nonfinite:
             totals = self.own if rule.stage is Stage.OWN_GRADIENT else self.reduced
@@ -50,7 +51,11 @@ class Report(NamedTuple):
         if rule.needs & RECOMPUTED:
             if self.own is None or self.repeat is None:
                 return math.inf
-            return distance(self.own, self.repeat) if threshold else self.own.fingerprint != self.repeat.fingerprint
+            return (
+                distance(self.own, self.repeat)
+                if threshold
+                else self.own.fingerprint != self.repeat.fingerprint
+            )
         return self.reduce_error if "reduced_sketch" in rule.needs and self.reduced else None
 
 

@@ -2,10 +2,10 @@
 
 from ringfault.torch.checks.findings import Finding
 from ringfault.torch.checks.peers import Peers
-from ringfault.torch.checks.tensor_stats import Totals
 from ringfault.torch.checks.recomputer import Dispute
 from ringfault.torch.checks.replay import Replayer
 from ringfault.torch.checks.rounding import Rounding, agree, distance
+from ringfault.torch.checks.tensor_stats import Totals
 
 
 class Retest:

@@ -17,7 +17,11 @@ COMPARED = RECOMPUTED | {"recompute_on_spike"}
 REPLAYED = COMPARED | {"recompute_on_nonfinite"}
 REDUCED = frozenset(("reduced_summary", "reduced_sketch"))
 SEALS = frozenset(("weights_seal", "optimizer_seal", "gradient_seal"))
-PRODUCTS, RECOMPUTED_BLOCKS, ATTENTION = "product_checksums", "recomputed_activations", "attention_identities"
+PRODUCTS, RECOMPUTED_BLOCKS, ATTENTION = (
+    "product_checksums",
+    "recomputed_activations",
+    "attention_identities",
+)
 OWN_PASS = frozenset((PRODUCTS, RECOMPUTED_BLOCKS, ATTENTION))
 # A rank's value is held against the other ranks', which must compute the same part of the model.
 ACROSS_RANKS = frozenset(("recompute_on_spike", "weight_movement"))
@@ -52,7 +56,9 @@ class Rule(NamedTuple):
     @property
     def compares_ranks(self) -> bool:
         """Whether its score takes a value from every rank."""
-        return bool(self.needs & ACROSS_RANKS) or (self.needs_the_mean and "reduced_sketch" not in self.needs)
+        return bool(self.needs & ACROSS_RANKS) or (
+            self.needs_the_mean and "reduced_sketch" not in self.needs
+        )
 
 
 def rules_of(settings: native.Settings) -> list[Rule]:

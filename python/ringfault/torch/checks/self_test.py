@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from ringfault.torch.checks.diagnosis import Cause, Diagnoser
 from ringfault.torch.checks.peers import Peers
-from ringfault.torch.checks.tensor_stats import Totals
 from ringfault.torch.checks.recomputer import Dispute
 from ringfault.torch.checks.replay import ObstacleError, Replayer
 from ringfault.torch.checks.rounding import distance
+from ringfault.torch.checks.tensor_stats import Totals
 
 _REPEATS = 3
 _MOST_DIAGNOSES = 4
@@ -54,7 +54,9 @@ def measure_noise(
     spreads = [_spread(each) for each in (repeats, [own, elsewhere, *repeats], [first, elsewhere])]
     by_rank = peers.gather_some(None if own.nonfinite else spreads)
     alone, together, _ = zip(*by_rank.values(), strict=True)
-    if 2 * sum(each.differs for each in alone) > len(by_rank) or all(each.differs for each in together):
+    if 2 * sum(each.differs for each in alone) > len(by_rank) or all(
+        each.differs for each in together
+    ):
         usual = statistics.median_low(each.distance for each in alone)
         noise: float = max(usual, min(each.distance for each in together))
         if noise <= diagnoser.rounding.largest_distance:
@@ -67,7 +69,9 @@ def measure_noise(
                 "whole loss, and draw only from the default random generators"
             )
     disputed = sorted(
-        (with_next.distance, rank) for rank, (itself, _, with_next) in by_rank.items() if with_next.differs and not itself.differs
+        (with_next.distance, rank)
+        for rank, (itself, _, with_next) in by_rank.items()
+        if with_next.differs and not itself.differs
     )
     for _, rank in disputed[:_MOST_DIAGNOSES]:
         results = peers.gather_some((elsewhere, first) if rank == peers.rank else None)[rank]

@@ -15,7 +15,9 @@ def why_it_stands_out(here: object, sightings: Sequence[object], places: int) ->
     count = sightings.count(here)
     if not native.exceeds_its_share(count, len(sightings), places):
         return None
-    return f"{count} of the job's {len(sightings)} such alarms came from there, too many for its data"
+    return (
+        f"{count} of the job's {len(sightings)} such alarms came from there, too many for its data"
+    )
 
 
 class Sightings:
@@ -34,7 +36,11 @@ class Sightings:
         if (step, rank) not in self.recent:
             self.recent.append((step, rank))
         reason = why_it_stands_out(rank, [each for _, each in self.recent], self._places)
-        return finding._replace(ranks=[rank], reason=reason, cleared=False, seen_on=[]) if reason else finding
+        return (
+            finding._replace(ranks=[rank], reason=reason, cleared=False, seen_on=[])
+            if reason
+            else finding
+        )
 
 
 def with_origin(finding: Finding, digest: Digest) -> Finding:
@@ -53,5 +59,7 @@ def with_origin(finding: Finding, digest: Digest) -> Finding:
         reason = "it is in single elements of one gradient, and any NaN that a pass computes fills whole rows"
         return finding._replace(ranks=ranks, reason=reason)
     if len(ranks) == 1:
-        finding = finding._replace(evidence=f"{finding.evidence}; it first appeared on rank {ranks[0]}")
+        finding = finding._replace(
+            evidence=f"{finding.evidence}; it first appeared on rank {ranks[0]}"
+        )
     return finding._replace(seen_on=ranks)

@@ -15,9 +15,9 @@ import torch
 from ringfault.torch import _compat, kernels
 from ringfault.torch.checks import autotuning
 from ringfault.torch.checks.peers import Peers
-from ringfault.torch.checks.tensor_stats import Totals
 from ringfault.torch.checks.replay import Replayer
 from ringfault.torch.checks.rounding import Rounding, epsilon_of
+from ringfault.torch.checks.tensor_stats import Totals
 from ringfault.torch.checks.training import Training
 from ringfault.torch.checks.transfer import exchange, is_plain_tensor
 from ringfault.torch.taps import floats_in
@@ -98,7 +98,9 @@ class Tracer:
         target = self._suspect if peers.rank == self._reference else -1
         source = self._reference if peers.rank == self._suspect else None
         theirs = exchange(peers, sent, target, source, torch.device("cpu"))
-        return peers.gather_some(compare(ours, theirs) if ours and theirs else None).get(self._suspect)
+        return peers.gather_some(compare(ours, theirs) if ours and theirs else None).get(
+            self._suspect
+        )
 
     def _trace(self, distance: int, owner: int, wanted: Point | None) -> Trace | None:
         recorder, training = _Recorder(wanted), self._training

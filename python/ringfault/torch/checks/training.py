@@ -28,13 +28,19 @@ class Training:
     def __init__(self, models: Sequence[nn.Module], optimizers: Sequence[Optimizer]) -> None:
         self.models, self.optimizers = list(models), list(optimizers)
         wrapped = [_compat.without_compile(model) for model in models]
-        bare = [each.module if isinstance(each, DistributedDataParallel) else each for each in wrapped]
+        bare = [
+            each.module if isinstance(each, DistributedDataParallel) else each for each in wrapped
+        ]
         is_one_ddp = len(wrapped) == 1 and isinstance(wrapped[0], DistributedDataParallel)
-        self.ddp = wrapped[0] if is_one_ddp and isinstance(wrapped[0], DistributedDataParallel) else None
+        self.ddp = (
+            wrapped[0] if is_one_ddp and isinstance(wrapped[0], DistributedDataParallel) else None
+        )
         self.module: nn.Module = bare[0] if len(bare) == 1 else nn.ModuleList(bare)
         self.ranks = dist.get_world_size() if dist.is_initialized() else 1
         # By the id of the parameter that the optimizer updates.
-        self._fsdp = {id(_compat.sharded(each)): each for each in _compat.fsdp_parameters(self.module)}
+        self._fsdp = {
+            id(_compat.sharded(each)): each for each in _compat.fsdp_parameters(self.module)
+        }
         self.sharded = bool(self._fsdp)
         self.weights = self._find_weights()
         self.trained = {name: w for name, w in self.weights.items() if w.requires_grad}
@@ -44,7 +50,9 @@ class Training:
         zero = any(is_a(each, "ZeroRedundancyOptimizer") for each in self.optimizers)
         self.data_parallel, self.tensor_parallel = self._degrees()
         # Whether every rank computes the whole model, on data of its own.
-        self.is_data_parallel = self.data_parallel == self.ranks and not self._has_tensor_parallelism()
+        self.is_data_parallel = (
+            self.data_parallel == self.ranks and not self._has_tensor_parallelism()
+        )
         self.is_pipeline = self.data_parallel * self.tensor_parallel < self.ranks
         self.sharded_state = distributed or zero or not self.is_data_parallel
         # What the first step has shown to rule replays out.
@@ -55,7 +63,7 @@ class Training:
         self.roundoff = max(2**-24, *(torch.finfo(w.dtype).eps / 2 for w in self.trained.values()))
         self.smallest_normal = max(torch.finfo(w.dtype).tiny for w in self.trained.values())
 
-    def pass_weights(self) -> list[nn.Parameter | None]:
+    def pass_weights(self) -> list[Any]:
         """What a pass uses for each trained weight. FSDP2 makes that in the first forward pass."""
         lent = [self._fsdp.get(id(weight)) for weight in self.trained.values()]
         pairs = zip(self.trained.values(), lent, strict=True)
@@ -76,11 +84,15 @@ class Training:
         lent = {id(_compat.unsharded(each)): key for key, each in self._fsdp.items()}
         others = {lent.get(id(table), id(table)) for table in tables}
         shapes = {n: self.pass_shape(w) for n, w in self.weights.items() if id(w) not in others}
-        return {name: shape for name, shape in shapes.items() if len(shape) > 1 and min(shape[-2:]) > 1}
+        return {
+            name: shape for name, shape in shapes.items() if len(shape) > 1 and min(shape[-2:]) > 1
+        }
 
     def names_by_id(self) -> dict[int, str]:
         """Of the modules, and of the weights as a pass uses them."""
-        names = {id(part): _plain(name) or "the model" for name, part in self.module.named_modules()}
+        names = {
+            id(part): _plain(name) or "the model" for name, part in self.module.named_modules()
+        }
         pairs = zip(self.trained, self.pass_weights(), strict=True)
         return names | {id(weight): name for name, weight in pairs}
 
@@ -129,7 +141,10 @@ class Training:
             )
         elif self.is_pipeline:
             kind = "FSDP2" if self.sharded else "DDP"
-            obstacle = obstacle or f"{kind} over only some of the job's ranks, as with pipeline parallelism,"
+            obstacle = (
+                obstacle
+                or f"{kind} over only some of the job's ranks, as with pipeline parallelism,"
+            )
         if obstacle:
             raise InputError(f"{obstacle} is not supported by Guard. Use rf.attach() instead")
 
@@ -155,10 +170,14 @@ class Training:
             return hidden
         if rule.needs & RECOMPUTED:
             return self.why_no_replay()
-        if (rule.needs_the_mean or (self.is_pipeline and rule.needs & ACROSS_RANKS)) and not self.is_data_parallel:
+        if (
+            rule.needs_the_mean or (self.is_pipeline and rule.needs & ACROSS_RANKS)
+        ) and not self.is_data_parallel:
             return self._model_parallelism()
         if rule.needs_the_mean:
-            return "FSDP2, where ranks hold different shards" if self.sharded else self._inexact_hook()
+            return (
+                "FSDP2, where ranks hold different shards" if self.sharded else self._inexact_hook()
+            )
         if "moment_bounds" in rule.needs and not any(self.adam_groups()):
             names = ", ".join(type(each).__name__ for each in self.optimizers)
             return f"{names}, since it needs Adam or AdamW"
@@ -170,7 +189,9 @@ class Training:
         """The job's layout."""
         hybrid = any(map(self.is_hybrid_sharded, self.weights.values()))
         kind = "HSDP" if hybrid else "FSDP2" if self.sharded else "DDP"
-        parts = [f"{kind} over {self.data_parallel}"] if self.sharded or self.ddp is not None else []
+        parts = (
+            [f"{kind} over {self.data_parallel}"] if self.sharded or self.ddp is not None else []
+        )
         if self.tensor_parallel > 1:
             parts.append(f"tensor parallelism over {self.tensor_parallel}")
         if self.is_pipeline:
@@ -180,10 +201,14 @@ class Training:
 
     def _find_weights(self) -> dict[str, nn.Parameter]:
         # Between the forward and the backward pass, a module may hold FSDP2's unsharded parameter.
-        sharded = {id(_compat.unsharded(each)): _compat.sharded(each) for each in self._fsdp.values()}
+        sharded = {
+            id(_compat.unsharded(each)): _compat.sharded(each) for each in self._fsdp.values()
+        }
         ignored = self.ddp.parameters_to_ignore if self.ddp is not None else ()
         named = [(name, sharded.get(id(w), w)) for name, w in self.module.named_parameters()]
-        once = {id(weight): (name, weight) for name, weight in reversed(named) if name not in ignored}
+        once = {
+            id(weight): (name, weight) for name, weight in reversed(named) if name not in ignored
+        }
         return {_plain(name): weight for name, weight in reversed(once.values())}
 
     def _degrees(self) -> tuple[int, int]:

@@ -52,7 +52,12 @@ class Verdicts:
         leave_out: Callable[[str, str], None],
         note: Callable[[str], None],
     ) -> None:
-        self._scorer, self._measurer, self._peers, self._schedule = scorer, measurer, peers, schedule
+        self._scorer, self._measurer, self._peers, self._schedule = (
+            scorer,
+            measurer,
+            peers,
+            schedule,
+        )
         self._leave_out = leave_out
         self.exchange = Exchange(measurer, peers)
         self.own_pass = OwnPassVerdicts(measurer, peers.size, leave_out, note)
@@ -70,23 +75,33 @@ class Verdicts:
         if self.audits is not None and step.waits and mine.own is not None:
             job.recomputer = Recomputer(self.audits.replayer, self._peers, mine, job.weights)
         is_discarded = functools.cache(is_discarded)
-        least = max((checks[r.check].threshold for r in step.rules if r.needs & RECOMPUTED), default=0)
+        least = max(
+            (checks[r.check].threshold for r in step.rules if r.needs & RECOMPUTED), default=0
+        )
         for rule in step.rules:
-            if rule.stage is Stage.UPDATED_WEIGHTS or (rule.needs & REDUCED and "has_reduced" not in digest.flags):
+            if rule.stage is Stage.UPDATED_WEIGHTS or (
+                rule.needs & REDUCED and "has_reduced" not in digest.flags
+            ):
                 continue
             for verdict in filter(None, self._of_rule(rule, step, job, mine, least)):
                 if verdict.finding is None:
                     yield verdict
                     continue
                 by_device = job.recomputer is not None and job.recomputer.suspect_a_device()
-                by_data = digest.nonfinite and not by_device and not rule.needs & (SEALS | RECOMPUTED | OWN_PASS)
+                by_data = (
+                    digest.nonfinite
+                    and not by_device
+                    and not rule.needs & (SEALS | RECOMPUTED | OWN_PASS)
+                )
                 if not verdict.finding.ranks and by_data and is_discarded():
                     verdict = verdict.amended([], _DISCARDED, cleared=True)
                 else:
                     verdict = self._retested(rule, verdict, job, least)
                 assert verdict.finding is not None
                 if verdict.finding.cleared:
-                    verdict = verdict._replace(finding=self.sightings.reviewed(step.number, verdict.finding))
+                    verdict = verdict._replace(
+                        finding=self.sightings.reviewed(step.number, verdict.finding)
+                    )
                 yield verdict
 
     def after_update(self, step: Step, digest: Digest, state: StateReadings) -> Iterator[Verdict]:
@@ -114,22 +129,30 @@ class Verdicts:
         reason = finding.reason if finding.ranks else "no one node stands out"
         return verdict._replace(finding=finding._replace(evidence=evidence, reason=reason))
 
-    def _of_rule(self, rule: Rule, step: Step, job: Queries, mine: Report, least: float) -> Iterator[Verdict | None]:
+    def _of_rule(
+        self, rule: Rule, step: Step, job: Queries, mine: Report, least: float
+    ) -> Iterator[Verdict | None]:
         digest, threshold = job.digest, self._schedule.checks[rule.check].threshold
         score, has_overflowed = digest.score(rule), step.is_scaled and bool(digest.nonfinite)
         judge = functools.partial(self._judge, rule, step, job)
         if rule.needs & OWN_PASS:
-            yield from self.own_pass.of(rule, threshold, digest, functools.partial(self._of_operation, rule, step, job))
-        elif has_overflowed and not (rule.finds_nonfinite or rule.needs & SEALS):
-            return
-        elif "reduced_sketch" in rule.needs and not self._schedule.is_chosen and self._is_no_mean(rule, step, digest):
+            yield from self.own_pass.of(
+                rule, threshold, digest, functools.partial(self._of_operation, rule, step, job)
+            )
+        elif (has_overflowed and not (rule.finds_nonfinite or rule.needs & SEALS)) or (
+            "reduced_sketch" in rule.needs
+            and not self._schedule.is_chosen
+            and self._is_no_mean(rule, step, digest)
+        ):
             return
         elif score is not None and score <= threshold:
             yield Verdict(rule.check, score)
         elif rule.finds_nonfinite:
             yield None if score is None else self._nonfinite(rule, step, judge, job)
         elif rule.needs & SEALS:
-            yield _unless_written_by_script(judge(), digest.measurements(self._peers.size).broken_seals)
+            yield _unless_written_by_script(
+                judge(), digest.measurements(self._peers.size).broken_seals
+            )
         else:
             if "reduced_sketch" in rule.needs:
                 job.digest = self.exchange.with_all_rows(digest, mine)
@@ -154,17 +177,23 @@ class Verdicts:
     ) -> Verdict | None:
         measured = measured or job.digest.measurements(self._peers.size)
         measured.least_tolerance = (self.audits and self.audits.tolerance) or 0
-        inspection = self._scorer.judge(rule.check, rule.stage, step.number, measured, job, first_holders)
+        inspection = self._scorer.judge(
+            rule.check, rule.stage, step.number, measured, job, first_holders
+        )
         return verdict_of(rule.check, inspection)
 
-    def _of_operation(self, rule: Rule, step: Step, job: Queries, ranks: list[int], worst: Worst) -> Verdict:
+    def _of_operation(
+        self, rule: Rule, step: Step, job: Queries, ranks: list[int], worst: Worst
+    ) -> Verdict:
         measured = native.Measurements(b"", b"")
         measured.set_erred(self._peers.size, ranks, worst.score, worst.name, worst.role)
         verdict = self._judge(rule, step, job, measured)
         assert verdict is not None
         return verdict
 
-    def _retested(self, rule: Rule, verdict: Verdict, job: Queries, least_tolerance: float) -> Verdict:
+    def _retested(
+        self, rule: Rule, verdict: Verdict, job: Queries, least_tolerance: float
+    ) -> Verdict:
         if self.audits is None or job.recomputer is None or self.retests is None:
             return verdict
         if rule.needs & OWN_PASS:
@@ -188,7 +217,9 @@ class Verdicts:
             return verdict
         return self.audits.reviewed(verdict, self.audits.tolerance or 0, job.recomputer)
 
-    def _nonfinite(self, rule: Rule, step: Step, judge: Callable[[], Verdict | None], job: Queries) -> Verdict | None:
+    def _nonfinite(
+        self, rule: Rule, step: Step, judge: Callable[[], Verdict | None], job: Queries
+    ) -> Verdict | None:
         """A GradScaler overflows now and then by design, so only an overflow with blame counts."""
         is_own, recomputer = rule.stage is Stage.OWN_GRADIENT, job.recomputer
         if step.is_scaled and is_own and self.audits is not None and self.audits.tolerance != 0:
@@ -203,19 +234,31 @@ class Verdicts:
             finding = finding._replace(reproducible=overflows(recomputer.ask(0, finding.ranks)))
         if step.is_scaled:
             finding = self.sightings.reviewed(step.number, finding)
-        return verdict._replace(finding=finding) if finding.ranks or not step.is_scaled else Verdict(rule.check, 0)
+        return (
+            verdict._replace(finding=finding)
+            if finding.ranks or not step.is_scaled
+            else Verdict(rule.check, 0)
+        )
 
-    def _of_copies(self, rule: Rule, step: Step, job: Queries, fingerprints: list[int]) -> Verdict | None:
+    def _of_copies(
+        self, rule: Rule, step: Step, job: Queries, fingerprints: list[int]
+    ) -> Verdict | None:
         assert self._measurer.copies is not None
         mismatch = self._measurer.copies.mismatch(fingerprints, self._peers)
         assert mismatch is not None
         by_rank, job.differing = mismatch
         everyone, measured = range(self._peers.size), native.Measurements(b"", b"")
         measured.weights, first = [by_rank.get(rank, 0) for rank in everyone], min(by_rank)
-        verdict = self._judge(rule, step, job, measured, [first if r in by_rank else r for r in everyone])
+        verdict = self._judge(
+            rule, step, job, measured, [first if r in by_rank else r for r in everyone]
+        )
         if verdict and verdict.finding and len(by_rank) == 2 < self._peers.size:
-            reason = "a vote needs three copies, and only ranks {} and {} hold these".format(*by_rank)
-            return verdict._replace(finding=verdict.finding._replace(reason=reason, seen_on=list(by_rank)))
+            reason = "a vote needs three copies, and only ranks {} and {} hold these".format(
+                *by_rank
+            )
+            return verdict._replace(
+                finding=verdict.finding._replace(reason=reason, seen_on=list(by_rank))
+            )
         return verdict
 
     def _of_movement(self, rule: Rule, step: Step, job: Queries) -> Verdict | None:

@@ -50,8 +50,8 @@ def case_fsdp_moments():
     return run.guarded(only("moments")).train(3)
 
 
-def case_refuses_replay_under_fsdp():
-    return Run(Mlp(), wrap=sharded).guarded(only("replay")).train(1)
+def case_replay_under_fsdp():
+    return twins(Mlp(), only("replay", "nonfinite"), wrap=sharded)
 
 
 def case_refuses_fsdp_with_tensor_parallelism():
@@ -95,7 +95,7 @@ def case_job_without_gloo():
         mock.patch.object(gloo, "CONNECT_SECONDS", 3),
     ):
         del os.environ["GLOO_SOCKET_IFNAME"]
-        peers = Peers(gloo.new_group(60, torch.device("cpu")))
+        peers = Peers(gloo.new_group(60))
         left = os.environ.get("GLOO_SOCKET_IFNAME")
     # The short limit on connecting must not hold for the group's later work.
     time.sleep(3.5 if peers.rank == 0 else 0)

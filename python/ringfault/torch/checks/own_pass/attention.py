@@ -24,9 +24,13 @@ class Attention:
         self._is_due, self._budget, self._arithmetic = threshold is not None, budget, arithmetic
         self.log = SuspectLog(threshold or 0)
         # The module of each forward pass, by the memory of the logarithms that it has saved.
-        self._modules: weakref.WeakKeyDictionary[torch.UntypedStorage, int] = weakref.WeakKeyDictionary()
+        self._modules: weakref.WeakKeyDictionary[torch.UntypedStorage, int] = (
+            weakref.WeakKeyDictionary()
+        )
 
-    def around(self, call: operators.Call, run: Callable[[], Any], attempt: Callable[..., None]) -> Any:
+    def around(
+        self, call: operators.Call, run: Callable[[], Any], attempt: Callable[..., None]
+    ) -> Any:
         results = run()
         if call.name not in FORWARD:
             attempt(self._after_backward, call, results[:3])
@@ -65,7 +69,11 @@ class Attention:
             and key.shape[0] == query.shape[0]
             and not (given.get("is_causal") and key.shape[2] != query.shape[2])
         )
-        return None if is_usual else "attention whose values, keys and queries differ in shape or gradient"
+        return (
+            None
+            if is_usual
+            else "attention whose values, keys and queries differ in shape or gradient"
+        )
 
     def _score(self, given: dict[str, Any], gradients: list[torch.Tensor]) -> None:
         query, key = given["query"], given["key"]

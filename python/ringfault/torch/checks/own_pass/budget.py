@@ -27,7 +27,9 @@ class Turns:
         if math.floor((start + count) * sample) == math.floor(start * sample):
             return []
         chosen = [
-            i for i in range(count) if math.floor((start + i + 1) * sample) > math.floor((start + i) * sample)
+            i
+            for i in range(count)
+            if math.floor((start + i + 1) * sample) > math.floor((start + i) * sample)
         ]
         self.checked += len(chosen)
         return chosen
@@ -41,7 +43,9 @@ class Budget:
         self.adapts = given_sample is None and share < 1
         self._sample = 1.0
         # Of each step: its time, the checks' time, and the share of its operations that they saw.
-        self._steps: collections.deque[tuple[float, float, float]] = collections.deque(maxlen=_WINDOW)
+        self._steps: collections.deque[tuple[float, float, float]] = collections.deque(
+            maxlen=_WINDOW
+        )
         self._has_first_step = True
         self._attention_resumes = 0.0
         self.products = self.attention = Turns(1, 0)
@@ -56,7 +60,10 @@ class Budget:
         if self.adapts:
             products, attention = at_least_one(self.products), at_least_one(self.attention)
         is_paused = time.monotonic() < self._attention_resumes
-        self.products, self.attention = Turns(products, step), Turns(0 if is_paused else attention, step)
+        self.products, self.attention = (
+            Turns(products, step),
+            Turns(0 if is_paused else attention, step),
+        )
         self._seconds, self._events = 0.0, []
 
     @contextlib.contextmanager
@@ -84,7 +91,7 @@ class Budget:
         def adapt() -> None:
             for _, last in events:
                 last.synchronize()
-            on_the_gpu = sum(first.elapsed_time(last) for first, last in events) / 1000  # type: ignore[no-untyped-call]
+            on_the_gpu = sum(first.elapsed_time(last) for first, last in events) / 1000
             if self.adapts and share > 0:
                 self._add(step_seconds, seconds + on_the_gpu, share)
 

@@ -49,7 +49,7 @@ def _replace_all() -> None:
     for name in _compat.CHECKPOINT_HOOKS:
         _replace(torch.utils.checkpoint, name, _watching(getattr(torch.utils.checkpoint, name)))
     function = torch.utils.checkpoint.CheckpointFunction
-    forward = function.forward
+    forward: Callable[..., Any] = function.forward
 
     def reentrant_forward(context: Any, block: Callable[..., Any], *args: Any) -> Any:
         return forward(context, functools.partial(_run_block, {}, block), *args)
@@ -119,7 +119,9 @@ class _Saved:
 
     def __init__(self) -> None:
         self._count = 0
-        self._last: collections.deque[tuple[int, torch.Tensor, int]] = collections.deque(maxlen=_LAST_SAVED)
+        self._last: collections.deque[tuple[int, torch.Tensor, int]] = collections.deque(
+            maxlen=_LAST_SAVED
+        )
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def add(self, tensor: torch.Tensor) -> None:

@@ -63,7 +63,9 @@ def label_of_product(out: torch.Tensor, otherwise: str) -> Label:
         return Label(0, Role.BACKWARD, otherwise)
     local = matrices[0].to_local() if hasattr(matrices[0], "to_local") else matrices[0]
     is_its_gradient = sorted(out.shape[-2:]) == sorted(local.shape[-2:])
-    return Label(id(matrices[0]), Role.WEIGHT_GRADIENT if is_its_gradient else Role.BACKWARD, otherwise)
+    return Label(
+        id(matrices[0]), Role.WEIGHT_GRADIENT if is_its_gradient else Role.BACKWARD, otherwise
+    )
 
 
 def current_module() -> int:

@@ -45,10 +45,18 @@ class _Step:
 
 class OwnPass:
     def __init__(
-        self, settings: native.Settings, needs: Collection[str], readout: Readout, attempt: Callable[..., None]
+        self,
+        settings: native.Settings,
+        needs: Collection[str],
+        readout: Readout,
+        attempt: Callable[..., None],
     ) -> None:
         """`needs` has the measurements of all steps."""
-        self._checks_forward, self._readout, self._attempt = settings.checks_forward, readout, attempt
+        self._checks_forward, self._readout, self._attempt = (
+            settings.checks_forward,
+            readout,
+            attempt,
+        )
         self._budget = Budget(settings.budget, settings.sample)
         self._step: _Step | None = None
         # The type of device on which the job trains, once that is known.
@@ -113,7 +121,9 @@ class OwnPass:
         with self._lock:
             step, self._step = self._step or _Step({}, False, self._budget), None
         adapt, checked = self._budget.end(), step.arithmetic.finish(self._readout)
-        products, heads = (each.log.finish(self._readout) for each in (step.products, step.attention))
+        products, heads = (
+            each.log.finish(self._readout) for each in (step.products, step.attention)
+        )
 
         def read(names: Mapping[int, str]) -> PassReport:
             adapt()
@@ -124,7 +134,9 @@ class OwnPass:
                 self._budget.charge_confirmation(time.monotonic() - began)
             worst[RECOMPUTED_BLOCKS] = step.recomputed.read(names) if step.recomputed else None
             taken = {measurement: each for measurement, each in worst.items() if each is not None}
-            return PassReport(taken, step.boundaries.first_nonfinite(), checked(), step.arithmetic.total)
+            return PassReport(
+                taken, step.boundaries.first_nonfinite(), checked(), step.arithmetic.total
+            )
 
         return read
 
@@ -136,7 +148,9 @@ class OwnPass:
         if begun is not None and self._step and self._step.recomputed:
             self._attempt(self._fingerprint_results, self._step.recomputed, begun, results)
 
-    def _fingerprint_results(self, recomputed: Recomputed, done: Pass, results: list[torch.Tensor]) -> None:
+    def _fingerprint_results(
+        self, recomputed: Recomputed, done: Pass, results: list[torch.Tensor]
+    ) -> None:
         found = [each for tensor in results if (each := plain(tensor)) is not None]
         recomputed.end_pass(done, [self._readout.fingerprints([tensor]) for tensor in found])
 

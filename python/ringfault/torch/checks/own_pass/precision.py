@@ -14,7 +14,9 @@ _OF_FACTORS = {"tf32": 2**-10, "bf16": 2**-8}
 _OF_SPLIT_FACTORS = 2**-20
 
 
-def rounding_of(factors: torch.Tensor, result: torch.dtype, in_attention: bool = False) -> native.Rounding:
+def rounding_of(
+    factors: torch.Tensor, result: torch.dtype, in_attention: bool = False
+) -> native.Rounding:
     of_factors = 0.0
     if factors.dtype is torch.float32:
         backend = torch.backends.cuda if factors.is_cuda else torch.backends.mkldnn

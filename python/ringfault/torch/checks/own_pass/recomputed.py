@@ -56,7 +56,10 @@ class Recomputed:
         differing = []
         for index, (first, second) in enumerate(self.pairs):
             for place, (key, fingerprint) in enumerate(first.items()):
-                if key in second.fingerprints and second.fingerprints[key].data() != fingerprint.data():
+                if (
+                    key in second.fingerprints
+                    and second.fingerprints[key].data() != fingerprint.data()
+                ):
                     differing.append((index, place))
                     break
         if not differing:
@@ -69,7 +72,7 @@ class Recomputed:
 def plain(tensor: torch.Tensor) -> torch.Tensor | None:
     """This rank's own memory of a tensor, if it has any."""
     tensor = kernels.local(tensor)
-    # The result of a collective may still be on its way.
-    tensor = tensor.wait() if hasattr(tensor, "wait") else tensor
-    is_dense = type(tensor) is torch.Tensor and tensor.layout is torch.strided
-    return tensor if is_dense and not tensor.is_nested and tensor.untyped_storage().nbytes() else None
+    is_dense = type(tensor) is torch.Tensor and tensor.layout is torch.strided and not tensor.is_meta
+    return (
+        tensor if is_dense and not tensor.is_nested and tensor.untyped_storage().nbytes() else None
+    )

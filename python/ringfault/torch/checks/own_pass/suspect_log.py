@@ -74,7 +74,9 @@ class SuspectLog:
 
         return read
 
-    def _worst(self, suspects: _Suspects, windows: list[Reading], names: Mapping[int, str]) -> Worst:
+    def _worst(
+        self, suspects: _Suspects, windows: list[Reading], names: Mapping[int, str]
+    ) -> Worst:
         words = np.frombuffer(b"".join(window.data() for window in windows), np.uint64)
         # The first of equal scores is the one whose operands were kept.
         index = int(np.argmax(words >> np.uint64(32)))
