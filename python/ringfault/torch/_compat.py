@@ -20,8 +20,8 @@ DDP_FORWARD = "_run_ddp_forward"
 WRAPPERS = re.compile(r"(^|(?<=\.))(_orig_mod|_checkpoint_wrapped_module)(\.|$)")
 COMPILER_PACKAGE = "torch._dynamo"
 CONVOLUTION = nn.modules.conv._ConvNd
-# The methods in which a module is called.
-MODULE_CALLS = ("_call_impl", "__call__")
+# The functions that call a module, each with its variable for that module.
+MODULE_CALLS = {"_call_impl": "self", "__call__": "self", "checkpoint": "function"}
 # The classes with which torch.utils.checkpoint sees what a block's first and second pass save.
 CHECKPOINT_HOOKS = ("_checkpoint_hook", "_recomputation_hook")
 

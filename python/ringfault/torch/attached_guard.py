@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import functools
 import os
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -104,6 +105,9 @@ class AttachedGuard(BaseGuard):
         self.step_if_uncounted: int | None = None
         self._knows_step = self._has_warned = self._has_no_count = False
         self._found: discovery.Found | None = None
+        # Whether each optimizer that has been seen is the job's, and those that once were.
+        self._is_ours: weakref.WeakKeyDictionary[Optimizer, bool] = weakref.WeakKeyDictionary()
+        self._former: weakref.WeakSet[Optimizer] = weakref.WeakSet()
         self._passes, self._looked_at = 0, -1
         self._model_hooks = self._hooks.enter_context(contextlib.ExitStack())
         self._finder = StepFinder(self)
@@ -140,13 +144,19 @@ class AttachedGuard(BaseGuard):
         self._finder.end_open_step()
         self._finish_unclosed()
 
-    def before_backward(self, roots: Sequence[torch.Tensor], seeds: Any) -> None:
+    def before_backward(self, roots: Sequence[Any], seeds: Any) -> None:
         self._events.attempt(self._before_backward, roots, seeds)
+
+    def is_of_the_job(self, optimizer: Optimizer) -> bool:
+        if optimizer not in self._is_ours:
+            self._is_ours[optimizer] = True
+            self._events.attempt(self._consider, optimizer)
+        return self._is_ours.get(optimizer, True)
 
     def before_update(self, optimizer: Optimizer | None) -> None:
         self._events.attempt(refuse_capture)
         if not self._events.in_step:
-            self._events.attempt(self._begin_step, [] if optimizer is None else [optimizer])
+            self._events.attempt(self._begin_step)
         if self._events.monitor is None and (self._events.is_on or self._response is None):
             self._join_the_others()
         self._events.before_update(updates=optimizer is not None)
@@ -158,35 +168,63 @@ class AttachedGuard(BaseGuard):
             lambda monitor: monitor.begin_passes(self.steps_done + 1, self._events.last_step)
         )
 
-    def _before_backward(self, roots: Sequence[torch.Tensor], seeds: Any) -> None:
+    def _before_backward(self, roots: Sequence[Any], seeds: Any) -> None:
         self._passes += 1
         if self._passes == _MOST_PASSES:
             raise InputError(
                 f"{_MOST_PASSES:,} backward passes have had no step of a torch.optim.Optimizer, so nothing is judged"
             )
-        if not self._events.in_step:
-            self._begin_step([])
+        if self._found is None and self._looked_at != self.optimizers_made():
+            self._looked_at = self.optimizers_made()
+            self._adopt(discovery.find(discovery.parameters_behind(roots)))
         if self._measurer is None:
-            return
-        ddp, scale = self._measurer.training.ddp, self._loss_scale()
-        self._measurer.own_pass.note_boundary(seeds, received=True)
-        for root in roots:
-            loss = root.detach() / scale if scale is not None else root
-            self._measurer.watch_backward(
-                root,
-                loss if root.numel() == 1 else None,
-                ddp is None or ddp.require_forward_param_sync,
-            )
-
-    def _begin_step(self, stepping: list[Optimizer]) -> None:
-        if self._looked_at != self.optimizers_made() or (self._found is None and stepping):
-            self._look_for_models(stepping)
-        if self._found is None or self._measurer is None:
             if not self._has_warned:
                 self._has_warned = True
                 self.note(
-                    "warning: a backward pass has run, but there is no torch.optim.Optimizer. Nothing is judged until one steps"
+                    "warning: a backward pass has run for no torch.optim.Optimizer. Nothing is judged until one steps"
                 )
+            return
+        if not self._events.in_step:
+            self._begin_step()
+        ddp, scale = self._measurer.training.ddp, self._loss_scale()
+        self._measurer.own_pass.note_boundary(seeds, received=True)
+        reduces = ddp is None or ddp.require_forward_param_sync
+        for root in roots:
+            loss = root.detach() if torch.is_tensor(root) and root.numel() == 1 else None
+            self._measurer.watch_backward(
+                root, loss if loss is None or scale is None else loss / scale, reduces
+            )
+
+    def _consider(self, stranger: Optimizer) -> None:
+        """A script may train one model after another, or give its model a new optimizer.
+
+        The ranks must all turn to the new training at once. So where a rank can have begun it alone,
+        the guard stays with the old.
+        """
+        found = discovery.find(discovery.parameters_of([stranger]), [stranger])
+        assert found is not None
+        if self._found is not None and self._measurer is not None:
+            training = self._measurer.training
+            is_inner = any(vars(each).get("optim") is stranger for each in self._found.optimizers)
+            is_shared = not set(map(id, training.weights.values())).isdisjoint(
+                map(id, discovery.parameters_of([stranger]))
+            )
+            if is_inner or not (training.ranks == 1 or is_shared or found.is_distributed()):
+                self._is_ours[stranger] = False
+                if not is_inner and not self._has_warned:
+                    self._has_warned = True
+                    say(
+                        f"warning: rank {self._peers.rank} also trains a model of its own, of which only the products are checked"
+                    )
+                return
+            if stranger in self._former:
+                # The two trainings take turns.
+                optimizers = [*self._found.optimizers, *found.optimizers]
+                found = discovery.find(discovery.parameters_of(optimizers), optimizers)
+        self._adopt(found)
+
+    def _begin_step(self) -> None:
+        if self._measurer is None:
             return
         if self._events.monitor is not None:
             return self._events.begin_step(self._loss_scale)
@@ -205,13 +243,12 @@ class AttachedGuard(BaseGuard):
             if not rule.needs & RECOMPUTED and why_not(rule) is None
         ]
 
-    def _look_for_models(self, stepping: list[Optimizer]) -> None:
-        """Again after each new optimizer, since a script may train one model after another."""
-        self._looked_at = self.optimizers_made()
-        self._forget_models()
-        self._found = found = discovery.find(stepping)
+    def _adopt(self, found: discovery.Found | None) -> None:
         if found is None:
             return
+        self._forget_models()
+        self._found = found
+        self._is_ours.update(dict.fromkeys(found.optimizers, True))
         training = Training(found.models, found.optimizers)
         own_pass = self._measure(training).own_pass
         self._finder.expected = {id(each) for each in found.optimizers}
@@ -234,6 +271,10 @@ class AttachedGuard(BaseGuard):
         if self._measurer is not None:
             self._measurer.detach()
         self._model_hooks.close()
+        for optimizer in self._found.optimizers if self._found else ():
+            self._is_ours.pop(optimizer, None)
+            self._former.add(optimizer)
+        self._events.in_step = False
         self._found = self._measurer = self._monitor = self._events.monitor = None
 
     def _note_boundary(

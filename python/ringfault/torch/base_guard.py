@@ -332,7 +332,10 @@ class BaseGuard:
         # Before the self-test, the limits that the file records are not known.
         if self._events.monitor is not None and not self._events.monitor.needs_self_test():
             self._response.log_scores(record, self._schedule.checks)
-        self._response.record(record, own, self._schedule.checks, self.checked_share)
+        coverage = self._monitor and self._monitor.coverage
+        self._response.record(
+            record, own, self._schedule.checks, coverage.usual_share if coverage else 0
+        )
         self._register_waiting()
 
     def _fail(self, error: Exception | Stopped) -> None:

@@ -16,11 +16,13 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
-from ringfault.torch import _compat
-
 
 class Listener(Protocol):
-    def before_backward(self, roots: Sequence[torch.Tensor], seeds: Any) -> None: ...
+    def before_backward(self, roots: Sequence[Any], seeds: Any) -> None:
+        """A root is a tensor or a GradientEdge."""
+
+    def is_of_the_job(self, optimizer: Optimizer) -> bool:
+        """False for one whose steps do not count, such as that of a probe which one rank trains."""
 
     def before_update(self, optimizer: Optimizer | None) -> None:
         """Once in a step. The optimizer is None if a GradScaler has skipped the update."""
@@ -35,6 +37,7 @@ class StepFinder:
         self._listener = listener
         # The ids of the optimizers that a step waits for, which are those of the step before.
         self.expected: set[int] = set()
+        self._stepping: set[int] = set()
         self._stepped: set[int] = set()
         self._has_passes = self._is_updating = self._in_backward = False
         self.optimizers_made = 0
@@ -96,8 +99,8 @@ class StepFinder:
     def _begin_backward(self, tensors: Any, seeds: Any) -> None:
         self.end_open_step()
         self._has_passes, self._stepped = True, set()
-        roots = tensors if isinstance(tensors, Sequence) else [tensors]
-        self._listener.before_backward([root for root in roots if torch.is_tensor(root)], seeds)
+        is_one = isinstance(tensors, torch.Tensor | torch.autograd.graph.GradientEdge)
+        self._listener.before_backward([tensors] if is_one else list(tensors), seeds)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _end_backward(self) -> None:
@@ -124,7 +127,10 @@ class StepFinder:
         return (args[0], closure_then_check, *args[2:]), kwargs
 
     def _before_update(self, optimizer: Optimizer) -> None:
-        if self._is_updating or self._in_backward or self._is_closed:
+        if self._is_closed or self._in_backward or not self._listener.is_of_the_job(optimizer):
+            return
+        self._stepping.add(id(optimizer))
+        if self._is_updating:
             return
         # Zero-bubble pipelines get their gradients without torch.autograd.backward.
         if self._has_passes or id(optimizer) in self._stepped or not self._stepped:
@@ -132,8 +138,11 @@ class StepFinder:
             self._listener.before_update(optimizer)
 
     def _after_step(self, optimizer: Optimizer, *_: object) -> None:
+        if id(optimizer) not in self._stepping and not self._in_backward:
+            return
+        self._stepping.discard(id(optimizer))
         self._stepped.add(id(optimizer))
-        if self._in_backward or _compat.current_node() is not None:
+        if self._in_backward:
             return
         if not self._is_updating:
             self.expected.add(id(optimizer))

@@ -87,8 +87,8 @@ def test_a_compressing_hook_leaves_all_checks_but_reduce(three):
 
 
 @pytest.mark.parametrize("case", ["fsdp", "hybrid_sharding"])
-def test_fsdp2_leaves_the_checks_that_need_one_rank(three, case):
-    assert_untouched_and_exact(three[case], NINE - {"replay", "fingerprint", "reduce"})
+def test_fsdp2_leaves_all_checks_but_those_of_copies(three, case):
+    assert_untouched_and_exact(three[case], NINE - {"fingerprint", "reduce"})
 
 
 @pytest.mark.parametrize(
@@ -124,6 +124,7 @@ def test_the_scaler_did_overflow(three, case):
         ("negative_moment", 3, "moments"),
         ("negative_moment_under_zero", 3, "moments"),
         ("wild_update", 7, "update"),
+        ("fsdp_nan", 2, "nonfinite"),
         ("fsdp_seal", 3, "seal"),
         ("fsdp_moments", 3, "moments"),
         ("fault_beside_another_kernel", 4, "replay"),
@@ -172,7 +173,6 @@ def test_an_alarm_names_the_tensor(three):
         ("script_writes_weights", [(3, "seal", True)]),
         ("forgetful_optimizer", [(1, "update", False)]),
         ("observer_of_a_model_that_counts", [(6, "replay", False)]),
-        ("fsdp_nan", [(2, "nonfinite", False)]),
         ("seals_broken_on_most_ranks", [(2, "seal", False)]),
         ("skipped_nan", [(3, check, True) for check in ("nonfinite", "norm", "loss")]),
         ("nan_that_is_zeroed", [(3, "nonfinite", True)]),
@@ -261,18 +261,19 @@ def test_a_job_without_gloo_connects_over_nccls_interface(three):
         assert (rank["interfaces"], rank["left"], rank["ranks"]) == (["lo"], None, [0, 1, 2])
 
 
-def test_the_guard_waits_for_the_device_once_a_step(three):
+def test_a_guard_that_waits_does_so_once_a_step_and_otherwise_only_to_replay(three):
     for rank in three["host_synchronisations"]:
-        # The first step has the self-test.
-        assert rank["added"][1:] == [1, 1, 1, 1]
-        assert rank["downloads"] == 0
-        assert {"replay", "fingerprint", "moments", "seal", "reduce"} <= set(rank["scores"])
+        # The first step has the self-test, and the fourth a replay.
+        assert rank["waits"] == {"true": [1, 1, 1, 1], "false": [0, 0, 1, 0]}
+        assert rank["other_waits"] == rank["downloads"] == 0
+        assert {"replay", "fingerprint", "moments", "seal", "reduce", "matmul"} <= set(
+            rank["scores"]
+        )
 
 
 @pytest.mark.parametrize(
     ("case", "words"),
     [
-        ("replay_under_fsdp", "checks.replay does not work with FSDP2"),
         (
             "reduce_under_compression",
             "checks.reduce does not work with the communication hook fp16",
@@ -283,7 +284,7 @@ def test_the_guard_waits_for_the_device_once_a_step(three):
         ("labels_from_a_closure", "must take the whole micro-batch as arguments"),
         ("replay_of_a_collective", "checks.replay does not work with a collective"),
         ("join", "Join is not supported"),
-        ("fsdp_with_tensor_parallelism", "tensor parallelism"),
+        ("replay_under_tensor_parallelism", "checks.replay does not work with tensor or expert"),
         ("fsdp_with_pipeline_parallelism", "FSDP2 over only some of the job's ranks, as with pipe"),
         ("real_actions_with_link_faults", "pass 'drill'"),
     ],
@@ -301,7 +302,7 @@ def test_what_cannot_work_is_refused_by_name(three, case, words):
         ("cannot_write", "warning: "),
         ("leaves_out_a_check", "leaves out checks.moments"),
         ("cannot_meet", "nothing is checked"),
-        ("cannot_start_on_one_rank", "nothing is checked: this rank is odd"),
+        ("cannot_start_on_one_rank", "nothing is checked: the guard of rank 1 failed"),
         ("of_a_model_that_counts", "nobody is blamed: most ranks are outvoted"),
         ("of_a_pass_that_writes_weights", "does not work with weights that change"),
         ("of_a_collective", "does not work with a collective"),

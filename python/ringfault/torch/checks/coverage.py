@@ -27,11 +27,16 @@ class Coverage:
         self._has_attention = peers.any(measurer.own_pass.has_attention)
         self._checked = self._total = 0.0
         self.steps = 0
+        # The mean share of a step, without the first, which checks everything.
+        self.usual_share = 0.0
 
     def add(self, record: StepRecord) -> None:
         self._checked += record.checked_arithmetic
         self._total += record.arithmetic
         self.steps += 1
+        if self.steps > 1 and record.arithmetic:
+            share = self._seen_share * record.checked_arithmetic / record.arithmetic
+            self.usual_share += (share - self.usual_share) / (self.steps - 1)
 
     @property
     def checked_share(self) -> float:

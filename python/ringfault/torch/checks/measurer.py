@@ -116,15 +116,18 @@ class Measurer:
         ddp, loss = self.training.ddp, loss_in(result)
         self.watch_backward(loss, loss, ddp is None or ddp.require_backward_grad_sync)
 
-    def watch_backward(self, root: torch.Tensor, loss: torch.Tensor | None, reduces: bool) -> None:
-        """`root` is a tensor from which a backward pass may start."""
-        if root.requires_grad:
-            value, kept = None if loss is None else self.readout.number(loss), self._kept
-            root.register_hook(  # type: ignore[no-untyped-call]
-                torch.compiler.disable(
-                    lambda seed: self._attempt(self._enter_pass, seed, value, kept, reduces)
-                )  # type: ignore[no-untyped-call]
-            )
+    def watch_backward(self, root: Any, loss: torch.Tensor | None, reduces: bool) -> None:
+        """`root` is a tensor or a GradientEdge from which a backward pass may start."""
+        if torch.is_tensor(root) and not root.requires_grad:
+            return
+        value, kept = None if loss is None else self.readout.number(loss), self._kept
+
+        @torch.compiler.disable  # type: ignore[untyped-decorator]
+        def enter(seed: Any) -> None:
+            self._attempt(self._enter_pass, seed, value, kept, reduces)
+
+        register = root.register_hook if torch.is_tensor(root) else root.node.register_prehook
+        register(enter)
 
     def before_update(self) -> None:
         for what in Sealed:

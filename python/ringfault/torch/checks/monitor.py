@@ -425,4 +425,5 @@ class Monitor:
     def _hand_on(self) -> None:
         record, self._record = self._record, None
         if record is not None:
+            record.alarms.sort(key=lambda alarm: alarm.cleared)
             self._policy.on_record(record, self._own)

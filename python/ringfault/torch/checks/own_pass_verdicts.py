@@ -118,4 +118,4 @@ class OwnPassVerdicts:
                 cleared=True,
                 seen_on=[rank],
             )
-        yield verdict._replace(finding=finding)
+        yield Verdict(verdict.check, verdict.score if by_device else 0, finding)

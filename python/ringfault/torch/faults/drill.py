@@ -31,7 +31,7 @@ class Drill:
 
         def look_and_call(module: nn.Module, *args: Any, **kwargs: Any) -> Any:
             if torch.is_grad_enabled():
-                self._look()
+                self._look(module)
             return call(module, *args, **kwargs)
 
         nn.Module.__call__ = look_and_call  # type: ignore[method-assign, assignment]
@@ -51,9 +51,13 @@ class Drill:
         self._step = step
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _look(self) -> None:
-        before, self._looked_at = self._looked_at, self._optimizers_made()
-        if before == self._looked_at or (found := discovery.find()) is None:
+    def _look(self, module: nn.Module) -> None:
+        if self._looked_at == self._optimizers_made() or not any(
+            w.requires_grad for w in module.parameters()
+        ):
+            return
+        self._looked_at = self._optimizers_made()
+        if (found := discovery.find(module.parameters())) is None:
             return
         nn.Module.__call__ = self._call  # type: ignore[method-assign]
         taps.step_listeners.remove(self._note_step)

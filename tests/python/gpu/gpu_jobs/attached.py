@@ -60,5 +60,7 @@ if __name__ == "__main__":
     device = join()
     for layout in sys.argv[2:] or LAYOUTS:
         for case in (healthy, faulty_once, faulty_for_good):
-            save(f"{case.__name__}-{layout}", case(lambda layout=layout: Job(layout, device, Llama)))
+            save(
+                f"{case.__name__}-{layout}", case(lambda layout=layout: Job(layout, device, Llama))
+            )
     torch.distributed.destroy_process_group()

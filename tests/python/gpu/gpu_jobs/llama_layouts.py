@@ -14,6 +14,7 @@ from torch import nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils.checkpoint import checkpoint
 
 LAYOUTS = ("ddp", "fsdp", "hsdp", "fsdp_tp", "pipeline_fsdp", "compiled")
 SHAPE = {
@@ -34,28 +35,31 @@ def hugging_face_llama():
 
 
 class Stage(nn.Module):
-    """Some of a Llama's blocks, each under activation checkpointing."""
+    """Some of a Llama's blocks."""
 
-    def __init__(self, llama, blocks):
+    def __init__(self, llama, blocks, recomputes=True):
         super().__init__()
         parts, last = llama.model, len(llama.model.layers) - 1
         self.embed_tokens = parts.embed_tokens if 0 in blocks else None
         self.layers = nn.ModuleDict({str(i): parts.layers[i] for i in blocks})
         self.norm, self.lm_head = (parts.norm, llama.lm_head) if last in blocks else (None, None)
-        self.rotary_emb = parts.rotary_emb
+        self.rotary_emb, self.recomputes = parts.rotary_emb, recomputes
 
     def forward(self, hidden):
         hidden = self.embed_tokens(hidden) if self.embed_tokens else hidden
         angles = self.rotary_emb(hidden, torch.arange(CONTEXT, device=hidden.device)[None])
         for block in self.layers.values():
-            hidden = torch.utils.checkpoint.checkpoint(
-                block, hidden, position_embeddings=angles, use_reentrant=False
-            )
+            if self.recomputes:
+                hidden = checkpoint(block, hidden, position_embeddings=angles, use_reentrant=False)
+            else:
+                hidden = block(hidden, position_embeddings=angles)
         return self.lm_head(self.norm(hidden)) if self.lm_head else hidden
 
 
 def cross_entropy(logits, tokens):
-    return nn.functional.cross_entropy(logits[:, :-1].flatten(0, 1).float(), tokens[:, 1:].flatten())
+    return nn.functional.cross_entropy(
+        logits[:, :-1].flatten(0, 1).float(), tokens[:, 1:].flatten()
+    )
 
 
 class Job:
@@ -63,13 +67,17 @@ class Job:
         torch.manual_seed(0)
         self.layout, self.device, self.step, self.data_rank = layout, device, 0, dist.get_rank()
         self.schedule, llama = None, make_llama().to(device)
-        self.module = self.model = Stage(llama, [0, 1])
+        self.module = self.model = Stage(llama, [0, 1], recomputes=layout != "compiled")
         if layout == "ddp":
             self.model = DistributedDataParallel(self.module)
         elif layout == "compiled":
             # Inductor takes minutes to compile on a small machine.
-            backend = os.environ.get("GUARD_COMPILE_BACKEND", "inductor" if device.type == "cuda" else "aot_eager")
-            self.model = torch.compile(DistributedDataParallel(self.module), backend=backend)
+            backend = os.environ.get(
+                "GUARD_COMPILE_BACKEND", "inductor" if device.type == "cuda" else "aot_eager"
+            )
+            self.model = DistributedDataParallel(
+                torch.compile(self.module, backend=backend, fullgraph=True)
+            )
         elif layout == "fsdp":
             self._shard(init_device_mesh(device.type, (dist.get_world_size(),)))
         elif layout == "hsdp":
@@ -82,7 +90,9 @@ class Job:
 
     def tokens(self):
         generator = torch.Generator().manual_seed(100 * self.step + self.data_rank)
-        return torch.randint(SHAPE["vocab_size"], (BATCH, CONTEXT), generator=generator).to(self.device)
+        return torch.randint(SHAPE["vocab_size"], (BATCH, CONTEXT), generator=generator).to(
+            self.device
+        )
 
     def loss(self, tokens):
         with torch.autocast(self.device.type, torch.bfloat16, self.layout == "ddp"):
@@ -133,7 +143,9 @@ class Job:
         index, self.data_rank = mesh["pp"].get_local_rank(), mesh["dp"].get_local_rank()
         self.module = self.model = Stage(llama, [index])
         self._shard(mesh["dp"])
-        stage = pipelining.PipelineStage(self.model, index, 2, self.device, group=mesh["pp"].get_group())
+        stage = pipelining.PipelineStage(
+            self.model, index, 2, self.device, group=mesh["pp"].get_group()
+        )
         self.schedule = pipelining.Schedule1F1B(stage, BATCH, loss_fn=cross_entropy)
 
 
@@ -151,7 +163,13 @@ def bad_kernel(operator, device, spoil):
             return result
 
         with warnings.catch_warnings(action="ignore"):
-            library.impl(getattr(packet, overload), torch.compiler.disable(kernel), key, with_keyset=True, allow_override=True)
+            library.impl(
+                getattr(packet, overload),
+                torch.compiler.disable(kernel),
+                key,
+                with_keyset=True,
+                allow_override=True,
+            )
     try:
         yield
     finally:

@@ -2,6 +2,8 @@
 
 import functools
 import os
+import threading
+from unittest import mock
 
 import torch
 import torch.distributed as dist
@@ -11,6 +13,7 @@ from torch.nn.parallel import DistributedDataParallel as Ddp
 from torch.overrides import TorchFunctionMode
 
 from ringfault.torch import kernels, taps
+from ringfault.torch.checks.readout import Transfer
 
 # Inductor takes minutes to compile on a small machine.
 BACKEND = os.environ.get("GUARD_COMPILE_BACKEND", "aot_eager")
@@ -180,17 +183,39 @@ class Waits(TorchFunctionMode):
 
 
 def case_host_synchronisations():
-    def per_step(run):
-        counts = []
-        for _ in range(5):
-            with Waits() as waits:
-                run.train_step()
-            counts.append(waits.count)
-        run.train(0)
-        return counts
+    """By step, the transfers for which the training thread waits, with `guard.wait` on and off."""
+    waited, read, wait = [], [], Transfer.wait
 
-    plain = per_step(Run(Conv(), accumulate=2))
-    run = Run(Conv(), accumulate=2).guarded(ALL_CHECKS.replace("loss = {}", "loss.threshold = 9"))
-    added = [ours - theirs for ours, theirs in zip(per_step(run), plain, strict=True)]
+    def noting(transfer, part):
+        if threading.current_thread() is threading.main_thread() and transfer not in read:
+            waited.append(transfer)
+        read.append(transfer)
+        return wait(transfer, part)
+
+    def per_step(run):
+        counts, others = [], 0
+        for step in range(5):
+            waited.clear()
+            with Waits() as waits, mock.patch.object(Transfer, "wait", noting):
+                run.train_step()
+            counts.append(len(waited))
+            others += waits.count if step else 0
+        run.train(0)
+        return counts[1:], others
+
+    checks = "nonfinite", "fingerprint", "moments", "seal", "reduce", "matmul"
+    text = "[checks]\nreplay.every = 4\n" + "".join(f"{name}.every = 1\n" for name in checks)
+    waits, others = {}, -2 * per_step(Run(Conv(), accumulate=2))[1]
+    for setting in ("true", "false"):
+        run = Run(Conv(), accumulate=2).guarded(
+            text, "recovery.enabled=false", f"guard.wait={setting}"
+        )
+        waits[setting], more = per_step(run)
+        others += more
     downloads = kernels.device_of(torch.device("cpu")).downloads
-    return {"added": added, "downloads": downloads, "scores": run.records[3].scores}
+    return {
+        "waits": waits,
+        "other_waits": others,
+        "downloads": downloads,
+        "scores": run.records[3].scores,
+    }

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import gc
 import math
 import sys
 from pathlib import Path
@@ -19,6 +20,10 @@ import ringfault.torch as rf
 from ringfault.torch import taps
 
 CPU = torch.device("cpu")
+# Otherwise each guard would look through all that these imports have made.
+import transformers.models.llama.modeling_llama  # noqa: E402, F401
+
+gc.freeze()
 
 
 def wrong_silu(make_job):
@@ -29,12 +34,16 @@ def wrong_silu(make_job):
 
 def wrong_attention(make_job):
     job, operator = make_job(), "_scaled_dot_product_flash_attention_for_cpu_backward"
-    return guarded(job, *EVERY_PRODUCT, fault=bad_kernel(operator, CPU, once(job, FAULTY, 3, torch.neg)))
+    return guarded(
+        job, *EVERY_PRODUCT, fault=bad_kernel(operator, CPU, once(job, FAULTY, 3, torch.neg))
+    )
 
 
 def nan_in_the_backward_pass(make_job):
     job = make_job()
-    return guarded(job, fault=bad_kernel("silu_backward", CPU, once(job, FAULTY, 3, lambda _: math.nan)))
+    return guarded(
+        job, fault=bad_kernel("silu_backward", CPU, once(job, FAULTY, 3, lambda _: math.nan))
+    )
 
 
 def nan_in_the_forward_pass(make_job):

@@ -19,7 +19,7 @@ from ringfault.torch.checks import gloo
 from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.training import Training
 
-ONE_RANK = only("nonfinite", "seal", "norm", "loss", "moments", "update")
+SHARDED = only("nonfinite", "replay.every = 2", "seal", "norm", "loss", "moments", "update")
 
 
 def sharded(net):
@@ -31,7 +31,7 @@ def sharded(net):
 
 
 def case_fsdp():
-    return twins(Mlp(), ONE_RANK, wrap=sharded)
+    return twins(Mlp(), SHARDED, wrap=sharded)
 
 
 def case_fsdp_nan():
@@ -42,7 +42,7 @@ def case_fsdp_nan():
 
 def case_fsdp_seal():
     run = Run(Mlp(), wrap=sharded).spoil_stored(1, 2, first_weight, last_bit)
-    return run.guarded(ONE_RANK).train(3)
+    return run.guarded(SHARDED).train(3)
 
 
 def case_fsdp_moments():
@@ -50,11 +50,7 @@ def case_fsdp_moments():
     return run.guarded(only("moments")).train(3)
 
 
-def case_replay_under_fsdp():
-    return twins(Mlp(), only("replay", "nonfinite"), wrap=sharded)
-
-
-def case_refuses_fsdp_with_tensor_parallelism():
+def case_refuses_replay_under_tensor_parallelism():
     from torch.distributed.fsdp import fully_shard
     from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
 
@@ -63,7 +59,7 @@ def case_refuses_fsdp_with_tensor_parallelism():
         parallelize_module(net, mesh["tp"], {"0": ColwiseParallel()})
         return fully_shard(net, mesh=mesh["dp"])
 
-    return Run(Mlp(), wrap=wrap).guarded(only("nonfinite")).train(1)
+    return Run(Mlp(), wrap=wrap).guarded(only("replay")).train(1)
 
 
 def case_refuses_fsdp_with_pipeline_parallelism():
@@ -78,7 +74,7 @@ def case_hybrid_sharding():
     from torch.distributed.fsdp import fully_shard
 
     mesh = init_device_mesh("cpu", (1, dist.get_world_size()), mesh_dim_names=("copy", "shard"))
-    return twins(Mlp(), ONE_RANK, steps=7, wrap=lambda net: fully_shard(net, mesh=mesh))
+    return twins(Mlp(), SHARDED, steps=7, wrap=lambda net: fully_shard(net, mesh=mesh))
 
 
 def case_job_without_gloo():

@@ -85,6 +85,9 @@ class Budget:
         """Returns what adapts the sampling, which is to be called once the device is done."""
         now, seconds, events = time.monotonic(), self._seconds, self._events
         step_seconds, self._began = now - self._began if self._began else math.nan, now
+        if math.isnan(step_seconds):
+            # The next step begins before this one's cost is known.
+            self._sample = 0
         seen = self.products.seen + self.attention.seen
         share = (self.products.checked + self.attention.checked) / max(1, seen)
 

@@ -72,8 +72,8 @@ def current_module() -> int:
     """The id of the innermost module that is being called, or 0."""
     frame: FrameType | None = sys._getframe()
     while frame is not None:
-        if frame.f_code.co_name in _compat.MODULE_CALLS:
-            caller = frame.f_locals.get("self")
+        if name := _compat.MODULE_CALLS.get(frame.f_code.co_name):
+            caller = frame.f_locals.get(name)
             if isinstance(caller, nn.Module):
                 return id(caller)
         frame = frame.f_back

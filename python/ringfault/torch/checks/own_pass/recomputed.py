@@ -72,7 +72,9 @@ class Recomputed:
 def plain(tensor: torch.Tensor) -> torch.Tensor | None:
     """This rank's own memory of a tensor, if it has any."""
     tensor = kernels.local(tensor)
-    is_dense = type(tensor) is torch.Tensor and tensor.layout is torch.strided and not tensor.is_meta
+    is_dense = (
+        type(tensor) is torch.Tensor and tensor.layout is torch.strided and not tensor.is_meta
+    )
     return (
         tensor if is_dense and not tensor.is_nested and tensor.untyped_storage().nbytes() else None
     )
