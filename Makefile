@@ -87,6 +87,8 @@ bench: extension
 	$(PYTHON) bench/link_doctor.py
 	$(PYTHON) bench/link_reading.py
 	PYTHONPATH=python $(PYTHON) bench/torch_fingerprint.py
+	PYTHONPATH=python $(PYTHON) bench/torch_scale.py
+	PYTHONPATH=python $(PYTHON) -m torch.distributed.run --standalone --nproc-per-node=2 bench/torch_attached.py
 	PYTHONPATH=python $(PYTHON) -m torch.distributed.run --standalone --nproc-per-node=2 bench/torch_guard.py
 	PYTHONPATH=python $(PYTHON) -m torch.distributed.run --standalone --nproc-per-node=3 bench/torch_recovery.py
 

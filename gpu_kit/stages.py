@@ -39,6 +39,9 @@ PARTS = {
         Stage("guard-cost", 25, benchmark("guard"), "the guard's time on 291 tensors"),
         Stage("inductor", 55, pytests("gpu/test_inductor.py"), "the guard in a compiled job"),
     ],
+    "pytorch": [
+        Stage("layouts", 500, pytests("gpu/test_layouts.py"), "the guard in each parallel layout"),
+    ],
     "more": [
         Stage("nccl-more", 500, _OTHER_NCCL, "the other tests of NCCL and of the plug-in"),
     ],

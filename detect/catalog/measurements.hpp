@@ -118,6 +118,9 @@ struct Measurements {
   std::vector<double> distances;
   std::vector<std::string> module_names, tensor_names;
 
+  // `norm`, `loss` and `megatron` can be judged among some consecutive ranks. The lists then begin
+  // with this rank.
+  Rank first_rank = 0;
   // How far apart two right computations of one gradient can lie in this job.
   double least_tolerance = 0;
   // Whether the data may often stand out by itself, as a user's own may.

@@ -65,26 +65,31 @@ std::optional<Spikes> find_spikes(const SpikeSettings& settings, const History& 
   return spikes;
 }
 
+std::size_t ranks_measured(const SpikeSettings& settings, const Measurements& measured) {
+  return settings.norm ? measured.own.size() : measured.losses.size();
+}
+
 // Has the suspects' work computed again, which gives the spike its blame or clears it.
 Finding confirm_spike(const SpikeSettings& settings, const CheckInput& input, const Spikes& spikes,
                       double value) {
-  const std::size_t ranks = input.job.placement().ranks();
-  Finding finding{
-      .kind = "spike",
-      .evidence = fmt::format("the {} of rank {} is {:.4g}, {:.3g} times the usual",
-                              settings.norm && spikes.worst < ranks ? "gradient norm" : "loss",
-                              spikes.worst % ranks, value, spikes.score),
-      .blame = {{}, kNoReplay},
-      // Whoever has caused it, training cannot go on from a value that is not finite.
-      .cleared = std::isfinite(value)};
+  const std::size_t ranks = ranks_measured(settings, input.measured);
+  std::vector<Rank> suspects = spikes.suspects;
+  for (Rank& rank : suspects) rank += input.measured.first_rank;
+  Finding finding{.kind = "spike",
+                  .evidence = fmt::format(
+                      "the {} of rank {} is {:.4g}, {:.3g} times the usual",
+                      settings.norm && spikes.worst < ranks ? "gradient norm" : "loss",
+                      input.measured.first_rank + spikes.worst % ranks, value, spikes.score),
+                  .blame = {{}, kNoReplay},
+                  // Whoever has caused it, training cannot go on from a value that is not finite.
+                  .cleared = std::isfinite(value)};
   if (input.job.replay_vote() == nullptr) {
-    finding.seen_on = spikes.suspects;
+    finding.seen_on = suspects;
     return finding;
   }
   const AuditOptions options{std::max(settings.audit.tolerance, input.measured.least_tolerance),
                              settings.audit.ask_cpu};
-  const ReplayVote::Outcome outcome =
-      input.job.replay_vote()->audit(input.step, spikes.suspects, options);
+  const ReplayVote::Outcome outcome = input.job.replay_vote()->audit(input.step, suspects, options);
   finding.cleared = finding.cleared && outcome.disputed.empty();
   finding.blame =
       outcome.disputed.empty()
@@ -113,7 +118,7 @@ std::optional<Inspection> judge_spikes(const SpikeSettings& settings, const Chec
   if (settings.loss) std::ranges::copy(input.measured.losses, std::back_inserter(values));
   const bool is_megatrons = settings.against == Against::first_steps;
   const std::optional<Spikes> spikes =
-      find_spikes(settings, history, values, input.job.placement().ranks());
+      find_spikes(settings, history, values, ranks_measured(settings, input.measured));
   const bool stands_out = spikes && !spikes->suspects.empty();
   std::optional<Inspection> inspection;
   if (spikes) inspection = {spikes->score};

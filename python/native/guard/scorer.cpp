@@ -27,7 +27,7 @@ void set_erred(Measurements& measured, int ranks, const std::vector<Rank>& erred
 class Scorer {
  public:
   using Rows = std::vector<History::Rows::value_type>;
-  using Memory = std::vector<std::pair<Rows, Rows>>;
+  using Memory = std::pair<Rows, Rows>;
 
   Scorer(const GuardSettings& settings, int nodes, int gpus_per_node,
          std::vector<Rank> first_holders)
@@ -47,31 +47,32 @@ class Scorer {
   std::optional<Inspection> judge(const std::string& name, int stage, Step step,
                                   const Measurements& measured, const nb::object& job,
                                   const std::vector<Rank>& first_holders) {
-    const auto check = std::ranges::find(checks_, name, &CheckSettings::name);
-    const auto rule = std::ranges::find(check->rules, static_cast<Stage>(stage), &CheckRule::stage);
-    const Placement placement =
-        first_holders.empty() ? placement_ : Placement(shape_, first_holders);
-    RankQueries queries(placement, job);
-    return rule->judge({step, measured, queries, memories_[check - checks_.begin()]});
+    const std::vector<CheckRule>& rules = checks_.at(index_of(name)).rules;
+    const auto rule = std::ranges::find(rules, static_cast<Stage>(stage), &CheckRule::stage);
+    std::optional<Placement> of_copies;
+    if (!first_holders.empty()) of_copies.emplace(shape_, first_holders);
+    RankQueries queries(of_copies ? *of_copies : placement_, job);
+    return rule->judge({step, measured, queries, memories_[index_of(name)]});
   }
 
-  Memory memory() const {
+  Memory memory(const std::string& check) const {
     const auto rows_of = [](const History& history) {
       return Rows(history.rows().begin(), history.rows().end());
     };
-    Memory memory;
-    for (const auto& [values, peaks] : memories_)
-      memory.emplace_back(rows_of(values), rows_of(peaks));
-    return memory;
+    const auto& [values, peaks] = memories_.at(index_of(check));
+    return {rows_of(values), rows_of(peaks)};
   }
 
-  void restore(const Memory& memory) {
+  void restore(const std::string& check, const Memory& memory) {
     const auto history_of = [](const Rows& rows) { return History({rows.begin(), rows.end()}); };
-    for (std::size_t i = 0; i < memories_.size(); ++i)
-      memories_[i] = {history_of(memory.at(i).first), history_of(memory.at(i).second)};
+    memories_.at(index_of(check)) = {history_of(memory.first), history_of(memory.second)};
   }
 
  private:
+  std::size_t index_of(const std::string& check) const {
+    return std::ranges::find(checks_, check, &CheckSettings::name) - checks_.begin();
+  }
+
   std::vector<GuardSettings::Check> checks_;
   ClusterShape shape_;
   Placement placement_;
@@ -87,6 +88,7 @@ void bind_measurements(nb::module_& module) {
                                      .may_have_spiky_data = true};
            })
       .def("set_erred", set_erred)
+      .def_rw("first_rank", &Measurements::first_rank)
       .def_rw("losses", &Measurements::losses)
       .def_rw("broken_seals", &Measurements::broken_seals)
       .def_rw("weights", &Measurements::weights)

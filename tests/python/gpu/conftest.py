@@ -23,7 +23,7 @@ def device(request):
 
 @pytest.fixture(scope="module")
 def start(device, tmp_path_factory):
-    """Starts three ranks of a script in gpu_jobs/. It takes the further arguments of Ranks."""
+    """Starts the ranks of a script in gpu_jobs/. It takes the further arguments of Ranks."""
     with contextlib.ExitStack() as jobs:
 
         def start_ranks(script, *arguments, **options):

@@ -275,6 +275,36 @@ def test_a_device_that_hides_behind_a_race_is_blamed_and_stays_so(tmp_path):
     assert list(event_log.read_suspects(tmp_path)) == ["gpu6"]
 
 
+def blames_after(tmp_path, alarms):
+    """Whether each alarm, which is one that stops the job, ends up blaming a rank of eight."""
+    tmp_path.mkdir()
+    entries, blames = event_log.EventLog(tmp_path, writes=False), []
+    suspects = Suspects(tmp_path, entries, [Place("a", "a", f"gpu{rank}") for rank in range(8)])
+    for alarm in alarms:
+        alarm = suspects.reconsidered(alarm)
+        suspects.withdraw(alarm)
+        devices = suspects.devices_of(alarm.ranks or alarm.shown_on)
+        entries.add_alarm(alarm, devices, 0, {"seen_on": suspects.devices_of(alarm.seen_on)})
+        suspects.add(alarm)
+        blames.append(bool(alarm.ranks))
+    return blames, list(event_log.read_suspects(tmp_path))
+
+
+def test_wrong_products_on_two_devices_are_two_bad_ones_and_on_three_a_race(tmp_path):
+    alarms = [rf.Alarm(9 + r, "matmul", "", "", [], [r], [r], "", False) for r in (1, 5, 6)]
+    assert blames_after(tmp_path / "two", alarms[:2]) == ([True, True], ["gpu1", "gpu5"])
+    assert blames_after(tmp_path / "three", alarms) == ([True, True, False], [])
+
+
+def test_nans_that_stop_the_job_count_against_a_device_only_in_different_steps(tmp_path):
+    def alarms(steps):
+        return [rf.Alarm(s, "nonfinite", "", "", [], [], [], "", False, seen_on=[3]) for s in steps]
+
+    assert blames_after(tmp_path / "same", alarms([7] * 5)) == ([False] * 5, [])
+    # Five come from one of eight devices with a chance of 8 / 8^5, which is under 0.1%.
+    assert blames_after(tmp_path / "others", alarms(range(5))) == ([False] * 4 + [True], ["gpu3"])
+
+
 def test_each_suspect_gets_a_spare_of_its_own(tmp_path):
     def name_for(rank):
         os.environ.update(LOCAL_RANK=str(rank), LOCAL_WORLD_SIZE="3")

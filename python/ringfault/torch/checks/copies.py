@@ -5,6 +5,7 @@ parallelism, or where a script averages its gradients itself. So those count as 
 on which an update has changed them to the same bits.
 """
 
+import bisect
 import dataclasses
 import hashlib
 import math
@@ -83,7 +84,7 @@ class Copies:
         total = 0
         for each, fingerprint in zip(self._sets, fingerprints, strict=True):
             if holders := each.holders:
-                following = holders[(holders.index(self._rank) + 1) % len(holders)]
+                following = holders[bisect.bisect_right(holders, self._rank) % len(holders)]
                 total += _hash(fingerprint, self._rank) - _hash(fingerprint, following)
         return total % 2**64
 
@@ -137,7 +138,9 @@ class Copies:
     def _replicas_by_mesh(self) -> Callable[[Any], tuple[int, ...]]:
         ddp, known = self._training.ddp, {}
         of_ddp = (
-            (self._rank,) if ddp is None else tuple(dist.get_process_group_ranks(ddp.process_group))
+            (self._rank,)
+            if ddp is None
+            else tuple(sorted(dist.get_process_group_ranks(ddp.process_group)))
         )
 
         def replicas(weight: Any) -> tuple[int, ...]:

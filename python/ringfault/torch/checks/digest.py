@@ -1,8 +1,7 @@
 """What the ranks tell each other of a step, in one all-reduce.
 
 In a healthy step that is each check's highest score and a few sums, whatever the job's size. Only
-a rank that suspects something adds its measurements. A check that compares the ranks' values with
-each other, such as `norm`, takes a row of numbers from every rank.
+a rank that suspects something adds its measurements.
 """
 
 import dataclasses
@@ -11,36 +10,23 @@ import operator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ringfault._native import InputError
 from ringfault._native import guard as native
+from ringfault.torch.checks import rows
 from ringfault.torch.checks.after_update import StateReadings
+from ringfault.torch.checks.comparisons import Comparisons, Suspicion
 from ringfault.torch.checks.measurer import Measurer
 from ringfault.torch.checks.own_pass.own_pass import PassReport
 from ringfault.torch.checks.peers import Peers
 from ringfault.torch.checks.reports import Report, overflows, score_of_state
-from ringfault.torch.checks.rules import Rule, Stage, needs_of
-from ringfault.torch.checks.tensor_stats import Totals
+from ringfault.torch.checks.rules import ACROSS_RANKS, Rule, Stage, needs_of
 from ringfault.torch.gradient_log import GROUPS
 from ringfault.torch.records import CheckInfo
 
-# As the C++ Summary.
-_SUMMARY = np.dtype(
-    [
-        ("squares", "f8"),
-        ("fingerprint", "u8"),
-        ("nans", "i8"),
-        ("infinities", "i8"),
-        ("largest", "f8"),
-    ]
-)
-_ROW = np.dtype(
-    [("rank", "i4"), ("seals", "i4"), ("own", _SUMMARY), ("reduced", _SUMMARY)]
-    + [(name, "f8") for name in ("loss", "reduce_error", "moments")]
-)
 # No finite element of a gradient that has overflowed in fp16 is likely to be this small.
 _FAR_FROM_OVERFLOW = 256
+_NONE = Suspicion(-1, range(0), b"", [], None)
 
 
 class Note(NamedTuple):
@@ -70,8 +56,10 @@ class Digest:
     nonfinite: set[tuple[bool, int, str]] = dataclasses.field(default_factory=set)
     rows: bytes = b""
     notes: dict[int, Note] = dataclasses.field(default_factory=dict)
-    # By rank, for `update`.
-    distances: dict[int, list[float]] = dataclasses.field(default_factory=dict)
+    # By check, the worst that a comparison among neighbours has found.
+    suspicions: dict[str, Suspicion] = dataclasses.field(default_factory=dict)
+    # The largest norms of the ranks' own gradients and of their reduced ones.
+    norms: tuple[float, ...] = (0, 0)
 
     def __add__(self, other: "Digest") -> "Digest":
         scores = {
@@ -90,7 +78,13 @@ class Digest:
             self.nonfinite | other.nonfinite,
             self.rows + other.rows,
             self.notes | other.notes,
-            self.distances | other.distances,
+            self.suspicions
+            | {
+                k: s
+                for k, s in other.suspicions.items()
+                if s.score > self.suspicions.get(k, _NONE).score
+            },
+            tuple(map(max, self.norms, other.norms)),
         )
 
     @property
@@ -110,26 +104,17 @@ class Digest:
 
     def ranks_with_nonfinite(self) -> list[int]:
         """In their own gradient."""
-        rows = np.frombuffer(self.rows, _ROW)
-        return sorted(rows["rank"][rows["own"]["nans"] + rows["own"]["infinities"] > 0].tolist())
+        return rows.ranks_with_nonfinite(self.rows)
 
     def measurements(self, ranks: int) -> native.Measurements:
-        """The input of the catalog's rules. A rank that has sent no row has zeros."""
-        sent, table = np.frombuffer(self.rows, _ROW), np.zeros(ranks, _ROW)
-        table[sent["rank"]] = sent
-        measured = native.Measurements(table["own"].tobytes(), table["reduced"].tobytes())
-        measured.losses, measured.broken_seals = table["loss"].tolist(), table["seals"].tolist()
-        measured.reduce_errors, measured.moment_bounds = (
-            table["reduce_error"].tolist(),
-            table["moments"].tolist(),
-        )
-        return measured
+        return rows.measurements(self.rows, range(ranks))
 
 
 class Exchange:
     """Its methods are collective. They may run on the peers' thread, and launch nothing."""
 
-    def __init__(self, measurer: Measurer, peers: Peers) -> None:
+    def __init__(self, scorer: native.Scorer, measurer: Measurer, peers: Peers) -> None:
+        self.comparisons = Comparisons(scorer, measurer, peers)
         self._measurer, self._training, self._peers = measurer, measurer.training, peers
         self._names = list(self._training.trained)
         shapes = map(self._training.pass_shape, self._training.trained.values())
@@ -159,6 +144,7 @@ class Exchange:
         checks: dict[str, CheckInfo],
         report: Report | None,
         state: StateReadings = StateReadings(),  # noqa: B008
+        is_scaled: bool = False,
     ) -> Digest:
         """`report` is None where the step's gradients have been judged already."""
         mine, suspects = Digest({step}), False
@@ -166,7 +152,7 @@ class Exchange:
             limit, score = checks[rule.check].threshold, None
             if rule.stage is Stage.UPDATED_WEIGHTS:
                 score = score_of_state(state, rule)
-            elif report is not None and not rule.compares_ranks:
+            elif report is not None and not rule.needs & ACROSS_RANKS:
                 score = report.score(rule, limit)
             if score is not None:
                 mine.scores[rule.check, int(rule.stage)] = float(score)
@@ -174,9 +160,13 @@ class Exchange:
         if report is not None:
             suspects |= self._add_report(mine, report)
         self._add_state(mine, state)
-        compares = any(rule.compares_ranks and rule.stage < Stage.UPDATED_WEIGHTS for rule in rules)
-        if suspects or (compares and report is not None):
-            mine.rows = self.row_of(report, state)
+        for rule, found in self.comparisons.scores(step, rules, is_scaled, report, state).items():
+            mine.scores[rule.check, int(rule.stage)] = (
+                found.score if isinstance(found, Suspicion) else found
+            )
+            mine.suspicions |= {rule.check: found} if isinstance(found, Suspicion) else {}
+        if suspects:
+            mine.rows = rows.row_of(self._peers.rank, report, state)
         if suspects and report is not None:
             mine.notes = {self._peers.rank: self._note_of(report)}
         digest = self._peers.all_reduce(mine, operator.add)
@@ -187,19 +177,8 @@ class Exchange:
         return digest
 
     def with_all_rows(self, digest: Digest, report: Report) -> Digest:
-        rows = self._peers.all_reduce(self.row_of(report, StateReadings()), operator.add)
-        return dataclasses.replace(digest, rows=rows)
-
-    def row_of(self, report: Report | None, state: StateReadings) -> bytes:
-        row: NDArray[np.void] = np.zeros(1, _ROW)
-        row["rank"], row["moments"] = self._peers.rank, state.moments or 0
-        if report is not None:
-            row["seals"], row["loss"] = report.broken_seals, report.loss_to_judge
-            row["reduce_error"] = report.reduce_error
-            for name, totals in (("own", report.own), ("reduced", report.reduced)):
-                if totals is not None:
-                    row[name] = _summary_of(totals, report.loss_scale)
-        return row.tobytes()
+        everyone = self._peers.all_reduce(rows.row_of(self._peers.rank, report), operator.add)
+        return dataclasses.replace(digest, rows=everyone)
 
     def _add_report(self, mine: Digest, report: Report) -> bool:
         """Returns whether it shows something that no score does."""
@@ -214,6 +193,10 @@ class Exchange:
             groups[self._peers.rank % GROUPS] = report.own.fingerprint
             mine.gradients = groups.tobytes()
             mine.flags.add("has_own")
+        norms = (
+            each.norm / report.loss_scale if each else 0 for each in (report.own, report.reduced)
+        )
+        mine.norms = tuple(norm if math.isfinite(norm) else math.inf for norm in norms)
         if report.reduced is not None:
             mine.flags.add("has_reduced")
         if report.is_disturbed or any(report.changed_gradients.values()):
@@ -228,8 +211,6 @@ class Exchange:
         if state.weights is not None and copies is not None:
             mine.balance = copies.balance(state.weights)
             mine.flags |= {"can_learn_copies"} if copies.can_learn_from(state.weights) else set()
-        if state.distances:
-            mine.distances = {self._peers.rank: state.distances}
 
     def _note_of(self, report: Report) -> Note:
         own, is_isolated = report.own, False
@@ -237,9 +218,3 @@ class Exchange:
             is_few = own.nans + own.infinities < self._row_lengths[own.nonfinite[0]]
             is_isolated = is_few and own.largest < (_FAR_FROM_OVERFLOW if own.infinities else 1e30)
         return Note(self._stage, report.in_pass, report.changed_gradients, is_isolated)
-
-
-def _summary_of(totals: Totals, scale: float) -> tuple[float, int, int, int, float]:
-    """Under a GradScaler, the gradient is `scale` times too large."""
-    norm = totals.norm / scale
-    return norm * norm, totals.fingerprint, totals.nans, totals.infinities, totals.largest / scale

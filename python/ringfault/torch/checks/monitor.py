@@ -164,7 +164,7 @@ class Monitor:
             read()._replace(repeat=repeat), step.rules
         )
         digest = self._verdicts.exchange.digest(
-            step.number, step.rules, self._schedule.checks, report
+            step.number, step.rules, self._schedule.checks, report, is_scaled=step.is_scaled
         )
         self._test_self_if_needed(report, digest)
         self._step = self._still_on(step)
@@ -183,14 +183,18 @@ class Monitor:
             self._verdicts.exchange,
         )
         read_report = None if step.waits else self.measurer.take_report()
-        read_state = self.measurer.after_update(updated)
+        read_state = self.measurer.after_update(updated and not (step.waits and self._overflowed))
         self.measurer.seal_state(needs_of(self._schedule.due_in(step.number + 1)))
         self.measurer.readout.send()
 
         def read_and_reduce() -> tuple[Report | None, StateReadings, Digest]:
             report = exchange.with_reduce_error(read_report(), step.rules) if read_report else None
             state = read_state()
-            return report, state, exchange.digest(step.number, step.rules, checks, report, state)
+            return (
+                report,
+                state,
+                exchange.digest(step.number, step.rules, checks, report, state, step.is_scaled),
+            )
 
         remains = read_report or any(rule.stage is Stage.UPDATED_WEIGHTS for rule in step.rules)
         self._ended = _Ended(step, self._peers.in_background(read_and_reduce) if remains else None)
@@ -205,8 +209,6 @@ class Monitor:
             report, state, digest = self._peers.result_of(ended.future)
             if report is not None:
                 self._judge_gradients(step, report, digest, self._weights_are_finite)
-            if self._overflowed:
-                digest.distances = {}
             verdicts = self._verdicts.after_update(self._still_on(step), digest, state)
             self._learn_copies(digest, state)
         if self._record is not None:
@@ -226,7 +228,7 @@ class Monitor:
             for (check, _), score in digest.scores.items()
             if check in checks
         )
-        return bool(digest.notes or digest.balance or any(is_above))
+        return bool(digest.notes or digest.balance or digest.suspicions or any(is_above))
 
     def finish_job(self) -> None:
         """As `flush`, and the last step gets the checks that it has missed."""
@@ -246,7 +248,7 @@ class Monitor:
         verdicts = self._verdicts
         own = set(verdicts.own_pass.trusted), list(verdicts.sightings.recent), self._steps_seen
         return (
-            self._scorer.memory(),
+            {check: self._scorer.memory(check) for check in self._schedule.checks},
             verdicts.audits and verdicts.audits.tolerance,
             self._schedule.checks,
             own,
@@ -254,7 +256,8 @@ class Monitor:
 
     def restore(self, memory: Any) -> None:
         histories, tolerance, checks, (trusted, sightings, self._steps_seen) = memory
-        self._scorer.restore(histories)
+        for check, history in histories.items():
+            self._scorer.restore(check, history)
         if self._verdicts.audits is not None:
             self._verdicts.audits.restore(tolerance)
         self._schedule.restore(checks)

@@ -5,6 +5,7 @@ partners in a job of any size, and the result takes 2 log2(ranks) hops. All of i
 one thread, so that training need not wait for it.
 """
 
+import atexit
 import contextlib
 import datetime
 import functools
@@ -38,6 +39,8 @@ _EXIT_SECONDS = 10
 
 # By the job's default group, so that one guard after another makes no new connections.
 _of_jobs: dict[dist.ProcessGroup, "Peers"] = {}
+_Tasks = queue.SimpleQueue[Callable[[], None] | None]
+_threads: weakref.WeakKeyDictionary[threading.Thread, _Tasks] = weakref.WeakKeyDictionary()
 
 
 class PeerError(RunError):
@@ -71,7 +74,7 @@ class Peers:
         self.rank, self.size = (0, 1) if group is None else (group.rank(), group.size())
         self._timeout = timeout
         self._thread: threading.Thread | None = None
-        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._tasks: _Tasks = queue.SimpleQueue()
         weakref.finalize(self, self._tasks.put, None).atexit = False
 
     @property
@@ -105,6 +108,7 @@ class Peers:
                 target=_serve, args=(self._tasks,), name="ringfault", daemon=True
             )
             self._thread.start()
+            _threads[self._thread] = self._tasks
         self._tasks.put(task)
         return future
 
@@ -286,7 +290,15 @@ class Peers:
         )
 
 
-def _serve(tasks: queue.SimpleQueue[Callable[[], None] | None]) -> None:
+def _serve(tasks: _Tasks) -> None:
     while (task := tasks.get()) is not None:
         task()
         del task
+
+
+@atexit.register
+def _end_threads() -> None:
+    """A thread that is inside PyTorch while the interpreter ends would abort the process."""
+    for thread, tasks in list(_threads.items()):
+        tasks.put(None)
+        thread.join(_EXIT_SECONDS)

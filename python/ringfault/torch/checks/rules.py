@@ -53,13 +53,6 @@ class Rule(NamedTuple):
     persistence: Persistence
     finds_nonfinite: bool
 
-    @property
-    def compares_ranks(self) -> bool:
-        """Whether its score takes a value from every rank."""
-        return bool(self.needs & ACROSS_RANKS) or (
-            self.needs_the_mean and "reduced_sketch" not in self.needs
-        )
-
 
 def rules_of(settings: native.Settings) -> list[Rule]:
     """By stage. The checks of a rank's own pass come first, since their blame needs no vote."""

@@ -79,11 +79,15 @@ class Training:
         return id(weight) in self._fsdp and weight.placements[0].is_replicate()
 
     def matrices(self) -> dict[str, torch.Size]:
-        """The weights that should be factors of products, with their shapes in a pass."""
+        """The weights whose gradient should have come from products, with their shapes in a pass."""
         tables = [m.weight for m in self.module.modules() if isinstance(m, _LOOKUP_TABLES)]
         lent = {id(_compat.unsharded(each)): key for key, each in self._fsdp.items()}
         others = {lent.get(id(table), id(table)) for table in tables}
-        shapes = {n: self.pass_shape(w) for n, w in self.weights.items() if id(w) not in others}
+        shapes = {
+            n: self.pass_shape(w)
+            for n, w in self.trained.items()
+            if id(w) not in others and w.grad is not None
+        }
         return {
             name: shape for name, shape in shapes.items() if len(shape) > 1 and min(shape[-2:]) > 1
         }

@@ -5,7 +5,6 @@ GradScaler, a loop that skips bad batches, ranks with other kernels, and sharded
 """
 
 import functools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -59,7 +58,7 @@ class Verdicts:
             schedule,
         )
         self._leave_out = leave_out
-        self.exchange = Exchange(measurer, peers)
+        self.exchange = Exchange(scorer, measurer, peers)
         self.own_pass = OwnPassVerdicts(measurer, peers.size, leave_out, note)
         self.sightings = Sightings(peers.all_reduce(measurer.training.data_parallel, min))
         # How often a blamed rank computes its work again. None where no alarm stops the job.
@@ -113,8 +112,12 @@ class Verdicts:
             verdict = None if score is None else Verdict(rule.check, score)
             if "weights_fingerprint" in rule.needs and digest.balance:
                 verdict = self._of_copies(rule, step, job, state.weights or [])
-            elif "weight_movement" in rule.needs and digest.distances:
-                verdict = self._of_movement(rule, step, job)
+            elif "weight_movement" in rule.needs:
+                verdict = (
+                    self._of_movement(rule, step, job)
+                    if rule.check in digest.suspicions
+                    else verdict
+                )
             elif score is not None and score > threshold:
                 verdict = self._of_moments(rule, step, job, threshold)
             if verdict is not None:
@@ -145,8 +148,15 @@ class Verdicts:
             and self._is_no_mean(rule, step, digest)
         ):
             return
+        elif "recompute_on_spike" in rule.needs and rule.check in digest.suspicions:
+            yield self._reviewed(rule, lambda: self._compared_again(rule, step, job), job, least)
         elif score is not None and score <= threshold:
             yield Verdict(rule.check, score)
+        elif "recompute_on_spike" in rule.needs:
+            return
+        elif rule.needs_the_mean and score is None and digest.norms[1] <= digest.norms[0]:
+            # The mean of the gradients is no longer than the longest of them, as it must be.
+            return
         elif rule.finds_nonfinite:
             yield None if score is None else self._nonfinite(rule, step, judge, job)
         elif rule.needs & SEALS:
@@ -154,7 +164,7 @@ class Verdicts:
                 judge(), digest.measurements(self._peers.size).broken_seals
             )
         else:
-            if "reduced_sketch" in rule.needs:
+            if rule.needs_the_mean:
                 job.digest = self.exchange.with_all_rows(digest, mine)
             yield self._reviewed(rule, judge, job, least)
 
@@ -261,15 +271,17 @@ class Verdicts:
             )
         return verdict
 
+    def _compared_again(self, rule: Rule, step: Step, job: Queries) -> Verdict | None:
+        judge = functools.partial(self._judge, rule, step, job)
+        return self.exchange.comparisons.judge_again(rule, job.digest.suspicions[rule.check], judge)
+
     def _of_movement(self, rule: Rule, step: Step, job: Queries) -> Verdict | None:
-        training, measured = self._measurer.training, native.Measurements(b"", b"")
-        distances = [each for _, each in sorted(job.digest.distances.items())]
-        if training.sharded or not training.is_data_parallel:
-            distances = [[math.hypot(*shards) for shards in zip(*distances, strict=True)]]
-        measured.distances = [far for each in distances for far in each]
-        measured.tensor_names = list(self._measurer.movement.weights)
-        verdict = self._judge(rule, step, job, measured)
-        if verdict and training.sharded_state and not (verdict.finding and verdict.finding.ranks):
+        verdict = self._compared_again(rule, step, job)
+        if (
+            verdict
+            and self._measurer.training.sharded_state
+            and not (verdict.finding and verdict.finding.ranks)
+        ):
             return verdict.amended([], "the state is sharded, so no rank repeats an update")
         return verdict
 

@@ -7,6 +7,7 @@ import tempfile
 
 import torch
 from llama_layouts import LAYOUTS, Job, bad_kernel, once
+from torch._dynamo.utils import counters
 
 import ringfault.torch as rf
 
@@ -27,6 +28,7 @@ def guarded(job, *changes, steps=STEPS, fault=None):
         "scores": [record.scores for record in records],
         "alarms": [dataclasses.asdict(alarm) for alarm in guard.alarms],
         "share": guard.checked_share,
+        "graphs": counters["stats"]["unique_graphs"],
     }
 
 
@@ -55,9 +57,11 @@ def faulty_for_good(make_job):
 
 if __name__ == "__main__":
     from job import join, save
-    from models import Llama
+    from plain_llama import Llama
 
     device = join()
+    # So that two runs of one job have the same bits.
+    torch.use_deterministic_algorithms(True)
     for layout in sys.argv[2:] or LAYOUTS:
         for case in (healthy, faulty_once, faulty_for_good):
             save(

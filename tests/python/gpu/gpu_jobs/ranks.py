@@ -13,7 +13,6 @@ import torch
 
 JOBS = Path(__file__).resolve().parent
 ROOT = JOBS.parents[3]
-RANKS = 3
 TIMEOUT = 900
 
 
@@ -40,22 +39,24 @@ def as_hosts_of_their_own(variables, rank):
 class Ranks:
     """With `over_network`, even ranks that have a GPU each use NCCL's network transport."""
 
-    def __init__(self, device, folder, script, *arguments, over_network=False, **variables):
+    def __init__(
+        self, device, folder, script, *arguments, ranks=3, over_network=False, **variables
+    ):
         self._folder, self._give_up = folder, time.monotonic() + TIMEOUT
-        self._caches = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self._ranks, self._caches = ranks, tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         gpus = torch.cuda.device_count() if device.type == "cuda" else 1
         command, port = [sys.executable, JOBS / script, device.type, *arguments], free_port()
         self._processes = []
-        for rank in range(RANKS):
+        for rank in range(self._ranks):
             inherited = dict(os.environ)
-            if over_network or gpus < RANKS:
+            if over_network or gpus < ranks:
                 inherited = as_hosts_of_their_own(inherited, rank)
             # On GPUs each rank tunes its own kernels, as ranks on different nodes do.
             cache = f"{self._caches.name}/{rank if device.type == 'cuda' else 0}"
             own = {
                 "RANK": str(rank),
                 "LOCAL_RANK": str(rank % gpus),
-                "WORLD_SIZE": str(RANKS),
+                "WORLD_SIZE": str(ranks),
                 "MASTER_ADDR": "127.0.0.1",
                 "MASTER_PORT": str(port),
                 "GLOO_SOCKET_IFNAME": "lo",
@@ -75,7 +76,7 @@ class Ranks:
 
     def results(self, name):
         """What each rank saves under that name. It waits for no later result of the job."""
-        files = [self._folder / f"{name}-{rank}.json" for rank in range(RANKS)]
+        files = [self._folder / f"{name}-{rank}.json" for rank in range(self._ranks)]
         while True:
             statuses = [process.poll() for process in self._processes]
             if all(file.exists() for file in files):
@@ -92,7 +93,7 @@ class Ranks:
         return self._processes[rank].wait(self._give_up - time.monotonic())
 
     def statuses(self):
-        return [self.status(rank) for rank in range(RANKS)]
+        return [self.status(rank) for rank in range(self._ranks)]
 
     def log(self, rank, kind="log"):
         """What the rank printed, or with the kind `nccl`, NCCL's log."""

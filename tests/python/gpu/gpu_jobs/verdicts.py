@@ -18,3 +18,25 @@ def assert_rank_1_is_blamed(ranks, step, check):
     assert [rank["injections"] > 0 for rank in ranks] == [False, True, False]
     assert alarms == [(step, check, [1])]
     assert all(rank["stopped"] for rank in ranks)
+
+
+def assert_guarded_and_unchanged(ranks, layout):
+    """For the results of attached.py."""
+    for rank in ranks:
+        assert (rank["alarms"], rank["digest"], rank["share"]) == ([], rank["plain"], 1)
+        # The compiled model recomputes no block.
+        checks = {
+            "matmul",
+            "attention",
+            "nonfinite",
+            *([] if layout == "compiled" else ["recompute"]),
+        }
+        assert [checks <= set(scores) for scores in rank["scores"]] == [True] * 4
+        assert rank["graphs"] > 0 or layout != "compiled"
+
+
+def assert_stopped_for_rank_2(ranks, check):
+    """In step 3, and before the update of step 4."""
+    for rank in ranks:
+        alarms = [(alarm["step"], alarm["check"], alarm["ranks"]) for alarm in rank["alarms"]]
+        assert (alarms, rank["updates"]) == ([(3, check, [2])], 3)

@@ -14,15 +14,15 @@ import torch.distributed as dist
 sys.path.append(str(Path(__file__).resolve().parents[2] / "gpu/gpu_jobs"))
 import attached
 from attached import EVERY_PRODUCT, FAULTY, guarded
-from llama_layouts import LAYOUTS, Job, bad_kernel, once
+from llama_layouts import LAYOUTS, Job, bad_kernel, hugging_face_llama, once
 
 import ringfault.torch as rf
 from ringfault.torch import taps
 
 CPU = torch.device("cpu")
-# Otherwise each guard would look through all that these imports have made.
-import transformers.models.llama.modeling_llama  # noqa: E402, F401
-
+ATTENTION = "_scaled_dot_product_flash_attention_for_cpu_backward"
+# Otherwise each guard would look through all that importing the model has made.
+hugging_face_llama()
 gc.freeze()
 
 
@@ -33,9 +33,9 @@ def wrong_silu(make_job):
 
 
 def wrong_attention(make_job):
-    job, operator = make_job(), "_scaled_dot_product_flash_attention_for_cpu_backward"
+    job = make_job()
     return guarded(
-        job, *EVERY_PRODUCT, fault=bad_kernel(operator, CPU, once(job, FAULTY, 3, torch.neg))
+        job, *EVERY_PRODUCT, fault=bad_kernel(ATTENTION, CPU, once(job, FAULTY, 3, torch.neg))
     )
 
 
@@ -75,7 +75,8 @@ def with_guard(job, *changes, fault=None):
         job.train(4, through=guard.loss)
         guard.close()
     alarms = [dataclasses.asdict(alarm) for alarm in guard.alarms]
-    return {"digest": job.digest(), "scores": [each.scores for each in records], "alarms": alarms}
+    scores = [each.scores for each in records]
+    return {"digest": job.digest(), "scores": scores, "alarms": alarms, "checks": guard.checks_toml}
 
 
 def replayed(make_job):
@@ -93,9 +94,26 @@ def replayed_fault(make_job):
     return with_guard(job, fault=bad_kernel("_log_softmax_backward_data", CPU, spoil))
 
 
+def unrepeatable_attention(make_job):
+    """As on a GPU, its gradient has other bits each time, unless PyTorch is told to repeat them."""
+    job, noise = make_job(), torch.Generator().manual_seed(dist.get_rank())
+    noisy_steps = set()
+
+    def spoil(results):
+        if not torch.are_deterministic_algorithms_enabled():
+            noisy_steps.add(job.step)
+            results[0].data.mul_(1 + 2**-7 * torch.randint(2, results[0].shape, generator=noise))
+
+    return {
+        **with_guard(job, fault=bad_kernel(ATTENTION, CPU, spoil)),
+        "noisy": sorted(noisy_steps),
+    }
+
+
 for _case in (
     attached.healthy, attached.faulty_once, attached.faulty_for_good, wrong_silu, wrong_attention,
     nan_in_the_backward_pass, nan_in_the_forward_pass, flipped_gain, replayed, replayed_fault,
+    unrepeatable_attention,
 ):  # fmt: skip
     for _layout in LAYOUTS:
         _make_job = functools.partial(Job, _layout, CPU)

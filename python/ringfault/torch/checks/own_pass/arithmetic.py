@@ -54,8 +54,12 @@ class Arithmetic:
     def unseen(self, weights: Mapping[str, torch.Size]) -> list[str]:
         """The weight matrices that have not all been factors, as with kernels in Triton."""
         shapes = {name: tuple(sorted(shape[-2:])) for name, shape in weights.items()}
-        needed = collections.Counter(shapes.values())
-        return [name for name, shape in shapes.items() if self.factors[shape] < needed[shape]]
+        left = self.factors.copy()
+        unseen = []
+        for name, shape in shapes.items():
+            left[shape] -= 1
+            unseen += [name] if left[shape] < 0 else []
+        return unseen
 
     def finish(self, readout: Readout) -> Callable[[], float]:
         """Returns what reads the amount that was checked."""

@@ -47,18 +47,21 @@ class Budget:
             maxlen=_WINDOW
         )
         self._has_first_step = True
+        # Of each step: its products, and its layers of attention.
+        self._counts: collections.deque[tuple[int, int]] = collections.deque(maxlen=_WINDOW)
         self._attention_resumes = 0.0
         self.products = self.attention = Turns(1, 0)
         self._began = self._seconds = 0.0
         self._events: list[tuple[torch.cuda.Event, torch.cuda.Event]] = []
 
     def begin(self, step: int) -> None:
-        def at_least_one(earlier: Turns) -> float:
-            return min(1, max(self._sample, 1.001 / max(1, earlier.seen)))
+        def at_least_one(kind: int) -> float:
+            fewest = min((counts[kind] for counts in self._counts if counts[kind]), default=1)
+            return min(1, max(self._sample, 1.001 / fewest))
 
         products, attention = self._given or 1.0, 1.0
         if self.adapts:
-            products, attention = at_least_one(self.products), at_least_one(self.attention)
+            products, attention = at_least_one(0), at_least_one(1)
         is_paused = time.monotonic() < self._attention_resumes
         self.products, self.attention = (
             Turns(products, step),
@@ -88,6 +91,7 @@ class Budget:
         if math.isnan(step_seconds):
             # The next step begins before this one's cost is known.
             self._sample = 0
+        self._counts.append((self.products.seen, self.attention.seen))
         seen = self.products.seen + self.attention.seen
         share = (self.products.checked + self.attention.checked) / max(1, seen)
 
