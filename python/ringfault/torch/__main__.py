@@ -5,7 +5,7 @@ import runpy
 import sys
 from pathlib import Path
 
-from ringfault.torch import InputError, attach
+from ringfault.torch import AttachedGuard, InputError, attach
 from ringfault.torch.faults.drill import Drill
 
 
@@ -40,6 +40,20 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _run(script: str, is_module: bool, guard: AttachedGuard) -> None:
+    try:
+        if is_module:
+            runpy.run_module(script, run_name="__main__", alter_sys=True)
+        else:
+            sys.path[0] = str(Path(script).resolve().parent)
+            runpy.run_path(script, run_name="__main__")
+    except SystemExit as ending:
+        if ending.code not in (None, 0):
+            guard.detach()
+            raise
+    guard.finish()
+
+
 def main() -> None:
     parser = _parser()
     options = parser.parse_args()
@@ -62,18 +76,10 @@ def main() -> None:
     # As Python sets them up for the script, which may pass them on to parse its arguments.
     sys.argv = [options.script, *sys.argv[len(sys.argv) - len(options.arguments) :]]
     try:
-        if options.module:
-            runpy.run_module(options.script, run_name="__main__", alter_sys=True)
-        else:
-            sys.path[0] = str(Path(options.script).resolve().parent)
-            runpy.run_path(options.script, run_name="__main__")
-    except SystemExit as ending:
-        if ending.code not in (None, 0):
-            guard.detach()
-            raise
-    guard.finish()
-    if drill is not None:
-        drill.report()
+        _run(options.script, options.module, guard)
+    finally:
+        if drill is not None:
+            drill.report()
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 from torch.optim import Optimizer
 
-from ringfault._native import InputError
+from ringfault._native import InputError, RunError
 from ringfault._native import guard as native
 from ringfault.torch import discovery, event_log
 from ringfault.torch.base_guard import BaseGuard, NodeActions
@@ -40,7 +40,7 @@ def attach(
     text: str | None = None,
     changes: Sequence[str] = (),
 ) -> "AttachedGuard":
-    """Guards whatever this process trains from now on. Every rank calls it, at any point before that.
+    """Guards whatever this process trains from now on. Every rank calls it before it trains.
 
     A process has one such guard. If it has one already, as under the launcher, this returns that.
     """
@@ -81,6 +81,15 @@ def give_way() -> None:
             "the script makes a Guard of its own, which takes over with its own settings"
         )
         _attached.detach()
+
+
+def refuse_unsafe_start(alarm: event_log.Entry | None, step: int) -> None:
+    if alarm is not None and step > alarm["safe_through"]:
+        raise RunError(
+            f"the job goes on after step {step}, but since the alarm in step {alarm['step']} "
+            f"nothing after step {alarm['safe_through']} is safe. Load a checkpoint that is no "
+            "newer, as rf.safe_checkpoint() gives"
+        )
 
 
 class AttachedGuard(BaseGuard):
@@ -130,6 +139,22 @@ class AttachedGuard(BaseGuard):
         super().go_to(step)
         self._knows_step = True
 
+    def begin_training(self, step: int) -> None:
+        """Collective, between two steps. A library is about to train on after `step`.
+
+        It refuses a state that an alarm has cast doubt on now, since there may be no step left.
+        """
+        if self._stopped:
+            raise RunError("an alarm has stopped this job, so it must be started again to train")
+        self.flush()
+        if self.stops and not self._started:
+            refuse_unsafe_start(self.from_first_rank(self._open_alarm), step)
+        elif self._events.is_on and self._started and step != self.steps_done:
+            self._started = False
+            self.go_to(step)
+            self._events.attempt(self._start)
+        self.go_to(step)
+
     def note(self, text: str) -> None:
         """Once for the job, also before the ranks are connected."""
         if (dist.get_rank() if dist.is_initialized() else int(os.environ.get("RANK", 0))) == 0:
@@ -142,7 +167,10 @@ class AttachedGuard(BaseGuard):
     def finish(self) -> None:
         """As `close`, but it does not wait for ranks that are still at work."""
         self._finder.end_open_step()
+        has_trained = self._started or not self._events.is_on
         self._finish_unclosed()
+        if not has_trained and self.optimizers_made():
+            self._refuse_to_end_after_an_alarm()
 
     def before_backward(self, roots: Sequence[Any], seeds: Any) -> None:
         self._events.attempt(self._before_backward, roots, seeds)
@@ -172,7 +200,8 @@ class AttachedGuard(BaseGuard):
         self._passes += 1
         if self._passes == _MOST_PASSES:
             raise InputError(
-                f"{_MOST_PASSES:,} backward passes have had no step of a torch.optim.Optimizer, so nothing is judged"
+                f"{_MOST_PASSES:,} backward passes have had no step of a torch.optim.Optimizer, "
+                "so nothing is judged"
             )
         if self._found is None and self._looked_at != self.optimizers_made():
             self._looked_at = self.optimizers_made()
@@ -181,7 +210,8 @@ class AttachedGuard(BaseGuard):
             if not self._has_warned:
                 self._has_warned = True
                 self.note(
-                    "warning: a backward pass has run for no torch.optim.Optimizer. Nothing is judged until one steps"
+                    "warning: a backward pass has run for no torch.optim.Optimizer. Nothing is "
+                    "judged until one steps"
                 )
             return
         if not self._events.in_step:
@@ -198,8 +228,8 @@ class AttachedGuard(BaseGuard):
     def _consider(self, stranger: Optimizer) -> None:
         """A script may train one model after another, or give its model a new optimizer.
 
-        The ranks must all turn to the new training at once. So where a rank can have begun it alone,
-        the guard stays with the old.
+        The ranks must all turn to the new training at once. So where a rank can have begun it
+        alone, the guard stays with the old.
         """
         found = discovery.find(discovery.parameters_of([stranger]), [stranger])
         assert found is not None
@@ -214,7 +244,8 @@ class AttachedGuard(BaseGuard):
                 if not is_inner and not self._has_warned:
                     self._has_warned = True
                     say(
-                        f"warning: rank {self._peers.rank} also trains a model of its own, of which only the products are checked"
+                        f"warning: rank {self._peers.rank} also trains a model of its own, of "
+                        "which only the products are checked"
                     )
                 return
             if stranger in self._former:
@@ -262,6 +293,8 @@ class AttachedGuard(BaseGuard):
                 self._model_hooks.enter_context(model.register_forward_hook(note_outputs))
         if not self._knows_step:
             count = discovery.updates_done(found.optimizers)
+            if count == 1 and all(map(self._finder.has_only_made_its_state, found.optimizers)):
+                count = 0
             self._events.go_to(count or self.step_if_uncounted or 0)
             self._has_no_count = count is None and self.step_if_uncounted is None
 
@@ -285,7 +318,7 @@ class AttachedGuard(BaseGuard):
             self._events.attempt(functools.partial(note, nest, received=received))
 
     def _join_the_others(self) -> None:
-        """Collective. A rank whose checks have failed still comes, so that the others hear of it."""
+        """Collective. A rank whose checks have failed still comes, to tell the others."""
         measurer, failure = self._measurer, self.failure
         if measurer is None and failure is None:
             return
@@ -326,9 +359,23 @@ class AttachedGuard(BaseGuard):
 
     def _say_that_nothing_was_checked(self) -> None:
         self.note(
-            "warning: no optimizer has stepped in this process, so NOTHING WAS CHECKED. If the script "
-            "starts its own processes, call ringfault.torch.attach() in each"
+            "warning: no optimizer has stepped in this process, so NOTHING WAS CHECKED. If the "
+            "script starts its own processes, call ringfault.torch.attach() in each"
         )
+
+    def _open_alarm(self) -> event_log.Entry | None:
+        ledger = event_log.EventLog(self.state_dir, writes=False)
+        ledger.load()
+        return ledger.open_alarm
+
+    def _refuse_to_end_after_an_alarm(self) -> None:
+        """A script that resumes from its final checkpoint takes no step that could be refused."""
+        if self.stops and (alarm := self._open_alarm()) is not None:
+            raise RunError(
+                f"the job has ended without taking a step, but since the alarm in step "
+                f"{alarm['step']} nothing after step {alarm['safe_through']} is safe. Train on "
+                "from a checkpoint that is no newer, as rf.safe_checkpoint() gives"
+            )
 
     def _end_open_step(self) -> None:
         self._finder.end_open_step()

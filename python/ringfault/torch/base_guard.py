@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, cast
 
 import torch
 
@@ -28,6 +28,7 @@ from ringfault.torch.response import Response, checks_toml
 from ringfault.torch.step_events import StepEvents
 
 NodeActions = Literal["dry_run", "execute", "drill"]
+Value = TypeVar("Value")
 
 
 class BaseGuard:
@@ -74,6 +75,15 @@ class BaseGuard:
         return self._settings.state_dir
 
     @property
+    def stops(self) -> bool:
+        """Whether an alarm ends the job."""
+        return self._settings.recovers and not self._observes
+
+    @property
+    def has_stopped(self) -> bool:
+        return self._stopped
+
+    @property
     def checks(self) -> list[CheckInfo]:
         return list(self._schedule.checks.values())
 
@@ -116,18 +126,24 @@ class BaseGuard:
         self._register(saved, is_suspect=True)
         getattr(after, "upload_completion", after).add_done_callback(register_if_whole)
 
+    def forget_checkpoint(self, path: str | os.PathLike[str]) -> None:
+        """Takes back what was registered under this name, before its files are overwritten."""
+        self._register(Checkpoint(Path(path).absolute(), self.steps_done), is_suspect=True)
+
+    def from_first_rank(self, work: Callable[[], Value]) -> Value:
+        """Rank 0 does the work once all ranks have called this. All get its result or its error."""
+        peers = self._peers if self._response is not None else Peers.of_job(self._settings.timeout)
+        peers.barrier()
+        outcome = peers.from_first(_outcome(work) if peers.rank == 0 else None)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return cast(Value, outcome)
+
     def resume(self) -> Checkpoint | None:
         """The newest registered checkpoint that no alarm has cast doubt on. All ranks call it."""
-        peers = self._peers if self._response is not None else Peers.of_job(self._settings.timeout)
-        found = peers.from_first(
-            _outcome(event_log.safe_checkpoint, self.state_dir) if peers.rank == 0 else None
-        )
-        if isinstance(found, Exception):
-            raise found
+        found = self.from_first_rank(lambda: announce_safe_checkpoint(self.state_dir))
         if found is not None:
             self.go_to(found.step)
-            if peers.rank == 0:
-                say(f"resumes after step {found.step}, from {found.path}")
         return found
 
     def go_to(self, step: int) -> None:
@@ -141,6 +157,15 @@ class BaseGuard:
         self._end_open_step()
         self._events.check(Monitor.flush)
 
+    def check_last_step(self) -> None:
+        """As `flush`, and the last step gets the checks that were not due in it."""
+        self._end_open_step()
+        taps.begin_step(self.steps_done)
+        try:
+            self._events.check(Monitor.finish_job)
+        finally:
+            taps.begin_step(self.steps_done + 1)
+
     def close(self) -> None:
         """Runs every check on the last step, and takes the hooks off. All ranks call it.
 
@@ -150,13 +175,11 @@ class BaseGuard:
             self._end_open_step()
             if self._events.is_on and not self._started:
                 self._say_that_nothing_was_checked()
-            taps.begin_step(self.steps_done)
-            self._events.check(Monitor.finish_job)
+            self.check_last_step()
             # A rank that has failed in those checks tells the others in this collective.
             self._events.check(lambda _: self._peers.barrier())
             self._say_what_was_checked()
         finally:
-            taps.begin_step(self.steps_done + 1)
             self._detach()
 
     def _end_open_step(self) -> None:
@@ -250,13 +273,14 @@ class BaseGuard:
 
     def _register(self, saved: Checkpoint, is_suspect: bool) -> None:
         if self._response is None:
-            self._waiting_checkpoints += [] if is_suspect else [saved]
+            others = [each for each in self._waiting_checkpoints if each.path != saved.path]
+            self._waiting_checkpoints = others if is_suspect else [*others, saved]
             return
         with self._response.warning_of_errors() if self._observes else contextlib.nullcontext():
             monitor = (
                 self._events.monitor if self._peers.rank == 0 and self._response.stops else None
             )
-            # If the job died before that suspicion was judged, it would resume from this checkpoint.
+            # A job that died before that suspicion was judged would resume from this checkpoint.
             if (
                 not is_suspect
                 and saved.step == self.steps_done
@@ -353,10 +377,14 @@ class BaseGuard:
         self._peers.leave(error)
 
 
-def _outcome(
-    find: Callable[[Path], Checkpoint | None], folder: Path
-) -> Checkpoint | Exception | None:
+def announce_safe_checkpoint(state_dir: Path) -> Checkpoint | None:
+    if (found := event_log.safe_checkpoint(state_dir)) is not None:
+        say(f"resumes after step {found.step}, from {found.path}")
+    return found
+
+
+def _outcome(work: Callable[[], Value]) -> Value | Exception:
     try:
-        return find(folder)
+        return work()
     except (ValueError, RuntimeError, OSError) as error:
         return error

@@ -6,6 +6,8 @@ inside a model's forward pass, where it would change what torch.compile makes of
 
 import contextlib
 import functools
+import traceback
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -41,6 +43,7 @@ class StepFinder:
         self._stepped: set[int] = set()
         self._has_passes = self._is_updating = self._in_backward = False
         self.optimizers_made = 0
+        self._with_made_state: weakref.WeakSet[Optimizer] = weakref.WeakSet()
         self._undo = contextlib.ExitStack()
         self._undo.enter_context(
             register_optimizer_step_pre_hook(_outside_graphs(self._before_step))
@@ -61,6 +64,10 @@ class StepFinder:
         if self._is_updating:
             self.expected = set(self._stepped)
             self._end_step()
+
+    def has_only_made_its_state(self, optimizer: Optimizer) -> bool:
+        """True if the optimizer counts one step, which was no update, and has loaded no state."""
+        return optimizer in self._with_made_state
 
     def _wrap(self, owner: object, name: str, wrapper: Callable[..., Any]) -> None:
         plain = getattr(owner, name)
@@ -84,7 +91,7 @@ class StepFinder:
     def _backward(
         self, plain: Callable[..., None], tensors: Any, *args: Any, **kwargs: Any
     ) -> None:
-        # A reentrant checkpoint starts a backward pass inside another, and DTensor calls this again.
+        # A reentrant checkpoint starts one backward pass inside another, and so does DTensor.
         if self._in_backward:
             return plain(tensors, *args, **kwargs)
         self._begin_backward(tensors, args[0] if args else kwargs.get("grad_tensors"))
@@ -110,6 +117,10 @@ class StepFinder:
             self._end_step()
 
     def _before_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> tuple[Any, Any] | None:
+        if not optimizer.state and _is_only_making_state():
+            self._with_made_state.add(optimizer)
+            optimizer.register_load_state_dict_post_hook(self._with_made_state.discard)
+            return None
         is_named = "closure" in kwargs
         closure = kwargs["closure"] if is_named else args[1] if len(args) > 1 else None
         if not callable(closure):
@@ -166,6 +177,15 @@ class StepFinder:
     def _end_step(self) -> None:
         self._has_passes = self._is_updating = False
         self._listener.end_step(bool(self._stepped))
+
+
+def _is_only_making_state() -> bool:
+    """torch.distributed.checkpoint steps a new optimizer with zeros, to make it allocate its state.
+
+    Every job does that which loads or saves through `get_state_dict` before its first update.
+    """
+    frames = traceback.walk_stack(None)
+    return any(frame.f_code.co_name == "_init_optim_state" for frame, _ in frames)
 
 
 def _outside_graphs(function: Callable[..., Any]) -> Any:
