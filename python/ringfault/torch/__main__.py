@@ -5,7 +5,7 @@ import runpy
 import sys
 from pathlib import Path
 
-from ringfault.torch import AttachedGuard, InputError, attach
+from ringfault.torch import AttachedGuard, InputError, Stopped, attach
 from ringfault.torch.faults.drill import Drill
 
 
@@ -77,9 +77,12 @@ def main() -> None:
     sys.argv = [options.script, *sys.argv[len(sys.argv) - len(options.arguments) :]]
     try:
         _run(options.script, options.module, guard)
-    finally:
+    except Stopped:
         if drill is not None:
             drill.report()
+        raise
+    if drill is not None:
+        drill.report()
 
 
 if __name__ == "__main__":

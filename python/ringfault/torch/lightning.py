@@ -69,6 +69,11 @@ class GuardCallback(Callback):
     def on_train_end(self, trainer: Any, pl_module: Any) -> None:
         self.guard.check_last_step()
 
+    def on_fit_end(self, trainer: Any, pl_module: Any) -> None:
+        # A fit that resumes from its final checkpoint has had no on_train_start.
+        if self._saves is None and self._training.is_first:
+            self._training.begin(trainer.global_step)
+
     def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
         """Lightning calls this before the callbacks that save a checkpoint on an exception."""
         if self._saves is not None:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -42,8 +43,10 @@ class LightningSaves:
             # A step that raises an alarm is not saved, and so replaces no older checkpoint.
             self._guard.flush()
         path, step = self._local(filepath), self._guard.steps_done
-        can_resume = "optimizer_states" in checkpoint and self._training.registers
-        if path is not None and self._leads:
+        is_complete = "optimizer_states" in checkpoint
+        can_resume = is_complete and self._training.registers
+        # The ledger need not hear of a new file with only weights, which no job can resume from.
+        if path is not None and self._leads and (is_complete or path in self._steps):
             self._give_up(path, keeps=self._steps.get(path) != step)
         if not self.has_failed:
             # The other ranks must not write into a folder that rank 0 has yet to move.
@@ -111,12 +114,12 @@ class LightningSaves:
             return
         place = old.path.rename(old.path.with_name(_PREVIOUS.format(old.step)))
         self._register(Checkpoint(place, old.step))
-        for path in previous:
+        for path in set(previous) - {place}:
             del self._steps[path]
             self._strategy.checkpoint_io.remove_checkpoint(path)
 
 
-def replace_method(owner: Any, name: str, wrapper: Any) -> Any:
+def replace_method(owner: Any, name: str, wrapper: Callable[..., None]) -> Callable[[], None]:
     """The wrapper gets the old method as its first argument. Calling the result puts that back."""
     own = vars(owner).get(name)
     setattr(owner, name, functools.partial(wrapper, getattr(owner, name)))

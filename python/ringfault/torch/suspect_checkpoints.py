@@ -40,11 +40,14 @@ def is_recovering(ledger: event_log.EventLog) -> bool:
 
 def _saved_steps(ledger: Path) -> dict[Path, float]:
     """By path: the step of the last save. That is infinite if the save was never registered."""
-    return {
-        Path(entry["path"]): entry.get("step", math.inf)
-        for entry in event_log.read(ledger)
-        if entry["event"] in ("checkpoint", "overwritten")
-    }
+    steps: dict[Path, float] = {}
+    for entry in event_log.read(ledger):
+        if entry["event"] in ("checkpoint", "overwritten"):
+            steps[Path(entry["path"])] = entry.get("step", math.inf)
+        elif entry["event"] == "start":
+            # The later ones are those of another run, which the alarm says nothing about.
+            steps = {path: step for path, step in steps.items() if step <= entry["step"]}
+    return steps
 
 
 def _free_place(folder: Path, name: str) -> Path:

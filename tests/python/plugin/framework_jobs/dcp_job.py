@@ -13,9 +13,12 @@ import ringfault.torch as rf
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--in-background", action="store_true")
+parser.add_argument("--unguarded", action="store_true")
 options = parser.parse_args()
 
 guard = rf.attach()
+if options.unguarded:
+    guard.detach()
 safe = rf.safe_checkpoint()
 dist.init_process_group("gloo")
 # A save in the background must not share a group with the training's collectives.
@@ -28,9 +31,12 @@ def state():
     return dict(zip(("model", "optimizer"), get_state_dict(model, optimizer), strict=True))
 
 
+# This steps the optimizer, with zeros, which the guard must not take for a step of the job.
+loaded = state()
 if safe is not None:
     print(f"loads {safe.path.name};", flush=True)
-    dcp.load(loaded := state(), checkpoint_id=safe.path)
+    dcp.load(loaded, checkpoint_id=safe.path)
+    guard.go_to(safe.step)
     set_state_dict(
         model, optimizer, model_state_dict=loaded["model"], optim_state_dict=loaded["optimizer"]
     )

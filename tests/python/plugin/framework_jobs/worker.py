@@ -2,8 +2,11 @@
 
 import os
 import runpy
+import signal
 import sys
 
+# torchrun would end this rank when the other exits, before it has said whether its fault fired.
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
 launch, *words = sys.argv[1:]
 start = f"{launch}.{os.environ['TORCHELASTIC_RESTART_COUNT']}"
 os.environ["RINGFAULT_DEVICE"] = f"cpu{os.environ['RANK']}-of-start-{start}"
