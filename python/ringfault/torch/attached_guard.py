@@ -351,7 +351,12 @@ class AttachedGuard(BaseGuard):
             step = self._response.step_after_updates(step, self._peers.any(self._has_no_count))
         self._events.renumber(step)
         self._knows_step, optimizers = True, self._found.optimizers
-        self._response.count_updates = lambda: discovery.updates_done(optimizers)
+        self._response.count_skipped = lambda: self._skipped_updates(optimizers)
+
+    def _skipped_updates(self, optimizers: Sequence[Optimizer]) -> int | None:
+        """It is -1 if the optimizers have also counted the step that only made their state."""
+        updates = discovery.updates_done(optimizers)
+        return None if updates is None else self.steps_done - updates
 
     def _loss_scale(self) -> torch.Tensor | None:
         scaler = self._found.scaler if self._found else None

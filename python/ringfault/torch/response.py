@@ -48,7 +48,7 @@ class Response:
         # The checks whose alarms have shown on several devices.
         self.checks_of_a_race: set[str] = set()
         # For a guard that has its step's number from the optimizer.
-        self.count_updates: Callable[[], int | None] = lambda: None
+        self.count_skipped: Callable[[], int | None] = lambda: None
         self._warned: set[str] = set()
         self._printed: collections.Counter[str] = collections.Counter()
 
@@ -251,8 +251,8 @@ class Response:
         choice, facts = self.rollback.choose(alarm, checks, checked_share)
         if alarm.seen_on:
             facts["seen_on"] = self._suspects.devices_of(alarm.seen_on[:_MOST_NAMED])
-        if (updates := self.count_updates()) is not None:
-            facts["skipped"] = max(0, alarm.step - updates)
+        if (skipped := self.count_skipped()) is not None:
+            facts["skipped"] = skipped
         with self.warning_of_errors():
             devices = self._suspects.devices_of(alarm.ranks or alarm.shown_on)
             self.event_log.add_alarm(alarm, devices, choice.step, facts)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import nn
@@ -194,8 +194,11 @@ class Injector:
             yield on_products(places, self._strike_product, by_module)
         yield from (hold(module, each) for module in whole for each in (Point.ENTRY, Point.EXIT))
 
-    def _before_update(self, *_arguments: object) -> None:
+    def _before_update(self, _optimizer: object, args: Any, kwargs: Any) -> None:
         """A pipeline's schedule reduces the gradients after its last backward pass has returned."""
+        # Lightning's last backward pass is still to come, in the closure.
+        if callable(kwargs.get("closure", args[1] if len(args) > 1 else None)):
+            return
         for i, step in self._reduced_in.items():
             if step != self.step:
                 self._strike_stored(i)

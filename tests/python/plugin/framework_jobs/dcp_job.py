@@ -36,7 +36,6 @@ loaded = state()
 if safe is not None:
     print(f"loads {safe.path.name};", flush=True)
     dcp.load(loaded, checkpoint_id=safe.path)
-    guard.go_to(safe.step)
     set_state_dict(
         model, optimizer, model_state_dict=loaded["model"], optim_state_dict=loaded["optimizer"]
     )
