@@ -7,6 +7,8 @@ from functools import partial
 import pytest
 import torch
 import torch.distributed as dist
+from small_llama import Llama
+from small_llama import batch as tokens
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
@@ -191,6 +193,82 @@ def test_a_scaler_that_skips_the_first_updates_hides_no_site(ringfault_campaign)
     assert results["false_alarms"]["alarms"].sum() == 0
     seal = results["coverage"].set_index("check").loc["seal"]
     assert seal["detected"] == seal["trials"] > 3
+
+
+FIRST_FIRINGS = """
+cluster.nodes = 1
+train.steps = 4
+checks = { nonfinite = {}, matmul = {}, recompute = {} }
+[campaign]
+first_firing = true
+trials = 60
+sites = ["unit", "saved", "nonlinear"]
+kinds = ["flip", "flip", "flip", "nan"]
+bits = [0, 24, 25]
+clean_steps = 0
+cost_steps = 0
+"""
+
+
+def llama(seed, backend=None):
+    model = Llama(reentrant=False, layers=1)
+    model = model if backend is None else torch.compile(model, backend=backend, fullgraph=True)
+    optimizer = torch.optim.Adam(model.parameters())
+
+    def step(number, guard):
+        guard.loss(model, tokens(seed + number)).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return rf.Job(model, optimizer, step, lambda: model(tokens()))
+
+
+def test_first_firings_are_scored_as_in_the_program(ringfault_campaign, program, tmp_path):
+    compare = "[[campaign.compare]]\nname = 'rare'\nchecks = { matmul = { every = 5 } }"
+    results = ringfault_campaign(llama, text=FIRST_FIRINGS + compare)
+    first, trials = results.summary["first_firing"], results["trials"]
+    assert (trials["changed"] == 1).all()
+    assert first["not_finite"] == (trials["kind"] == "nan").sum() == 15
+    assert (trials[trials["bit"] == 0]["first_shift"] < 1e-5).all()
+    counted = trials[(trials["kind"] == "flip") & (trials["first_shift"] >= 0.25)]
+    assert first["trials"] == len(counted) == 45 - first["immaterial"] > 15
+    # No check of this set looks at attention's gradients, or at the norm after the last block.
+    is_attention = counted["tensor"].str.endswith("attention")
+    unseen = (counted["tensor"] == "norm") | (is_attention & counted["fault"].str.contains("back"))
+    assert (counted["first_detected"] == ~unseen).all()
+    assert {escape["trial"] for escape in first["escapes"]} == set(counted[unseen]["trial"])
+    products = ((counted["site"] == "unit") & ~is_attention).mean()
+    assert [each["share"] for each in first["sets"]] == pytest.approx(
+        [1 - unseen.mean(), products / 5]
+    )
+    page = tmp_path / "page.html"
+    subprocess.run([program, "report", tmp_path / "campaign-1.h5", "-o", page], check=True)
+    assert "rare" in page.read_text()
+
+
+def test_a_compiled_model_is_not_compiled_again_for_a_trial(ringfault_campaign):
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+
+    changes = ["campaign.sites=['unit', 'nonlinear']", "campaign.trials=24"]
+    results = ringfault_campaign(
+        partial(llama, backend=backend), text=FIRST_FIRINGS, changes=changes
+    )
+    assert len(graphs) == 2, "one for training and one for the held-out loss"
+    assert (results.summary["exact"], results.summary["changed_nothing"]) == (True, 0)
+    units = results["trials"].query("site == 'unit'")
+    assert units["tensor"].str.fullmatch(r"product\.\d+").all()
+    assert units["tensor"].nunique() > 5
+    assert results.summary["first_firing"]["sites"]["unit"]["detected"] > 0
+
+
+def test_a_compared_check_must_be_one_that_runs():
+    compare = "[[campaign.compare]]\nname = 'a'\nchecks = { matmul = { forward = false } }"
+    with pytest.raises(rf.InputError, match=r"matmul: .* with the same settings"):
+        rf.campaign(llama, text=FIRST_FIRINGS + compare)
 
 
 @pytest.mark.parametrize(

@@ -153,8 +153,7 @@ class _Campaign:
         self.facts = native.Facts()
         self.facts.device = device.type
         self._hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
-        self._notes = [f"this campaign ran on the PyTorch model {model}"]
-        self.facts.notes = self._notes
+        self.facts.notes = [f"this campaign ran on the PyTorch model {model}"]
         self._said_at = time.monotonic()
 
     def time_checks(self) -> list[list[float]]:
@@ -187,7 +186,7 @@ class _Campaign:
                         go_back()
                 training.advance()
         if ranks.gather(weights_of(training.job)) != self._final_weights:
-            self.facts.exact, self.facts.notes = False, [*self._notes, _NOT_REPEATED]
+            self.facts.exact, self.facts.notes = False, [*self.facts.notes, _NOT_REPEATED]
         if trials := sum(unit == Unit.trial for units in by_step.values() for unit, _ in units):
             self.facts.trials_per_second = trials / (time.monotonic() - began)
 
@@ -225,7 +224,13 @@ class _Campaign:
         fingerprint = f"{self._final_weights[0][0]:016x}"
         stretch = training.take_stretch()
         # The self-test may have given replay a tolerance.
-        self.scoring.set_checks(outlines_of(training.guard.checks))
+        latest = {check.name: check for check in training.guard.checks}
+        self.scoring.set_checks(outlines_of(latest.get(c.name, c) for c in self._checks))
+        self.facts.notes += [
+            f"the guard has left out {check.name}, which does not work with this job"
+            for check in self._checks
+            if check.name not in latest
+        ]
         ranks.on_first(partial(self.scoring.add_baseline, stretch, fingerprint, self._hardware))
 
     def _run_trial(self, unit: Unit, number: int, go_back: Callable[[], None]) -> None:

@@ -18,6 +18,8 @@ from ringfault.torch.records import StepRecord
 
 # DDP lays its buckets out anew after its first step, which changes the order of its sums.
 _WARM_UP_STEPS = 2
+# A smaller budget would sample by the measured time, and a campaign must repeat.
+_ONLY_RECORDS = ("recovery.enabled=false", "guard.budget=1")
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Training:
             self.job.optimizer,
             self._source.path,
             text=self._source.text,
-            changes=[*self._source.changes, "recovery.enabled=false", *changes],
+            changes=[*self._source.changes, *_ONLY_RECORDS, *changes],
             scaler=self.job.scaler,
             step=self.done,
             on_record=self._records.append,
