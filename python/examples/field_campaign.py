@@ -61,7 +61,7 @@ def main() -> None:
     for name in ("settings", "text", "out"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M", help="a name or a folder")
-    parser.add_argument("--context", type=int, default=256, help="the tokens in a step")
+    parser.add_argument("--context", type=int, default=128, help="the tokens in a step")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--resume", action="store_true")
     parser.add_argument(
