@@ -217,7 +217,7 @@ def unsharded_shape(fsdp_parameter: Any) -> torch.Size:
 
 def next_node_number() -> int:
     """Each thread numbers the nodes of autograd's graph in the order in which it makes them."""
-    return torch.autograd._get_sequence_nr()
+    return torch.autograd._get_sequence_nr()  # type: ignore[attr-defined]
 
 
 def number_of_node(node: Any) -> int:
@@ -227,7 +227,7 @@ def number_of_node(node: Any) -> int:
 def saved_by_node(node: Any) -> list[Any]:
     """What a node keeps for the backward pass, as it is stored. Nothing is computed again."""
     found = []
-    for name in _saved_attributes(type(node)):
+    for name in _saved_attributes(node.__class__):
         saved = getattr(node, name)
         found += [each.data for each in (saved if isinstance(saved, tuple) else [saved])]
     return found

@@ -1,6 +1,7 @@
 """Campaigns on a PyTorch model. What each check must catch follows from where the fault is."""
 
 import json
+import runpy
 import subprocess
 from functools import partial
 
@@ -12,6 +13,7 @@ from small_llama import batch as tokens
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
+import ringfault
 import ringfault.torch as rf
 
 SITES = ["activation", "backward", "gradient", "reduced", "weight", "optimizer"]
@@ -285,3 +287,29 @@ def test_a_compared_check_must_be_one_that_runs():
 def test_what_a_campaign_cannot_do_is_refused(change, cause):
     with pytest.raises(rf.InputError, match=cause):
         rf.campaign(lambda seed: build(seed), text=ALONE, changes=[change])
+
+
+def test_the_field_campaign_runs_on_a_model_in_a_folder(root, tmp_path, monkeypatch, capsys):
+    import tokenizers
+    import transformers
+
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 2}
+    config = transformers.LlamaConfig(vocab_size=128, num_hidden_layers=1, **sizes)
+    transformers.LlamaForCausalLM(config).save_pretrained(tmp_path)
+    letters = tokenizers.Tokenizer(tokenizers.models.BPE({chr(i): i for i in range(128)}, []))
+    transformers.PreTrainedTokenizerFast(tokenizer_object=letters).save_pretrained(tmp_path)
+    script, out = root / "python/examples/field_campaign.py", tmp_path / "field.h5"
+    arguments = [script, script.with_suffix(".toml"), script, out, f"--model={tmp_path}"]
+    arguments += ["--context=16", "--set=campaign.trials=20", "--set=campaign.clean_steps=0"]
+    monkeypatch.setattr("sys.argv", list(map(str, arguments)))
+    example = runpy.run_path(str(script), run_name="__main__")
+    results = ringfault.read(out)
+    trials, first = results["trials"], results.summary["first_firing"]
+    assert trials["site"].value_counts().to_dict() == {"unit": 14, "saved": 3, "nonlinear": 3}
+    assert (trials["changed"] > 0).all()
+    assert first["sites"]["saved"]["detected"] == first["sites"]["saved"]["trials"] > 0
+    assert f"saw {first['detected']} of {first['trials']}" in capsys.readouterr().out
+    # A sum in bf16 would stop growing at 256.
+    ones = torch.ones(1, 512, dtype=torch.bfloat16)
+    product = example["product_through_fp32"](ones, ones.T)
+    assert (product.item(), product.dtype) == (512, torch.bfloat16)

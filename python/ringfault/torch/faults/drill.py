@@ -34,7 +34,7 @@ class Drill:
                 self._look()
             return call(module, *args, **kwargs)
 
-        nn.Module.__call__ = look_and_call  # type: ignore[method-assign, assignment]
+        nn.Module.__call__ = look_and_call  # type: ignore[method-assign]
 
     def report(self) -> None:
         """A drill in which no fault has fired must not pass for one that the checks have missed."""

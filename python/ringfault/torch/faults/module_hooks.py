@@ -138,10 +138,10 @@ def _on_input(number: torch.Tensor, _module: nn.Module, args: Any, kwargs: Any) 
     if not floats or not torch.is_grad_enabled():
         return None
     if torch.compiler.is_compiling():
-        own = _ShowGradient.apply(number, floats[0])  # type: ignore[no-untyped-call]
+        own = _ShowGradient.apply(number, floats[0])
     else:
         own = floats[0].view_as(floats[0])
-        own.register_hook(lambda gradient: None if gradient is None else _show(number, gradient))
+        own.register_hook(lambda gradient: None if gradient is None else _show(number, gradient))  # type: ignore[no-untyped-call]
     return _replaced((args, kwargs), floats[0], own)
 
 

@@ -57,9 +57,8 @@ class Places:
                 self.modules[_plain(name) or "model"] = module
                 outermost.setdefault(_plain(name), module)
         self.outermost = {name or "model": module for name, module in outermost.items()}
-        self.optimizers = (
-            [optimizer] if hasattr(optimizer, "param_groups") else [*(optimizer or ())]
-        )
+        given = optimizer if isinstance(optimizer, Sequence) else [optimizer]
+        self.optimizers: list[Optimizer] = [each for each in given if each is not None]
         # ZeroRedundancyOptimizer keeps this rank's share of the state in an inner one.
         self.inner_optimizers = [getattr(each, "optim", each) for each in self.optimizers]
         self.device = next((p.device for p in self.parameters.values()), torch.device("cpu"))
