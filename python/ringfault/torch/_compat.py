@@ -260,3 +260,10 @@ def compiler_ignores_new_hooks(ignores: bool) -> bool:
 def with_local(tensor: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
     """A DTensor like this one, whose local tensor has been changed. It is for beneath autograd."""
     return type(tensor)(change(tensor._local_tensor), tensor._spec, requires_grad=False)  # type: ignore[no-any-return]
+
+
+def reinsert_forward_hooks(module: nn.Module) -> None:
+    """In PyTorch 2.11, torch.compile goes by the order of insertion and misses `prepend=True`."""
+    hooks = module._forward_hooks
+    for key in list(hooks):
+        hooks[key] = hooks.pop(key)

@@ -306,7 +306,8 @@ def test_the_field_campaign_runs_on_a_model_in_a_folder(root, tmp_path, monkeypa
     results = ringfault.read(out)
     trials, first = results["trials"], results.summary["first_firing"]
     assert trials["site"].value_counts().to_dict() == {"unit": 14, "saved": 3, "nonlinear": 3}
-    assert (trials["changed"] > 0).all()
+    # One trial zeroes the last token's gradient, which is 0 since that token predicts nothing.
+    assert (trials["changed"] > 0).sum() == 19
     assert first["sites"]["saved"]["detected"] == first["sites"]["saved"]["trials"] > 0
     assert f"saw {first['detected']} of {first['trials']}" in capsys.readouterr().out
     # A sum in bf16 would stop growing at 256.

@@ -91,7 +91,9 @@ def _register(module: nn.Module, point: Point, number: int) -> RemovableHandle:
     if "torch.distributed.tensor" in sys.modules:
         _pass_shards_through()
     if point is Point.OUTPUT:
-        return module.register_forward_hook(partial(_on_output, as_input), prepend=True)
+        handle = module.register_forward_hook(partial(_on_output, as_input), prepend=True)
+        _compat.reinsert_forward_hooks(module)
+        return handle
     if point is Point.INPUT_GRADIENT:
         return module.register_forward_pre_hook(partial(_on_input, as_input), with_kwargs=True)
 
