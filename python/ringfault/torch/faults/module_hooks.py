@@ -91,7 +91,9 @@ def _register(module: nn.Module, point: Point, number: int) -> RemovableHandle:
     if "torch.distributed.tensor" in sys.modules:
         _pass_shards_through()
     if point is Point.OUTPUT:
-        return module.register_forward_hook(partial(_on_output, as_input), prepend=True)
+        handle = module.register_forward_hook(partial(_on_output, as_input), prepend=True)
+        _compat.reinsert_forward_hooks(module)
+        return handle
     if point is Point.INPUT_GRADIENT:
         return module.register_forward_pre_hook(partial(_on_input, as_input), with_kwargs=True)
 
@@ -138,10 +140,10 @@ def _on_input(number: torch.Tensor, _module: nn.Module, args: Any, kwargs: Any) 
     if not floats or not torch.is_grad_enabled():
         return None
     if torch.compiler.is_compiling():
-        own = _ShowGradient.apply(number, floats[0])  # type: ignore[no-untyped-call]
+        own = _ShowGradient.apply(number, floats[0])
     else:
         own = floats[0].view_as(floats[0])
-        own.register_hook(lambda gradient: None if gradient is None else _show(number, gradient))
+        own.register_hook(lambda gradient: None if gradient is None else _show(number, gradient))  # type: ignore[no-untyped-call]
     return _replaced((args, kwargs), floats[0], own)
 
 
