@@ -36,7 +36,7 @@ class Job:
             LlamaConfig.from_dict({**shape, **heads, "vocab_size": VOCABULARY})
         )
         if recomputes:
-            llama.gradient_checkpointing_enable()
+            llama.gradient_checkpointing_enable()  # type: ignore[no-untyped-call]
         self.model: torch.nn.Module = llama
         if layout == "ddp":
             self.model = DistributedDataParallel(llama)
@@ -95,9 +95,7 @@ def main() -> None:
             shares[budget].append(share)
     if dist.get_rank() == 0:
         tokens, step = args.batch * CONTEXT, statistics.median(plain)
-        print(
-            f"Measured: {args.layout}, {dist.get_world_size()} x {tokens} tokens, {step:.2f} s a step"
-        )
+        print(f"Measured: {args.layout}, {dist.get_world_size()} x {tokens} tokens in {step:.2f} s")
         for budget, target in TARGETS.items():
             mean, error = (
                 statistics.mean(added[budget]),

@@ -53,7 +53,7 @@ class FakeWire(Peers):
         whole = value
         if isinstance(value, Digest):
             whole = dataclasses.replace(value, balance=0)
-        elif isinstance(value, list) and isinstance(value[0], tuple):
+        elif isinstance(value, list) and value and isinstance(value[0], tuple):
             ((_, row, distances),) = value
             whole = [(r, r.to_bytes(4, "little") + row[4:], distances) for r in members]
             value = whole[: len(whole) // 4]
@@ -73,7 +73,7 @@ class FakeWire(Peers):
         pass
 
 
-def mean_with_zeros(ranks: int, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
+def mean_with_zeros(ranks: int, bucket: Any) -> torch.futures.Future[torch.Tensor]:
     """DDP's all-reduce, as if the other ranks' gradients were zero."""
     done: torch.futures.Future[torch.Tensor] = torch.futures.Future()
     done.set_result(bucket.buffer() / ranks)

@@ -1,4 +1,4 @@
-"""The checks, in a training loop that hands its micro-batches over, so that they can be replayed."""
+"""The checks, in a training loop that hands its micro-batches over for replays."""
 
 import atexit
 from collections.abc import Callable, Sequence

@@ -30,7 +30,7 @@ class Alarm:
     would have been blamed, had the same fault not shown on a second device. `work_of` has, for each
     of either, the rank whose gradient it got wrong, and is empty for a fault in stored state. The
     suspect has computed that gradient `retests` more times, and erred in `failed_retests` of them.
-    `seen_on` has the ranks on which it first appeared, if nothing tells their devices from their data.
+    `seen_on` has the ranks on which it first appeared, where that is too little to blame one.
     """
 
     step: int

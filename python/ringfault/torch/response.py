@@ -106,12 +106,12 @@ class Response:
         self.rollback.sharded_state, self._suspects.places = sharded_state, data_parallel
 
     def step_after_updates(self, updates: int, is_uncounted: bool) -> int:
-        """Collective. The steps that are done in a job of which only the optimizer's count is known."""
+        """Collective. The steps that are done, if only the optimizer's count of them is known."""
         alarm = self._peers.from_first(self.event_log.open_alarm)
         if alarm is not None and is_uncounted and self.stops:
             self.note(
-                "warning: the optimizer does not count its steps, so nothing tells whether the job has "
-                f"resumed from a state that is safe. None after step {alarm['safe_through']} is"
+                "warning: the optimizer does not count its steps, so nothing tells whether the "
+                f"job has resumed from a safe state. None after step {alarm['safe_through']} is"
             )
         # A GradScaler's skipped updates are steps too.
         return updates + alarm.get("skipped", 0) if alarm is not None and updates else updates

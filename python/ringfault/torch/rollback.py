@@ -60,7 +60,7 @@ class Rollback:
                 choice = Choice(older.step, older, 0.0) if older else choice
             else:
                 audit = min(audits, key=lambda check: check.every, default=None)
-                # A device that errs in one operation errs in others, of which only some are checked.
+                # A device that errs in one operation errs in others, and only some are checked.
                 is_sampled = rules.needs_of(rules.of_checks(active, [alarm.check])) & rules.OWN_PASS
                 share = checked_share if is_sampled and checked_share else 1.0
                 firings = Firings.of(
@@ -148,6 +148,11 @@ class Rollback:
         return Choice(0, None, 0.0) if may_start_over and 2 * oldest <= firings.step else choice
 
     def _describe(self, choice: Choice) -> str:
+        if choice.checkpoint is None and not self._event_log.checkpoints:
+            return (
+                "no checkpoint is registered, so resume from one of your own that is no newer. A "
+                "fault that those checks missed may be older"
+            )
         if choice.checkpoint is None and choice.risk is None:
             return "no kept checkpoint is that old, so none is known to be safe"
         if choice.checkpoint is None:
@@ -172,7 +177,7 @@ class Rollback:
         if found.everywhere:
             return (
                 f"step {found.step} differs from the stopped run's on every rank: either the "
-                "job does not resume exactly or repeat its bits, or the weights had gone wrong by then"
+                "job does not resume exactly or repeat its bits, or the weights were wrong by then"
             )
         among = suspects if explained else range(self._ranks)
         ranks = [rank for rank in among if rank % GROUPS in found.groups]

@@ -152,7 +152,7 @@ def test_a_restart_from_a_later_state_is_refused_by_the_optimizers_count(attach)
     with pytest.raises(rf.Stopped):
         job.step()
     attach("checks.nonfinite={}")
-    with pytest.raises(rf.RunError, match="goes on after step 3, .* nothing after step 2 is safe"):
+    with pytest.raises(rf.RunError, match=r"goes on after step 3, .* nothing after step 2 is safe"):
         job.step()
 
 

@@ -53,7 +53,7 @@ def test_the_start_says_what_is_covered_and_what_is_not(four):
     said = four["healthy_fsdp_tp"][0]["said"]
     assert "guards 4 ranks (FSDP2 over 2, tensor parallelism over 2)" in said
     assert "not on: reduce, which does not work with tensor or expert parallelism" in said
-    assert "not covered: stored weights and optimizer state that have no copy" in said
+    assert "not covered: stored weights and optimizer state without a copy" in said
     assert "100% of the arithmetic" in said
 
 

@@ -4,6 +4,7 @@ The faults lie in the operators' kernels. Healthy results are PyTorch's own.
 """
 
 import contextlib
+import functools
 import gc
 import math
 import sys
@@ -64,35 +65,40 @@ def normal(*shape, dtype=F32):
     return torch.randn(*shape, generator=torch.Generator().manual_seed(sum(shape))).to(dtype)
 
 
-def over_its_addend(dtype):
-    out = normal(150, 24, dtype=dtype)
-    torch.addmm(out, normal(150, 40, dtype=dtype), normal(40, 24, dtype=dtype), out=out)
+def over_its_addend(make):
+    out = make(150, 24)
+    torch.addmm(out, make(150, 40), make(40, 24), out=out)
 
 
-ENDS = torch.tensor([24, 24, 96, 128], dtype=torch.int32)
-# By name: the operator, its call, and its multiplications.
+def grouped(a, b):
+    return torch._grouped_mm(a, b, torch.tensor([24, 24, 96, 128], dtype=torch.int32))
+
+
+SIGNS = torch.tensor([1.0, -1]).repeat(128)[:, None]
+ONE, THREE, GROUPS = 150 * 40 * 24, 3 * 20 * 40 * 24, 128 * 32 * 16
+# By name: the operator, its multiplications, and its call, which is given what makes a tensor.
 PRODUCTS = {
-    "plain": ("mm", lambda t: normal(150, 40, dtype=t) @ normal(40, 24, dtype=t), 150 * 40 * 24),
-    "transposed": ("mm", lambda t: normal(40, 150, dtype=t).T @ normal(24, 40, dtype=t).T, 150 * 40 * 24),
-    "with gaps": ("mm", lambda t: normal(150, 80, dtype=t)[:, ::2] @ normal(40, 30, dtype=t)[:, :24], 150 * 40 * 24),
-    "bias": ("addmm", lambda t: functional.linear(normal(150, 40, dtype=t), normal(24, 40, dtype=t), normal(24, dtype=t)), 150 * 40 * 24),
-    "scaled": ("addmm", lambda t: torch.addmm(normal(150, 24, dtype=t), normal(150, 40, dtype=t), normal(40, 24, dtype=t), beta=-3, alpha=0.3), 150 * 40 * 24),
-    "over its addend": ("addmm", over_its_addend, 150 * 40 * 24),
-    "batched": ("bmm", lambda t: normal(3, 20, 40, dtype=t) @ normal(3, 40, 24, dtype=t), 3 * 20 * 40 * 24),
-    "batched with a mask": ("baddbmm", lambda t: torch.baddbmm(normal(20, 24, dtype=t), normal(3, 20, 40, dtype=t), normal(3, 40, 24, dtype=t)), 3 * 20 * 40 * 24),
-    "groups of rows": ("_grouped_mm", lambda t: torch._grouped_mm(normal(128, 32, dtype=t), normal(4, 32, 16, dtype=t), ENDS), 128 * 32 * 16),
-    "groups of columns": ("_grouped_mm", lambda t: torch._grouped_mm(normal(4, 16, 32, dtype=t), normal(32, 128, dtype=t), ENDS), 128 * 32 * 16),
-    "groups of depth": ("_grouped_mm", lambda t: torch._grouped_mm(normal(32, 128, dtype=t), normal(128, 16, dtype=t), ENDS), 128 * 32 * 16),
-}  # fmt: skip
+    "plain": ("mm", ONE, lambda x: x(150, 40) @ x(40, 24)),
+    "transposed": ("mm", ONE, lambda x: x(40, 150).T @ x(24, 40).T),
+    "with gaps": ("mm", ONE, lambda x: x(150, 80)[:, ::2] @ x(40, 30)[:, :24]),
+    "bias": ("addmm", ONE, lambda x: functional.linear(x(150, 40), x(24, 40), x(24))),
+    "scaled": ("addmm", ONE, lambda x: x(150, 24).addmm(x(150, 40), x(40, 24), beta=-3, alpha=0.3)),
+    "over its addend": ("addmm", ONE, over_its_addend),
+    "batched": ("bmm", THREE, lambda x: x(3, 20, 40) @ x(3, 40, 24)),
+    "with a mask": ("baddbmm", THREE, lambda x: x(20, 24).baddbmm(x(3, 20, 40), x(3, 40, 24))),
+    "groups of rows": ("_grouped_mm", GROUPS, lambda x: grouped(x(128, 32), x(4, 32, 16))),
+    "groups of columns": ("_grouped_mm", GROUPS, lambda x: grouped(x(4, 16, 32), x(32, 128))),
+    "groups of depth": ("_grouped_mm", GROUPS, lambda x: grouped(x(32, 128), x(128, 16))),
+}
 
 
 @pytest.mark.parametrize("dtype", [F32, BF16, F16])
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_a_product_is_right_until_one_element_is_zeroed(name, dtype):
-    operator, product, multiplications = PRODUCTS[name]
+    operator, multiplications, product = PRODUCTS[name]
 
     def work():
-        product(dtype)
+        product(functools.partial(normal, dtype=dtype))
 
     (healthy,) = records_of(work)
     assert healthy.alarms == []
@@ -105,7 +111,7 @@ def test_a_product_is_right_until_one_element_is_zeroed(name, dtype):
 @pytest.mark.parametrize("name", [name for name in PRODUCTS if name.startswith("groups")])
 def test_groups_whose_ends_lie_on_a_gpu_are_checked_as_far_as_they_fit(name):
     def work():
-        PRODUCTS[name][1](BF16)
+        PRODUCTS[name][2](functools.partial(normal, dtype=BF16))
 
     def spoil(result):
         zero_the_largest(result[0] if result.dim() == 3 else result[:16, :16])
@@ -142,8 +148,8 @@ def test_an_error_of_the_results_own_size_is_confirmed_at_any_depth(depth):
 @pytest.mark.parametrize(
     ("a", "b"),
     [
-        (normal(64, 256), torch.ones(256, 8) * torch.tensor([1.0, -1]).repeat(128)[:, None]),
-        (normal(64, 1).expand(64, 256) * 1e3 + normal(64, 256) * 1e-3, torch.tensor([1.0, -1]).repeat(128)[:, None]),
+        (normal(64, 256), torch.ones(256, 8) * SIGNS),
+        (normal(64, 1) * 1e3 + normal(64, 256) * 1e-3, SIGNS),
         ((normal(64, 32) * 200).half(), (normal(32, 8) * 200).half()),
         ((normal(64, 32) * 1e-4).half(), (normal(32, 8) * 1e-4).half()),
         (normal(64, 32) * 1e25, normal(32, 8) * 1e25),
@@ -309,6 +315,6 @@ def test_what_no_check_covers_is_named_and_counted(capsys, tmp_path, request):
         optimizer.step()
     said = capsys.readouterr().err
     assert "not covered: fp8 and fp4 products" in said
-    assert "not covered: the products with 1.weight, which did not pass through" in said
+    assert "not covered: the products with 1.weight, which bypass" in said
     # Two of three equal products were checked, and three quarters of the weights had none.
     assert guard.checked_share == pytest.approx(2 / 3 / 4)

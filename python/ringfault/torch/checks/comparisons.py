@@ -64,6 +64,7 @@ class Comparisons:
             rule
             for rule in rules
             if rule.needs & ACROSS_RANKS
+            and not rule.needs_every_rank
             and (report is not None or rule.stage is Stage.UPDATED_WEIGHTS)
         ]
         if not due:
@@ -79,6 +80,15 @@ class Comparisons:
             for rule in due
         )
         return {rule: score for rule, score in found if score is not None}
+
+    def of_every_rank(self, state: StateReadings) -> native.Measurements:
+        """Collective."""
+        everyone = self._peers.gather((rows.row_of(self._peers.rank, None, state), state.distances))
+        table, distances = (
+            b"".join(row for row, _ in everyone),
+            [each for _, each in everyone if each],
+        )
+        return self._measurements(Suspicion(0, range(self._peers.size), table, distances, None))
 
     def judge_again(
         self,

@@ -1,6 +1,7 @@
-"""Says what a job's checks cover and what they do not, and counts the arithmetic that they check."""
+"""Says what a job's checks cover and what not, and counts the arithmetic that they check."""
 
 import operator
+from collections.abc import Iterator
 
 from ringfault._native import guard as native
 from ringfault.torch import _compat
@@ -43,85 +44,64 @@ class Coverage:
         return self._seen_share * self._checked / self._total if self._total else 0.0
 
     def progress(self) -> str:
-        steps = f"{self.steps:,} step{'' if self.steps == 1 else 's'}"
-        if not self._total:
-            return f"has checked {steps}"
-        return f"has checked {steps}, and {100 * self.checked_share:.3g}% of the arithmetic of their products and attention"
+        text = f"has checked {_counted(self.steps, 'step')}"
+        share = f"{100 * self.checked_share:.3g}% of the arithmetic of the products and attention"
+        return f"{text}, and in them {share}" if self._total else text
 
     def describe(self, schedule: Schedule, waits: bool) -> str:
-        training = self._measurer.training
+        job = f"{_counted(self._ranks, 'rank')} ({self._measurer.training.describe()})"
         when = "before its update" if waits else "during the next step"
-        lines = [
-            f"guards {self._ranks:,} rank{'s' * (self._ranks > 1)} ({training.describe()}), and judges each step {when}"
-        ]
-        lines += [
-            f"  {name}: {self._what_it_covers(check)}" for name, check in schedule.checks.items()
-        ]
-        lines += [
-            f"  not on: {label}, which does not work with {why}"
-            for label, why in schedule.left_out.items()
-        ]
-        return "\n".join([*lines, *(f"  not covered: {gap}" for gap in self._gaps(schedule))])
+        lines = [f"guards {job}, and judges each step {when}"]
+        lines += [f"{name}: {self._covered_by(check)}" for name, check in schedule.checks.items()]
+        for label, obstacle in schedule.left_out.items():
+            lines.append(f"not on: {label}, which does not work with {obstacle}")
+        lines += [f"not covered: {gap}" for gap in self._gaps(schedule)]
+        return "\n  ".join(lines)
 
-    def _what_it_covers(self, check: CheckInfo) -> str:
+    def _covered_by(self, check: CheckInfo) -> str:
         often = "in every step" if check.every == 1 else f"every {check.every:,} steps"
-        text, copies, sample = (
-            f"sees {native.what_it_sees(check.name)}, {often}",
-            self._measurer.copies,
-            self._settings.sample,
-        )
+        text, copies = f"sees {native.what_it_sees(check.name)}, {often}", self._measurer.copies
         if check.name == "matmul":
-            share = (
-                "all"
-                if sample == 1 or (sample is None and self._settings.budget == 1)
-                else f"{100 * (sample or 0):g}%"
-            )
-            if sample is None and self._settings.budget < 1:
-                return f"{text}, in as many products as {100 * self._settings.budget:g}% of the time allows"
-            return f"{text}, in {share} of the products"
+            return f"{text}, in {self._sampled_products()}"
         if check.name == "recompute" and not self._has_blocks:
-            where = (
-                "inside torch.compile, or not at all" if _compat.compiled_graphs() else "no block"
-            )
-            return f"has nothing to compare, since the job recomputes {where}"
+            but = " outside torch.compile" if _compat.compiled_graphs() else ""
+            return f"has nothing to compare, since the job recomputes no block{but}"
         if check.name == "attention" and not self._has_attention:
             return "has nothing to check, since no fused attention that it can check has run"
-        if check.name == "fingerprint" and copies is not None and copies.replicas < 3:
-            if copies.replicas == 2:
-                return f"{text}. With two copies of a shard it cannot tell which is wrong"
-            return (
-                f"{text}, in tensors that an update shows to be alike on several ranks"
-                if copies.may_have_any
-                else "has no copies to compare"
-            )
-        return text
+        if check.name != "fingerprint" or copies is None or copies.replicas >= 3:
+            return text
+        if copies.replicas == 2:
+            return f"{text}. Of two copies, it cannot tell which is wrong"
+        if copies.may_have_any:
+            return f"{text}, but only in tensors that an update leaves alike on several ranks"
+        return "has no copies to compare"
 
-    def _gaps(self, schedule: Schedule) -> list[str]:
+    def _sampled_products(self) -> str:
+        sample, budget = self._settings.sample, self._settings.budget
+        if sample is None and budget < 1:
+            return f"as many products as {100 * budget:g}% of the time allows"
+        return "all products" if sample in (None, 1) else f"{100 * (sample or 0):g}% of them"
+
+    def _gaps(self, schedule: Schedule) -> Iterator[str]:
         checks, copies = schedule.checks, self._measurer.copies
-        gaps = [f"{name}, for which there is no check" for name in sorted(self._uncovered)]
+        yield from (f"{name}, for which there is no check" for name in sorted(self._uncovered))
+        if "matmul" not in checks and "replay" not in checks:
+            yield "matrix products, since `matmul` is not on"
         if "matmul" in checks and self._unseen:
             more = f" and {len(self._unseen) - 1} more weights" if self._unseen[1:] else ""
-            gaps.append(
-                f"the products with {self._unseen[0]}{more}, which did not pass through PyTorch's operators"
-            )
+            yield f"the products with {self._unseen[0]}{more}, which bypass PyTorch's operators"
         if "matmul" in checks:
-            gaps.append(
-                "products and attention in other kernels than PyTorch's, such as Triton's, or in a CUDA graph"
-            )
-        if "replay" not in checks:
-            outside = (
-                "outside recomputed blocks, and their backward passes"
-                if self._has_blocks and "recompute" in checks
-                else "which only a second computation would show"
-            )
-            gaps.append(f"norms, activation functions and the loss, {outside}")
+            yield "any products and attention in Triton, in a library's own kernels or a CUDA graph"
+        if "replay" not in checks and self._has_blocks and "recompute" in checks:
+            yield "norms, activation functions and the loss, except in a block's two forward passes"
+        elif "replay" not in checks:
+            yield "norms, activation functions and the loss, since nothing computes them twice"
         if "reduce" not in checks and self._ranks > 1:
-            gaps.append(
-                "the collectives themselves, where their result is finite and the same in all copies"
-            )
+            yield "a collective whose wrong result is finite, and the same in all copies"
         has_copies = "fingerprint" in checks and copies is not None and copies.replicas > 1
         if not has_copies and "seal" not in checks:
-            gaps.append(
-                "stored weights and optimizer state that have no copy; the check `seal` would cover them"
-            )
-        return gaps
+            yield "stored weights and optimizer state without a copy, unless you add `seal`"
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"

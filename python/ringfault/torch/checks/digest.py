@@ -122,7 +122,7 @@ class Exchange:
         self._stage = native.join_fingerprints(" ".join(self._names).encode())
 
     def with_reduce_error(self, mine: Report, rules: list[Rule]) -> Report:
-        """A sketch grows with the model, so the ranks add theirs up and each scores its own copy."""
+        """A sketch grows with the model, so the ranks add theirs up. Each scores its own copy."""
         if "reduced_sketch" not in needs_of(rules):
             return mine
         assert mine.own is not None

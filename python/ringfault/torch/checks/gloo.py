@@ -72,8 +72,8 @@ def _wait_for_all_ranks(timeout: float) -> None:
             return store.wait([f"{key}/{meeting}"], datetime.timedelta(seconds=patience))  # type: ignore[no-any-return]
         waited = time.monotonic() - began
         problem = (
-            f"after {waited:.0f} s only {store.add(key, 0) - meeting * ranks} of {ranks} ranks have "
-            "a guard that has come to its first update. Every rank needs a guard and an optimizer"
+            f"after {waited:.0f} s only {store.add(key, 0) - meeting * ranks} of {ranks} ranks "
+            "have a guard that has come to its first update. Each needs a guard and an optimizer"
         )
         if waited >= timeout:
             raise RunError(problem)
@@ -120,7 +120,7 @@ def _interfaces() -> list[str]:
 
 @contextlib.contextmanager
 def _variable_set_to(name: str, value: str | None) -> Iterator[None]:
-    """Gloo takes its settings only from the environment. The script's own groups do not see them."""
+    """Gloo takes its settings only from the environment. The script's groups do not see them."""
     if value is None or os.environ.get(name):
         yield
         return

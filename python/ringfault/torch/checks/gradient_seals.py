@@ -23,7 +23,7 @@ class _Seal(NamedTuple):
     version: int
 
     def is_written_by_script(self, tensor: torch.Tensor) -> bool:
-        """Whether a hook has replaced the tensor, or has changed it in a way that PyTorch counts."""
+        """Whether a hook has replaced the tensor, or changed it in a way that PyTorch counts."""
         return (id(tensor), _compat.version_of(tensor)) != (self.tensor, self.version)
 
 

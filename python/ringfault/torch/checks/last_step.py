@@ -52,8 +52,9 @@ class LastStep:
             unchecked = {check: None for check in unchecked if check not in done}
         if unchecked:
             note(
-                f"warning: the last step, {self.step.number}, was not checked by {', '.join(unchecked)}. "
-                "A guard that is given `last_step` runs every check in that step"
+                f"warning: the last step, {self.step.number}, was not checked by "
+                f"{', '.join(unchecked)}. A guard that is given `last_step` runs every check in "
+                "that step"
             )
 
     def _can_replay(self, audits: Audits) -> bool:

@@ -400,8 +400,8 @@ class Monitor:
 
     def _widen(self, tolerance: float, noise: float) -> None:
         self._policy.note(
-            f"step {self._step.number}: the model does not repeat its bits: two computations of one "
-            f"gradient lie {noise:.2g} apart. Replays are held to a tolerance of "
+            f"step {self._step.number}: the model does not repeat its bits: two computations of "
+            f"one gradient lie {noise:.2g} apart. Replays are held to a tolerance of "
             f"{self._schedule.widen_replays(tolerance):g}, and miss what is smaller"
         )
 

@@ -92,7 +92,7 @@ class Peers:
         return _of_jobs[world]
 
     def in_background(self, work: Callable[[], Value]) -> Future[Value]:
-        """`work` may use these methods. If it fails before one of them, the other ranks are told."""
+        """`work` may use these methods. If it fails, the other ranks are told."""
         future: Future[Value] = Future()
 
         def task() -> None:
@@ -119,8 +119,8 @@ class Peers:
                 future.exception(gloo.WARNING_SECONDS)
             except TimeoutError:
                 say(
-                    f"warning: rank {self.rank} has waited {time.monotonic() - began:.0f} s for the "
-                    "other ranks' guards. All ranks must take the same steps"
+                    f"warning: rank {self.rank} has waited {time.monotonic() - began:.0f} s for "
+                    "the other ranks' guards. All ranks must take the same steps"
                 )
             else:
                 return future.result()

@@ -12,7 +12,7 @@ from ringfault.torch.checks.tensor_stats import Totals
 
 
 class Report(NamedTuple):
-    """What no check needs in the step is None. So is the loss, in the early stages of a pipeline."""
+    """What no check needs in the step is None. So is the loss in a pipeline's early stages."""
 
     loss: float | None
     # The mean of the finite losses, or 0. A micro-batch whose labels are all masked has NaN.

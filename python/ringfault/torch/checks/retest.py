@@ -41,7 +41,7 @@ class Retest:
         )
 
     def _repeat(self, owner: int, auditor: int) -> tuple[int, list[Totals]]:
-        """Whose work this rank has computed, and its results. It is as far from that as these two."""
+        """This rank's owner and results, when each rank is as far from its owner as these two."""
         way = self._replayer.ring_of(owner).index(auditor)
         results = [self._replayer.compute(way) for _ in range(self._rounds)]
         return self._replayer.auditor(self._peers.rank, -way), results

@@ -25,6 +25,12 @@ PRODUCTS, RECOMPUTED_BLOCKS, ATTENTION = (
 OWN_PASS = frozenset((PRODUCTS, RECOMPUTED_BLOCKS, ATTENTION))
 # A rank's value is held against the other ranks', which must compute the same part of the model.
 ACROSS_RANKS = frozenset(("recompute_on_spike", "weight_movement"))
+# The checks whose score in a healthy step the guard gets without every rank's measurements. Any
+# other check that a program has added to the catalog is given them all.
+_SCORED_IN_PARTS = frozenset(
+    ("nonfinite", "replay", "fingerprint", "seal", "reduce", "matmul", "recompute", "attention",
+     "norm", "loss", "megatron", "moments", "update")
+)  # fmt: skip
 
 
 class Stage(enum.IntEnum):
@@ -52,6 +58,10 @@ class Rule(NamedTuple):
     # These two are traits of the whole check.
     persistence: Persistence
     finds_nonfinite: bool
+
+    @property
+    def needs_every_rank(self) -> bool:
+        return self.check not in _SCORED_IN_PARTS
 
 
 def rules_of(settings: native.Settings) -> list[Rule]:

@@ -56,7 +56,7 @@ def with_origin(finding: Finding, digest: Digest) -> Finding:
         earliest[stage] = min(firsts[rank].order, earliest.get(stage, firsts[rank].order))
     ranks = [rank for rank in makers if firsts[rank].order == earliest[notes[rank].stage]]
     if len(notes) == 1 and notes[ranks[0]].is_isolated:
-        reason = "it is in single elements of one gradient, and any NaN that a pass computes fills whole rows"
+        reason = "only single elements of one gradient have it, where a pass would fill whole rows"
         return finding._replace(ranks=ranks, reason=reason)
     if len(ranks) == 1:
         finding = finding._replace(

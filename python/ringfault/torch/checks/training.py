@@ -79,7 +79,7 @@ class Training:
         return id(weight) in self._fsdp and weight.placements[0].is_replicate()
 
     def matrices(self) -> dict[str, torch.Size]:
-        """The weights whose gradient should have come from products, with their shapes in a pass."""
+        """The weights whose gradient should come from products, with their shapes in a pass."""
         tables = [m.weight for m in self.module.modules() if isinstance(m, _LOOKUP_TABLES)]
         lent = {id(_compat.unsharded(each)): key for key, each in self._fsdp.items()}
         others = {lent.get(id(table), id(table)) for table in tables}

@@ -110,7 +110,11 @@ class Verdicts:
             if rule.stage is not Stage.UPDATED_WEIGHTS:
                 continue
             verdict = None if score is None else Verdict(rule.check, score)
-            if "weights_fingerprint" in rule.needs and digest.balance:
+            if rule.needs_every_rank:
+                measured = self.exchange.comparisons.of_every_rank(state)
+                measured.weights = job.weights()
+                verdict = self._judge(rule, step, job, measured)
+            elif "weights_fingerprint" in rule.needs and digest.balance:
                 verdict = self._of_copies(rule, step, job, state.weights or [])
             elif "weight_movement" in rule.needs:
                 verdict = (
@@ -124,7 +128,7 @@ class Verdicts:
                 yield verdict
 
     def nonfinite_weights(self, rule: Rule, step: Step, digest: Digest) -> Verdict | None:
-        """The digest has the weights in place of the reduced gradient, and `rule` is the one for that."""
+        """The digest has the weights in place of the reduced gradient, which `rule` judges."""
         verdict = self._judge(rule, step, Queries(self._measurer, self._peers, digest))
         if verdict is None or (finding := verdict.finding) is None:
             return verdict
@@ -148,6 +152,9 @@ class Verdicts:
             and self._is_no_mean(rule, step, digest)
         ):
             return
+        elif rule.needs_every_rank and not (rule.finds_nonfinite or rule.needs & SEALS):
+            job.digest = self.exchange.with_all_rows(digest, mine)
+            yield self._reviewed(rule, judge, job, least)
         elif "recompute_on_spike" in rule.needs and rule.check in digest.suspicions:
             yield self._reviewed(rule, lambda: self._compared_again(rule, step, job), job, least)
         elif score is not None and score <= threshold:

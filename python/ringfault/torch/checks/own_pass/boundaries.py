@@ -1,7 +1,7 @@
 """Notes whether what a rank receives and sends in a step is finite.
 
-Within a pass, tensor and pipeline parallelism hand a NaN on to other ranks. The rank that made it is
-the one that sends it, or has it in its gradient, without having received it.
+Within a pass, tensor and pipeline parallelism hand a NaN on to other ranks. The rank that made it
+is the one that sends it, or has it in its gradient, without having received it.
 """
 
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class Boundaries:
         self._summaries.append((summaries, received))
 
     def end_backward(self) -> None:
-        """What is sent after the last backward pass, such as a norm for clipping, does not count."""
+        """What is sent after the last backward pass, such as a clipping norm, does not count."""
         self._in_passes = len(self._summaries)
 
     def first_nonfinite(self) -> FirstNonfinite:

@@ -71,7 +71,7 @@ class Budget:
 
     @contextlib.contextmanager
     def timed(self, device: torch.device) -> Iterator[None]:
-        """On a GPU this is the time by which the stream is held up, whether by kernels or the host."""
+        """On a GPU this is the time for which kernels, or the host, hold the stream up."""
         if not self.adapts:
             yield
         elif device.type == "cuda":

@@ -22,7 +22,7 @@ _LAST_SAVED = 8
 
 class Listener(Protocol):
     def begin_pass(self, block: dict[str, Any]) -> object:
-        """`block` is the same dictionary in each pass of one block. The result is for `end_pass`."""
+        """`block` is the same dictionary in both of its passes. The result is for `end_pass`."""
 
     def end_pass(self, begun: Any, results: list[torch.Tensor]) -> None:
         """`results` depend on all that the pass has computed before them."""
@@ -84,7 +84,7 @@ def _run_block(block: dict[object, Any], run: Callable[..., Any], *args: Any) ->
 
 
 def _watching(plain: Any) -> type:
-    """Without use_reentrant the second pass stops early, so the last saved activation is compared."""
+    """Without use_reentrant the second pass ends early, so its last saved activation counts."""
 
     class Watching(plain):  # type: ignore[misc]
         def __init__(self, frame: Any, *args: Any) -> None:

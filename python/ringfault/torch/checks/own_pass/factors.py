@@ -9,7 +9,7 @@ from ringfault.torch.operators import Call
 
 
 class Product(NamedTuple):
-    """out = a b + addend. `used` is the share of it that is not padding, if the device knows that."""
+    """out = a b + addend. `used` is the share of it that is not padding, where there is any."""
 
     a: torch.Tensor
     b: torch.Tensor
