@@ -100,7 +100,7 @@ def test_an_unedited_script_is_guarded(run, settings, unguarded, script, layout)
     assert healthy.weights == unguarded(*script)
     assert f"guards 2 ranks ({layout} over 2)" in healthy.output
     assert {"matmul", "recompute", "attention"} <= set(healthy.all(r"  (\w+): sees"))
-    assert healthy.all(r"has checked (\d+) steps, and (?:9\d|100)") == ["8"], healthy.output
+    assert healthy.all(r"has checked (\d+) steps, and in them (?:9\d|100)") == ["8"], healthy.output
     assert not healthy.all(r"ringfault: (?:step \d|warning)")
 
     settings(fault_in=5)
