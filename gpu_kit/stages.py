@@ -40,7 +40,9 @@ PARTS = {
         Stage("inductor", 55, pytests("gpu/test_inductor.py"), "the guard in a compiled job"),
     ],
     "pytorch": [
-        Stage("layouts", 500, pytests("gpu/test_layouts.py"), "the guard in each parallel layout"),
+        Stage(
+            "layouts", 500, pytests("gpu/test_gpu_layouts.py"), "the guard in each parallel layout"
+        ),
     ],
     "more": [
         Stage("nccl-more", 500, _OTHER_NCCL, "the other tests of NCCL and of the plug-in"),
