@@ -18,7 +18,7 @@ constexpr MeasurementSet kRecomputed{Measurement::recomputed_summary,
 // The default of `guard.budget`.
 constexpr double kGuardBudget = 0.01;
 // What the guard's sampled checks keep of it, however much the others take.
-constexpr double kLeastForSamples = 0.5;
+constexpr double kLeastForSamples = 0.25;
 constexpr MeasurementSet kSampled{Measurement::product_checksums,
                                   Measurement::attention_identities};
 
@@ -72,7 +72,7 @@ class Pricing {
       for (const Price& price : prices_) {
         if (!price.of.has_any_of(kSampled) || !check.needs().has_any_of(price.of)) continue;
         sampled.emplace_back(&check, &price);
-        whole += price.compute * share_checked(check);
+        whole += sampled_time(price, check);
       }
     }
     Duration allowed = job_.clean_step * budget;
@@ -89,8 +89,8 @@ class Pricing {
     CheckCost cost{check, {}, rates_.basis};
     for (const Price& price : prices_) {
       if (!needs.has_any_of(price.of) || free.has_any_of(price.of)) continue;
-      cost.compute += scan_time(price) + price.compute * share_checked(check);
-      cost.scanned_bytes += price.summarized + price.fingerprinted;
+      cost.compute += scan_time(price) + sampled_time(price, check);
+      cost.scanned_bytes += price.summarized + price.fingerprinted + price.sealed * check.sample;
       cost.gathered_bytes += price.gathered;
       cost.passed_bytes += price.sent + price.added_up;
       add_messages(price, cost.messages);
@@ -106,6 +106,11 @@ class Pricing {
  private:
   Duration scan_time(const Price& price) const {
     return Duration(price.summarized / rates_.summarize + price.fingerprinted / rates_.fingerprint);
+  }
+
+  Duration sampled_time(const Price& price, const CheckSettings& check) const {
+    return price.compute * share_checked(check) +
+           Duration(price.sealed * check.sample / rates_.fingerprint);
   }
 
   // Of the fingerprints and summaries in a mean step. Each is taken as often as the most frequent

@@ -66,7 +66,7 @@ void price_the_passes(const Table& sim, const Workload& workload, const GpuPrese
   const double gradients = passes * workload.gathered_bytes();
   for (const Measurement each : {own_summary, own_sketch, recomputed_summary, recomputed_sketch})
     price_of(prices, each).summarized = gradients;
-  price_of(prices, product_checksums).fingerprinted = gradients;
+  price_of(prices, product_checksums).sealed = gradients;
 
   const auto set = [&](Measurement measurement, double bytes, double rate, double operations,
                        double kernels) {
@@ -108,7 +108,7 @@ std::vector<Price> read_prices(const Table& sim, const Workload& workload, const
   const ParallelDims& dims = workload.dims();
   const int shards = dims.sharding == ParallelDims::Sharding::full ? dims.shards : 1;
   prices.push_back({{Measurement::reduced_summary}, workload.gradient_bytes() / shards});
-  price_of(prices, Measurement::product_checksums).fingerprinted = workload.gradient_bytes();
+  price_of(prices, Measurement::product_checksums).sealed = workload.gradient_bytes();
   if (workload.model()) price_the_passes(sim, workload, *gpu, rates, prices);
   return prices;
 }

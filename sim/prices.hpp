@@ -19,6 +19,8 @@ struct Price {
   double assumed_share = 0;
   // How many operations a sample chooses from, or 0 if that is unknown.
   double operations = 0;
+  // The bytes of gradients that it fingerprints. A sample takes its share of these too.
+  double sealed = 0;
 };
 
 // Those of ringfault's own trainer or, if `gpu` is not null, those of the PyTorch guard.

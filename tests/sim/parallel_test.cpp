@@ -237,14 +237,14 @@ TEST(Parallel, TheGuardsChecksReadEachMicroBatchAndKeepToTheirBudget) {
                   check({"checks.matmul.sample=1"}, 1).compute.count(),
               7 * 6 * gradients / 8, 1e-12);
   EXPECT_NEAR(check({"guard.budget=1"}, 2).compute.count(), attention, 1e-12);
-  // The gradient's summary and fingerprint, and the summary of the reduced one with its 4-byte
-  // values, come out of the budget first. They leave at least half of it.
-  const double unsampled = 2 * gradients + (8 * 12 * 0x1p20 + 2048) / 1e12;
+  // The gradient's summary, and the summary of the reduced one with its 4-byte
+  // values, come out of the budget first. They leave at least a quarter of it.
+  const double unsampled = gradients + (8 * 12 * 0x1p20 + 2048) / 1e12;
   for (const auto& [budget, left] :
-       {std::pair{"guard.budget=0.02", 0.002 - unsampled}, {"guard.budget=0.01", 0.0005}}) {
-    EXPECT_NEAR((check({budget}, 1).compute + check({budget}, 2).compute).count() - gradients, left,
+       {std::pair{"guard.budget=0.02", 0.002 - unsampled}, {"guard.budget=0.004", 0.0001}}) {
+    EXPECT_NEAR((check({budget}, 1).compute + check({budget}, 2).compute).count(), left,
                 1e-12);
-    EXPECT_NEAR(check({budget}, 1).sample, left / (products + attention), 0.01);
+    EXPECT_NEAR(check({budget}, 1).sample, left / (gradients + products + attention), 0.01);
   }
   EXPECT_EQ(check({"checks.matmul.sample=1"}, 1).sample, 1);
   EXPECT_EQ(check({"guard.budget=0"}, 2).sample, 1.0 / 64);

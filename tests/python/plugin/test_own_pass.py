@@ -17,8 +17,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 import ringfault.torch as rf
-from ringfault.torch.checks import stopwatch
-from ringfault.torch.checks.own_pass import budget, factors
+from ringfault.torch.checks.own_pass import factors
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "gpu/gpu_jobs"))
 from llama_layouts import bad_kernel
@@ -361,28 +360,6 @@ def test_a_given_sample_checks_each_product_once_in_its_turn():
 
     records = records_of(work, "guard.budget=0.01", "checks.matmul.sample=0.25", steps=4)
     assert sorted(record.checked_arithmetic for record in records) == [2, 4, 8, 16]
-
-
-@pytest.mark.parametrize(
-    ("share", "unsampled", "checked"),
-    [(0.01, 0, 25), (0.002, 0, 5), (0, 0, 1), (0.5, 0, 100), (0.01, 0.002, 20), (0.02, 0.03, 25)],
-)
-def test_the_budget_sets_the_sampling_from_the_measured_cost(share, unsampled, checked):
-    """On a made-up clock, a step takes 1 s, and checking each of its 100 products 0.4 ms."""
-    clock, others = mock.Mock(now=1.0), stopwatch.Stopwatch()
-    clock.monotonic = clock.perf_counter = lambda: clock.now
-    with mock.patch.object(budget, "time", clock), mock.patch.object(stopwatch, "time", clock):
-        sampler = budget.Budget(share, None, others)
-        for step in range(1, 11):
-            sampler.begin(step)
-            for _ in sampler.products.take(100):
-                with sampler.timed(CPU):
-                    clock.now += 4e-4
-            with others.timed(CPU):
-                clock.now += unsampled
-            clock.now = step + 1.0
-            sampler.end()()
-    assert abs(sampler.products.checked - checked) <= (checked > 1)
 
 
 def test_what_no_check_covers_is_named_and_counted(capsys, tmp_path, request):

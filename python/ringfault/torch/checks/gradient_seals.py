@@ -1,7 +1,8 @@
 """Holds each gradient to the bits that autograd gave it, until it goes into the reduction.
 
 The first fingerprint is taken before any other hook. The second comes with the summary of the
-gradient's bucket, and so costs no pass of its own.
+gradient's bucket, and so costs no pass of its own. Large models' gradients take turns, as the
+products do.
 """
 
 from collections.abc import Callable, Collection
@@ -11,6 +12,7 @@ import torch
 
 from ringfault.torch import _compat, kernels
 from ringfault.torch.checks.gradient_sums import GradientSums
+from ringfault.torch.checks.own_pass.budget import Budget
 from ringfault.torch.checks.readout import Reading, Readout
 from ringfault.torch.checks.tensor_stats import TensorStats
 
@@ -30,9 +32,14 @@ class _Seal(NamedTuple):
 
 class GradientSeals:
     def __init__(
-        self, names: list[str], readout: Readout, stats: TensorStats, sums: GradientSums
+        self,
+        names: list[str],
+        readout: Readout,
+        budget: Budget,
+        stats: TensorStats,
+        sums: GradientSums,
     ) -> None:
-        self._sums = sums
+        self._budget, self._sums = budget, sums
         self._names, self._readout, self._stats = names, readout, stats
         self.is_due = False
         self._left_out: set[int] = set()
@@ -52,7 +59,7 @@ class GradientSeals:
         self._produced, self._accumulated, self._by_script, self._comparisons = {}, {}, set(), []
 
     def as_produced(self, index: int, gradient: torch.Tensor) -> None:
-        if seal := self._seal(index, gradient):
+        if self.is_due and self._budget.gradients.take(1) and (seal := self._seal(index, gradient)):
             self._produced[index] = seal
 
     def as_accumulated(self, index: int, gradient: torch.Tensor) -> None:
@@ -67,14 +74,15 @@ class GradientSeals:
         self._produced.pop(index, None)
 
     def before_accumulation_hooks(self, index: int, weight: torch.Tensor) -> None:
-        if weight.grad is not None and (seal := self._seal(index, weight.grad)):
+        is_sampled = index in self._produced
+        if is_sampled and weight.grad is not None and (seal := self._seal(index, weight.grad)):
             self._accumulated[index] = seal
 
     def after_accumulation_hooks(self, index: int, weight: torch.Tensor) -> None:
         seal, self._held = self._accumulated.pop(index, None), None
         if seal is not None and weight.grad is not None:
             now, entry = (
-                self._readout.fingerprints([weight.grad]),
+                self._fingerprint(weight.grad),
                 (index, seal.is_written_by_script(weight.grad)),
             )
             self._comparisons.append(
@@ -107,14 +115,11 @@ class GradientSeals:
 
     def _seal(self, index: int, gradient: torch.Tensor) -> _Seal | None:
         is_plain = gradient.dtype in _SEALED_TYPES and gradient.layout is torch.strided
-        if (
-            not self.is_due
-            or index in self._left_out
-            or not is_plain
-            or not kernels.local(gradient).numel()
-        ):
+        if index in self._left_out or not is_plain or not kernels.local(gradient).numel():
             return None
         self._held = gradient
-        return _Seal(
-            self._readout.fingerprints([gradient]), id(gradient), _compat.version_of(gradient)
-        )
+        return _Seal(self._fingerprint(gradient), id(gradient), _compat.version_of(gradient))
+
+    def _fingerprint(self, gradient: torch.Tensor) -> Reading:
+        with self._budget.timed(gradient.device):
+            return self._readout.add(kernels.queue_fingerprints([gradient]))

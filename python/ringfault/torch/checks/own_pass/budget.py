@@ -7,34 +7,15 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ringfault.torch.checks.own_pass.turns import Turns, evenly, nested, sample_with_one_of
 from ringfault.torch.checks.stopwatch import Stopwatch
 
 # The steps over which costs are averaged.
 _WINDOW = 32
 # What the sampled checks keep of the budget, however much the others take.
-_LEAST_FOR_SAMPLES = 0.5
-
-
-class Turns:
-    """Operations take turns, so that each is checked once in every 1 / `sample` steps."""
-
-    def __init__(self, sample: float, step: int) -> None:
-        self._sample, self._first = sample, step
-        self.seen = self.checked = 0
-
-    def take(self, count: int) -> list[int]:
-        """Those of the next `count` operations that are checked."""
-        start, sample = self._first + self.seen, self._sample
-        self.seen += count
-        if math.floor((start + count) * sample) == math.floor(start * sample):
-            return []
-        chosen = [
-            i
-            for i in range(count)
-            if math.floor((start + i + 1) * sample) > math.floor((start + i) * sample)
-        ]
-        self.checked += len(chosen)
-        return chosen
+_LEAST_FOR_SAMPLES = 0.25
+# So many bytes of a pass's gradients are sealed under any sample. A GPU reads them in 50 us.
+_LEAST_SEALED_BYTES = 2**27
 
 
 class _Cost(NamedTuple):
@@ -62,21 +43,25 @@ class Budget:
         # Of each step: its products, and its layers of attention.
         self._counts: collections.deque[tuple[int, int]] = collections.deque(maxlen=_WINDOW)
         self._attention_resumes = 0.0
-        self.products = self.attention = Turns(1, 0)
+        self.products = self.attention = self.gradients = Turns(evenly(1), 0)
+        # Of one backward pass, once that is known.
+        self.gradient_bytes = 0
         self._began = 0.0
 
     def begin(self, step: int) -> None:
         def at_least_one(kind: int) -> float:
             fewest = min((counts[kind] for counts in self._counts if counts[kind]), default=1)
-            return min(1, max(self._sample, 1.001 / fewest))
+            return max(self._sample, sample_with_one_of(step, fewest))
 
-        products, attention = self._given or 1.0, 1.0
+        sample = self._sample if self.adapts else self._given or 1.0
+        products, attention = evenly(sample), evenly(1)
         if self.adapts:
-            products, attention = at_least_one(0), at_least_one(1)
-        is_paused = time.monotonic() < self._attention_resumes
-        self.products, self.attention = (
-            Turns(products, step),
-            Turns(0 if is_paused else attention, step),
+            products, attention = nested(at_least_one(0)), nested(at_least_one(1))
+        if time.monotonic() < self._attention_resumes:
+            attention = evenly(0)
+        sealed = nested(max(sample, _LEAST_SEALED_BYTES / max(1, self.gradient_bytes)))
+        self.products, self.attention, self.gradients = (
+            Turns(choice, step) for choice in (products, attention, sealed)
         )
         self._sampled.take()
 
