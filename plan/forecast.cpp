@@ -8,6 +8,30 @@
 #include "ringfault/plan/latency.hpp"
 #include "ringfault/plan/rollback.hpp"
 
+// Fail-stops come at the rate λ and cost a restart R. Silent faults begin at the rate μ, and then
+// fire in a share q of the steps. The job has N steps of time t. Check j takes c_j in every k_j
+// steps, and a checkpoint takes C in every m.
+//
+// 1. Fail-stops. With τ = m (t + Σ c_j / k_j), an interval takes Daly's T = e^(λR) (e^(λ(τ + C)) -
+// 1) / λ, and a background write of W multiplies that by e^(λW). Each step is run g ≥ 1 times on
+// average.
+//
+// 2. Latency. A check that sees a kind with the chance d meets its first step with the chance 1 /
+// k, and misses it in a later run with b = 1 - q d. Repeated steps make that b / (g - (g - 1) b).
+// The products of these over the runs in l steps give the distribution of the steps L from the
+// first corruption to the alarm. A rarer check runs only where the more frequent do, so two that
+// see the same firings count once.
+//
+// 3. Rollback. The alarm falls evenly on the multiples of gcd(k, m) in an interval. Its place and L
+// give the interval of the first corruption. Each one between is clean with about (1 - q)^m, and a
+// recurrence over the clean ones since the last firing gives the replay time B, the steps undone A,
+// and the chance to stop short.
+//
+// 4. All faults. Let ν = g μ τ / m faults begin for each step of progress, let the share D be
+// found, and x = ν D m. A step stands if no rollback covers it, so the job runs G = N e^(νA - x/2)
+// (e^x - 1) / x steps. It takes G T / m and ν G (B + D R), except that an interval which an alarm
+// ends has no write, and steps that two rollbacks share are replayed once. With E escapes, the risk
+// is 1 - e^(-E).
 namespace ringfault::plan {
 namespace {
 
