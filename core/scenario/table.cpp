@@ -1,6 +1,6 @@
 #include "ringfault/core/scenario/table.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -8,12 +8,14 @@
 
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/scenario/entry.hpp"
+#include "ringfault/core/scenario/key_trace.hpp"
 #include "ringfault/core/text.hpp"
 #include "ringfault/core/units.hpp"
 
 namespace ringfault {
 
 using scenario::Entry;
+using scenario::trace_key;
 
 namespace {
 
@@ -70,6 +72,7 @@ void Table::forbid(std::string_view key, std::string_view cause) const {
 }
 
 bool Table::has(std::string_view key) const {
+  trace_key(*entry_, name_, key, "asked");
   std::vector<std::string>& known = entry_->known_keys;
   if (std::find(known.begin(), known.end(), key) == known.end()) known.emplace_back(key);
   const Entry* entry = entry_->child(key);
@@ -98,12 +101,14 @@ Entry& Table::take(std::string_view key, Value fallback) const {
 }
 
 Table Table::table(std::string_view key) const {
+  trace_key(*entry_, name_, key, "table");
   Entry& entry = take(key, Entry::TableTag{});
   if (!entry.is_table()) fail(key, mismatch("a table", entry));
   return {entry, name_of(key)};
 }
 
 std::vector<Table> Table::tables(std::string_view key) const {
+  trace_key(*entry_, name_, key, "tables");
   if (!has(key)) return {};
   Entry& entry = take(key, Entry::ListTag{});
   const std::string wanted = fmt::format("a list of tables, each headed [[{}]]", name_of(key));
@@ -117,6 +122,7 @@ std::vector<Table> Table::tables(std::string_view key) const {
 }
 
 bool Table::boolean(std::string_view key, bool fallback) const {
+  trace_key(*entry_, name_, key, "boolean", fallback);
   const Entry& entry = take(key, fallback);
   if (const auto* value = std::get_if<bool>(&entry.value)) return *value;
   fail(key, mismatch("true or false", entry));
@@ -137,10 +143,12 @@ std::int64_t Table::integer_in(std::string_view key, const Entry& entry, Integer
 }
 
 std::int64_t Table::integer(std::string_view key, std::int64_t fallback, IntegerRange range) const {
+  trace_key(*entry_, name_, key, "integer", fallback, range.least, range.most);
   return integer_in(key, take(key, fallback), range);
 }
 
 std::vector<std::int64_t> Table::integers(std::string_view key, IntegerRange range) const {
+  trace_key(*entry_, name_, key, "integers", "", range.least, range.most);
   if (!has(key)) return {};
   const Entry& entry = take(key, Entry::ListTag{});
   if (!entry.is_list()) return {integer_in(key, entry, range)};
@@ -150,6 +158,7 @@ std::vector<std::int64_t> Table::integers(std::string_view key, IntegerRange ran
 }
 
 double Table::any_number(std::string_view key, double fallback) const {
+  trace_key(*entry_, name_, key, "any_number", fallback);
   const Entry& entry = take(key, fallback);
   if (const auto* real = std::get_if<double>(&entry.value)) return *real;
   if (const auto* whole = std::get_if<std::int64_t>(&entry.value)) {
@@ -163,6 +172,7 @@ double Table::any_number(std::string_view key, double fallback) const {
 }
 
 double Table::number(std::string_view key, double fallback, NumberRange range) const {
+  trace_key(*entry_, name_, key, "number", fallback, range.least, range.most);
   const double value = any_number(key, fallback);
   const Entry& entry = *entry_->child(key);
   if (!std::isfinite(value)) fail(key, mismatch("a finite number", entry));
@@ -171,6 +181,7 @@ double Table::number(std::string_view key, double fallback, NumberRange range) c
 }
 
 std::string Table::text(std::string_view key, std::string_view fallback) const {
+  trace_key(*entry_, name_, key, "text", fallback);
   const Entry& entry = take(key, std::string(fallback));
   if (const auto* value = std::get_if<std::string>(&entry.value)) return *value;
   // Without quotes, as after --set, the words nan and inf are numbers to TOML.
@@ -181,6 +192,7 @@ std::string Table::text(std::string_view key, std::string_view fallback) const {
 
 std::int64_t Table::size(std::string_view key, std::string_view fallback,
                          IntegerRange range) const {
+  trace_key(*entry_, name_, key, "size", fallback, range.least, range.most);
   const Entry& entry = take(key, std::string(fallback));
   const auto* written = std::get_if<std::string>(&entry.value);
   const auto bytes = written != nullptr ? parse_size(*written) : std::nullopt;
@@ -194,12 +206,14 @@ std::int64_t Table::size(std::string_view key, std::string_view fallback,
 }
 
 Duration Table::duration(std::string_view key, std::string_view fallback) const {
+  trace_key(*entry_, name_, key, "duration", fallback);
   const Duration time = duration_or_zero(key, fallback);
   if (time == Duration::zero()) fail(key, "must be above 0");
   return time;
 }
 
 double Table::rate(std::string_view key, std::string_view fallback) const {
+  trace_key(*entry_, name_, key, "rate", fallback);
   const Entry& entry = take(key, std::string(fallback));
   const auto* written = std::get_if<std::string>(&entry.value);
   const auto rate = written != nullptr ? parse_rate(*written) : std::nullopt;
@@ -225,6 +239,7 @@ void Table::ignore(std::string_view key, std::vector<std::string>& notes) const 
 }
 
 Duration Table::duration_or_zero(std::string_view key, std::string_view fallback) const {
+  trace_key(*entry_, name_, key, "duration_or_zero", fallback);
   constexpr Duration kLongest = std::chrono::years(1);
   const Entry& entry = take(key, std::string(fallback));
   const auto* written = std::get_if<std::string>(&entry.value);
@@ -235,6 +250,7 @@ Duration Table::duration_or_zero(std::string_view key, std::string_view fallback
 }
 
 std::optional<std::filesystem::path> Table::path(std::string_view key) const {
+  trace_key(*entry_, name_, key, "path", "");
   if (!has(key)) return std::nullopt;
   std::string written = text(key, "");
   if (written.empty() || written.find('\0') != std::string::npos) fail(key, "is not a path");
@@ -249,6 +265,7 @@ std::optional<std::filesystem::path> Table::path(std::string_view key) const {
 
 std::size_t Table::choice(std::string_view key, std::string_view fallback,
                           const std::vector<std::string>& names) const {
+  trace_key(*entry_, name_, key, "choice", fallback, fmt::join(names, "\t"));
   const std::size_t position = position_in(key, text(key, fallback), names);
   entry_->child(key)->value = names[position];
   return position;
@@ -257,6 +274,7 @@ std::size_t Table::choice(std::string_view key, std::string_view fallback,
 std::vector<std::string> Table::choices(std::string_view key,
                                         const std::vector<std::string>& fallback,
                                         const std::vector<std::string>& names) const {
+  trace_key(*entry_, name_, key, "choices", fmt::join(fallback, " "), fmt::join(names, "\t"));
   if (!has(key)) return fallback;
   if (has_text(key)) return {names[choice(key, "", names)]};
   const Entry& entry = take(key, Entry::ListTag{});
