@@ -114,7 +114,7 @@ def keys_page(keys: Keys, prose: dict[str, str]) -> list[str]:
         if name == "train":
             parts += ["### The keys of each optimizer", prose["optimizers"], optimizer_table(keys)]
         if name == "checks":
-            for check in keys.checks():
+            for check in words("checks.toml"):
                 parts += [f"## checks.{check}", keys.table(f"checks.{check}")]
     return parts
 
