@@ -114,14 +114,16 @@ void ChosenThresholds::note_basis(std::size_t check, const char* source,
   const std::string& name = checks_[check].name;
   if (choice.basis != ThresholdChoice::Basis::unchanged) return;
   if (!choice.interval) {
-    notes.push_back(fmt::format(
-        "{} has too few different fault-free scores to choose by, and keeps the {}'s threshold",
-        name, source));
+    notes.push_back(
+        fmt::format("{} has too few different fault-free scores to choose a threshold from, so it "
+                    "keeps the {}'s threshold",
+                    name, source));
   } else if (choice.interval->high > choice.threshold) {
-    notes.push_back(fmt::format(
-        "{} keeps the {}'s threshold, since the one for this budget could lie anywhere from {:.3g} "
-        "to {:.3g}; more fault-free steps would narrow that",
-        name, source, choice.interval->low, choice.interval->high));
+    notes.push_back(
+        fmt::format("{} keeps the {}'s threshold, since the threshold for this budget could lie "
+                    "anywhere from {:.3g} "
+                    "to {:.3g}; more fault-free steps would narrow that",
+                    name, source, choice.interval->low, choice.interval->high));
   }
 }
 

@@ -24,7 +24,7 @@ void note_suspects(const ObservedScores::Scored& scored, std::vector<std::string
   if (scored.above_threshold == 0) return;
   notes.push_back(
       fmt::format("{} was above the job's own threshold in {}; rule out a real fault before you "
-                  "take that for healthy",
+                  "take those steps to be healthy",
                   scored.check.name, counted(scored.above_threshold, "step")));
   if (scored.unbounded > 0)
     notes.back() += fmt::format(

@@ -68,8 +68,9 @@ class Analysis {
 
   void note_shortfalls(const Json& set) {
     if (set.at("blamed_right") < budget_.coverage * set.at("trials").get<double>() - 1e-9) {
-      notes_.push_back(fmt::format("the set falls short of {:g}% on the half that is reported",
-                                   100 * budget_.coverage));
+      notes_.push_back(fmt::format(
+          "the set falls short of {:g}% on the half of the trials that did not choose it",
+          100 * budget_.coverage));
     }
     if (campaign_.clean_steps[kReporting] == 0) {
       notes_.emplace_back(
@@ -143,7 +144,7 @@ class Analysis {
     }
     usable = kept | (usable & ~coverage_.wrong_blamers(kChoosing));
     if (!checks_.front().cost)
-      notes_.emplace_back("no costs were measured, so the set is the smallest");
+      notes_.emplace_back("no costs were measured, so the set with the fewest checks was chosen");
     std::vector<CheckSet> trials = coverage_.right_blamers(kChoosing);
     for (CheckSet& blamers : trials) blamers &= usable;
     const auto found = std::ranges::count_if(trials, [](CheckSet set) { return set != 0; });

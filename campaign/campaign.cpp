@@ -48,7 +48,8 @@ class CampaignRun {
     add_caveats(baseline.record);
     for (const std::size_t check : baseline.still_learning) {
       facts_.notes.push_back(config_.compared.checks[check].label +
-                             " had nothing to go by in some trials, which lowers its share; raise "
+                             " had too little history to judge some trials, which lowers the share "
+                             "that it sees; raise "
                              "train.steps or shorten its window");
     }
     facts_.notes.insert(facts_.notes.end(), workers_.notes().begin(), workers_.notes().end());

@@ -72,7 +72,9 @@ CampaignConfig CampaignConfig::read(Document& document) {
   // Its place in the resolved scenario is part of what a resumed campaign compares.
   root.table("campaign");
   for (const char* key : {"faults", "links"})
-    root.forbid(key, "a campaign draws its own faults; list them under [campaign]");
+    root.forbid(key,
+                "a campaign draws its own faults; remove this table, and list their sites and "
+                "kinds under [campaign]");
   // Unlike a run, a trial trains on after an alarm unless it is told otherwise.
   root.table("recovery").boolean("enabled", false);
   RunConfig parts = RunConfig::read_parts(root);

@@ -34,14 +34,14 @@ void add_shard(const nlohmann::json& summary, CampaignFacts& facts) {
 
 void refuse_another_campaign(const CampaignFile& file, const CampaignFile& first) {
   if (file.version() != first.version()) {
-    throw InputError(fmt::format("{}: is of ringfault {}, and {} of {}", file.name(),
+    throw InputError(fmt::format("{}: was written by ringfault {}, but {} by {}", file.name(),
                                  file.version(), first.name(), first.version()));
   }
   if (file.scenario() == first.scenario()) return;
   const std::string ours = file.scenario(), theirs = first.scenario();
   const auto lines = split(ours, '\n'), others = split(theirs, '\n');
   const auto [line, other] = std::ranges::mismatch(lines, others);
-  throw InputError(fmt::format("{}: is of another scenario: it has '{}' where {} has '{}'",
+  throw InputError(fmt::format("{}: belongs to another scenario: it has '{}' where {} has '{}'",
                                file.name(), line == lines.end() ? "" : trimmed(*line), first.name(),
                                other == others.end() ? "" : trimmed(*other)));
 }

@@ -19,6 +19,10 @@ namespace po = boost::program_options;
 
 namespace {
 
+constexpr const char* kExitStatuses =
+    "The exit status is 0 for success, 1 if the command tested something and that test failed,\n"
+    "2 for bad input, and 3 if the command could not do its work.\n";
+
 // Not even --force lets a command write over a file that it reads.
 void refuse_to_overwrite(const std::string& input, const Arguments& arguments) {
   for (const char* option : {"out", "save-weights", "csv", "record", "junit", "save-baseline"}) {
@@ -37,11 +41,11 @@ Arguments::Arguments(Help help) : help_(help) {
 }
 
 void Arguments::add_scenario_flags() {
-  add_repeated("set", "KEY=VALUE", "change one key of the scenario; may be repeated");
-  options_.add_options()("threads", po::value<int>()->value_name("N"),
-                         "threads to use (default: all cores); the result is the same");
-  add_option("out,o", "FILE.h5", "write the results as HDF5");
-  options_.add_options()("force", "overwrite results that exist");
+  add_repeated("set", "KEY=VALUE",
+               "change a key of the scenario, as in train.steps=50; may be repeated");
+  add_option("threads", "N", "use N threads (default: all cores); the result does not depend on N");
+  add_option("out,o", "FILE.h5", "write the results to this HDF5 file");
+  options_.add_options()("force", "overwrite output files that already exist");
 }
 
 void Arguments::add_option(const char* name, const char* value_name, const char* meaning) {
@@ -81,8 +85,8 @@ bool Arguments::parse(const std::vector<std::string>& words) {
   }
   std::ostringstream options;
   options << options_;
-  fmt::print("Usage: ringfault {} {}[options]\n\n{}\n\n{}\nExamples:\n{}", help_.command,
-             help_.operands, help_.job, options.str(), help_.examples);
+  fmt::print("Usage: ringfault {} {}[options]\n\n{}\n\n{}\nExamples:\n{}\n{}", help_.command,
+             help_.operands, help_.job, options.str(), help_.examples, kExitStatuses);
   return false;
 }
 
@@ -99,15 +103,38 @@ std::optional<double> Arguments::number(const char* option, NumberRange range) c
   if (!written) return std::nullopt;
   const auto value = parse_number(trimmed(*written));
   if (value && *value >= range.least && *value <= range.most) return value;
-  fail(fmt::format("--{} must be a number from {:g} to {:g}, not '{}'", option, range.least,
-                   range.most, *written));
+  const bool is_percentage = range.most <= 1 && written->ends_with('%');
+  fail(fmt::format("--{} must be a number from {:g} to {:g}, not '{}'{}", option, range.least,
+                   range.most, *written, is_percentage ? "; write 0.01 for 1%" : ""));
 }
 
 std::optional<std::int64_t> Arguments::whole_number(const char* option, NumberRange range) const {
-  const auto value = number(option, range);
-  if (!value) return std::nullopt;
-  if (*value != std::floor(*value)) fail(fmt::format("--{} must be a whole number", option));
-  return std::llround(*value);
+  const auto written = text(option);
+  if (!written) return std::nullopt;
+  const auto value = parse_number(trimmed(*written));
+  if (value && *value >= range.least && *value <= range.most && *value == std::floor(*value))
+    return std::llround(*value);
+  fail(fmt::format("--{} must be a whole number from {} to {}, not '{}'", option,
+                   with_commas(std::llround(range.least)), with_commas(std::llround(range.most)),
+                   *written));
+}
+
+std::optional<Duration> Arguments::duration(const char* option) const {
+  const auto time = duration_or_zero(option);
+  if (time == Duration::zero()) fail(fmt::format("--{} must be above 0", option));
+  return time;
+}
+
+std::optional<Duration> Arguments::duration_or_zero(const char* option) const {
+  const auto written = text(option);
+  if (!written) return std::nullopt;
+  const auto time = parse_duration(*written);
+  if (!time) {
+    fail(fmt::format("--{} must be a time with a unit, as in 90s or 10min, not '{}'", option,
+                     *written));
+  }
+  if (*time > std::chrono::years(1)) fail(fmt::format("--{} must be at most a year", option));
+  return time;
 }
 
 void Arguments::forbid(std::initializer_list<const char*> flags, const std::string& cause) const {
@@ -128,7 +155,8 @@ void Arguments::require_distinct(std::initializer_list<const char*> options) con
 }
 
 void Arguments::refuse_operands() const {
-  if (!operands_.empty()) fail("unexpected '" + operands_.front() + "'");
+  if (!operands_.empty())
+    fail("this command takes only options, and '" + operands_.front() + "' is not an option");
 }
 
 void print_note(const std::string& note) {
@@ -140,8 +168,10 @@ void print_notes(const std::vector<std::string>& notes) {
 }
 
 Document Arguments::scenario() const {
-  if (operands_.size() != 1)
-    fail(fmt::format("expected one scenario file, not {}", operands_.size()));
+  if (operands_.empty())
+    fail("expected one scenario file, or one of the names that 'ringfault scenarios' lists");
+  if (operands_.size() > 1)
+    fail(fmt::format("expected one scenario file, but got {}", operands_.size()));
   const std::string path = find_scenario(operands_.front(), help_.command);
   refuse_to_overwrite(path, *this);
   if (!scenario_text_) scenario_text_ = Document::text_of(path);
@@ -151,10 +181,7 @@ Document Arguments::scenario() const {
 }
 
 int Arguments::threads() const {
-  if (!has("threads")) return usable_cores();
-  const int threads = values_["threads"].as<int>();
-  if (threads < 1) fail("--threads must be 1 or more");
-  return threads;
+  return static_cast<int>(whole_number("threads", {1, 1e6}).value_or(usable_cores()));
 }
 
 void Arguments::fail(const std::string& cause) const {

@@ -39,6 +39,9 @@ class Arguments {
   std::vector<std::string> texts(const char* option) const;
   std::optional<double> number(const char* option, NumberRange range) const;
   std::optional<std::int64_t> whole_number(const char* option, NumberRange range) const;
+  // A time with its unit, of at most a year. Only `duration_or_zero` accepts 0.
+  std::optional<Duration> duration(const char* option) const;
+  std::optional<Duration> duration_or_zero(const char* option) const;
   // Fails with "--FLAG cause" if one of the flags is given.
   void forbid(std::initializer_list<const char*> flags, const std::string& cause) const;
   // Fails if two of these options name one file.

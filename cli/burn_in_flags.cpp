@@ -34,16 +34,23 @@ burn_in::Drill read_drill(const Arguments& arguments) {
 }  // namespace
 
 void add_burn_in_flags(Arguments& arguments) {
-  arguments.add_option("duration", "TIME", "of the burn-in (default: 10s)");
-  arguments.add_option("rate", "P", "say how long it takes to exclude P faults for each product");
-  arguments.add_option("product", "FILE",
-                       "start from a product that failed, and keep repeating it");
-  arguments.add_option("save-dir", "DIR", "for the products that fail (default: this folder)");
-  arguments.add_option("memory", "SIZE", "the most to sweep (default: all that is free on a GPU)");
-  arguments.add_option("drill-unit", "N", "make that unit err, to show that it is found");
+  arguments.add_option("duration", "TIME", "run the burn-in for this long (default: 10s)");
+  arguments.add_option("rate", "SHARE",
+                       "say how long a burn-in must run to rule out a fault that strikes this "
+                       "share of the products");
+  arguments.add_option(
+      "product", "FILE",
+      "start with a failed product that an earlier selftest saved, and keep repeating it");
+  arguments.add_option("save-dir", "DIR",
+                       "save the products that fail in this folder (default: the current folder)");
+  arguments.add_option("memory", "SIZE",
+                       "test at most this much memory (default: all that is free on a GPU)");
+  arguments.add_option("drill-unit", "N",
+                       "inject errors into execution unit N, to show that the test finds the unit");
   arguments.add_option("drill-magnitudes", "LOW:HIGH",
-                       "the unit errs only for inputs of that size");
-  arguments.add_option("drill-share", "P", "the unit errs only in that share of its tiles");
+                       "inject those errors only for inputs of this magnitude");
+  arguments.add_option("drill-share", "SHARE",
+                       "inject those errors only into this share of the unit's tiles");
 }
 
 BurnInFlags read_burn_in_flags(const Arguments& arguments) {
@@ -52,13 +59,11 @@ BurnInFlags read_burn_in_flags(const Arguments& arguments) {
   flags.is_asked_for =
       std::ranges::any_of(std::array{"duration", "rate", "product", "memory", "drill-unit"},
                           [&](const char* flag) { return arguments.has(flag); });
-  const auto duration = parse_duration(arguments.text("duration").value_or("10s"));
-  if (!duration || *duration > std::chrono::years(1))
-    arguments.fail("--duration needs a unit, as in 90s or 10min, and must be at most a year");
-  flags.settings.duration = *duration;
+  flags.settings.duration = arguments.duration_or_zero("duration").value_or(Duration(10));
   if (const auto size = arguments.text("memory")) {
     flags.settings.memory_bytes = parse_size(*size);
-    if (!flags.settings.memory_bytes) arguments.fail("--memory needs a unit, as in 20GiB");
+    if (!flags.settings.memory_bytes)
+      arguments.fail("--memory must be a size with a unit, as in 20GiB, not '" + *size + "'");
   }
   flags.settings.drill = read_drill(arguments);
   if (const auto file = arguments.text("product"))

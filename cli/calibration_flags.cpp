@@ -48,16 +48,20 @@ void warn_of_other_gpus(const sim::Calibration& calibration, const std::string& 
 }  // namespace
 
 void CalibrationFlags::add_to(Arguments& arguments) {
-  arguments.add_repeated("calibrate", "FILE",
-                         "fit the collectives to a log of nccl-tests; give it once for each log");
-  arguments.add_repeated("against", "FILE", "report that fit's error on another such log");
-  arguments.add_option("ranks", "N", "the ranks of --calibrate's tables that do not list them");
-  arguments.add_option("nodes", "N", "the nodes of those tables");
+  arguments.add_repeated(
+      "calibrate", "FILE",
+      "fit the speed of the collectives to this log of nccl-tests; may be repeated");
+  arguments.add_repeated("against", "FILE",
+                         "report how well the fit predicts this other log; may be repeated");
+  arguments.add_option(
+      "ranks", "N",
+      "the logs of --calibrate had N ranks; needed only if they do not list their ranks");
+  arguments.add_option("nodes", "N", "those logs had N nodes");
 }
 
 CalibrationFlags::CalibrationFlags(const Arguments& arguments) : arguments_(arguments) {
   if (!arguments.has("calibrate")) {
-    arguments.forbid({"against", "ranks", "nodes"}, "goes with --calibrate");
+    arguments.forbid({"against", "ranks", "nodes"}, "needs --calibrate");
     return;
   }
   const auto fitted = read_logs(arguments.texts("calibrate"), given_ranks(arguments));

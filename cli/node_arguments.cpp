@@ -22,28 +22,25 @@ void add_alarms(cluster::Target& target, const std::string& uuid, const std::str
 }  // namespace
 
 void add_node_flags(Arguments& arguments, cluster::Action action) {
-  arguments.add_option("scheduler", "NAME", listed(cluster::scheduler_names(), "or").c_str());
+  arguments.add_option("scheduler", "NAME",
+                       ("required: " + listed(cluster::scheduler_names(), "or")).c_str());
   if (action != cluster::Action::status) {
-    arguments.add_switch("execute", "do it; without this, only print what would be done");
-    arguments.add_option("reason", "TEXT", "why, for the scheduler to show and for the log");
+    arguments.add_switch("execute", "make the changes, and do not only print them");
+    arguments.add_option("reason", "TEXT",
+                         "give this reason to the scheduler, and record it in the log");
   }
-  arguments.add_repeated("alarms", "FILE", "a run's alarm log: evidence, and where each GPU is");
-  arguments.add_repeated("dcgm", "SOURCE", "dcgm-exporter's file, folder or URL: the same");
-  arguments.add_option("log", "FILE", "of actions (default: ~/.local/state/ringfault/nodes.jsonl)");
-  arguments.add_option("max-per-day", "N", "nodes that may be taken out in 24 hours (default: 3)");
+  arguments.add_repeated(
+      "alarms", "FILE",
+      "take the evidence, and the node of each GPU, from a job's alarm log; may be repeated");
+  arguments.add_repeated("dcgm", "SOURCE",
+                         "take the same from dcgm-exporter's file, folder or URL; may be repeated");
+  arguments.add_option(
+      "log", "FILE",
+      "keep the log of actions in this file (default: ~/.local/state/ringfault/nodes.jsonl)");
+  arguments.add_option("max-per-day", "N",
+                       "allow at most N nodes to be taken out in 24 hours (default: 3)");
   arguments.add_option("timeout", "TIME",
-                       "for each call of kubectl, scontrol or aws (default: 30s)");
-}
-
-Duration duration_of(const Arguments& arguments, const char* option, Duration fallback) {
-  const auto written = arguments.text(option);
-  if (!written) return fallback;
-  const auto time = parse_duration(*written);
-  if (!time || *time <= Duration::zero() || *time > std::chrono::years(1)) {
-    arguments.fail(fmt::format("--{} must be a time with a unit, as in 90s or 10min, not '{}'",
-                               option, *written));
-  }
-  return *time;
+                       "give each call of kubectl, scontrol or aws this long (default: 30s)");
 }
 
 cluster::Fleet fleet_of(const Arguments& arguments, cluster::Action action) {
@@ -52,7 +49,7 @@ cluster::Fleet fleet_of(const Arguments& arguments, cluster::Action action) {
                              .log = arguments.text("log")};
   settings.max_per_day =
       arguments.whole_number("max-per-day", {0, 1e6}).value_or(settings.max_per_day);
-  settings.timeout = duration_of(arguments, "timeout", settings.timeout);
+  settings.timeout = arguments.duration("timeout").value_or(settings.timeout);
   settings.check(action == cluster::Action::replace,
                  [&](const char* key, const std::string& cause) {
                    arguments.fail(fmt::format("--{} {}", key, cause));

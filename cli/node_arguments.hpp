@@ -14,6 +14,4 @@ cluster::Fleet fleet_of(const Arguments& arguments, cluster::Action action);
 std::vector<cluster::Target> targets_of(const Arguments& arguments,
                                         const cluster::Settings& settings);
 
-Duration duration_of(const Arguments& arguments, const char* option, Duration fallback);
-
 }  // namespace ringfault::cli

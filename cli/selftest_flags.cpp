@@ -6,7 +6,8 @@ namespace ringfault::cli {
 
 void add_selftest_flags(Arguments& arguments) {
   arguments.add_option("gpus", "N", "fail if fewer than N GPUs were tested");
-  arguments.add_repeated("without", "LIBRARY", "leave out the tests of cublas or of nccl");
+  arguments.add_repeated("without", "LIBRARY",
+                         "leave out the tests of cublas or of nccl; may be repeated");
 }
 
 SelftestFlags read_selftest_flags(const Arguments& arguments) {

@@ -13,8 +13,8 @@ ActionLog::ActionLog(const Settings& settings, Mode mode) : scheduler_(settings.
   if (mode == Mode::execute) {
     if (!path) {
       throw InputError(
-          "the cap on nodes needs a log that outlives this process, and here there is no home "
-          "that does; name a file on shared storage with --log or nodes.log");
+          "the daily limit on nodes needs a log that outlives this process, and no home folder "
+          "here does; name a file on shared storage with --log or nodes.log");
     }
     // The process that holds the lock may have several calls to make.
     file_.emplace(*path, JsonLines::Locking::required, 4 * settings.timeout);

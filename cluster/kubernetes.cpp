@@ -87,7 +87,8 @@ std::optional<NodeState> Kubernetes::look_up(const std::string& name) const {
     node.obstacle_to_replacing = obstacle_to_replacing(node, health);
     return node;
   } catch (const Json::exception& error) {
-    throw RunError(fmt::format("kubectl's answer about {} is no Node: {}", name, error.what()));
+    throw RunError(
+        fmt::format("kubectl's answer about {} does not describe a Node: {}", name, error.what()));
   }
 }
 

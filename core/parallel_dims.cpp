@@ -41,8 +41,9 @@ ParallelDims ParallelDims::read(const Table& root, int ranks) {
   dims.context = take("context");
   dims.pipeline = take("pipeline");
   if (parallel.has("data") && parallel.integer("data", 1, {1}) != dims.data) {
-    parallel.fail("data", fmt::format("must be {}, which is what the other sizes leave of {}",
-                                      dims.data, counted(ranks, "rank")));
+    parallel.fail("data",
+                  fmt::format("must be {}, which is what the other parallel sizes leave of {}",
+                              dims.data, counted(ranks, "rank")));
   }
   dims.virtual_stages = static_cast<int>(parallel.integer("virtual_stages", 1, {1, 1024}));
   if (dims.virtual_stages > 1 && dims.pipeline == 1)

@@ -103,7 +103,7 @@ void read_degraded_link(const Table& table, const TrainingConfig& config,
                         const FaultSpec::Context& job, std::vector<Fault>& faults) {
   require_ring(table, "from", config);
   for (const char* key : {"stall", "every", "episode", "start"}) {
-    table.forbid(key, "is for `ringfault sim`, which has a clock");
+    table.forbid(key, "is only for `ringfault sim`, since a run counts steps and not time");
   }
   const int ranks = config.cluster.ranks();
   const std::vector<Rank> senders = link::read_senders(table, ranks);

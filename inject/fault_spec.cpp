@@ -15,7 +15,8 @@ Scope read_scope(const Table& table, Rank rank, bool is_collective) {
     return static_cast<Scope>(table.choice("scope", "hardware", {"hardware", "software", "race"}));
   table.choice("scope", "software", {"software"});
   if (table.has("ranks") || rank != 0)
-    table.fail(table.has("ranks") ? "ranks" : "rank", "this kind is the whole ring's");
+    table.fail(table.has("ranks") ? "ranks" : "rank",
+               "this kind of fault strikes the whole ring, so it takes no rank");
   return Scope::software;
 }
 
@@ -24,7 +25,8 @@ Scope read_scope(const Table& table, Rank rank, bool is_collective) {
 FaultSpec FaultSpec::read(const Table& table, const Context& job, ReadEffect read_effect) {
   const Site site = read_site(table);
   if (is_outside_work(site))
-    table.forbid("ranks", fmt::format("the site {} has one rank", name_of(site)));
+    table.forbid("ranks",
+                 fmt::format("a fault at the site {} has only one rank; use rank", name_of(site)));
   const Rank rank = read_ranks(table, job.ranks).front();
   const Step start = table.integer("step", 1, {1});
   const FaultStreams streams(table, job.seed, site, rank, start);

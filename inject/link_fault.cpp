@@ -33,7 +33,8 @@ void LinkFault::read_errors(const Table& table, std::vector<std::string>& notes)
   errors = link::read_error_model(table, network.line, notes);
   if (!errors) table.forbid("doubles_every", "needs an error rate");
   if (table.has_text("doubles_every")) {
-    table.fail("doubles_every", "must be a number of steps; only `ringfault sim` has a clock");
+    table.fail("doubles_every",
+               "must be a number of steps; only `ringfault sim` takes a time here");
   }
   if (table.has("doubles_every")) doubles_every = table.integer("doubles_every", 1, {1});
 }

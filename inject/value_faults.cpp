@@ -84,7 +84,8 @@ std::shared_ptr<const Corruption> read_shift(const CorruptionContext& context) {
 
 std::shared_ptr<const Corruption> read_narrow(const CorruptionContext& context) {
   const Precision precision = Precision::read(context.fault, "bf16");
-  if (precision.name == "fp32") context.fault.fail("to", "no tensor is wider than fp32");
+  if (precision.name == "fp32")
+    context.fault.fail("to", "rounding to fp32 would change nothing, since no tensor is wider");
   return std::make_shared<MappedValues>(
       "rounds to " + precision.name, [precision](float value) { return precision.round(value); });
 }

@@ -29,10 +29,10 @@ void allow_for_few_trials(const std::string& file, std::vector<FaultGroup>& grou
     for (TrialOutcome& outcome : group) outcome.trials *= least * trials / seen;
   }
   groups.push_back({{trials * (1 - least * trials / seen), unseen}});
-  plan.notes.push_back(
-      fmt::format("{} has only {} that count, so the plan takes the checks to see {} of the "
-                  "faults, which is the low end of what those show. {} trials would do",
-                  file, counted(plan.trials, "trial"), percent(least), kEnoughTrials));
+  plan.notes.push_back(fmt::format(
+      "{} has only {} that count, so the plan takes the checks to see {} of the "
+      "faults, which is the low end of what those trials show. {} trials would be enough",
+      file, counted(plan.trials, "trial"), percent(least), kEnoughTrials));
 }
 
 }  // namespace

@@ -27,7 +27,8 @@ void read_recovery_rules(const Table& root, PlanScenario& scenario) {
   job.window = recovery.window;
   job.risk_limit = recovery.risk;
   if (!recovery.enabled)
-    root.table("recovery").fail("enabled", "a plan is for a job that recovers from its alarms");
+    root.table("recovery")
+        .fail("enabled", "must be true, since a plan is for a job that recovers from its alarms");
   job.keep_checkpoints =
       root.table("train").integer("keep_checkpoints", 25, {1, JobModel::kMostKept});
   if (root.has("guard") && root.table("guard").has("max_rollback"))
@@ -198,8 +199,8 @@ void PlanScenario::refuse_if_endless(const Intervals& chosen) const {
   if (Forecast::of(job, chosen).goodput >= kLeastGoodput) return;
   throw InputError(fmt::format(
       "{}: the goodput would be under {}, so the job would hardly end: it has {:.3g} fail-stops "
-      "and {:.3g} silent faults an hour, a step takes {}, a checkpoint {} and a restart {}; see to "
-      "those, to any link that goes down, and to what plan.fixed holds",
+      "and {:.3g} silent faults an hour, a step takes {}, a checkpoint {} and a restart {}; check "
+      "those figures, any link that goes down, and the intervals that plan.fixed holds",
       origin, percent(kLeastGoodput), job.fail_stop_rate * 3600, job.silent_rate * 3600,
       format_duration(Duration(job.step)), format_duration(Duration(job.checkpoint)),
       format_duration(Duration(job.restart))));

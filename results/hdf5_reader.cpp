@@ -104,7 +104,7 @@ hid_t open_file(const std::filesystem::path& path) {
   H5Pset_file_locking(access, false, true);
   const hid_t file = H5Fopen(path.c_str(), H5F_ACC_RDONLY, access);
   H5Pclose(access);
-  if (file < 0) throw InputError(path.string() + ": is no HDF5 file, or is cut short");
+  if (file < 0) throw InputError(path.string() + ": is not an HDF5 file, or is cut short");
   try {
     refuse_damaged_text_heaps(bytes);
   } catch (...) {

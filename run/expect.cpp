@@ -43,7 +43,9 @@ Expect::Expect(const Table& root, ClusterShape cluster, const Layout* layout) {
         bounds_.push_back({&measure, Bounds::read(root.table(name), measure.name), control});
     }
   }
-  if (root.has("control")) root.table("control").forbid("alarms", "a control may have none");
+  if (root.has("control"))
+    root.table("control").forbid("alarms",
+                                 "cannot be given, since a control run must never raise an alarm");
 }
 
 void Expect::read_claims(const Table& table, ClusterShape cluster, const Layout* layout) {

@@ -25,7 +25,8 @@ void read_test_tables(const Table& root, RunConfig& config) {
       control.fail("keep", "names every fault, so the control would be the same run");
   }
   if (config.report && config.report->real && !std::ranges::all_of(config.faults, is_in_teardown))
-    root.table("report").fail("ran_on", "a failure that is injected runs on a model");
+    root.table("report").fail("ran_on",
+                              "must be \"model\", since this scenario injects its failure");
   const TrainingConfig& training = config.training;
   const std::int64_t bytes = 4 * training.layout.parameter_count * training.cluster.ranks();
   if (config.expect.needs_watcher() && bytes > Watcher::kMostBytes) {

@@ -199,7 +199,7 @@ CheckCosts read_check_costs(const Table& root, const PricedJob& job, bool for_a_
     if (!root.has("checks") || !root.table("checks").has(name)) continue;
     root.table("checks").ignore(name, notes);
     notes.push_back(
-        fmt::format("checks.{} looks for defects in software, and is not costed", name));
+        fmt::format("checks.{} looks for defects in software, so its cost is not simulated", name));
   }
 
   // A time from [sim.costs] does not say which measurements it covers, so no other check relies on
@@ -232,8 +232,9 @@ CheckCosts read_check_costs(const Table& root, const PricedJob& job, bool for_a_
     const std::string& obstacle = costs.checks.back().obstacle =
         guard_obstacle(check, job.workload);
     if (!obstacle.empty() && !for_a_plan)
-      notes.push_back(fmt::format("{}: is costed, but the PyTorch guard cannot run it here: {}",
-                                  check.origin, obstacle));
+      notes.push_back(
+          fmt::format("{}: has its cost simulated, but the PyTorch guard cannot run it here: {}",
+                      check.origin, obstacle));
   }
   take_given_times(root.table("sim"), job.workload, costs.checks, notes);
   return costs;

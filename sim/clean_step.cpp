@@ -34,7 +34,7 @@ class CleanSteps {
   void meet(const Table& table, const char* key, int axes) {
     const Duration wanted = table.duration(key, "4s");
     if (const Duration least = time_at(0, axes); least >= wanted) {
-      table.fail(key, fmt::format("is not above the {} that this job's traffic alone takes; see to "
+      table.fail(key, fmt::format("is not above the {} that this job's traffic alone takes; check "
                                   "[network], [parallel] and the job's sizes",
                                   format_duration(least)));
     }

@@ -29,10 +29,11 @@ class Overlaps {
     sum.ber = std::min(link::kLargestBer, sum.ber + errors->profile.pre_fec_ber);
     sum.loss += errors->profile.codeword_loss;
     if (is_first || loss_at(sum.ber) <= kTolerance * sum.loss + kNegligibleLoss) return;
-    entry.fail("from", fmt::format("an earlier entry also gives the link from rank {} errors "
-                                   "before FEC, and together they lose more than apart; give it "
-                                   "one entry, with their sum of {:.3g}",
-                                   port, sum.ber));
+    entry.fail("from",
+               fmt::format("an earlier entry also gives the link from rank {} errors "
+                           "before FEC, and the two would lose more frames together than each does "
+                           "alone; give the link one entry, with their sum of {:.3g}",
+                           port, sum.ber));
   }
 
  private:

@@ -38,7 +38,8 @@ SimConfig SimConfig::read(Document& document, Reader reader, const Topology::Fit
     sim.fail("compute_time", "must be above 0 for one rank, which has no all-reduce");
   }
   if (root.has("faults"))
-    notes.emplace_back("[[faults]] is for `ringfault run`, and is not simulated; [[links]] is");
+    notes.emplace_back(
+        "[[faults]] is for `ringfault run`, and is not simulated; use [[links]] or [[slow_gpus]]");
   SimConfig config{
       .seed = seed,
       .topology = std::move(topology),

@@ -26,10 +26,10 @@ void note_blind_starts(const std::vector<CheckOutline>& checks, const CampaignRe
         std::ranges::find_if_not(scores, [](double score) { return std::isnan(score); }) -
         scores.begin();
     if (blind >= checks[i].every && 10 * blind > baseline.steps)
-      notes.push_back(
-          fmt::format("{} has nothing to go by in the first {} of {} steps, which lowers its "
-                      "coverage and its false alarms",
-                      checks[i].name, blind, baseline.steps));
+      notes.push_back(fmt::format(
+          "{} has too little history to judge the first {} of {} steps, which lowers its "
+          "coverage and its false alarms",
+          checks[i].name, blind, baseline.steps));
   }
 }
 

@@ -63,9 +63,11 @@ TrialDesign TrialDesign::read(const Table& root, TrialSpace space) {
   design.repeat_every = table.integer("repeat_every", 100, {1});
   design.read_lists(table);
   for (const std::string& site : design.sites) {
-    if (design.named_at(site).empty()) table.fail("tensors", "names none at the site " + site);
+    if (design.named_at(site).empty()) table.fail("tensors", "names no tensor of the site " + site);
     if (design.tensors_at(site).empty())
-      table.fail("bits", "names none of bf16's 16 at the site " + site);
+      table.fail(
+          "bits",
+          "names none of bf16's bits 0 to 15, which are all that there are at the site " + site);
   }
   return design;
 }
@@ -93,7 +95,7 @@ void TrialDesign::read_lists(const Table& table) {
                             {"once", "intermittent", "permanent"});
   if (first_firing && std::ranges::count(lifetimes, "once") < std::ssize(lifetimes))
     table.fail("lifetimes",
-               "must be \"once\" with first_firing, which has rates enter by arithmetic");
+               "must be \"once\" with first_firing, since each trial is a fault's first firing");
   for (const SiteTraits& site : all_sites()) {
     if (!first_firing || is_in_pass(site.site) || std::ranges::count(sites, site.name) == 0)
       continue;

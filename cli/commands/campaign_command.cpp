@@ -18,8 +18,12 @@ namespace {
 
 constexpr Arguments::Help kCampaignHelp{
     "campaign", "SCENARIO ",
-    "Draws many faults, follows each for some steps, and measures what every check catches, how\n"
-    "soon, with how many false alarms and at what cost.",
+    "Runs many trials. Each trial injects one random fault into a training run, and follows the\n"
+    "run for some steps. The result says which faults each check catches, how soon it catches\n"
+    "them, how many false alarms it raises, and how much time it costs.\n"
+    "\n"
+    "A SCENARIO is a TOML file with a [campaign] table, or a name that 'ringfault scenarios'\n"
+    "lists. Give --out to keep the results for 'thresholds', 'plan', 'replay' and 'report'.",
     "  ringfault campaign quick --out quick.h5\n"
     "  ringfault campaign field --out field.h5\n"
     "  ringfault campaign standard --out standard.h5 --resume\n"
@@ -154,9 +158,11 @@ void run_trials(const Arguments& arguments) {
 ExitStatus campaign_command(const std::vector<std::string>& words) {
   Arguments arguments(kCampaignHelp);
   arguments.add_scenario_flags();
-  arguments.add_switch("resume", "go on with the campaign that was writing to --out");
-  arguments.add_option("shard", "I/N", "run only one share of the trials; I counts from 0");
-  arguments.add_switch("merge", "join the files of all shards, given in place of a scenario");
+  arguments.add_switch("resume", "continue an interrupted campaign that had the same --out");
+  arguments.add_option("shard", "I/N",
+                       "split the trials into N shards, and run only shard I, counted from 0");
+  arguments.add_switch("merge",
+                       "merge the shards' results files, which you give in place of a scenario");
   if (!arguments.parse(words)) return ExitStatus::ran;
   if (arguments.has("merge")) {
     merge(arguments);

@@ -18,7 +18,9 @@ using Json = nlohmann::ordered_json;
 
 constexpr Arguments::Help kFecHelp{
     "link fec", "",
-    "Works out what RS(544,514) makes of a link's errors, from a BER or a measured histogram.",
+    "Works out how many codewords and frames a link loses in spite of its forward error\n"
+    "correction (FEC), which is RS(544,514). Give either the link's bit error ratio (BER) or a\n"
+    "port's measured FEC histogram.",
     "  ringfault link fec --ber 1e-8 --speed 400G\n"
     "  ringfault link fec --ber 1e-8 --burst-length 200\n"
     "  ringfault link fec --ber 1e-3 --monte-carlo 100000\n"
@@ -37,13 +39,13 @@ double speed_flag(const Arguments& arguments) {
 std::shared_ptr<const link::ErrorModel> model_of(const Arguments& arguments, link::Line line,
                                                  std::vector<std::string>& notes) {
   if (arguments.has("ber") == arguments.has("histogram"))
-    arguments.fail("give --ber or --histogram");
+    arguments.fail("give either --ber or --histogram");
   if (const auto path = arguments.text("histogram")) {
-    if (arguments.has("burst-length")) arguments.fail("--burst-length goes with --ber");
+    if (arguments.has("burst-length")) arguments.fail("--burst-length needs --ber");
     return link::errors_like(link::read_histogram(*path, arguments.text("port").value_or("")), line,
                              notes);
   }
-  if (arguments.has("port")) arguments.fail("--port goes with --histogram");
+  if (arguments.has("port")) arguments.fail("--port needs --histogram");
   const auto length = arguments.number("burst-length", {1, 1e6});
   const double most = length ? link::largest_burst_ber(*length) : link::kLargestBer;
   const double ber = arguments.number("ber", {0, most}).value_or(0);
@@ -96,12 +98,15 @@ void print_fec(const Json& json) {
 
 ExitStatus link_fec_command(const std::vector<std::string>& words) {
   Arguments arguments(kFecHelp);
-  arguments.add_option("ber", "X", "the bit error ratio before FEC");
-  arguments.add_option("burst-length", "BITS", "errors come in bursts of this mean length");
-  arguments.add_option("histogram", "FILE", "a port's FEC histogram, in place of --ber");
-  arguments.add_option("port", "NAME", "which port of that file");
-  arguments.add_option("speed", "RATE", "100G, 200G, 400G (default) or 800G");
-  arguments.add_option("interleave", "N", "1, 2 or 4 codewords in a block (default: by the speed)");
+  arguments.add_option("ber", "RATIO", "the link has this bit error ratio before FEC");
+  arguments.add_option("burst-length", "BITS", "the errors come in bursts of this mean length");
+  arguments.add_option("histogram", "FILE",
+                       "take the errors from a port's FEC histogram, in place of --ber");
+  arguments.add_option("port", "NAME", "take this port from the file of --histogram");
+  arguments.add_option("speed", "RATE",
+                       "the link has this speed, from 50G to 1600G (default: 400G)");
+  arguments.add_option("interleave", "N",
+                       "a block has 1, 2 or 4 codewords (default: as is usual for the speed)");
   arguments.add_option("monte-carlo", "N", "also put N codewords through the real decoder");
   if (!arguments.parse(words)) return ExitStatus::ran;
   arguments.refuse_operands();

@@ -15,19 +15,22 @@ namespace {
 
 constexpr Arguments::Help kCordonHelp{
     "node cordon", "NODE... ",
-    "Keeps new work off each node; what runs there goes on. A NODE is a node's name or a GPU's "
-    "UUID.",
+    "Tells the scheduler to keep new work off each node. Work that already runs there goes on.\n"
+    "A NODE is a node's name or a GPU's UUID. Without --execute, nothing is changed.",
     "  ringfault node cordon gpu-7 --scheduler slurm --reason 'outvoted in step 40'\n"
     "  ringfault node cordon gpu-7 --scheduler kubernetes --alarms alarms.jsonl --execute\n"};
 
 constexpr Arguments::Help kUncordonHelp{
-    "node uncordon", "NODE... ", "Undoes a cordon, without a test. 'node admit' tests first.",
+    "node uncordon", "NODE... ",
+    "Lets each cordoned node take work again, without testing it. To test a node first, use\n"
+    "'ringfault node admit'. Without --execute, nothing is changed.",
     "  ringfault node uncordon gpu-7 --scheduler slurm --execute\n"};
 
 constexpr Arguments::Help kReplaceHelp{
     "node replace", "NODE... ",
-    "Cordons each node, and has HyperPod replace it. That destroys its disks, and cannot be "
-    "undone.",
+    "Cordons each node, and has HyperPod replace it. That destroys the node's disks and cannot\n"
+    "be undone, so you must give either --checkpoint or --no-checkpoint. Without --execute,\n"
+    "nothing is changed.",
     "  ringfault node replace ip-10-1-2-3 --scheduler hyperpod-slurm --checkpoint /fsx/run\n"
     "  ringfault node replace hyperpod-i-0123456789abcdef0 --scheduler hyperpod-api \\\n"
     "      --cluster training --no-checkpoint --execute\n"};
@@ -35,8 +38,11 @@ constexpr Arguments::Help kReplaceHelp{
 constexpr Arguments::Help kAdmitHelp{
     "node admit", "NODE ",
     "Waits until a new or repaired node is Ready, and runs the selftest on it, with a burn-in.\n"
-    "If that passes the node is uncordoned, and if it fails, cordoned. Words after -- start\n"
-    "ringfault on the node.",
+    "If the node passes, it is uncordoned. If it fails, it is cordoned and the exit status is\n"
+    "1. Without --execute, nothing is changed.\n"
+    "\n"
+    "Run this on the node itself, or give after -- a command that starts ringfault there. In\n"
+    "that command, {node} stands for the node's name.",
     "  ringfault node admit gpu-7 --scheduler slurm --wait 30min --execute -- ssh {node} "
     "ringfault\n"};
 
@@ -48,7 +54,8 @@ ExitStatus report_node_outcomes(const Arguments& arguments,
     fmt::print("{}\n", dumped(json));
   } else {
     print_node_outcomes(outcomes);
-    if (!arguments.has("execute")) print_line("dry run", "nothing was changed; --execute does it");
+    if (!arguments.has("execute"))
+      print_line("dry run", "nothing was changed; add --execute to make these changes");
   }
   std::fflush(stdout);
   const ExitStatus status = exit_status_of(outcomes);
@@ -96,7 +103,7 @@ ExitStatus node_cordon_command(const std::vector<std::string>& words) {
 ExitStatus node_uncordon_command(const std::vector<std::string>& words) {
   Arguments arguments(kUncordonHelp);
   add_node_flags(arguments, cluster::Action::uncordon);
-  arguments.add_switch("force", "also undo a cordon that is not ringfault's");
+  arguments.add_switch("force", "also undo a cordon that ringfault did not set");
   if (!arguments.parse(words)) return ExitStatus::ran;
   return act_on_nodes(arguments,
                       {.action = cluster::Action::uncordon, .force = arguments.has("force")});
@@ -105,9 +112,12 @@ ExitStatus node_uncordon_command(const std::vector<std::string>& words) {
 ExitStatus node_replace_command(const std::vector<std::string>& words) {
   Arguments arguments(kReplaceHelp);
   add_node_flags(arguments, cluster::Action::replace);
-  arguments.add_option("cluster", "NAME", "the HyperPod cluster or its ARN, for hyperpod-api");
-  arguments.add_repeated("checkpoint", "PATH", "a file or folder that must outlive the node");
-  arguments.add_switch("no-checkpoint", "nothing on the node's disks is needed");
+  arguments.add_option("cluster", "NAME",
+                       "the HyperPod cluster's name or ARN, which hyperpod-api needs");
+  arguments.add_repeated("checkpoint", "PATH",
+                         "a file or folder that the job resumes from, and that must survive the "
+                         "node; may be repeated");
+  arguments.add_switch("no-checkpoint", "confirm that nothing on the node's disks is needed");
   if (!arguments.parse(words)) return ExitStatus::ran;
   return act_on_nodes(
       arguments, {.action = cluster::Action::replace, .needed = checkpoints_to_keep(arguments)});
@@ -116,11 +126,13 @@ ExitStatus node_replace_command(const std::vector<std::string>& words) {
 ExitStatus node_admit_command(const std::vector<std::string>& words) {
   Arguments arguments(kAdmitHelp);
   add_node_flags(arguments, cluster::Action::admit);
-  arguments.add_option("wait", "TIME", "for the node to be Ready (default: it must be so now)");
-  arguments.add_option("device", "KIND", "what to test: cuda (default), cpu or cuda-emulated");
-  arguments.add_option("duration", "TIME", "of the selftest's burn-in (default for cuda: 10min)");
+  arguments.add_option("wait", "TIME",
+                       "wait this long for the node to be Ready (default: do not wait)");
+  arguments.add_option("device", "KIND", "test cuda, cpu or cuda-emulated (default: cuda)");
+  arguments.add_option("duration", "TIME",
+                       "run the burn-in for this long (default for cuda: 10min)");
   arguments.add_option("selftest-timeout", "TIME",
-                       "for the selftest to end (default: 10min more than its burn-in)");
+                       "give the selftest this long to end (default: 10min more than its burn-in)");
   add_selftest_flags(arguments);
   const auto dashes = std::ranges::find(words, "--");
   if (!arguments.parse({words.begin(), dashes})) return ExitStatus::ran;
@@ -128,7 +140,7 @@ ExitStatus node_admit_command(const std::vector<std::string>& words) {
 
   cluster::Admission admission;
   if (dashes != words.end()) admission.launcher.assign(dashes + 1, words.end());
-  admission.device = arguments.text("device").value_or(admission.device);
+  admission.device = lowercase(arguments.text("device").value_or(admission.device));
   if (admission.device != "cuda" && admission.device != "cpu" &&
       admission.device != "cuda-emulated") {
     arguments.fail("--device must be cuda, cpu or cuda-emulated, not '" + admission.device + "'");
@@ -136,11 +148,12 @@ ExitStatus node_admit_command(const std::vector<std::string>& words) {
   const SelftestFlags flags = read_selftest_flags(arguments);
   admission.gpus = flags.gpus;
   admission.without = flags.without;
-  admission.wait = duration_of(arguments, "wait", admission.wait);
-  admission.burn_in = duration_of(
-      arguments, "duration", admission.device == "cuda" ? admission.burn_in : Duration::zero());
+  admission.wait = arguments.duration_or_zero("wait").value_or(admission.wait);
+  admission.burn_in =
+      arguments.duration("duration")
+          .value_or(admission.device == "cuda" ? admission.burn_in : Duration::zero());
   admission.selftest_deadline =
-      duration_of(arguments, "selftest-timeout", admission.burn_in + std::chrono::minutes(10));
+      arguments.duration("selftest-timeout").value_or(admission.burn_in + std::chrono::minutes(10));
   if (admission.selftest_deadline <= admission.burn_in) {
     arguments.fail("--selftest-timeout must be longer than the burn-in, which takes " +
                    format_duration(admission.burn_in) + "; --duration sets that");

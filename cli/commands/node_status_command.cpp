@@ -12,14 +12,17 @@ namespace {
 
 constexpr Arguments::Help kStatusHelp{
     "node status", "[NODE...] ",
-    "Finds each node and its instance, and shows its state and how much of the cap is used.",
+    "Shows whether each node is Ready, cordoned or being replaced. It also shows how many nodes\n"
+    "ringfault has taken out in the last 24 hours, and how many it may take out. A NODE is a\n"
+    "node's name or a GPU's UUID.",
     "  ringfault node status gpu-7 --scheduler slurm\n"
     "  ringfault node status GPU-8c16e996-0000-4000-8000-b48bcd0208ba --scheduler kubernetes \\\n"
     "      --dcgm http://dcgm-exporter:9400/metrics\n"};
 
 constexpr Arguments::Help kIncidentsHelp{
-    "node incidents", "ALARMS ",
-    "Joins each alarm in a run's alarm log to its GPU's Xid, ECC counts and temperature.",
+    "node incidents", "ALARMS --dcgm SOURCE ",
+    "Shows each alarm beside the Xid, the ECC counts and the temperature of the blamed GPU.\n"
+    "ALARMS is the file that a job's key alarms.log names.",
     "  ringfault node incidents alarms.jsonl --dcgm 'http://{node}:9400/metrics'\n"};
 
 std::string state_in_words(const cluster::NodeState& node) {
@@ -73,11 +76,14 @@ ExitStatus node_status_command(const std::vector<std::string>& words) {
 
 ExitStatus node_incidents_command(const std::vector<std::string>& words) {
   Arguments arguments(kIncidentsHelp);
-  arguments.add_option("dcgm", "SOURCE", "dcgm-exporter's file, folder or URL; may hold {node}");
+  arguments.add_option("dcgm", "SOURCE",
+                       "read dcgm-exporter's metrics from this file, folder or URL, in which "
+                       "{node} stands for the blamed node's name");
   if (!arguments.parse(words)) return ExitStatus::ran;
   if (arguments.operands().size() != 1) arguments.fail("expected one alarm log");
   const std::string source = arguments.text("dcgm").value_or("");
-  if (source.empty()) arguments.fail("--dcgm is needed");
+  if (source.empty())
+    arguments.fail("--dcgm is needed, with the file, folder or URL of dcgm-exporter's metrics");
 
   cluster::DcgmSource dcgm(source);
   cluster::Json incidents = cluster::Json::array();

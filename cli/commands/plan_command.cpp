@@ -17,9 +17,13 @@ namespace {
 
 constexpr Arguments::Help kPlanHelp{
     "plan", "SCENARIO ",
-    "Chooses a job's checks and checkpoints, as a settings file for the PyTorch guard. It says "
-    "what\n"
-    "they cost, and how likely the job is to end with corruption that nobody saw.",
+    "Chooses which checks a job should run, and how often it should write checkpoints. It says\n"
+    "what the checks cost, and how likely the job is to end with corruption that nobody saw.\n"
+    "All figures are simulated.\n"
+    "\n"
+    "A SCENARIO is a TOML file that describes the job, or a name that 'ringfault scenarios'\n"
+    "lists. The exit status is 1 if no plan meets --max-risk or --max-cost, or if a log of\n"
+    "nccl-tests reports wrong values.",
     "  ringfault plan llama-70b --out plan.h5 --settings guard.toml\n"
     "  ringfault plan llama-70b --max-cost 0.02\n"
     "  ringfault plan llama3 --set plan.campaign=field.h5 --monte-carlo 1000\n"};
@@ -30,20 +34,20 @@ constexpr int kMostDescents = 12;
 constexpr double kMostDrawnEvents = 5e9;
 
 void apply_flags(const Arguments& arguments, Document& document) {
-  if (const auto time = arguments.text("step-time"))
-    document.set("plan.step_time=" + *time, "--step-time, as");
+  if (arguments.duration("step-time"))
+    document.set("plan.step_time=" + arguments.text("step-time").value_or(""), "--step-time, as");
   for (const char* limit : {"risk", "cost"}) {
     const std::string flag = fmt::format("max-{}", limit);
     if (const auto share = arguments.number(flag.c_str(), {1e-9, 1}))
       document.set(fmt::format("plan.max_{}={}", limit, *share), "--" + flag + ", as");
   }
-  const auto gpus = arguments.number("gpus", {1, 1e9});
+  const auto gpus = arguments.whole_number("gpus", {1, 1e9});
   if (!gpus) return;
   const auto per_node = document.root().table("cluster").integer("gpus_per_node", 1, {1, 1024});
-  const double nodes = *gpus / static_cast<double>(per_node);
-  if (nodes != std::floor(nodes))
-    arguments.fail(fmt::format("--gpus must be a multiple of cluster.gpus_per_node, {}", per_node));
-  document.set(fmt::format("cluster.nodes={:.0f}", nodes), "--gpus, as");
+  if (*gpus % per_node != 0)
+    arguments.fail(
+        fmt::format("--gpus must be a multiple of cluster.gpus_per_node, which is {}", per_node));
+  document.set(fmt::format("cluster.nodes={}", *gpus / per_node), "--gpus, as");
 }
 
 plan::Json draw_runs(const Arguments& arguments, const plan::PlanScenario& scenario,
@@ -64,15 +68,18 @@ plan::Json draw_runs(const Arguments& arguments, const plan::PlanScenario& scena
 
 void add_plan_flags(Arguments& arguments) {
   arguments.add_scenario_flags();
-  arguments.add_option("settings", "FILE.toml", "write the settings for the guard");
-  arguments.add_option("max-risk", "SHARE", "limit on the chance of unseen corruption, as in 0.01");
+  arguments.add_option("settings", "FILE.toml",
+                       "write the plan to this settings file for the PyTorch guard");
+  arguments.add_option("max-risk", "SHARE",
+                       "allow at most this chance of unseen corruption, as in 0.01");
   arguments.add_option("max-cost", "SHARE",
-                       "limit on what the checks add to a clean step, as in 0.01");
-  arguments.add_option("gpus", "N", "of the job; sets cluster.nodes");
-  arguments.add_option("step-time", "TIME",
-                       "of the job with sound links and without jitter; sets plan.step_time");
+                       "let the checks add at most this share to a step, as in 0.01");
+  arguments.add_option("gpus", "N", "your job has N GPUs; this sets cluster.nodes");
+  arguments.add_option(
+      "step-time", "TIME",
+      "a step of your job takes this long, without bad links or jitter; this sets plan.step_time");
   arguments.add_option("monte-carlo", "RUNS",
-                       "hold the formulas against so many drawn runs of the job");
+                       "test the plan's formulas against this many random runs of the job");
   CalibrationFlags::add_to(arguments);
 }
 

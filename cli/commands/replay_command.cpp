@@ -12,8 +12,10 @@ namespace ringfault::cli {
 namespace {
 
 constexpr Arguments::Help kReplayHelp{
-    "replay", "RESULTS ",
-    "Runs one trial of a campaign again, and compares it with the record bit for bit.",
+    "replay", "RESULTS --trial N ",
+    "Runs one trial of a campaign again, and compares it bit for bit with the recorded trial.\n"
+    "RESULTS is the file that 'ringfault campaign --out' wrote. The exit status is 1 if any bit\n"
+    "differs.",
     "  ringfault replay quick.h5 --trial 17\n"
     "  ringfault replay quick.h5 --trial 17 --set cluster.device=cpu --set data.path=corpus.txt\n"
     "  ringfault replay quick.h5 --trial 17 --scenario > trial.toml\n"};
@@ -22,20 +24,22 @@ constexpr Arguments::Help kReplayHelp{
 
 ExitStatus replay_command(const std::vector<std::string>& words) {
   Arguments arguments(kReplayHelp);
-  arguments.add_option("trial", "N", "which one, from 0");
-  arguments.add_switch("scenario", "print it as a scenario for `ringfault run`, and run nothing");
+  arguments.add_option("trial", "N", "run the trial with this number, counted from 0");
+  arguments.add_switch("scenario",
+                       "print the trial as a scenario for 'ringfault run', and run nothing");
   arguments.add_repeated("set", "KEY=VALUE",
-                         "change a key, as for a file that lies elsewhere here");
+                         "change a key of the campaign's scenario, such as the path of a file that "
+                         "has moved; may be repeated");
   if (!arguments.parse(words)) return ExitStatus::ran;
-  const auto number = arguments.number("trial", {0, 1e15});
+  const auto number = arguments.whole_number("trial", {0, 1e15});
   if (arguments.operands().size() != 1 || !number)
-    arguments.fail("expected one results file, and --trial");
+    arguments.fail("expected the results file of a campaign, and --trial with a trial's number");
   const CampaignFile file(arguments.operands().front());
   std::optional<CampaignRecord> recorded;
   file.for_each(kTrials, [&](CampaignRecord&& trial) {
-    if (static_cast<double>(trial.number) == *number) recorded = std::move(trial);
+    if (trial.number == *number) recorded = std::move(trial);
   });
-  if (!recorded) throw InputError(fmt::format("{}: has no trial {:g}", file.name(), *number));
+  if (!recorded) throw InputError(fmt::format("{}: has no trial {}", file.name(), *number));
   Document scenario = stored_scenario(file.scenario(), file.name());
   for (const std::string& change : arguments.texts("set")) scenario.set(change);
   const CampaignConfig config = CampaignConfig::read(scenario);

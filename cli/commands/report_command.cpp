@@ -11,13 +11,15 @@ namespace ringfault::cli {
 namespace {
 
 constexpr Arguments::Help kReportHelp{
-    "report", "RESULTS... -o FILE.html ",
-    "Writes one self-contained page about the results files of plans, runs, campaigns and\n"
-    "simulations, and about the files that 'link doctor' reads.",
-    "  ringfault report plan.h5 -o plan.html\n"
-    "  ringfault report quick.h5 -o quick.html\n"
-    "  ringfault report run.h5 standard.h5 sweep.h5 -o all.html\n"
-    "  ringfault report counters.csv train.log -o links.html\n"};
+    "report", "RESULTS... --out FILE.html ",
+    "Writes one HTML page, which needs no other files, with the findings and charts of RESULTS.\n"
+    "RESULTS are files that 'run', 'campaign', 'sim' or 'plan' wrote with --out, or the logs\n"
+    "and counters that 'link doctor' reads. The options from --set on apply only to those logs\n"
+    "and counters.",
+    "  ringfault report plan.h5 --out plan.html\n"
+    "  ringfault report quick.h5 --out quick.html\n"
+    "  ringfault report run.h5 standard.h5 sweep.h5 --out all.html\n"
+    "  ringfault report counters.csv train.log --out links.html\n"};
 
 // `status` becomes bad_input if the page lacks a part of the files.
 analysis::Report report_of(const Arguments& arguments, ExitStatus& status) {
@@ -42,13 +44,13 @@ analysis::Report report_of(const Arguments& arguments, ExitStatus& status) {
 
 ExitStatus report_command(const std::vector<std::string>& words) {
   Arguments arguments(kReportHelp);
-  arguments.add_option("out,o", "FILE.html", "the page to write");
-  arguments.add_switch("force", "overwrite a page that exists");
+  arguments.add_option("out,o", "FILE.html", "write the page to this file");
+  arguments.add_switch("force", "overwrite the page if it already exists");
   add_doctor_flags(arguments);
   if (!arguments.parse(words)) return ExitStatus::ran;
   const auto path = arguments.text("out");
   if (arguments.operands().empty() || !path)
-    arguments.fail("expected results files, and -o with the page to write");
+    arguments.fail("expected results files, and --out with the page to write");
   OutputFile output(*path, arguments.overwrite());
   ExitStatus status = ExitStatus::ran;
   const analysis::Report report = report_of(arguments, status);

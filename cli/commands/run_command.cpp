@@ -29,8 +29,12 @@ namespace {
 
 constexpr Arguments::Help kRunHelp{
     "run", "SCENARIO... ",
-    "Trains the scenario's model with its faults, checks and recovery, and compares the end with\n"
-    "the fault-free run. Several files, or a folder of them, get one line each.",
+    "Trains a model on several ranks, with the faults, checks and recovery that the scenario\n"
+    "describes. It then compares the final weights with those of a run without faults.\n"
+    "\n"
+    "A SCENARIO is a TOML file, or a name that 'ringfault scenarios' lists. With several\n"
+    "scenarios, or a folder of them, it prints one line for each. The exit status is 1 if a\n"
+    "scenario's [expect] table is not met, or if a job without injected faults had to stop.",
     "  ringfault run bad-gpu\n"
     "  ringfault run bad-gpu --set data.path=corpus.txt --set faults.0.bit=3\n"
     "  ringfault run bad-gpu --json --out run.h5\n"
@@ -209,18 +213,26 @@ ExitStatus lead(const Arguments& arguments, const RunConfig& config, JobProcess&
 ExitStatus run_command(const std::vector<std::string>& words) {
   Arguments arguments(kRunHelp);
   arguments.add_scenario_flags();
-  arguments.add_option("save-weights", "FILE", "write rank 0's final weights as safetensors");
+  arguments.add_option("save-weights", "FILE",
+                       "write rank 0's final weights to this safetensors file");
   arguments.add_switch(
-      "resume", "go on from the newest sound checkpoint in train.checkpoint_dir, if there is one");
-  arguments.add_switch("trust-nodes", "let a resumed run use machines that it has blamed");
-  arguments.add_switch("execute", "really take blamed nodes out, as [nodes] says");
-  arguments.add_switch("drill", "the same, though the job's faults are injected");
-  arguments.add_option("junit", "FILE.xml", "write each scenario's outcome as JUnit XML");
+      "resume",
+      "continue from the newest intact checkpoint in train.checkpoint_dir, if there is one");
+  arguments.add_switch("trust-nodes", "let a resumed run use the machines that it blamed earlier");
+  arguments.add_switch(
+      "execute", "take blamed nodes out of the real cluster, as the scenario's [nodes] table says");
+  arguments.add_switch(
+      "drill", "like --execute, but also if the faults are injected and the nodes are healthy");
+  arguments.add_option("junit", "FILE.xml", "write each scenario's outcome to this JUnit XML file");
   if (!arguments.parse(words)) return ExitStatus::ran;
   if (is_suite(arguments)) return run_suite(arguments);
   Document scenario = arguments.scenario();
   if (is_link_case(scenario)) return run_lone_link_case(scenario, arguments);
-  const RunConfig config = RunConfig::read(scenario);
+  RunConfig config = RunConfig::read(scenario);
+  if (config.faults.empty() && scenario.root().has("campaign")) {
+    config.training.notes.emplace_back(
+        "this run has no faults, because only `ringfault campaign` draws those of [campaign]");
+  }
   JobProcess job(config.training, arguments.threads(), config.resolved_scenario);
   if (job.leads()) return lead(arguments, config, job);
   run(config, job.machine(), options_of(arguments, job));

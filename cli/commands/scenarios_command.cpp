@@ -13,14 +13,16 @@ namespace {
 
 constexpr Arguments::Help kScenariosHelp{
     "scenarios", "[WORD] ",
-    "Lists the scenarios that come with ringfault, or those that have WORD in their name or\n"
-    "summary. Every command takes such a name in place of a file.",
+    "Lists the scenarios that come with ringfault, each with the command that runs it. With\n"
+    "WORD, it lists only those that have WORD in their name or summary. A command that takes a\n"
+    "scenario file also takes one of these names.",
     "  ringfault scenarios\n"
     "  ringfault scenarios link\n"};
 
 constexpr Arguments::Help kNewHelp{
     "new", "FILE.toml ",
-    "Starts a scenario of your own, as a copy of one that comes with ringfault.",
+    "Copies a scenario that comes with ringfault to FILE.toml, as the start of a scenario of\n"
+    "your own.",
     "  ringfault new mine.toml\n"
     "  ringfault new my-bug.toml --from reported/pytorch-162338\n"};
 
@@ -65,10 +67,11 @@ ExitStatus scenarios_command(const std::vector<std::string>& words) {
 
 ExitStatus new_command(const std::vector<std::string>& words) {
   Arguments arguments(kNewHelp);
-  arguments.add_option("from", "NAME", "the scenario to copy (default: bad-gpu)");
-  arguments.add_switch("force", "overwrite a file that exists");
+  arguments.add_option("from", "NAME", "copy this scenario (default: bad-gpu)");
+  arguments.add_switch("force", "overwrite the file if it already exists");
   if (!arguments.parse(words)) return ExitStatus::ran;
-  if (arguments.operands().size() != 1) arguments.fail("expected one file to create");
+  if (arguments.operands().size() != 1)
+    arguments.fail("expected the name of one file to create, as in mine.toml");
   std::filesystem::path target = arguments.operands().front();
   if (target.has_filename() && !target.has_extension()) target += ".toml";
 
@@ -80,7 +83,8 @@ ExitStatus new_command(const std::vector<std::string>& words) {
   output.commit();
 
   if (text.find("\n[report]") != std::string::npos)
-    print_notes({"its [report] table cites the original's source; put your own there"});
+    print_notes(
+        {"the copy's [report] table still cites the original bug report; replace it with yours"});
   const std::string command = Example{source.parent_path().filename() / source.stem()}.command();
   if (arguments.has("json")) {
     fmt::print("{}\n", dumped({{"file", target.string()}, {"command", command}}));

@@ -14,12 +14,14 @@ namespace {
 
 constexpr Arguments::Help kSelftestHelp{
     "selftest", "",
-    "Runs every operation on each of this machine's devices, and compares the bits with the CPU's\n"
-    "scalar path. A burn-in keeps each GPU under load, checks every result, and names a unit that\n"
-    "errs. It also tries NCCL between the GPUs, and measures the checks' bandwidth. It fails if "
-    "the\n"
-    "machine has a GPU that it cannot test. Under srun or mpirun it prints one table for all "
-    "nodes.",
+    "Tests whether this machine's GPUs compute correctly. It runs every operation on each\n"
+    "device, and compares the bits with those of the CPU. A burn-in then keeps each GPU busy\n"
+    "with matrix products, checks every result, and names the execution unit (SM) that makes an\n"
+    "error. It also tests NCCL between the GPUs, and measures how fast the checks read memory.\n"
+    "\n"
+    "The exit status is 1 if a result is wrong, or if the machine has a GPU that cannot be\n"
+    "tested. It is 3 if a part of the test could not run. Under srun or mpirun it prints one\n"
+    "table for all nodes.",
     "  ringfault selftest --gpus 8\n"
     "  CUDA_VISIBLE_DEVICES=3 ringfault selftest --device cuda --duration 1h\n"
     "  srun -N 16 --ntasks-per-node 1 --exclusive ringfault selftest --gpus 8 --duration 10min\n"
@@ -152,19 +154,28 @@ class Selftest {
   int driver_gpus_ = 0;
 };
 
+BackendKind device_to_test(const Arguments& arguments) {
+  const std::string name = arguments.text("device").value_or("auto");
+  try {
+    Document choice = Document::parse("");
+    choice.set("device=" + name);
+    return read_backend_kind(choice.root());
+  } catch (const InputError&) {
+    arguments.fail("--device must be cuda, cpu or cuda-emulated, not '" + name + "'");
+  }
+}
+
 }  // namespace
 
 ExitStatus selftest_command(const std::vector<std::string>& words) {
   Arguments arguments(kSelftestHelp);
   arguments.add_option("device", "KIND",
-                       "cpu, cuda or cuda-emulated (default: the CPU and any GPUs)");
+                       "test only cuda, cpu or cuda-emulated (default: the CPU and any GPUs)");
   add_selftest_flags(arguments);
   add_burn_in_flags(arguments);
   if (!arguments.parse(words)) return ExitStatus::ran;
   arguments.refuse_operands();
-  Document choice = Document::parse("");
-  choice.set("device=" + arguments.text("device").value_or("auto"));
-  const BackendKind kind = read_backend_kind(choice.root());
+  const BackendKind kind = device_to_test(arguments);
   const SelftestFlags flags = read_selftest_flags(arguments);
   const BurnInFlags burn_in = read_burn_in_flags(arguments);
   using Output = SelftestReport::Output;

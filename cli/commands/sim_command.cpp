@@ -18,7 +18,12 @@ namespace {
 
 constexpr Arguments::Help kSimHelp{
     "sim", "SCENARIO ",
-    "Simulates the time of a training step at scale, with degraded links, slow GPUs and checks.",
+    "Simulates how long a training step takes on a large cluster, and how much bad links, slow\n"
+    "GPUs and checks add to it. It trains nothing.\n"
+    "\n"
+    "A SCENARIO is a TOML file, or a name that 'ringfault scenarios' lists. With --calibrate\n"
+    "and no scenario, it prints only the fit. The exit status is 1 if a log of nccl-tests\n"
+    "reports wrong values.",
     "  ringfault sim bursts\n"
     "  ringfault sim llama-70b --set sim.step_time=4s\n"
     "  ringfault sim checks-at-scale --sweep cluster.nodes=8,64,512 --csv "
@@ -163,10 +168,12 @@ class SimCommand {
 ExitStatus sim_command(const std::vector<std::string>& words) {
   Arguments arguments(kSimHelp);
   arguments.add_scenario_flags();
-  arguments.add_repeated("sweep", "KEY=A,B,C",
-                         "run once for each value; several give every combination");
-  arguments.add_option("csv", "FILE", "write a row for each run");
-  arguments.add_option("record", "FILE.h5", "write step times and port counters as a recording");
+  arguments.add_repeated(
+      "sweep", "KEY=A,B,C",
+      "simulate once for each value of the key; if repeated, once for each combination");
+  arguments.add_option("csv", "FILE", "write one row for each simulation to this CSV file");
+  arguments.add_option("record", "FILE.h5",
+                       "write the step times and port counters to this file, for 'link doctor'");
   CalibrationFlags::add_to(arguments);
   if (!arguments.parse(words)) return ExitStatus::ran;
   return SimCommand(arguments).run();

@@ -13,9 +13,13 @@ namespace {
 
 constexpr Arguments::Help kThresholdsHelp{
     "thresholds", "RESULTS ",
-    "Sweeps a campaign's stored scores, without training. It chooses each check's threshold for a\n"
-    "budget of false alarms, and the cheapest checks to add to the defaults for a wanted\n"
-    "coverage. From the scores that a PyTorch job recorded, it chooses only the thresholds.",
+    "Chooses a threshold for each check, so that your job stays within a budget of false\n"
+    "alarms. It also chooses the cheapest checks to add to the default ones, so that together\n"
+    "they catch a given share of the faults. It prints the choice as a [checks] table, and\n"
+    "trains nothing.\n"
+    "\n"
+    "RESULTS is the file that 'ringfault campaign --out' wrote. It can also be the scores that\n"
+    "the guard recorded in a PyTorch job, and then only the thresholds are chosen.",
     "  ringfault thresholds quick.h5\n"
     "  ringfault thresholds standard.h5 --alarms-a-month 1 --gpus 16384 --step-time 5s --coverage "
     "0.99\n"
@@ -24,12 +28,10 @@ constexpr Arguments::Help kThresholdsHelp{
 analysis::Budget budget_of(const Arguments& arguments) {
   analysis::Budget budget;
   budget.alarms_a_month = arguments.number("alarms-a-month", {1e-9, 1e15});
-  budget.gpus = arguments.number("gpus", {1, 1e9}).value_or(budget.gpus);
+  if (const auto gpus = arguments.whole_number("gpus", {1, 1e9}))
+    budget.gpus = static_cast<double>(*gpus);
   budget.coverage = arguments.number("coverage", {0, 1}).value_or(budget.coverage);
-  budget.step_time =
-      parse_duration(arguments.text("step-time").value_or("1s")).value_or(Duration(0));
-  if (budget.step_time <= Duration(0))
-    arguments.fail("--step-time must be above 0 and have a unit, as in 2.5s");
+  budget.step_time = arguments.duration("step-time").value_or(Duration(1));
   if (const auto names = arguments.text("checks")) {
     for (const std::string_view name : split(*names, ','))
       budget.checks.push_back(lowercase(trimmed(name)));
@@ -68,12 +70,12 @@ std::string false_alarms_of(const nlohmann::ordered_json& check) {
 
 void print_observed(const nlohmann::ordered_json& json) {
   print_budget(json);
-  print_line(
-      "observed",
-      fmt::format("{} on {}; false alarms are of the half that was not chosen on",
-                  counted(json.at("observed_steps"), "step"), counted(json.at("ranks"), "rank")));
+  print_line("observed", fmt::format("{} on {}; half of the steps chose the thresholds, and the "
+                                     "other half counted the false alarms",
+                                     counted(json.at("observed_steps"), "step"),
+                                     counted(json.at("ranks"), "rank")));
   std::vector<std::vector<std::string>> rows{
-      {"check", "threshold", "basis", "false alarms", "a step, at most"}};
+      {"check", "threshold", "basis", "false alarms", "rate a step, at most"}};
   for (const auto& check : json.at("checks")) {
     rows.push_back({check.at("check"), threshold_text(check), check.at("basis"),
                     false_alarms_of(check),
@@ -105,7 +107,7 @@ void print_thresholds(const nlohmann::ordered_json& json, const char* trials) {
   print_line("goal", fmt::format("to blame the right node in {:g}% of the {}",
                                  100 * set.at("wanted_coverage").get<double>(), trials));
   print_line("reported",
-             "on the half of those, and of the fault-free runs, that was not chosen on");
+             "on one half of the trials and fault-free runs; the other half made the choice");
   std::vector<std::vector<std::string>> rows{{"check", "threshold", "basis", "false alarms",
                                               "detected (95% interval)", "blamed right", "latency",
                                               "cost"}};
@@ -120,12 +122,16 @@ void print_thresholds(const nlohmann::ordered_json& json, const char* trials) {
   fmt::print("\n");
   print_table(rows);
   fmt::print("\n");
-  print_line("set", listed(set.at("checks")) +
-                        (json.at("enough_evidence") ? "" : ": the defaults, for want of trials"));
+  print_line("set",
+             listed(set.at("checks")) +
+                 (json.at("enough_evidence")
+                      ? ""
+                      : ": the default checks, since there are too few trials to choose by"));
   print_line("confirms", confirmed(set));
   print_line("blames", "the right node in " + blamed_right(set));
   if (set.at("quiet").at("trials") > 0)
-    print_line("quiet", "confirms " + confirmed(set.at("quiet")));
+    print_line("quiet",
+               "of the faults with no NaN and no spike, it confirms " + confirmed(set.at("quiet")));
   print_line("misses", fmt::format("{} with no confirmed alarm",
                                    counted(set.at("trials").get<std::int64_t>() -
                                                set.at("confirmed").get<std::int64_t>(),
@@ -134,12 +140,13 @@ void print_thresholds(const nlohmann::ordered_json& json, const char* trials) {
   const auto& escapes = set.at("all_trials").at("escapes");
   std::vector<int> numbers;
   for (const auto& trial : escapes) numbers.push_back(trial.at("trial"));
-  if (!numbers.empty()) print_line("escaped", numbered("trial", numbers) + ", of both halves");
+  if (!numbers.empty())
+    print_line("escaped", numbered("trial", numbers) + ", counting both halves");
   if (!set.at("cost").is_null())
     print_line("costs", cost_text(set) + " of a step, as the sum of its checks' costs");
   print_wrapped("next",
-                "These are the campaign's intervals. With plan.campaign, `ringfault plan` keeps "
-                "these checks where a job can run them, and chooses the intervals for that job.");
+                "The table below has the campaign's intervals. To choose intervals for your job, "
+                "give this file to `ringfault plan` with --set plan.campaign=FILE.");
   fmt::print("\n{}", printable(set.at("table").get<std::string>()));
 }
 
@@ -148,14 +155,16 @@ void print_thresholds(const nlohmann::ordered_json& json, const char* trials) {
 ExitStatus thresholds_command(const std::vector<std::string>& words) {
   Arguments arguments(kThresholdsHelp);
   arguments.add_option("alarms-a-month", "N",
-                       "false alarms that the job can bear (default: 1, and cleared ones for 0.1% "
-                       "of its time)");
-  arguments.add_option("gpus", "N", "of that job (default: 16384)");
-  arguments.add_option("step-time", "TIME", "of that job (default: 1s)");
-  arguments.add_option("coverage", "SHARE", "that the set of checks should reach (default: 0.99)");
-  arguments.add_option("checks", "A,B,C", "report this set, and not the cheapest");
+                       "allow N false alarms a month (default: 1, and as many more as replays can "
+                       "clear in 0.1% of the job's time)");
+  arguments.add_option("gpus", "N", "your job has N GPUs (default: 16384)");
+  arguments.add_option("step-time", "TIME", "a step of your job takes this long (default: 1s)");
+  arguments.add_option(
+      "coverage", "SHARE",
+      "the checks should blame the right node for this share of the faults (default: 0.99)");
+  arguments.add_option("checks", "A,B,C", "rate these checks, in place of choosing the cheapest");
   arguments.add_switch("all-trials",
-                       "count every fault that changed a value, and not only the harmful");
+                       "count every fault that changed a value, and not only the harmful faults");
   if (!arguments.parse(words)) return ExitStatus::ran;
   if (arguments.operands().size() != 1) arguments.fail("expected one results file");
   const analysis::Budget budget = budget_of(arguments);

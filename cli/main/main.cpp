@@ -22,35 +22,42 @@ struct Command {
 
 constexpr std::array kCommands{
     Command{"scenarios", "list the scenarios that come with ringfault", scenarios_command},
-    Command{"new", "start a scenario of your own from one of them", new_command},
-    Command{"run", "one training run with its faults, checks and recovery", run_command},
-    Command{"campaign", "many drawn faults, scored", campaign_command},
-    Command{"replay", "one trial of a campaign again, bit for bit", replay_command},
-    Command{"thresholds", "thresholds and the cheapest checks, from a campaign",
+    Command{"new", "copy one of those scenarios into a file of your own", new_command},
+    Command{"run", "train a model with injected faults, and show what the checks do", run_command},
+    Command{"campaign", "inject many faults, and measure what each check catches",
+            campaign_command},
+    Command{"replay", "run one trial of a campaign again, and compare the bits", replay_command},
+    Command{"thresholds",
+            "choose checks and their thresholds from a campaign or from a job's scores",
             thresholds_command},
-    Command{"report", "one self-contained page about results files", report_command},
-    Command{"sim", "step time at scale, with bad links and checks", sim_command},
-    Command{"plan", "a job's checks and checkpoints, with their cost and the risk", plan_command},
-    Command{"link fec", "what FEC makes of a BER or a histogram", link_fec_command},
-    Command{"link doctor", "whether a bad link is why steps are slow, and which",
+    Command{"report", "write one HTML page about results files", report_command},
+    Command{"sim", "simulate the step time of a large job with bad links and checks", sim_command},
+    Command{"plan", "choose a job's checks and checkpoints, and estimate their cost and the risk",
+            plan_command},
+    Command{"link fec", "work out how many frames a link loses at a bit error ratio",
+            link_fec_command},
+    Command{"link doctor", "find out whether a bad link slows a job, and which link it is",
             link_doctor_command},
-    Command{"link watch", "record this machine's port counters, and serve them",
+    Command{"link watch", "record this machine's port counters, and serve them to Prometheus",
             link_watch_command},
     Command{"node cordon", "keep new work off a node", node_cordon_command},
-    Command{"node uncordon", "undo that", node_uncordon_command},
+    Command{"node uncordon", "let a cordoned node take work again", node_uncordon_command},
     Command{"node replace", "have HyperPod replace a node", node_replace_command},
-    Command{"node admit", "use a node once it is Ready and passes the selftest",
+    Command{"node admit", "test a new or repaired node, and uncordon it if it passes",
             node_admit_command},
-    Command{"node status", "a node's state, and the daily cap", node_status_command},
-    Command{"node incidents", "alarms beside their GPUs' Xid, ECC and temperature",
+    Command{"node status", "show the state of nodes, and how many were taken out in 24 hours",
+            node_status_command},
+    Command{"node incidents", "show each alarm beside its GPU's Xid, ECC counts and temperature",
             node_incidents_command},
-    Command{"selftest", "this machine's devices against the reference", selftest_command},
+    Command{"selftest", "test whether this machine's GPUs compute correctly", selftest_command},
 };
 
 void print_usage(std::FILE* stream) {
-  fmt::print(stream,
-             "ringfault corrupts data-parallel training on purpose, and shows what the checks "
-             "catch.\n\nUsage: ringfault COMMAND [options]\n\nCommands:\n");
+  fmt::print(
+      stream,
+      "ringfault finds silent data corruption and bad links in GPU training. It also injects such\n"
+      "faults on purpose, to show what each check catches.\n\nUsage: ringfault COMMAND "
+      "[options]\n\nCommands:\n");
   for (const Command& command : kCommands) {
     fmt::print(stream, "  {:<16}{}\n", command.name, command.job);
   }
@@ -60,7 +67,11 @@ void print_usage(std::FILE* stream) {
              "names this release.\n");
 }
 
-ExitStatus dispatch(const std::vector<std::string>& words) {
+ExitStatus dispatch(std::vector<std::string> words) {
+  if (words.size() > 1 && words.front() == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
   if (words.empty()) {
     print_usage(stderr);
     return ExitStatus::bad_input;
@@ -78,11 +89,14 @@ ExitStatus dispatch(const std::vector<std::string>& words) {
     fmt::print("ringfault {}\n", RINGFAULT_VERSION);
     return ExitStatus::ran;
   }
-  std::vector<std::string> names;
+  std::vector<std::string> names, of_group;
   for (const Command& command : kCommands) {
     if (name == command.name) return command.run({words.begin() + length, words.end()});
-    names.emplace_back(command.name);
+    if (names.emplace_back(command.name).starts_with(name + " "))
+      of_group.push_back(names.back().substr(name.size() + 1));
   }
+  if (!of_group.empty())
+    throw InputError(fmt::format("'{}' must be followed by {}", name, listed(of_group, "or")));
   const auto guess = nearest(name, names);
   throw InputError(fmt::format(
       "unknown command '{}'; {}", name,

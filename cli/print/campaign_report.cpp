@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 #include "ringfault/analysis/first_firing_tables.hpp"
 #include "ringfault/cli/print/lines.hpp"
 
@@ -18,7 +20,7 @@ std::string missed_in(const Summary& row) {
 void print_coverage(const Summary& summary) {
   std::vector<std::vector<std::string>> rows{{"check", "site", "detected (95% interval)",
                                               "confirmed", "missed", "median latency",
-                                              "blamed right", "wrong"}};
+                                              "blamed right", "blamed wrong"}};
   for (const Summary& row : summary.at("coverage")) {
     rows.push_back(
         {row.at("check"), row.at("site"), caught(row), with_commas(row.at("confirmed")),
@@ -36,36 +38,46 @@ void print_outcomes(const Summary& summary) {
   for (const auto& [name, count] : summary.at("damage").items())
     damages.push_back(with_commas(count) + " " + name);
   print_line("damage", listed(damages));
-  print_line("changed", "a value, and detected: " + caught(summary.at("any_check")));
-  print_line("harmful", "or fatal, and detected: " + caught(summary.at("harmful")));
-  print_line("quiet", "among those, and detected: " + caught(summary.at("quiet")));
-  print_line("missed",
-             fmt::format("{} of the {} that changed a value, and {} of the {} harmful or fatal: no "
-                         "alarm, or only cleared ones",
-                         missed_in(summary.at("any_check")),
-                         with_commas(summary.at("any_check").at("trials")),
-                         missed_in(summary.at("harmful")),
-                         with_commas(summary.at("harmful").at("trials"))));
-  print_line("blame", fmt::format("right in {}, and wrong in {}",
-                                  counted(summary.at("any_check").at("blamed_right"), "trial"),
-                                  with_commas(summary.at("any_check").at("blamed_wrong"))));
+  for (const auto& [label, key, faults] :
+       {std::array{"changed", "any_check", "faults that changed a value"},
+        {"harmful", "harmful", "harmful or fatal faults"},
+        {"quiet", "quiet", "harmful faults without a NaN or a spike in the gradient"}}) {
+    const Summary& row = summary.at(key);
+    print_line(label, row.at("trials") == 0
+                          ? fmt::format("there were no {}", faults)
+                          : fmt::format("of the {}, the checks detected {}", faults, caught(row)));
+  }
+  print_line("missed", fmt::format("{} of the {} that changed a value, and {} of the {} harmful or "
+                                   "fatal, raised no alarm or only cleared alarms",
+                                   missed_in(summary.at("any_check")),
+                                   with_commas(summary.at("any_check").at("trials")),
+                                   missed_in(summary.at("harmful")),
+                                   with_commas(summary.at("harmful").at("trials"))));
+  print_line("blame",
+             fmt::format("the alarms named the faulty node in {}, and a healthy node in {}",
+                         counted(summary.at("any_check").at("blamed_right"), "trial"),
+                         with_commas(summary.at("any_check").at("blamed_wrong"))));
   if (const auto detected = summary.find("damage_of_detected");
       detected != summary.end() && detected->at("none") > 0) {
     std::int64_t all = 0;
     for (const Summary& count : *detected) all += count.get<std::int64_t>();
-    print_line("unharmed", fmt::format("{} of the {} detected end on the fault-free bits",
-                                       with_commas(detected->at("none")), with_commas(all)));
+    print_line(
+        "unharmed",
+        fmt::format("{} of the {} detected trials ended with the weights of the fault-free run",
+                    with_commas(detected->at("none")), with_commas(all)));
   }
   print_coverage(summary);
 }
 
 void print_first_firings(const Summary& first) {
   print_line("silent",
-             fmt::format("and material: {}; {} were not finite, and {} moved nothing far",
+             fmt::format("{} stayed finite and moved a value far; {} others were not finite, and "
+                         "{} moved no value far",
                          counted(first.at("trials"), "first firing"),
                          with_commas(first.at("not_finite")), with_commas(first.at("immaterial"))));
-  print_line("seen", "in their own step, on the right node: " + caught(first));
   if (first.at("trials") == 0) return;
+  print_line("seen",
+             "of those, in the same step and on the right node, the checks saw " + caught(first));
   Summary all = first.at("sets");
   all.insert(all.end(), first.at("checks").begin(), first.at("checks").end());
   for (const auto& [title, table] :
@@ -73,8 +85,8 @@ void print_first_firings(const Summary& first) {
                   analysis::shares_seen(first.at("sets"))},
         {"Each check alone, in every step and on every product:",
          analysis::shares_seen(first.at("checks"))},
-        {"Mean steps corrupted before the alarm, by arithmetic, for a fault that fires once in so "
-         "many steps:",
+        {"The computed mean number of corrupted steps before the alarm, by how often the fault "
+         "fires:",
          analysis::steps_corrupted(all, first.at("firing_rates"))},
         {"What the scenario's checks missed:", analysis::escapes_by_tensor(first.at("escapes"))}}) {
     if (table.size() == 1) continue;
@@ -85,8 +97,9 @@ void print_first_firings(const Summary& first) {
 
 void print_prices(const Summary& summary) {
   if (summary.at("checks").empty()) return;
-  std::vector<std::vector<std::string>> rows{{"check", "every", "false alarms", "with blame",
-                                              "a step, at most", "measured cost (95% interval)"}};
+  std::vector<std::vector<std::string>> rows{{"check", "every", "false alarms",
+                                              "that blamed a node", "rate a step, at most",
+                                              "measured cost (95% interval)"}};
   for (std::size_t i = 0; i < summary.at("checks").size(); ++i) {
     const Summary& alarms = summary.at("false_alarms")[i];
     const auto added = [](double ratio) { return 100 * (ratio - 1); };
@@ -127,12 +140,13 @@ std::string caught(const Summary& row) {
 
 void print_campaign(const Summary& summary) {
   print_line("trials",
-             fmt::format("{} on {}, followed for {}; {} changed nothing",
+             fmt::format("{} on {}, each followed for {}; {} changed no value",
                          with_commas(summary.at("trials")), summary.at("device").get<std::string>(),
                          counted(summary.at("horizon"), "step"),
                          with_commas(summary.at("changed_nothing"))));
   if (summary.contains("first_firing")) {
-    print_line("blame", "wrong in " + counted(summary.at("any_check").at("blamed_wrong"), "trial"));
+    print_line("blame", "the alarms named a healthy node in " +
+                            counted(summary.at("any_check").at("blamed_wrong"), "trial"));
     print_first_firings(summary.at("first_firing"));
   } else {
     print_outcomes(summary);
@@ -149,7 +163,7 @@ void print_campaign(const Summary& summary) {
   }
   if (summary.at("escapes").size() > 5)
     print_line("", "and more; --json and `ringfault report` list up to 100");
-  print_line("repeated", fmt::format("{}, {} of them on other hardware",
+  print_line("repeated", fmt::format("{} ran twice as a check, {} of them on other hardware",
                                      counted(summary.at("repeats").at("trials"), "trial"),
                                      with_commas(summary.at("repeats").at("on_other_hardware"))));
   for (const Summary& finding : summary.at("suspected_corruption"))
@@ -170,7 +184,7 @@ void print_trial(const Summary& trial) {
   for (const Summary& check : trial.at("detected")) {
     print_line(
         "alarm",
-        fmt::format("{} after {}; of its {}, {} blamed right and {} wrong",
+        fmt::format("{} after {}; of its {}, {} named the faulty node and {} a healthy node",
                     check.at("check").get<std::string>(), counted(check.at("latency"), "step"),
                     counted(check.at("alarms"), "alarm"), check.at("blamed_right").dump(),
                     check.at("blamed_wrong").dump()));

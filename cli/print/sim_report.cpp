@@ -55,8 +55,8 @@ void print_links(const sim::SimConfig& config) {
 
 void print_checks(const Json& json) {
   if (json.at("checks").empty()) return;
-  std::vector<std::vector<std::string>> rows{
-      {"check", "every", "a run", "of a step", "alarm after", "GPU-hours lost", "if the fault is"}};
+  std::vector<std::vector<std::string>> rows{{"check", "every", "one run takes", "adds to a step",
+                                              "alarm after", "GPU-hours lost", "if the fault is"}};
   std::set<std::string> bases;
   for (const Json& check : json.at("checks")) {
     rows.push_back({check.at("check"), check.at("every").dump(),
@@ -70,13 +70,13 @@ void print_checks(const Json& json) {
   }
   fmt::print("\n");
   print_table(rows);
-  fmt::print("Means, for a fault that fires in {} of steps; {}.\n",
+  fmt::print("These are means for a fault that fires in {} of the steps. Their basis: {}.\n",
              percent(json.at("fault_probability")),
              printable(listed({bases.begin(), bases.end()})));
   for (const Json& check : json.at("checks")) {
     if (check.at("sample") < 1) {
-      fmt::print("A run of {} checks {} of its operations.\n", check.at("check").get<std::string>(),
-                 percent(check.at("sample")));
+      fmt::print("Each run of {} checks a sample of {} of the operations.\n",
+                 check.at("check").get<std::string>(), percent(check.at("sample")));
     }
   }
   if (const double ledger = json.at("ledger_penalty"); ledger > 0)

@@ -19,7 +19,7 @@ std::string checks_line(const RunConfig& config) {
   parts.reserve(config.checks.size());
   for (const CheckConfig& check : config.checks) {
     parts.push_back(check.every == 1 ? check.name + " every step"
-                                     : fmt::format("{} every {}", check.name, check.every));
+                                     : fmt::format("{} every {} steps", check.name, check.every));
   }
   if (parts.empty()) return "none";
   return fmt::format("{}{}", fmt::join(parts, ", "),
@@ -102,20 +102,22 @@ void Timeline::print_alarm(const Alarm& alarm) {
 void Timeline::print_diagnosis(const Rollback& rollback) {
   if (const auto& retest = rollback.retest) {
     event(0, "retest",
-          retest->repeats ? fmt::format("the fault repeats there, in try {}", retest->tries)
-                          : fmt::format("the fault does not repeat there in {}",
-                                        counted(retest->tries, "try", "tries")));
+          retest->repeats
+              ? fmt::format("the blamed hardware repeats the fault in try {}", retest->tries)
+              : fmt::format("the blamed hardware does not repeat the fault in {}",
+                            counted(retest->tries, "try", "tries")));
   }
   if (!rollback.walk) return;
   const WalkBack& walk = *rollback.walk;
-  std::string found = "no step is corrupted";
+  std::string found = "no corrupted step";
   if (walk.first_corrupted) {
-    found = fmt::format("step {} {} the first corrupted one", *walk.first_corrupted,
+    found = fmt::format("that step {} {} the first corrupted step", *walk.first_corrupted,
                         walk.confirmed ? "is" : "may be");
   }
-  event(0, "ledger",
-        fmt::format("{}, in a replay back to checkpoint {}{}", found, walk.reached,
-                    walk.end == WalkBack::End::retention ? ", where the ledger ends" : ""));
+  event(
+      0, "ledger",
+      fmt::format("a replay back to checkpoint {} finds {}{}", walk.reached, found,
+                  walk.end == WalkBack::End::retention ? "; the ledger goes back no further" : ""));
   if (walk.reached == 0) return;
   event(
       0, "",

@@ -39,12 +39,13 @@ std::string explain_damage(const RunConfig& config, const RunResult& result) {
   const double excess = 100 * (state.held_out_loss / reference - 1);
   const bool vast = state.held_out_loss >= 1e6;
   const bool is_noise = result.damage == Damage::benign && excess > 100 * config.damage_tolerance;
-  return fmt::format("other bits than the fault-free run; held-out loss {} against {:.5f} ({}%){}",
-                     vast ? fmt::format("{:.3g}", state.held_out_loss)
-                          : fmt::format("{:.5f}", state.held_out_loss),
-                     reference,
-                     vast ? fmt::format("{:+.3g}", excess) : fmt::format("{:+.3f}", excess),
-                     is_noise ? ", which rounding alone can cause in this run" : "");
+  return fmt::format(
+      "the weights differ from those of the fault-free run; the held-out loss is {} against {:.5f} "
+      "({}%){}",
+      vast ? fmt::format("{:.3g}", state.held_out_loss)
+           : fmt::format("{:.5f}", state.held_out_loss),
+      reference, vast ? fmt::format("{:+.3g}", excess) : fmt::format("{:+.3f}", excess),
+      is_noise ? ", which rounding alone can cause in this run" : "");
 }
 
 void print_training(const RunResult& result) {

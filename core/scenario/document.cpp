@@ -54,10 +54,13 @@ Entry& descend(Entry& parent, const std::string& part, const std::string& origin
     return child != nullptr ? *child
                             : parent.children.emplace_back(Entry{.key = part, .origin = origin});
   }
-  if (!parent.is_list()) throw InputError(fmt::format("{}: '{}' is no table", origin, parent.key));
+  if (!parent.is_list())
+    throw InputError(fmt::format("{}: '{}' is a single value, so it has no keys of its own", origin,
+                                 parent.key));
   if (!is_index || index > parent.children.size()) {
-    throw InputError(fmt::format("{}: '{}' is a list of {}; name an item, as in {}[0]", origin,
-                                 parent.key, parent.children.size(), parent.key));
+    throw InputError(
+        fmt::format("{}: '{}' is a list of {}; choose one by its number from 0, as in {}.0", origin,
+                    parent.key, counted(std::ssize(parent.children), "item"), parent.key));
   }
   if (index == parent.children.size()) parent.children.push_back({.origin = origin});
   return *std::next(parent.children.begin(), static_cast<std::ptrdiff_t>(index));

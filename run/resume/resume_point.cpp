@@ -53,11 +53,11 @@ class Search {
     require_in_run(state.step, name);
     state.identity.require_fits(config_, name);
     if (state.initial_state != start_)
-      throw InputError(name + ": is of another run: model.weights has other contents");
+      throw InputError(name + ": belongs to another run: model.weights has other contents");
     if (state.step > 0 &&
         state.learning_rate != config_.training.optimizer.schedule.learning_rate(state.step))
-      throw InputError(name +
-                       ": is of another run: train.steps has changed, and the schedule with it");
+      throw InputError(
+          name + ": belongs to another run: train.steps has changed, and the schedule with it");
     const auto is_pending = [&](const CheckConfig& check) {
       return state.pending && check.name == state.pending->check;
     };

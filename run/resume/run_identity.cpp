@@ -31,7 +31,7 @@ void require_same(Settings then, Settings now, const std::string& name) {
     const std::string& key = entry.first;
     if (then[key] == now[key]) continue;
     const auto shown = [](const std::string& value) { return value.empty() ? "unset" : value; };
-    throw InputError(fmt::format("{}: is of another run: {} was {}, and is now {}", name, key,
+    throw InputError(fmt::format("{}: belongs to another run: {} was {}, and is now {}", name, key,
                                  shown(then[key]), shown(now[key])));
   }
 }

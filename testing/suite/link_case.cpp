@@ -48,7 +48,8 @@ LabelledLines run_link_case(Document& scenario, const CaseOptions& options, Case
   const doctor::Settings settings = doctor::Settings::read(root.table("doctor"));
   const LinkExpect expect(root.table("expect"), false), quiet(root.table("control"), true);
   const auto report = FailureReport::read(root);
-  if (report && report->real) root.table("report").fail("ran_on", "of a simulation is \"model\"");
+  if (report && report->real)
+    root.table("report").fail("ran_on", "must be \"model\", since this scenario is simulated");
   for (const char* key : {"faults", "campaign"})
     root.forbid(key, "is for training, and a scenario with [doctor] is only simulated");
   const sim::SimConfig config = sim::SimConfig::read(scenario, Reader::link_case);

@@ -105,7 +105,8 @@ std::string find_scenario(const std::string& word, std::string_view command) {
   std::vector<std::string> names;
   names.reserve(found.size());
   for (const Example& example : found) names.push_back(example.name);
-  throw InputError(fmt::format("{}: could be {}", word, listed(names, "or")));
+  throw InputError(
+      fmt::format("{}: several scenarios have that name; write {}", word, listed(names, "or")));
 }
 
 }  // namespace ringfault

@@ -274,13 +274,13 @@ TEST_F(Campaign, RefusesWhatMakesNoSense) {
                                       {"campaign.bits=[32]", "from 0 to 31"},
                                       {"faults=[{}]", "draws its own"},
                                       {"campaign={sites=['activation'], tensors=['wte.weight']}",
-                                       "names none at the site activation"},
+                                       "names no tensor of the site activation"},
                                       {"campaign.trails=5", "did you mean"}}) {
     EXPECT_THAT(refusal_of([text = change] { config_of({text}); }), HasSubstr(cause));
   }
   EXPECT_EQ(run_program(words({"--shard=2/2"})).status, 2);
   EXPECT_THAT(run_program({"replay", scratch_.write("r.h5", "text"), "--trial=0"}).err,
-              HasSubstr("is no HDF5 file"));
+              HasSubstr("is not an HDF5 file"));
   for (const char* name :
        {"quick", "published", "standard", "recommended", "noise", "walk-back", "field"}) {
     Document document =

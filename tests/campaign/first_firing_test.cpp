@@ -82,7 +82,7 @@ TEST(FirstFiring, TheFieldCampaignScoresEverySetAndSurvivesItsFile) {
   EXPECT_THAT(report.out,
               testing::HasSubstr(fmt::format("confirmed {} on the right node", detected)));
   EXPECT_THAT(report.out, testing::Not(testing::HasSubstr("did harm")));
-  EXPECT_THAT(report.out, testing::HasSubstr("megatron had nothing to go by"));
+  EXPECT_THAT(report.out, testing::HasSubstr("megatron had too little history"));
   EXPECT_EQ(
       json_of({"thresholds", scratch.path("whole.h5")}).at("set").at("all_trials").at("trials"),
       material);

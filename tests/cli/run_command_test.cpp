@@ -94,6 +94,13 @@ TEST(RunCommand, HelpHasAnExample) {
   const Outcome outcome = run_program({"run", "--help"});
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.out, HasSubstr("ringfault run bad-gpu"));
+  EXPECT_EQ(run_program({"help", "run"}).out, outcome.out);
+}
+
+TEST(RunCommand, SaysThatItDrawsNoFaultsOfACampaign) {
+  const Outcome outcome = run_program({"run", "quick", "--set", "train.steps=1"});
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.err, HasSubstr("only `ringfault campaign` draws"));
 }
 
 TEST(RunCommand, SaysWhyAFaultNeverFired) {

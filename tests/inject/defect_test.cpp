@@ -294,13 +294,13 @@ TEST(Defects, WhatMakesNoSenseIsRefusedByName) {
            {"ranks=[]", "names no rank"},
            {"ranks=[4]", "there is no rank 4"},
            {"ranks=[1], rank=2", "give rank or ranks"},
-           {"site='link', ranks='all'", "the site link has one rank"},
+           {"site='link', ranks='all'", "the site link has only one rank"},
            {"tensor='h.7.*'", "has no tensor \"h.7.*\""},
            {"tensor='*', index=100000", "lies outside every tensor"},
            {"site='activation', above='1KiB'", "needs a site whose tensors are parameters"},
            {"site='rows'", "needs model.tied = false"},
            {"site='teardown'", "a graph needs CUDA"},
-           {"site='reduced', kind='reorder', rank=1", "the whole ring's"},
+           {"site='reduced', kind='reorder', rank=1", "strikes the whole ring"},
            {"kind='delay', duration='2h'", "past the limit of an hour"},
            {"site='clip', tensor='wte.weight'", "tensor"}}) {
     const Changes changes{faults({fault})};

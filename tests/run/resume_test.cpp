@@ -108,7 +108,7 @@ TEST_F(Resume, RefusesAnotherRunAndLeavesItsCheckpoints) {
   run_tiny(in_folder({"train.schedule=cosine", fault}));
   const std::vector<std::string> names = scratch_.names("kept");
   for (const auto& [change, cause] :
-       {std::pair{"seed=2", "is of another run"},
+       {std::pair{"seed=2", "belongs to another run"},
         {"train.learning_rate=0.5", "train.learning_rate was 0.01, and is now 0.5"},
         {"model.width=14", "another model"},
         {"faults.0.bit=3", "faults.0.bit was 20"},

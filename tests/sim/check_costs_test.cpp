@@ -127,8 +127,9 @@ TEST(CheckCosts, ASampleOfTheProductsFindsAFaultLater) {
 TEST(CheckCosts, EveryCheckOfARunIsCostedOrNamed) {
   for (const std::string& name : check_names()) {
     const sim::SimConfig config = sim_config({fmt::format("checks.{}={{}}", name)});
-    EXPECT_NE(config.checks.size() == 1,
-              testing::Value(config.notes, testing::Contains(testing::HasSubstr("is not costed"))))
+    EXPECT_NE(
+        config.checks.size() == 1,
+        testing::Value(config.notes, testing::Contains(testing::HasSubstr("is not simulated"))))
         << name;
   }
   EXPECT_THAT(refusal_of([] { simulate({"checks.norm.treshold=3"}); }),

@@ -103,10 +103,10 @@ void Corpus::use_format(Format format) {
   token_bytes_ = format == Format::bytes ? 1 : 2;
   size_ = file_->size() / token_bytes_;
   if (file_->size() % token_bytes_ != 0) {
-    throw InputError(fmt::format(
-        "{}: has an odd number of bytes, so as a nanoGPT token file it is cut short; if it is no "
-        "token file, set data.format = \"bytes\"",
-        name_));
+    throw InputError(
+        fmt::format("{}: has an odd number of bytes, so as a nanoGPT token file it is cut short; "
+                    "if it is not a token file, set data.format = \"bytes\"",
+                    name_));
   }
   if (format == Format::nanogpt && largest_of(opening()) >= kByteVocabulary) {
     usual_vocabulary_ = kGpt2Vocabulary;

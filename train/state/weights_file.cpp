@@ -144,7 +144,7 @@ void WeightsFile::check_against(const Layout& layout) const {
     unused.erase(parameter.name);
   }
   if (!unused.empty())
-    fail(fmt::format("'{}' is no part of this {}", unused.begin()->first, family_name()));
+    fail(fmt::format("'{}' is not part of this {}", unused.begin()->first, family_name()));
 }
 
 void WeightsFile::read(const Parameter& parameter, std::int64_t first,

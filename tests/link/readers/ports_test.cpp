@@ -172,7 +172,7 @@ TEST(PortFiles, WhatCannotBeReadIsNamedAndTheRestIsUsed) {
   for (const UnreadFile& file : evidence.unread) causes.push_back(file.cause);
   EXPECT_THAT(causes, ElementsAre("is empty", HasSubstr("starts with 'Cannot get module"),
                                   HasSubstr("is not text"), HasSubstr("limit of 64"),
-                                  HasSubstr("known format"), HasSubstr("is no HDF5 file")));
+                                  HasSubstr("known format"), HasSubstr("is not an HDF5 file")));
   EXPECT_THAT(read({"/no/such/file"}).unread.at(0).cause, HasSubstr("No such file"));
 }
 
