@@ -56,7 +56,7 @@ TEST_F(Examples, AFileOfTheUsersWinsAndIsNeverStoodInFor) {
 TEST_F(Examples, AWrongNameGetsTheNearest) {
   EXPECT_THAT(elsewhere({"run", "bad-gup"}).err, HasSubstr("did you mean 'bad-gpu'?"));
   EXPECT_THAT(elsewhere({"run", "100000-gpus"}).err,
-              HasSubstr("could be plan/100000-gpus or sim/100000-gpus"));
+              HasSubstr("write plan/100000-gpus or sim/100000-gpus"));
 }
 
 TEST_F(Examples, NewCopiesOneAndKeepsWhatExists) {
