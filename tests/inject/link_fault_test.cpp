@@ -136,7 +136,7 @@ TEST(LinkFault, RefusesKeysThatDoNotFit) {
         {"faults=[{phase='gather'}]", "needs site = \"link\""},
         {"links=[{from=4, pre_fec_ber=1e-5}]", "no link from rank 4"},
         {"links=[{from=1, to=3, pre_fec_ber=1e-5}]", "it sends to rank 2"},
-        {"links=[{from=1, stall='1s', every='9s'}]", "is for `ringfault sim`"}}) {
+        {"links=[{from=1, stall='1s', every='9s'}]", "is only for `ringfault sim`"}}) {
     EXPECT_THAT(refusal_of([text = change] { tiny_config({text}); }), HasSubstr(cause));
   }
 }
