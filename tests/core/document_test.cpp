@@ -60,7 +60,7 @@ TEST(Document, SetChangesKeysListItemsAndText) {
   EXPECT_EQ(root.tables("faults").at(1).text("site", ""), "weight");
   EXPECT_EQ(root.table("a").number("b", 0, {}), 2.5);
   EXPECT_EQ(root.text("t", ""), "x=y");
-  EXPECT_THAT(refusal_of([&] { document.set("faults.bit=1"); }), HasSubstr("as in faults[0]"));
+  EXPECT_THAT(refusal_of([&] { document.set("faults.bit=1"); }), HasSubstr("as in faults.0"));
   EXPECT_THAT(refusal_of([&] { document.set("seed"); }), HasSubstr("table.key=value"));
 }
 

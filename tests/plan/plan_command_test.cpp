@@ -69,7 +69,7 @@ TEST(PlanCommand, TakesTheJobsSizeAsThresholdsDoes) {
   EXPECT_EQ(json_of(words),
             json_of(small_plan({"cluster={gpus_per_node=4, nodes=3}", "plan.step_time=3s"})));
   words.back() = "--gpus=13";
-  EXPECT_THAT(run_program(words).err, HasSubstr("a multiple of cluster.gpus_per_node, 4"));
+  EXPECT_THAT(run_program(words).err, HasSubstr("cluster.gpus_per_node, which is 4"));
 }
 
 TEST(PlanCommand, GivesTheSimulatorsLatencyHoweverShortTheJobIs) {
