@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-# C is enabled because FindHDF5 compiles a C probe.
-project(ringfault VERSION 0.4.0 LANGUAGES C CXX)
+# cmake/packages.cmake enables the languages, so that a missing compiler is named with the libraries.
+project(ringfault VERSION 0.4.0 LANGUAGES NONE)
 
 option(RINGFAULT_TESTS "Configure the tests and benchmarks" ON)
 option(RINGFAULT_CUDA "Build the CUDA plug-in if the toolkit is found" ON)
@@ -8,7 +8,6 @@ option(RINGFAULT_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSani
 option(RINGFAULT_SANITIZE_THREADS "With RINGFAULT_SANITIZE: ThreadSanitizer in their place" OFF)
 option(RINGFAULT_FUZZ "With RINGFAULT_SANITIZE and Clang: instrument for libFuzzer" OFF)
 option(RINGFAULT_WERROR "Treat compiler warnings as errors" OFF)
-option(RINGFAULT_WHEEL "Configure only what the Python module needs, as pip does" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -23,21 +22,19 @@ include(cmake/flags.cmake)
 include(cmake/layer.cmake)
 include(cmake/plugin.cmake)
 
-# The Python module needs only these.
 foreach(folder core results kernels link/model net train inject detect recover cluster run/damage
-               campaign/scoring python)
+               campaign/scoring python link/readers link/doctor link/watch run campaign sim analysis plan
+               testing cli)
   add_subdirectory(${folder})
 endforeach()
-if(RINGFAULT_WHEEL)
-  return()
+
+# scikit-build-core sets SKBUILD when pip builds the package.
+if(SKBUILD)
+  include(cmake/wheel.cmake)
+else()
+  include(cmake/install.cmake)
+  include(cmake/deb.cmake)
 endif()
-
-foreach(folder link/readers link/doctor link/watch run campaign sim analysis plan testing cli)
-  add_subdirectory(${folder})
-endforeach()
-
-include(cmake/install.cmake)
-include(cmake/deb.cmake)
 
 if(RINGFAULT_TESTS)
   enable_testing()

@@ -6,11 +6,13 @@ PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 FUZZ_SECONDS ?= 60
 # The GPU kit's module needs Python 3.12, whichever Python $(VENV) has.
 KIT_VENV ?= build/kit-python
+# The Python that `make wheel` builds for. With 3.12 or later, the wheel also suits all later ones.
+WHEEL_PYTHON ?= python3
 NCCL = build/nccl/nvidia/nccl/lib/libnccl.so.2
 # Each core has a test, so further threads would only spin. Bytecode saves seconds in each process.
 PYTEST_ENV = OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE=
 
-.PHONY: all demo install deb test test-all sanitize sanitize-build tsan tsan-build tsan-all fuzz
+.PHONY: all demo install deb wheel test test-all sanitize sanitize-build tsan tsan-build tsan-all fuzz
 .PHONY: lint format bench bench-gpu bundle gpu-kit gpu-kit-rehearsal clean configure extension mpi python
 .NOTPARALLEL:
 
@@ -28,6 +30,16 @@ deb: all
 	@scripts/install-packages deb
 	cd build && cpack
 
+# The wheel is compiled from a source archive in a temporary folder. With the compiler and the folder
+# name of the release preset, ccache has the objects that `make` has built.
+wheel:
+	@scripts/install-packages build
+	@scripts/install-wheel-tools $(WHEEL_PYTHON)
+	rm -rf build/wheel
+	CXX=$${CXX:-c++} CMAKE_ARGS="$(CMAKE_FLAGS)" SKBUILD_BUILD_DIR=build \
+	  build/wheel-tools/bin/python -m build --outdir build/wheel
+	scripts/repair-wheel build/wheel/*.whl dist
+
 test: configure
 	cmake --build --preset release
 	ctest --preset release -j $(JOBS)
@@ -40,6 +52,7 @@ test-all: mpi python $(NCCL) test extension
 	@scripts/install-packages browser
 	@scripts/install-packages prometheus
 	@scripts/install-cluster-tools build/cluster-tools
+	@scripts/install-wheel-tools $(WHEEL_PYTHON)
 	$(PYTEST_ENV) $(PYTHON) -m pytest --numprocesses $(JOBS) --dist loadfile --durations 10
 
 sanitize-build: configure

@@ -37,15 +37,3 @@ function(ringfault_link_first program)
   list(JOIN archives , archives)
   target_link_options(${program} PRIVATE LINKER:--whole-archive,${archives},--no-whole-archive)
 endfunction()
-
-# ringfault_not_in_wheel(<source>...)
-#
-# For sources that the Python module does not use, and whose libraries pip should not need.
-function(ringfault_not_in_wheel)
-  if(RINGFAULT_WHEEL)
-    set_source_files_properties(${ARGN} PROPERTIES HEADER_FILE_ONLY ON)
-  elseif(CMAKE_UNITY_BUILD_BATCH_SIZE)
-    # The other sources then form the same units as in a wheel's build, so ccache can serve both.
-    set_source_files_properties(${ARGN} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-  endif()
-endfunction()

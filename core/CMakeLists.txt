@@ -4,4 +4,3 @@ ringfault_layer(core
 target_link_libraries(ringfault_core PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(ringfault_core SYSTEM PRIVATE
   ${RANDOM123_INCLUDE_DIR} ${RAPIDJSON_INCLUDE_DIR} ${UTFCPP_INCLUDE_DIR})
-ringfault_not_in_wheel(interval_of_mean.cpp)

@@ -3,13 +3,6 @@ ringfault_layer(net
   USES kernels link_model
   LIBRARIES nlohmann_json::nlohmann_json)
 
-# The Python module leaves the launch to torchrun.
-ringfault_not_in_wheel(process_group.cpp process_transport.cpp nccl/nccl_transport.cpp
-  sockets/socket.cpp sockets/socket_group.cpp)
-if(RINGFAULT_WHEEL)
-  return()
-endif()
-
 # Looking again each time finds an MPI that was installed after the first build.
 set(MPI_CXX_SKIP_MPICXX ON)
 find_program(MPI_WRAPPER mpicxx NO_CACHE)

@@ -1,6 +1,6 @@
 # The extension module ringfault._native. pip builds it for a wheel. In a checkout it is the target
 # ringfault_python, for the Python in .venv, and reuses the program's layers.
-if(NOT RINGFAULT_WHEEL)
+if(NOT SKBUILD)
   set(RINGFAULT_PYTHON ${PROJECT_SOURCE_DIR}/.venv/bin/python CACHE FILEPATH "Python for ringfault._native")
   set(Python_EXECUTABLE ${RINGFAULT_PYTHON})
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
@@ -13,13 +13,7 @@ endif()
 
 add_subdirectory(native)
 
-if(RINGFAULT_WHEEL)
-  install(TARGETS _native LIBRARY DESTINATION ringfault COMPONENT wheel)
-  if(TARGET ringfault_cuda)
-    add_dependencies(_native ringfault_cuda)
-    install(TARGETS ringfault_cuda LIBRARY DESTINATION ringfault/plugins COMPONENT wheel)
-  endif()
-else()
+if(NOT SKBUILD)
   # Beside the plug-ins. The link lets PYTHONPATH=python find it.
   set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} EXCLUDE_FROM_ALL ON)
   add_custom_target(ringfault_python COMMAND ${CMAKE_COMMAND} -E create_symlink

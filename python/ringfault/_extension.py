@@ -11,9 +11,9 @@ def require() -> None:
         module = importlib.import_module("ringfault._native")
     except ImportError as error:
         raise ImportError(
-            f"ringfault's extension module does not load: {error}. A wheel needs the libraries of "
-            "the machine that built it (HDF5, Highway, fmt and toml++). Install the missing one, "
-            "or build here with `pip install .`"
+            f"ringfault's extension module does not load: {error}. A wheel from `pip wheel` needs "
+            "the libraries of the machine that built it. Install a wheel from `make wheel`, which "
+            "holds its libraries, or build here with `pip install .`"
         ) from error
     # Without the module, Python takes the folder of its type stubs for a package.
     if not hasattr(module, "version"):
