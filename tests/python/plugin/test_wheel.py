@@ -18,7 +18,9 @@ SYSTEM_LIBRARY = re.compile(r"lib(c|m|mvec|dl|rt|pthread|resolv|gcc_s|stdc\+\+|z
 USERS_TEST = """
 import h5py
 import torch
+import torch.distributed as dist
 import ringfault.torch as rf
+from conv_campaign import build
 
 def test_faults(ringfault_faults):
     assert "/fresh/" in rf.__file__
@@ -29,10 +31,19 @@ def test_faults(ringfault_faults):
     assert model.bias.grad.isnan().sum() == 1
 
 def test_our_hdf5_writes_and_that_of_h5py_reads(ringfault_campaign):
-    CAMPAIGN
+    # In a process group, the campaign runs in this process.
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    results = ringfault_campaign(build, "campaign.toml")
+    dist.destroy_process_group()
+    assert len(results["trials"]) == 4
     with open("/proc/self/maps") as maps:
         folders = {line.split("/")[-2] for line in maps if "/libhdf5" in line}
     assert folders == {"ringfault.libs", "h5py.libs"}
+"""
+USERS_CAMPAIGN = """
+train.steps = 10
+checks.nonfinite = {}
+campaign = { trials = 4, horizon = 2, clean_steps = 10, cost_steps = 2, sites = ["gradient"] }
 """
 
 
@@ -135,7 +146,9 @@ def test_it_brings_its_libraries_and_their_licences(site):
     assert licensed >= {"nanobind", "common-licenses", *(each["name"] for each in libraries)}
 
 
-def test_a_users_test_finds_the_module_and_the_fixtures(fresh, tmp_path):
+def test_a_users_test_finds_the_module_and_the_fixtures(fresh, root, tmp_path):
+    shutil.copy(root / "python/examples/conv_campaign.py", tmp_path)
+    (tmp_path / "campaign.toml").write_text(USERS_CAMPAIGN)
     (tmp_path / "test_mine.py").write_text(USERS_TEST)
     said = said_by(fresh / "bin/python", "-m", "pytest", folder=tmp_path, PYTHONPATH="")
     assert "2 passed" in said
@@ -172,7 +185,10 @@ def test_missing_packages_are_named_together(root, tmp_path):
 
 def test_without_a_compiler_the_message_is_the_line_in_the_docs(root, tmp_path):
     cmake = [shutil.which("cmake"), root, "-B", tmp_path, "-DSKBUILD=2", "-GNinja"]
-    nowhere = [f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}", "-DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=0"]
+    nowhere = [
+        f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}",
+        "-DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=0",
+    ]
     said = said_by(*cmake, *nowhere, status=1, PATH="", CXX="")
     page = " ".join((root / "docs/install.md").read_text().replace("\\\n", "").split())
     assert re.search(r"apt-get install g\+\+ .*", said)[0] in page
