@@ -4,12 +4,16 @@ A checksum after HDF5's end of the file covers all of it. The other checks are f
 one: those of release 0.3.0, and those that another program has changed.
 """
 
+import json
 import mmap
 import struct
+import tomllib
 import zlib
 from typing import BinaryIO
 
 import h5py
+
+from ringfault._campaign_digest import verify_records
 
 # Where a superblock of version 0 has the address of the file's end.
 END_ADDRESS = slice(40, 48)
@@ -29,6 +33,7 @@ def open_undamaged(stream: BinaryIO) -> h5py.File:
     file = h5py.File(stream)
     try:
         file.visititems(lambda name, item: _verify_chunks(name, item, heaps))
+        _verify_contents(file)
     except BaseException:
         file.close()
         raise
@@ -88,11 +93,27 @@ def _verify_chunks(name: str, item: h5py.HLObject, heaps: set[int]) -> None:
 
 
 def _chunk_is_sound(item: h5py.Dataset, chunk: tuple[slice, ...], heaps: set[int]) -> bool:
-    _, stored = item.id.read_direct_chunk(tuple(part.start for part in chunk))
+    start = tuple(part.start for part in chunk)
     if item.dtype.kind != "O" or item.compression:
-        return len(stored) > CHECKSUM_BYTES
-    size = (chunk[0].stop - chunk[0].start) * TEXT_REFERENCE.size
-    return len(stored) >= size and all(
-        heap in heaps and number > 0
-        for _, heap, number in TEXT_REFERENCE.iter_unpack(stored[:size])
+        _, stored = item.id.read_direct_chunk(start)
+        # Reading the values makes the library verify the chunk's own checksum.
+        return len(stored) > CHECKSUM_BYTES and item[chunk].size > 0
+    # The library would copy a chunk whose size is wrong past the end of its buffer.
+    if item.id.get_chunk_info_by_coord(start).size != item.chunks[0] * TEXT_REFERENCE.size:
+        return False
+    _, stored = item.id.read_direct_chunk(start)
+    references = stored[: (chunk[0].stop - chunk[0].start) * TEXT_REFERENCE.size]
+    return all(
+        heap in heaps and number > 0 for _, heap, number in TEXT_REFERENCE.iter_unpack(references)
     )
+
+
+def _verify_contents(file: h5py.File) -> None:
+    """Texts have no checksum of their own, so damage to them shows only in what they say."""
+    try:
+        if "scenario" in file:
+            tomllib.loads(file["scenario"].asstr()[()])
+    except ValueError as error:
+        raise ValueError(f"its scenario is damaged: {error}") from error
+    if file.attrs.get("kind") == "campaign":
+        verify_records(file, json.loads(file["summary"].asstr()[()]))
