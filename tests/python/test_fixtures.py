@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,13 +13,15 @@ import h5py
 import pytest
 
 import ringfault
-from ringfault.torch import event_log
+from ringfault.torch import event_log, gradient_log
 
 
 @pytest.fixture
 def stored(root, tmp_path):
+    """The files of 0.3.0, and those of 0.4.0 in a folder of that name."""
     shutil.copytree(root / "tests/fixtures/0.3.0", tmp_path, dirs_exist_ok=True)
-    for packed in tmp_path.glob("*.gz"):
+    shutil.copytree(root / "tests/fixtures/0.4.0", tmp_path / "0.4.0")
+    for packed in tmp_path.rglob("*.gz"):
         packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
     return tmp_path
 
@@ -50,12 +53,30 @@ def test_results_of_each_kind(stored, said):
     assert (stored / "all.html").read_text().count("<svg") >= 4
 
 
-def test_a_plan(root, stored, said):
-    packed = root / "tests/fixtures/0.4.0/plan.h5.gz"
-    (stored / "plan.h5").write_bytes(gzip.decompress(packed.read_bytes()))
-    assert ringfault.read(stored / "plan.h5").summary["gpus"] == 4096
-    [answer] = said("report", "plan.h5", "-o", "plan.html")["answers"]
+def test_a_plan(stored, said):
+    assert ringfault.read(stored / "0.4.0/plan.h5").summary["gpus"] == 4096
+    [answer] = said("report", "0.4.0/plan.h5", "-o", "plan.html")["answers"]
     assert "nobody saw is 2.1% (0.7% to 7.3%)" in " ".join(answer)
+
+
+def test_a_campaign_of_first_firings(stored, said):
+    path = stored / "0.4.0/campaign.h5"
+    with h5py.File(path) as file:
+        assert file.attrs["version"] == 2
+    campaign = ringfault.read(path)
+    assert (campaign.summary["digest"], len(campaign["trials"])) == ("3457910ffbdded4b", 8)
+    assert list(campaign["first_firings"]["trials"]) == [2]
+    assert said("replay", path, "--trial=2")["same"]
+    said("report", path, "-o", "campaign.html")
+    assert "<svg" in (stored / "campaign.html").read_text()
+
+
+def test_a_saved_product_triggers_the_fault_that_it_was_saved_for(said):
+    # Without the product, a burn-in of no duration has no inputs of this size.
+    drill = ["--duration=0s", "--drill-unit=5", "--drill-magnitudes=1e-6:1e-4"]
+    emulator = ["--device=cuda-emulated", "--without=cublas"]
+    tested = said("selftest", *emulator, *drill, "--product=0.4.0/product.safetensors", status=1)
+    assert tested["bad_units"] == [5]
 
 
 def test_a_trial_replays_although_its_checks_score_otherwise(said):
@@ -123,6 +144,15 @@ def test_a_guards_ledger_and_suspects(stored):
     assert list(event_log.read_suspects(stored / "guard")) == ["gpu-7/cpu1"]
 
 
+def test_a_guards_reviewed_alarm_and_its_gradients(stored):
+    state = event_log.EventLog(stored / "0.4.0/guard", writes=False)
+    state.load()
+    assert [checkpoint.step for checkpoint in state.checkpoints] == [5, 10, 15, 20, 25, 30]
+    assert [blame["failed_retests"] for blame in state.blames] == [20]
+    assert state.unreviewed is None
+    assert gradient_log.GradientLog(stored / "0.4.0/guard", 100).load(20, 20) == 40
+
+
 @pytest.mark.parametrize(
     ("name", "offset", "size"),
     [("run.h5", 2064, 16), ("run.h5", 9360, 16), ("ports.h5", 314880, 512), ("ports.h5", 2240, 16)],
@@ -140,3 +170,41 @@ def test_a_damaged_file_is_refused(root, program, stored, name, offset, size):
             command, cwd=stored, env=variables, capture_output=True, text=True, timeout=60
         )
         assert (done.returncode, "damaged" in done.stderr) == (2, True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("sound", "changed", "complaint"),
+    [
+        (b'lifetime = "once', b'lifetime = "onde', "digest"),
+        (b"layers = ", b"layers ! ", "TOML|scenario"),
+    ],
+)
+def test_a_changed_text_is_refused_in_a_file_without_a_checksum(
+    program, stored, sound, changed, complaint
+):
+    path = stored / "campaign.h5"
+    path.write_bytes(path.read_bytes().replace(sound, changed))
+    done = subprocess.run([program, "thresholds", path], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert re.search(complaint, done.stderr)
+    with pytest.raises(ValueError, match=complaint):
+        ringfault.read(path)
+
+
+def test_a_wrong_size_of_a_chunk_of_texts_is_refused(stored):
+    with open(stored / "campaign.h5", "r+b") as file:
+        file.seek(648529)
+        file.write(b"\x41")
+    with pytest.raises(ValueError, match="'trials/damage' is damaged"):
+        ringfault.read(stored / "campaign.h5")
+
+
+def test_the_reader_computes_the_digest_of_first_firings_as_the_program_does(stored):
+    path = stored / "0.4.0/campaign.h5"
+    with h5py.File(path, "r+") as file:
+        file.attrs["note"] = "Any change by another program drops the checksum."
+    assert len(ringfault.read(path)["trials"]) == 8
+    with h5py.File(path, "r+") as file:
+        file["trials/first_shift"][0] += 1
+    with pytest.raises(ValueError, match="digest"):
+        ringfault.read(path)
