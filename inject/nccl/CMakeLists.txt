@@ -10,4 +10,4 @@ ringfault_plugin(nccl_net plugin.cpp)
 set_target_properties(ringfault_nccl_net PROPERTIES OUTPUT_NAME nccl-net-ringfault)
 target_link_libraries(ringfault_nccl_net PRIVATE ringfault::nccl_faults)
 target_link_options(ringfault_nccl_net PRIVATE
-  LINKER:-soname,libnccl-net-ringfault.so LINKER:-z,nodelete LINKER:-Bsymbolic)
+  LINKER:-soname,libnccl-net-ringfault.so LINKER:-z,nodelete LINKER:-Bsymbolic LINKER:--gc-sections)
