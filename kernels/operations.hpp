@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
@@ -57,28 +56,7 @@ struct MatMul {
 
 // Writes only the product's `checksums.expected`, for a product that does not write them itself.
 struct ExpectedSums {
-  // A GPU that may round cuts the sums into tiles. If those are too few to fill the card, it also
-  // cuts the depth into parts, whose sums wait in the scratch memory.
-  static constexpr std::int64_t kTileSegments = 64, kTileColumns = 128, kBlocks = 256;
-
-  constexpr std::int64_t tiles() const {
-    return (segments_in(product.rows) + kTileSegments - 1) / kTileSegments *
-           ((product.columns + kTileColumns - 1) / kTileColumns);
-  }
-  constexpr std::int64_t most_parts() const {
-    return std::max<std::int64_t>(
-        1, std::min(kBlocks / std::max<std::int64_t>(1, tiles()), product.depth / 256));
-  }
-  constexpr std::int64_t scratch_bytes() const {
-    return most_parts() == 1 ? 0 : most_parts() * segments_in(product.rows) * product.columns * 4;
-  }
-
   MatMul product;
-  // Whether the terms may be added in any order, and each be off by 2^-16 of its size. That is
-  // enough for a product that is not exact itself.
-  bool may_round = false;
-  // As in SummarizeList.
-  Tensor scratch;
 };
 
 // Scores each of a product's segment sums with sum_score(), and keeps the worst score in `worst`.

@@ -11,9 +11,9 @@ void CheckedProduct::sum_first_factor(Device& device) const {
       product.a, product.checksums.a_sums, {}, product.rows, product.depth, product.a_transposed});
 }
 
-void CheckedProduct::sum_outside_the_kernel(Device& device, Tensor scratch) const {
+void CheckedProduct::sum_outside_the_kernel(Device& device) const {
   const op::ProductChecksums& sums = product.checksums;
-  device.run(op::ExpectedSums{product, !rounding.exact, scratch});
+  device.run(op::ExpectedSums{product});
   if (!addend.empty()) {
     device.run(op::SegmentSums{addend, sums.sums, {}, product.rows, product.columns});
     device.run(op::Accumulate{sums.expected, sums.sums});

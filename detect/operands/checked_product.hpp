@@ -17,8 +17,8 @@ struct CheckedProduct {
 
   // Writes `checksums.a_sums`. A kernel that takes the other sums itself needs these first.
   void sum_first_factor(Device& device) const;
-  // Writes the other sums, from the stored output. `scratch` is that of op::ExpectedSums.
-  void sum_outside_the_kernel(Device& device, Tensor scratch = {}) const;
+  // Writes the other sums, from the stored output.
+  void sum_outside_the_kernel(Device& device) const;
   // `from_accumulators` is whether the kernel has taken the sums, before it rounded its output.
   void score(Device& device, bool from_accumulators, SuspectRoom room) const;
   // From the operands that score() has kept, and the place of its score.

@@ -2,7 +2,7 @@
 set(unit "")
 foreach(name accumulate attention attention_identities checksum column_sum corrupt cross_entropy cuda_device
              embed fingerprint gelu layer_norm matmul rotary segment_sums summarize suspects swiglu update
-             fast/attention fast/column_sums fast/cross_entropy fast/expected_sums fast/matmul)
+             fast/attention fast/column_sums fast/cross_entropy fast/matmul)
   string(APPEND unit "#include \"ringfault/kernels/cuda/${name}.cu\"\n")
 endforeach()
 string(APPEND unit "#include \"ringfault/kernels/cuda/burn_in/tiles.cu\"\n")

@@ -90,22 +90,15 @@ class CudaDevice final : public Device {
   void launch(const op::SummarizeList& list) { cuda::run(list, queue_, scratch_of(list)); }
   void launch(const op::SketchList& list) { cuda::run(list, queue_, scratch_of(list)); }
 
-  void launch(const op::ExpectedSums& sums) {
-    if (!fast::fits_tensor_cores(sums)) return cuda::run(sums, queue_);
-    fast::expect_on_tensor_cores(sums, queue_, lent_or_own(sums.scratch, sums.scratch_bytes()));
-  }
-
+  // The caller's memory, if the caller has lent some.
   template <class List>
   Tensor scratch_of(const List& list) {
     std::int64_t elements = 0;
     for (const op::Listed& input : list.inputs) elements += input.values.count;
-    return lent_or_own(list.scratch, list.scratch_bytes(elements, std::ssize(list.inputs)));
-  }
-
-  Tensor lent_or_own(Tensor lent, std::int64_t bytes) {
-    if (lent.empty()) return scratch_.take(DType::byte, bytes);
-    invariant(lent.bytes() >= bytes, "the scratch memory is large enough");
-    return lent;
+    const std::int64_t bytes = list.scratch_bytes(elements, std::ssize(list.inputs));
+    if (list.scratch.empty()) return scratch_.take(DType::byte, bytes);
+    invariant(list.scratch.bytes() >= bytes, "the scratch memory is large enough");
+    return list.scratch;
   }
 
   // From pageable memory, CUDA has taken the bytes by the time the call returns.

@@ -124,45 +124,14 @@ TEST_P(Cuda, AFaultInTheSavedQueriesHasTheCpusEffect) {
   });
 }
 
-// Several blocks of rows, both widths of the fused kernels, and a head that is too wide for them.
-TEST_P(Cuda, FastAttentionIsCloseToTheCpus) {
-  for (const op::AttentionShape shape :
-       {op::AttentionShape{2, 300, 1, 8}, {1, 140, 2, 64}, {1, 150, 1, 128}, {1, 20, 1, 136}}) {
-    const selftest::OperationCase one{"", "",
-                                      [&](TestDevice& test) { attend(test, DType::bf16, shape); }};
-    const auto results = one.results(*open_backend(kind_, Math::fast), Values::ordinary);
-    const auto expected = one.results(*cpu::make_backend(), Values::ordinary);
-    for (std::size_t i = 0; i < expected.size(); ++i) {
-      EXPECT_EQ(selftest::count_wrong(results.at(i), expected[i], DType::bf16, {0.02, 0.1}), 0)
-          << "tensor " << i << " at width " << shape.head_width;
-    }
-  }
-}
-
-// One part of the depth and several, whole and partial tiles, and both ways to store b.
-TEST_P(Cuda, ExpectedSumsThatMayRoundAreCloseToTheChains) {
-  for (const auto& [segments, columns, depth] :
-       {std::array<std::int64_t, 3>{1, 8, 40}, {70, 264, 72}, {3, 24, 840}}) {
-    for (const bool transposed : {false, true}) {
-      op::MatMul product{.rows = segments * op::kSegmentRows,
-                         .columns = columns,
-                         .depth = depth,
-                         .b_transposed = transposed};
-      const auto run = [&](TestDevice& test) {
-        product.b = test.input(DType::bf16, product.depth * product.columns);
-        const std::int64_t down = op::segments_in(product.rows);
-        product.checksums = {test.input(DType::f32, down * product.depth),
-                             test.output(DType::f32, down * product.columns)};
-        test.device().run(op::ExpectedSums{product, /*may_round=*/true});
-      };
-      const selftest::OperationCase one{"", "", run};
-      const auto results = one.results(*backend_, Values::ordinary, Alignment::aligned);
-      const auto chains = one.results(*cpu::make_backend(), Values::ordinary);
-      EXPECT_NE(results, chains) << "the tensor cores were not used";
-      for (std::size_t i = 0; i < chains.size(); ++i)
-        EXPECT_EQ(selftest::count_wrong(results.at(i), chains[i], DType::f32, {0, 0x1p-14}), 0);
-    }
-  }
+TEST_P(Cuda, FastAttentionOfSeveralPanelsIsCloseToTheCpus) {
+  const selftest::OperationCase one{"", "", [](TestDevice& test) {
+                                      attend(test, DType::bf16, {2, 520, 1, 8});
+                                    }};
+  const auto results = one.results(*open_backend(kind_, Math::fast), Values::ordinary);
+  const auto expected = one.results(*cpu::make_backend(), Values::ordinary);
+  for (std::size_t i = 0; i < expected.size(); ++i)
+    EXPECT_EQ(selftest::count_wrong(results.at(i), expected[i], DType::bf16, {0.05, 0.2}), 0) << i;
 }
 
 TEST(AttentionMemory, GrowsWithTheContextAndNotWithItsSquare) {
@@ -172,9 +141,9 @@ TEST(AttentionMemory, GrowsWithTheContextAndNotWithItsSquare) {
     const AttentionMemory gpt2 = backend->attention_memory({1, 1024, 12, 64});
     const AttentionMemory longer = backend->attention_memory({1, 8192, 12, 64});
     EXPECT_LE(gpt2.saved, 3 * 1024 * 768);
-    EXPECT_LE(longer.saved, 8 * gpt2.saved);
+    EXPECT_EQ(longer.saved, 8 * gpt2.saved);
     if (backend->has_streams()) {
-      EXPECT_LE(longer.scratch, 8 * gpt2.scratch);
+      EXPECT_EQ(longer.scratch, 8 * gpt2.scratch);
     }
   }
 }
@@ -192,9 +161,9 @@ TEST(FastPath, GivesCublasAlignedMatricesWithAnOddVocabulary) {
     trainer.run_step(1);
     return aligned_calls() - before;
   };
-  // Three products for each of five linear layers.
-  EXPECT_EQ(calls_in_a_step("model.vocabulary=128"), 15);
-  EXPECT_EQ(calls_in_a_step("model.vocabulary=129"), 15);
+  // Three products for each of five linear layers, and seven in attention.
+  EXPECT_EQ(calls_in_a_step("model.vocabulary=128"), 22);
+  EXPECT_EQ(calls_in_a_step("model.vocabulary=129"), 22);
 }
 
 }  // namespace

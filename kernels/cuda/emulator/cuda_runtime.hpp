@@ -30,19 +30,12 @@ inline void __syncthreads() {
 
 template <class Value>
 Value __shfl_xor_sync(unsigned /*all_lanes*/, Value value, int lane_mask) {
-  ringfault::emulator::LaneWords own{};
-  std::memcpy(own.data(), &value, sizeof value);
-  const auto& all = ringfault::emulator::gather_in_warp(own);
-  std::memcpy(&value, all[(threadIdx.x ^ lane_mask) % all.size()].data(), sizeof value);
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof value);
+  bits = ringfault::emulator::exchange_in_warp(bits, lane_mask);
+  std::memcpy(&value, &bits, sizeof value);
   return value;
 }
-
-// The copy is done at once. That shows a target that is still in use, but not a missing wait.
-inline void __pipeline_memcpy_async(void* target, const void* source, std::size_t bytes) {
-  std::memcpy(target, source, bytes);
-}
-inline void __pipeline_commit() {}
-inline void __pipeline_wait_prior(std::size_t /*commits*/) {}
 
 // There is none for floats, whose sum would depend on the order.
 inline unsigned long long atomicAdd(unsigned long long* total, unsigned long long addend) {

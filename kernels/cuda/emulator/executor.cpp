@@ -28,7 +28,7 @@ struct Fiber {
 
 struct Warp {
   // Two sets, since a fast lane can reach the next exchange before a slow one has read the last.
-  std::array<WarpWords, 2> values;
+  std::array<std::array<std::uint64_t, kWarpSize>, 2> values;
   unsigned exchanges = 0;
   std::vector<unsigned> waiting;
 };
@@ -55,18 +55,18 @@ class Executor {
     park();
   }
 
-  const WarpWords& gather_in_warp(const LaneWords& own) {
+  std::uint64_t exchange_in_warp(std::uint64_t value, unsigned lane_mask) {
     const unsigned thread = position.thread.x;
     Warp& warp = warps_[thread / kWarpSize];
     auto& values = warp.values[warp.exchanges % 2];
-    values[thread % kWarpSize] = own;
+    values[thread % kWarpSize] = value;
     warp.waiting.push_back(thread);
     if (warp.waiting.size() == kWarpSize) {
       ++warp.exchanges;
       release(warp.waiting);
     }
     park();
-    return values;
+    return values[(thread ^ lane_mask) % kWarpSize];
   }
 
  private:
@@ -164,8 +164,8 @@ void wait_for_block() {
   executor().wait_for_block();
 }
 
-const WarpWords& gather_in_warp(const LaneWords& own) {
-  return executor().gather_in_warp(own);
+std::uint64_t exchange_in_warp(std::uint64_t value, unsigned lane_mask) {
+  return executor().exchange_in_warp(value, lane_mask);
 }
 
 }  // namespace ringfault::emulator

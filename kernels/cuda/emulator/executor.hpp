@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 
 #include "ringfault/core/function_ref.hpp"
@@ -28,10 +27,7 @@ void run_grid(unsigned blocks, unsigned threads, std::uint64_t seed, FunctionRef
 
 void wait_for_block();
 
-using LaneWords = std::array<std::uint32_t, 6>;
-using WarpWords = std::array<LaneWords, kWarpSize>;
-
-// All 32 lanes must call it. The result holds until the lane calls it again.
-const WarpWords& gather_in_warp(const LaneWords& own);
+// All 32 lanes must call it. Returns the value of lane (own ^ lane_mask).
+std::uint64_t exchange_in_warp(std::uint64_t value, unsigned lane_mask);
 
 }  // namespace ringfault::emulator

@@ -7,15 +7,24 @@
 
 namespace ringfault::cuda::fast {
 
-// A row-major matrix.
+// Row-major matrices, `batch_step` elements apart.
 struct Operand {
   Tensor tensor;
   std::int64_t row_step = 0;
+  std::int64_t batch_step = 0;
   bool is_transposed = false;
+
+  // From this row on, as stored.
+  Operand from_row(std::int64_t row) const {
+    const std::int64_t first = row * row_step;
+    return {tensor.slice(first, tensor.count - first), row_step, batch_step, is_transposed};
+  }
+  Operand transposed() const { return {tensor, row_step, batch_step, !is_transposed}; }
 };
 
 struct GemmShape {
   std::int64_t rows, columns, depth;
+  std::int64_t batch = 1;
   bool add_to_out = false;
 };
 
@@ -37,10 +46,10 @@ class Blas {
     const float beta = shape.add_to_out ? 1 : 0;
     const bool bf16 = a.tensor.type == DType::bf16;
     verify(library_.gemm(handle_, op_of(b), op_of(a), shape.columns, shape.rows, shape.depth,
-                         &alpha, pointer<void>(b.tensor), type_of(b), b.row_step, 0,
-                         pointer<void>(a.tensor), type_of(a), a.row_step, 0, &beta,
-                         pointer<void>(out.tensor), type_of(out), out.row_step, 0,
-                         /*batch=*/1, bf16 ? cublas::kSumInFloat32 : cublas::kRoundToBfloat16,
+                         &alpha, pointer<void>(b.tensor), type_of(b), b.row_step, b.batch_step,
+                         pointer<void>(a.tensor), type_of(a), a.row_step, a.batch_step, &beta,
+                         pointer<void>(out.tensor), type_of(out), out.row_step, out.batch_step,
+                         shape.batch, bf16 ? cublas::kSumInFloat32 : cublas::kRoundToBfloat16,
                          cublas::kDefaultAlgorithm),
            "multiply");
   }

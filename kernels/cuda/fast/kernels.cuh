@@ -17,10 +17,6 @@ struct Tools {
 
 AttentionMemory attention_memory(const op::AttentionShape& shape);
 
-// Any device takes this way for the sums that fit it.
-bool fits_tensor_cores(const op::ExpectedSums& args);
-void expect_on_tensor_cores(const op::ExpectedSums& args, const Queue& queue, Tensor scratch);
-
 void run(const op::MatMul& args, const Tools& tools);
 void run(const op::Attention& args, const Tools& tools);
 void run(const op::AttentionBackward& args, const Tools& tools);

@@ -22,7 +22,7 @@ struct Staged {
   std::int64_t scratch_bytes() const {
     return is_copied ? divide_up(given.tensor.bytes(), 256) * 256 : 0;
   }
-  Operand operand() const { return {given.tensor, given.row_step, is_transposed}; }
+  Operand operand() const { return {given.tensor, given.row_step, 0, is_transposed}; }
 
   bool is_transposed;
   StoredMatrix stored, given;
@@ -35,7 +35,7 @@ GemmShape padded_shape(const op::MatMul& args) {
     return is_length_of_rows ? divide_up(size, kPack) * kPack : size;
   };
   return {padded(args.rows, args.a_transposed), padded(args.columns, true),
-          padded(args.depth, !args.a_transposed || args.b_transposed), !args.bias.empty()};
+          padded(args.depth, !args.a_transposed || args.b_transposed), 1, !args.bias.empty()};
 }
 
 }  // namespace

@@ -35,28 +35,20 @@ SuspectRoom room_at(const Room& room) {
           threshold};
 }
 
-// The floats of op::ExpectedSums's scratch memory, which only a GPU needs.
-std::int64_t partial_sums_count(const op::MatMul& product, const BorrowedDevice& device) {
-  return device.get().stream() == nullptr ? 0 : op::ExpectedSums{product}.scratch_bytes() / 4;
-}
-
-std::int64_t scratch_count(const CheckedProduct& checked, const BorrowedDevice& device) {
+std::int64_t scratch_count(const CheckedProduct& checked) {
   const op::MatMul& product = checked.product;
-  return partial_sums_count(product, device) +
-         op::segments_in(product.rows) * (product.depth + 3 * product.columns);
+  return op::segments_in(product.rows) * (product.depth + 3 * product.columns);
 }
 
 void score_product(CheckedProduct& checked, const BorrowedDevice& device, const Memory& scratch,
                    const Room& room) {
   op::MatMul& product = checked.product;
   const std::int64_t segments = op::segments_in(product.rows), sums = segments * product.columns;
-  const Tensor all = tensor_at(scratch),
-               partial_sums = all.slice(0, partial_sums_count(product, device));
-  const Tensor memory = all.slice(partial_sums.count, all.count - partial_sums.count);
+  const Tensor memory = tensor_at(scratch);
   product.checksums = {memory.slice(3 * sums, segments * product.depth), memory.slice(0, sums),
                        memory.slice(sums, sums), memory.slice(2 * sums, sums)};
   checked.sum_first_factor(device.get());
-  checked.sum_outside_the_kernel(device.get(), partial_sums);
+  checked.sum_outside_the_kernel(device.get());
   checked.score(device.get(), /*from_accumulators=*/false, room_at(room));
 }
 
@@ -79,7 +71,7 @@ void bind_product(nb::module_& module) {
                                        rounding,
                                        tensor_at(addend)};
            })
-      .def("scratch_count", scratch_count)
+      .def_prop_ro("scratch_count", scratch_count)
       .def_static("operand_count", &CheckedProduct::operand_count)
       .def("score", score_product)
       .def("has_erred_at", confirm<CheckedProduct>)

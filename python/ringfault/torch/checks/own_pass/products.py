@@ -74,8 +74,8 @@ class Products:
             (a_transposed, b_transposed),
             rounding,
         )
+        scratch = torch.empty(checked.scratch_count, dtype=torch.float32, device=device)
         ours = kernels.device_of(device)
-        scratch = torch.empty(checked.scratch_count(ours), dtype=torch.float32, device=device)
         room = self.log.add(checked, label, checked.operand_count(depth), device, ours)
         checked.score(ours, memory_of(scratch), room)
         if used is None:
