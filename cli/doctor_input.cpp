@@ -113,7 +113,7 @@ DoctorInput::DoctorInput(const Arguments& arguments, const std::vector<std::stri
   evidence = readers::read(paths, options);
   for (const readers::UnreadFile& file : evidence.unread)
     fmt::print(stderr, "ringfault: {}\n", printable(file.name + ": " + file.cause));
-  if (evidence.ports.empty() && evidence.runs.empty()) {
+  if (evidence.ports.empty() && evidence.runs.empty() && evidence.events.empty()) {
     print_notes(evidence.notes);
     throw InputError("no file gave a port or a step");
   }

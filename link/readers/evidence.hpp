@@ -49,6 +49,26 @@ struct Run {
   bool simulated = false;
 };
 
+// One line of a log that tells of a failure. It says nothing of a port's health.
+struct Event {
+  enum class Kind : std::uint8_t { xid, nccl };
+
+  Kind kind = Kind::xid;
+  // The Xid, or the status of NCCL's completion.
+  int code = 0;
+  // On the UTC clock. Empty if the line has no whole date.
+  std::optional<double> time;
+  // The machine that wrote the line. This and the next three are empty where the line does not say.
+  std::string host;
+  // Of an Xid: the GPU's PCI address, such as "0000:9b:00".
+  std::string gpu;
+  // Of a completion: the other end's address or name, and the RDMA device at this end.
+  std::string peer, device;
+  // The message, without what a logger has put in front.
+  std::string text;
+  std::string file;
+};
+
 struct ReadFile {
   std::string name;
   std::vector<std::string> formats;
@@ -69,6 +89,8 @@ struct Evidence {
   // Several recordings are laid one after the other on the relative clock, and no increment spans
   // two.
   std::vector<Run> runs;
+  // In the order of the files and their lines.
+  std::vector<Event> events;
   std::vector<ReadFile> read;
   // Files that were not read, or only in part.
   std::vector<UnreadFile> unread;

@@ -62,7 +62,7 @@ bool has_readings(const Scan& scan) {
       if (!track.series.empty() && track.meaning.is_telling()) return true;
     }
   }
-  return !scan.runs.empty() || !scan.map.empty();
+  return !scan.runs.empty() || !scan.map.empty() || !scan.events.empty();
 }
 
 bool has_dates(const Scan& scan) {
@@ -71,7 +71,9 @@ bool has_dates(const Scan& scan) {
       if (track.series.clock() == Clock::utc) return true;
     }
   }
-  return std::ranges::count(scan.runs, Clock::utc, &Run::clock) > 0;
+  return std::ranges::count(scan.runs, Clock::utc, &Run::clock) > 0 ||
+         std::ranges::count(scan.events, std::optional<double>(), &Event::time) <
+             std::ssize(scan.events);
 }
 
 class FileReader {
@@ -187,6 +189,7 @@ class FileReader {
     evidence_.read.push_back({scan.file, scan.formats});
     evidence_.notes.insert(evidence_.notes.end(), scan.notes.begin(), scan.notes.end());
     matched_.insert(scan.matched.begin(), scan.matched.end());
+    std::ranges::move(scan.events, std::back_inserter(evidence_.events));
     map_.insert(map_.end(), scan.map.begin(), scan.map.end());
     for (Run& run : scan.runs) {
       if (scan.is_recording)

@@ -78,12 +78,25 @@ PortBuilder& Scan::port_named(PortName full) {
     throw InputError("has more ports than the limit of " + with_commas(kMostPorts));
   builder =
       &ports.emplace_back(PortBuilder{full, named, hints.folder, hints.machine, {file}, timing});
-  if (const auto offset = options_.clock_offsets.find(full.host);
-      offset != options_.clock_offsets.end()) {
-    builder->timing.offset += offset->second;
-    matched.push_back(full.host);
-  }
+  builder->timing.offset += offset_of(full.host);
   return *builder;
+}
+
+double Scan::offset_of(const std::string& host) {
+  const auto offset = options_.clock_offsets.find(host);
+  if (offset == options_.clock_offsets.end()) return 0;
+  matched.push_back(host);
+  return offset->second;
+}
+
+void Scan::add_event(Event event) {
+  constexpr std::size_t kMostEvents = 100'000;
+  if (event.time) *event.time += timing.offset + offset_of(event.host);
+  if (event.time && !timing.keeps(Clock::utc, *event.time)) return;
+  if (events.size() == kMostEvents)
+    return pass_over("there are more events than the limit of " + with_commas(kMostEvents));
+  event.file = file;
+  events.push_back(std::move(event));
 }
 
 bool Scan::is_cut_off(const Track& track, double value) {

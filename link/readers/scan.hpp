@@ -39,6 +39,8 @@ class Scan {
   // Reports that something on this line was not read. The first cause is told, and the others are
   // counted.
   void pass_over(const std::string& cause);
+  // Puts the event on the common clock, and keeps it if it is in the span that was asked for.
+  void add_event(Event event);
   void used(std::string_view format);
   // Ends the snapshot, and gives the runs their steps.
   void finish();
@@ -53,6 +55,7 @@ class Scan {
   std::deque<PortBuilder> ports;
   StepLog steps;
   std::vector<Run> runs;
+  std::vector<Event> events;
   std::vector<MapRow> map;
   std::vector<std::string> formats, notes;
   // What was passed over, and why the rest of the file is lost.
@@ -65,6 +68,9 @@ class Scan {
   bool is_recording = false;
 
  private:
+  // The seconds that the user adds to this host's times.
+  double offset_of(const std::string& host);
+
   const ReadOptions& options_;
   std::unordered_map<std::string, PortBuilder*> by_name_;
   std::int64_t passed_over_count_ = 0;

@@ -43,7 +43,7 @@ bool names_losses(std::string_view words) {
 }
 
 bool names_hardware_fault(const Line& line, std::string_view words) {
-  if (has(line.text, "NCCL WARN NET") || has(line.text, "NVRM: Xid")) return true;
+  if (has(line.text, "NCCL WARN NET") || has(line.text, "Xid (")) return true;
   const std::string_view value = line.key.empty() ? line.text : line.value;
   if (says_unknown(value)) return false;
   return std::ranges::any_of(

@@ -62,7 +62,7 @@ std::unique_ptr<Format> make_format(Scan& scan) {
 }
 
 using MakeFormat = std::unique_ptr<Format> (*const)(Scan&);
-extern MakeFormat kCsv, kEthtoolFec, kEthtoolModule, kEthtoolSettings, kEthtoolStatistics,
+extern MakeFormat kCsv, kEthtoolFec, kEthtoolModule, kEthtoolSettings, kEthtoolStatistics, kEvents,
     kHuggingFace, kJunos, kLlmC, kMegatron, kMlxlink, kNanoGpt, kPrometheusReply, kPrometheusText,
     kRdma, kSonic, kSysfs, kTorchtitan;
 

@@ -10,6 +10,7 @@ namespace {
 
 // A line goes to the first that takes it.
 constexpr std::array kFormats{
+    &kEvents,             //
     &kMegatron,           //
     &kTorchtitan,         //
     &kLlmC,               //
