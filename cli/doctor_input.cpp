@@ -20,6 +20,7 @@ std::pair<std::string, std::string> named_value(const std::string& text) {
 readers::ReadOptions read_options(const Arguments& arguments) {
   readers::ReadOptions options;
   if (const auto map = arguments.text("map")) options.map = *map;
+  if (const auto names = arguments.text("names")) options.names = readers::OwnNames::load(*names);
   for (const std::string& text : arguments.texts("time-zone")) {
     const auto [file, zone] = named_value(text);
     (file.empty() ? options.time_zone : options.time_zones[file]) = zone;
@@ -78,6 +79,7 @@ void add_doctor_flags(Arguments& arguments) {
   arguments.add_repeated("set", "KEY=VALUE", "change one threshold; may be repeated");
   arguments.add_option("thresholds", "FILE.toml", "thresholds from a file");
   arguments.add_option("map", "FILE", "which cables join which ports, hosts and ranks");
+  arguments.add_option("names", "FILE.toml", "your own names of counters, and patterns of steps");
   arguments.add_option("baseline", "FILE.json", "compare the modules with this install baseline");
   arguments.add_repeated("one-node", "FILE", "the same work for each GPU, run on one node");
   arguments.add_repeated("remapped", "FILE", "the same job with another rank-to-node mapping");

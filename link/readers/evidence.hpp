@@ -4,7 +4,7 @@
 #include <map>
 #include <string_view>
 
-#include "ringfault/link/readers/port.hpp"
+#include "ringfault/link/readers/own_names.hpp"
 
 // What an operator's files say of ports and steps. Whatever they do not say is empty, never zero.
 namespace ringfault::readers {
@@ -110,6 +110,7 @@ struct ReadOptions {
   std::map<std::string, double> clock_offsets;
   // Only readings and steps in this span, where they are on the UTC clock.
   std::optional<double> since, until;
+  OwnNames names;
 };
 
 // Reads files, and the files in folders, telling each format by its content. A file that cannot be

@@ -27,6 +27,7 @@ class Scan {
   Scan(const Scan&) = delete;
   Scan& operator=(const Scan&) = delete;
 
+  const OwnNames& names() const { return options_.names; }
   // The port of this name, whose empty parts are taken from the surroundings. The reference stays
   // valid when more ports are added.
   PortBuilder& port(const PortName& name);

@@ -45,6 +45,7 @@ void Snapshot::put_text(const char* key, std::string_view text) {
 }
 
 void Snapshot::put_unknown(std::string_view name, std::string_view count) {
+  if (scan_.names().ignores(key_of(name))) return;
   Warnings found;
   warn_of_unknown(found, name, number_of(count));
   if (found.empty()) return;

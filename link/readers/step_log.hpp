@@ -23,6 +23,8 @@ class StepLog {
 
   void add(const Entry& entry) { add(entry, "", Order::logged); }
 
+  bool empty() const { return parts_.empty(); }
+
   // A table's rows may be in any order, and have a step once for each rank or port.
   enum class Order : std::uint8_t { logged, tabled, repeated };
   void add(const Entry& entry, std::string_view run, Order order);

@@ -17,7 +17,7 @@ class Csv final : public Format {
   bool take(const Line& line) override {
     if (line.text.starts_with(kWatchTitle)) return from_watch_ = true;
     if (row_ && !has_rows_ && split(*row_, line.whole) && row_->take_units()) return true;
-    if (auto columns = Columns::of(line.whole)) {
+    if (auto columns = Columns::of(line.whole, scan_.names())) {
       if ((columns->of_ports || columns->of_map) && !columns->unknown.empty())
         scan_.notes.push_back(
             fmt::format("{}: not read, since their names are not known: the columns {}", scan_.file,

@@ -41,6 +41,7 @@ class Events final : public Format {
   explicit Events(Scan& scan) : Format(scan, "events") {}
 
   bool take(const Line& line) override {
+    if (!has(line.whole, "Xid (") && !has(line.whole, "Got completion")) return false;
     for (const auto& [kind, pattern] : kEventPatterns) {
       const auto found = match(line.whole, pattern);
       const auto code = found ? index_of((*found)["code"], 1e6) : std::nullopt;

@@ -21,8 +21,10 @@ void Format::put_lanes(const MetricInfo& meaning, const Words& texts) {
 }
 
 bool Format::put_counter(std::string_view key, std::string_view text) {
-  const auto meaning = has(key, "_") && !text.empty() ? metric_of(key) : std::nullopt;
-  if (!meaning || !meaning->counts()) return false;
+  const bool is_own = scan_.names().has(key);
+  if (text.empty() || !(is_own || has(key, "_"))) return false;
+  const auto meaning = scan_.names().metric_of(key);
+  if (!meaning || !(is_own || meaning->counts())) return is_own;
   put(*meaning, text);
   return true;
 }
@@ -36,7 +38,9 @@ void Format::warn_of_one_lane() {
   used();
 }
 
-void Format::add_step(const StepLog::Entry& entry) {
+void Format::add_step(StepLog::Entry entry) {
+  // A pipeline stage without the loss prints -1.
+  if (entry.record.loss == -1) entry.record.loss.reset();
   scan_.steps.add(entry);
   used();
 }

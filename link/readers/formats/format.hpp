@@ -8,7 +8,7 @@ namespace ringfault::readers {
 // Reads one tool's output, wherever it is in a file. Each `take` is true if that was its own.
 class Format {
  public:
-  Format(Scan& scan, const char* name) : scan_(scan), name_(name) {}
+  Format(Scan& scan, std::string_view name) : scan_(scan), name_(name) {}
   Format(const Format&) = delete;
   Format& operator=(const Format&) = delete;
   virtual ~Format() = default;
@@ -22,6 +22,8 @@ class Format {
   virtual void see_command(const Line& /*line*/) { leave(); }
   // Another format has taken a line, or the file ends.
   virtual void leave() {}
+  // The file has ended.
+  virtual void finish() {}
   // Whether a line that no format took, and that follows one of this format's, has the layout of
   // this tool. A tool prints many labels that say nothing about the link.
   virtual bool has_layout_of(const Line& /*line*/) const { return false; }
@@ -37,6 +39,8 @@ class Format {
     return !has(trimmed(line.prefix), " ") && !is_device(line.label);
   }
 
+  // For a reader of several tools. The name must outlive the reader.
+  void set_name(std::string_view name) { name_ = name; }
   void used() { scan_.used(name_); }
   // Into the snapshot. Text that is no such reading is passed over with a note.
   void put(const MetricInfo& meaning, std::string_view text);
@@ -46,14 +50,14 @@ class Format {
   // The same, where the key can only be a counter's, so that an unknown one is kept too.
   void put_any_counter(std::string_view key, std::string_view text);
   void warn_of_one_lane();
-  void add_step(const StepLog::Entry& entry);
+  void add_step(StepLog::Entry entry);
   // With the time and the writer that a logger has put in front of a record.
   StepLog::Entry entry_behind(std::string_view front);
 
   Scan& scan_;
 
  private:
-  const char* name_;
+  std::string_view name_;
 };
 
 template <class Reader>
@@ -64,6 +68,6 @@ std::unique_ptr<Format> make_format(Scan& scan) {
 using MakeFormat = std::unique_ptr<Format> (*const)(Scan&);
 extern MakeFormat kCsv, kEthtoolFec, kEthtoolModule, kEthtoolSettings, kEthtoolStatistics, kEvents,
     kHuggingFace, kJunos, kLlmC, kMegatron, kMlxlink, kNanoGpt, kPrometheusReply, kPrometheusText,
-    kRdma, kSonic, kSysfs, kTorchtitan;
+    kRdma, kSonic, kSysfs, kTorchtitan, kTrainers;
 
 }  // namespace ringfault::readers

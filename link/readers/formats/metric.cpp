@@ -57,7 +57,8 @@ std::string host_of(const prometheus::Labels& labels) {
 
 }  // namespace
 
-std::optional<Metric> Metric::of(std::string_view name, const prometheus::Labels& labels) {
+std::optional<Metric> Metric::of(std::string_view name, const prometheus::Labels& labels,
+                                 const OwnNames& names) {
   if (!first_label(labels, "queue priority prio vf qp cpu le quantile").empty())
     return std::nullopt;
   std::string_view device = first_label(labels, "device interface ifname ifName netdev"),
@@ -70,6 +71,9 @@ std::optional<Metric> Metric::of(std::string_view name, const prometheus::Labels
   auto meaning = is_state_id       ? metric_of("state")
                  : counter.empty() ? meaning_of_metric(name, device)
                                    : metric_of(key_of(counter));
+  const std::string_view own = counter.empty() ? name : counter;
+  if (names.ignores(key_of(own))) return std::nullopt;
+  if (names.has(key_of(own))) meaning = names.metric_of(key_of(own));
   if (const Words bins = parts_of(first_label(labels, "bin"), "-");
       !bins.empty() && (has(name, "fec") || has(name, "histogram"))) {
     meaning = metric_of_bin(bins.front(), bins.back());
@@ -81,7 +85,6 @@ std::optional<Metric> Metric::of(std::string_view name, const prometheus::Labels
   }
   const PortName port_name{host_of(labels), device_with_port(device, index_of(port) ? port : "")};
   if (!meaning) {
-    const std::string_view own = counter.empty() ? name : counter;
     // The other metrics of a device are mostly settings, such as its MTU.
     const bool is_counter = !counter.empty() || name.starts_with("node_ethtool_");
     if (!is_device(device) ||

@@ -1,14 +1,15 @@
 #pragma once
 
 #include "ringfault/core/prometheus.hpp"
-#include "ringfault/link/readers/names.hpp"
+#include "ringfault/link/readers/own_names.hpp"
 #include "ringfault/link/readers/places.hpp"
 
 namespace ringfault::readers {
 
 // What one of Prometheus's series is about.
 struct Metric {
-  static std::optional<Metric> of(std::string_view name, const prometheus::Labels& labels);
+  static std::optional<Metric> of(std::string_view name, const prometheus::Labels& labels,
+                                  const OwnNames& names);
 
   // Either part is empty if no label has it.
   PortName port;

@@ -32,7 +32,7 @@ class PrometheusReply final : public Format {
     if (name.empty())
       scan_.pass_over(
           "a series has no name, as after rate() or sum(); query the counters themselves");
-    const auto metric = name.empty() ? std::nullopt : Metric::of(name, labels);
+    const auto metric = name.empty() ? std::nullopt : Metric::of(name, labels, scan_.names());
     if (!metric) return;
     found_ = true;
     used();

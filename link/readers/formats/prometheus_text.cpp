@@ -35,7 +35,7 @@ class PrometheusText final : public Format {
       return labelled;
     }
     if (samples.empty()) return false;
-    Known known{Metric::of(name, samples.front().labels)};
+    Known known{Metric::of(name, samples.front().labels, scan_.names())};
     if (known.metric) {
       PortName port = known.metric->port;
       if (port.host.empty()) port.host = place.port.host;

@@ -11,6 +11,7 @@ namespace {
 // A line goes to the first that takes it.
 constexpr std::array kFormats{
     &kEvents,             //
+    &kTrainers,           //
     &kMegatron,           //
     &kTorchtitan,         //
     &kLlmC,               //
@@ -52,6 +53,7 @@ class TextReader {
       while (!trimmed(piece).empty()) piece = read_start_of(piece);
     }
     turn_to(nullptr);
+    for (const auto& format : formats_) format->finish();
     scan_.snapshot.end();
     unread_.finish();
     if (!scan_.ports.empty() && !unknown_json_.empty())

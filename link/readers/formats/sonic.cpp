@@ -79,7 +79,7 @@ class Sonic final : public Format {
 
   bool take_row(const std::vector<std::string>& keys, const Words& cells) {
     for (std::size_t i = 0; i < keys.size(); ++i) {
-      if (const auto meaning = metric_of(keys[i])) {
+      if (const auto meaning = scan_.names().metric_of(keys[i])) {
         put(*meaning, cells[i]);
       } else {
         scan_.snapshot.put_unknown(keys[i], cells[i]);

@@ -22,8 +22,7 @@ class Torchtitan final : public Format {
     if (has(front, "validate")) return true;
     StepLog::Entry entry = entry_behind(front);
     entry.record.step = step;
-    // A pipeline stage without the loss prints -1.
-    if (loss != -1) entry.record.loss = loss;
+    entry.record.loss = loss;
     entry.record.grad_norm = number_after(text, "grad_norm:");
     add_step(entry);
     return true;

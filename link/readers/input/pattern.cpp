@@ -12,18 +12,37 @@ constexpr std::size_t kNowhere = std::string_view::npos;
 // The search takes quadratic time at worst, so it reads only this much of a line.
 constexpr std::size_t kLongestMatchedLine = 4000;
 
+bool take_blanks(std::string_view& text) {
+  const std::size_t blanks = std::min(text.size(), text.find_first_not_of(" \t"));
+  text.remove_prefix(blanks);
+  return blanks > 0;
+}
+
+// Also a number with commas between its thousands.
+std::string_view take_number_text(std::string_view& text) {
+  const std::string_view whole = text;
+  if (!take_number(text)) return {};
+  const auto taken = [&](std::string_view rest) {
+    return trimmed(whole.substr(0, whole.size() - rest.size()));
+  };
+  while (text.size() > 3 && text[0] == ',' && is_digit(text[1])) {
+    std::string_view rest = text.substr(1);
+    if (!take_number(rest) || !number_of(taken(rest))) break;
+    text = rest;
+  }
+  return taken(text);
+}
+
 // Takes a part of a pattern that has only words and numbers off the front of the text.
 bool take_part(std::string_view& text, std::string_view part, Match& found) {
   for (; !part.empty(); part.remove_prefix(1)) {
     const std::size_t close = part.starts_with('{') ? part.find('}') : kNowhere;
     if (close != kNowhere) {
-      const char* begin = text.data();
-      if (!take_number(text)) return false;
-      found.values.emplace_back(part.substr(1, close - 1), trimmed({begin, text.data()}));
+      const std::string_view number = take_number_text(text);
+      if (number.empty()) return false;
+      found.values.emplace_back(part.substr(1, close - 1), number);
       part.remove_prefix(close);
-    } else if (part.front() == ' ') {
-      text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t")));
-    } else if (!take_prefix(text, part.substr(0, 1))) {
+    } else if (!(part[0] == ' ' ? take_blanks(text) : take_prefix(text, part.substr(0, 1)))) {
       return false;
     }
   }
@@ -47,6 +66,29 @@ std::optional<std::string_view> take_through(std::string_view& text, std::string
   return std::nullopt;
 }
 
+// Takes off the pattern up to its next placeholder for text.
+std::string_view next_part(std::string_view& pattern) {
+  const std::size_t dots = pattern.find("...}");
+  const std::string_view part =
+      pattern.substr(0, dots == kNowhere ? kNowhere : pattern.rfind('{', dots));
+  pattern.remove_prefix(part.size());
+  return part;
+}
+
+// The pattern is empty, or starts with a placeholder for text.
+std::optional<Match> match_rest(std::string_view text, std::string_view pattern, Match found) {
+  while (!pattern.empty()) {
+    const std::string_view name = pattern.substr(1, pattern.find("...}") - 1);
+    pattern.remove_prefix(name.size() + 5);
+    const std::string_view part = next_part(pattern);
+    const auto skipped = part.empty() ? std::exchange(text, {}) : take_through(text, part, found);
+    if (!skipped) return std::nullopt;
+    found.values.emplace_back(name, trimmed(*skipped));
+  }
+  found.rest = text;
+  return found;
+}
+
 }  // namespace
 
 std::string_view Match::operator[](std::string_view name) const {
@@ -57,25 +99,20 @@ std::string_view Match::operator[](std::string_view name) const {
 std::optional<Match> match(std::string_view line, std::string_view pattern) {
   Match found;
   line = line.substr(0, kLongestMatchedLine);
-  // The name of the text that lies before the next part. The first part has none.
-  std::optional<std::string_view> name;
-  while (true) {
-    const std::size_t dots = pattern.find("...}");
-    const std::size_t open = dots == kNowhere ? kNowhere : pattern.rfind('{', dots);
-    const std::string_view part = pattern.substr(0, open);
-    const auto skipped = !part.empty()      ? take_through(line, part, found)
-                         : open == kNowhere ? line
-                                            : std::string_view();
-    if (!skipped) return std::nullopt;
-    if (name) {
-      found.values.emplace_back(*name, trimmed(*skipped));
-    } else {
-      found.front = *skipped;
-    }
-    if (open == kNowhere) return found;
-    name = pattern.substr(open + 1, dots - open - 1);
-    pattern.remove_prefix(dots + 4);
-  }
+  const std::string_view part = next_part(pattern);
+  const auto front = take_through(line, part, found);
+  if (!front) return std::nullopt;
+  found.front = *front;
+  return match_rest(line, pattern, std::move(found));
+}
+
+std::optional<Match> match_start(std::string_view line, std::string_view pattern) {
+  // Nearly all lines fail at once.
+  if (!pattern.starts_with('{') && !line.starts_with(pattern.substr(0, 1))) return std::nullopt;
+  Match found;
+  line = line.substr(0, kLongestMatchedLine);
+  if (!take_part(line, next_part(pattern), found)) return std::nullopt;
+  return match_rest(line, pattern, std::move(found));
 }
 
 }  // namespace ringfault::readers

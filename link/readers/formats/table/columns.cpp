@@ -59,7 +59,7 @@ bool is_label(std::string_view key) {
   });
 }
 
-void assign_roles(Columns& columns) {
+void assign_roles(Columns& columns, const OwnNames& names) {
   std::vector<std::string> left = columns.keys;
   columns.places.fill(-1);
   for (int role = 0; role < kRoles; ++role) {
@@ -74,7 +74,8 @@ void assign_roles(Columns& columns) {
     }
   }
   for (int column = 0; column < std::ssize(left); ++column) {
-    const auto meaning = metric_of(left[column]);
+    if (names.ignores(left[column])) continue;
+    const auto meaning = names.metric_of(left[column]);
     const bool repeated =
         std::find(left.begin(), left.begin() + column, left[column]) != left.begin() + column;
     if (meaning && !repeated) columns.readings.emplace_back(column, *meaning);
@@ -127,7 +128,7 @@ void tell_kind(Columns& columns) {
 
 }  // namespace
 
-std::optional<Columns> Columns::of(std::string_view line) {
+std::optional<Columns> Columns::of(std::string_view line, const OwnNames& names) {
   constexpr std::size_t kMostColumns = 4096;
   if (line.size() > 40 * kMostColumns) return std::nullopt;
   Columns columns{.separator = trimmed(line).find(' ') == std::string_view::npos ? ',' : ' '};
@@ -149,7 +150,7 @@ std::optional<Columns> Columns::of(std::string_view line) {
   }
   if (columns.separator == ' ' && !cells.empty() && cells.front() == "#")
     columns.keys.erase(columns.keys.begin());
-  assign_roles(columns);
+  assign_roles(columns, names);
   tell_kind(columns);
   // Prose has such words too.
   const auto known = std::ranges::count_if(columns.places, [](int place) { return place >= 0; }) +

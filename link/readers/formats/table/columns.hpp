@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ringfault/link/readers/input/tokens.hpp"
-#include "ringfault/link/readers/names.hpp"
+#include "ringfault/link/readers/own_names.hpp"
 
 namespace ringfault::readers {
 
@@ -43,7 +43,7 @@ inline constexpr int kRoles = static_cast<int>(Role::warning) + 1;
 // What a table's header says.
 struct Columns {
   // Nothing unless the line is the header of ports' readings, of steps or of a map.
-  static std::optional<Columns> of(std::string_view line);
+  static std::optional<Columns> of(std::string_view line, const OwnNames& names);
 
   // -1 if there is none.
   int operator[](Role role) const { return places[static_cast<int>(role)]; }

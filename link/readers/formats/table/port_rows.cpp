@@ -38,7 +38,8 @@ void add_warning(std::string_view cell, PortBuilder& port) {
 PortRows::Slot PortRows::slot_for(Row& row, Clock clock) {
   const Columns& columns = row.columns;
   std::vector<std::pair<int, MetricInfo>> readings = columns.readings;
-  const auto metric = metric_of(key_of(row[Role::metric]));
+  const std::string key = key_of(row[Role::metric]);
+  const auto metric = row.scan.names().metric_of(key);
   if (metric) readings.emplace_back(columns[Role::value], *metric);
   if (columns.has(Role::bin_count)) {
     const std::string bin = key_of(row[Role::bin]);
@@ -49,7 +50,8 @@ PortRows::Slot PortRows::slot_for(Row& row, Clock clock) {
   const bool unnamed =
       name.device.empty() && (columns.has(Role::port) || columns.has(Role::device));
   if (unnamed) row.scan.pass_over("the row names no port");
-  Slot slot{.has_unknown_metric = columns.has(Role::metric) && !metric};
+  Slot slot{.has_unknown_metric =
+                columns.has(Role::metric) && !metric && !row.scan.names().has(key)};
   if (readings.empty() || unnamed) return slot;
   const auto lane = columns.has(Role::lane) ? row.index(Role::lane, kMostLanes - 1).value_or(-1)
                                             : row.index(Role::channel, kMostLanes).value_or(0) - 1;
