@@ -11,6 +11,17 @@ namespace {
 constexpr std::int64_t kRecordingVersion = 1;
 constexpr std::size_t kBufferedValues = 1 << 16;
 
+// A link that is narrow from the start and all the time has trained at that rate, and says so.
+double trained_rate(const SimConfig& config, Rank port) {
+  for (const DegradedLink& link : config.links) {
+    const link::Degradation& entry = *link.degradation;
+    if (link.from == port && entry.bytes_per_second > 0 && entry.start == Duration(0) &&
+        entry.probability == 1 && !entry.when_busy)
+      return entry.bytes_per_second;
+  }
+  return config.topology.network().bytes_per_second;
+}
+
 }  // namespace
 
 Recording::Recording(const std::filesystem::path& path, Overwrite overwrite,
@@ -48,6 +59,7 @@ void Recording::describe(const Ports& ports) {
   const std::vector<Rank> peers = peers_of(config_.topology, config_.transfers);
   std::vector<std::string> names;
   std::map<std::string, std::vector<std::int64_t>> columns;
+  std::vector<double> speeds;
   Ports zeros;
   for (const auto& [rank, counters] : ports) {
     const Gpu gpu = config_.topology.mapping().gpu_of(rank);
@@ -56,10 +68,12 @@ void Recording::describe(const Ports& ports) {
     columns["ports/rank"].push_back(rank);
     columns["ports/node"].push_back(gpu.node);
     columns["ports/sends_to"].push_back(peers[rank]);
+    speeds.push_back(8 * trained_rate(config_, rank));
     zeros[rank];
   }
   ports_ = static_cast<int>(ports.size());
   writer_.append("ports/name", names);
+  writer_.append("ports/bits_per_second", speeds);
   for (const auto& [name, values] : columns) writer_.append(name, values);
   sample(zeros, nullptr);
 }

@@ -68,7 +68,8 @@ Acceptance::Port accept_port(const PortDiagnosis& judged, const Settings& settin
   if (amount_of(*losses) > 0)
     return end(Result::fail, amount_text(*losses, "error") + ", so the BER is not shown");
   for (const Finding& finding : judged.findings) {
-    if (readers::is_one_of(finding.rule, "unknown_counter missing flag dark"))
+    if (readers::is_one_of(finding.rule,
+                           "unknown_counter missing flag dark line_error replay stomped"))
       return end(Result::incomplete, finding.text);
   }
   if (judged.read_in_part) return end(Result::incomplete, "its file was read only in part");

@@ -12,6 +12,10 @@ constexpr const char* kReadAgain =
     "these are lifetime totals: read them again under load, and give both files, to see if they "
     "still rise";
 
+constexpr const char* kAddCounters =
+    "add the ports' CRC and FEC counters: 'ethtool -S', 'perfquery -x' or 'mlxlink -c', or the "
+    "folder of 'ringfault link watch'";
+
 constexpr const char* kCheckEnds =
     "check that both ends are enabled, and that the cable is plugged in";
 
@@ -34,12 +38,42 @@ const PortDiagnosis* following_port(const Diagnosis& diagnosis) {
   return found != diagnosis.ports.end() ? &*found : nullptr;
 }
 
+// An NVLink has no optics, and no cable that an operator can clean.
+void advise_on_nvlink(const readers::Port& port, std::vector<std::string>& steps) {
+  steps.push_back(
+      fmt::format("drain the node of {}, reset its GPUs and NVSwitches or reboot it, and read "
+                  "'nvidia-smi nvlink -e' again under load",
+                  port.name));
+  steps.emplace_back(
+      "if the errors return: look for Xid 74, Xids 144 to 150 and SXids in dmesg, run 'dcgmi diag "
+      "-r 3', and give nvidia-bug-report.sh's output to the vendor");
+}
+
+// What to do about a finding that makes a port neither bad nor clean.
+void advise_on_finding(const readers::Port& port, std::string_view rule,
+                       std::vector<std::string>& steps) {
+  if (port.is_nvlink()) return advise_on_nvlink(port, steps);
+  if (rule == "speed" || rule == "width") {
+    steps.push_back(
+        fmt::format("reseat the cable at {} and reset the port; if it trains as low again, check "
+                    "the settings at both ends, then swap the cable",
+                    port.name));
+  } else if (rule == "stomped") {
+    steps.push_back("read the ports on the way to " + port.name +
+                    ": the frames were damaged there");
+  } else {
+    steps.push_back(rule == "ber" ? kAddCounters
+                                  : "look into that before you rely on " + port.name);
+  }
+}
+
 void advise_on_link(const Settings& settings, const PortDiagnosis& suspect,
                     std::vector<std::string>& steps) {
   const readers::Port& port = *suspect.port;
   const std::string_view rule = suspect.findings.front().rule;
   const Count* losses = loss_count(port);
   if (losses != nullptr && !losses->growth && losses->total > 0) steps.emplace_back(kReadAgain);
+  if (port.is_nvlink() || rule == "speed") return advise_on_finding(port, rule, steps);
   if (rule == "temperature")
     steps.emplace_back("restore the airflow to the module, and measure again");
   if (rule == "dark" && !suspect.has("down")) steps.emplace_back(kCheckEnds);
@@ -84,10 +118,6 @@ void advise_on_other(Cause cause, std::vector<std::string>& steps) {
   }
 }
 
-constexpr const char* kAddCounters =
-    "add the ports' CRC and FEC counters: 'ethtool -S' or 'mlxlink -c', or the folder of "
-    "'ringfault link watch'";
-
 void conclude_without_ports(const std::optional<Shift>& shift, Diagnosis& diagnosis) {
   diagnosis.answer = "No link can be judged from these files.";
   if (diagnosis.ports_beside_steps > 0) {
@@ -108,7 +138,8 @@ const Finding* open_finding(const PortDiagnosis& port) {
   if (port.verdict != Verdict::watch) return nullptr;
   const bool may_lose = port.high_ber && loss_count(*port.port) == nullptr;
   const auto found = std::ranges::find_if(port.findings, [&](const Finding& finding) {
-    return readers::is_one_of(finding.rule, readers::kWarningRules) || finding.rule == "down" ||
+    return readers::is_one_of(finding.rule, readers::kWarningRules) ||
+           readers::is_one_of(finding.rule, "down line_error replay stomped") ||
            (may_lose && finding.rule == "ber");
   });
   return found != port.findings.end() ? &*found : nullptr;
@@ -125,10 +156,7 @@ void conclude_without_cause(const std::optional<Shift>& shift, Diagnosis& diagno
     if (finding == nullptr) continue;
     diagnosis.answer = fmt::format("No link is shown to be bad, but {} is not clean: {}.",
                                    port.port->name, finding->text);
-    diagnosis.next_steps.push_back(finding->rule == "ber"
-                                       ? kAddCounters
-                                       : "look into that before you rely on " + port.port->name);
-    return;
+    return advise_on_finding(*port.port, finding->rule, diagnosis.next_steps);
   }
   if (judged == 0) return conclude_without_ports(shift, diagnosis);
   diagnosis.cause = shift || !diagnosis.read_all ? Cause::unknown : Cause::none;

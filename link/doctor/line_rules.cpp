@@ -25,8 +25,9 @@ void judge_counter(const MustBeZero& rule, PortDiagnosis& port) {
   if (count.origin.starts_with("carrier_down") && !(count.growth && count.growth->increase > 0))
     return;
   if (amount_of(count) > rule.allowed) {
+    const std::string name = rule.counter == Counter::line_errors ? " (" + count.origin + ")" : "";
     port.add({count.growth ? rule.when_rising : rule.as_total, rule.rule,
-              amount_text(count, rule.noun)});
+              amount_text(count, rule.noun) + name});
   } else if (count.saturated) {
     port.add({Verdict::watch, rule.rule,
               fmt::format("{} is stuck at its ceiling of {}; clear it", count.origin,
@@ -56,12 +57,22 @@ void judge_loss_ratio(const readers::Series& series, std::string_view name, Port
 void judge_losses(const Settings& settings, PortDiagnosis& port) {
   using enum Verdict;
   const auto& allowed = settings.allowed;
+  // A cut-through switch passes a damaged frame on, and NX-OS may count it as a CRC error too.
+  const Count& stomped = (*port.port)[Counter::stomped_frames];
+  const bool are_stomped = stomped.origin == "stomped_crc" &&
+                           amount_of(stomped) == amount_of((*port.port)[Counter::crc_errors]);
+  const Verdict of_crc = are_stomped ? watch : bad;
   for (const MustBeZero& rule : std::initializer_list<MustBeZero>{
            {Counter::uncorrectable_codewords, "uncorrectable", "uncorrectable codeword",
             allowed.uncorrectable, bad, bad},
-           {Counter::crc_errors, "crc", "CRC error", allowed.crc_errors, bad, bad},
+           {Counter::crc_errors, "crc", "CRC error", allowed.crc_errors, of_crc, of_crc},
            {Counter::symbol_errors, "symbol", "uncorrected symbol error", allowed.uncorrectable,
             bad, bad},
+           {Counter::replays, "replay", "replay", allowed.crc_errors, watch, bad},
+           {Counter::line_errors, "line_error", "other line error", allowed.crc_errors, watch,
+            watch},
+           {Counter::stomped_frames, "stomped", "already damaged frame", allowed.crc_errors, watch,
+            watch},
            // Every reboot of the other end is one.
            {Counter::link_downs, "link_down", "link-down event", allowed.link_downs, watch, bad},
            {Counter::link_recoveries, "link_down", "link retraining", allowed.link_downs, watch,
@@ -74,7 +85,11 @@ void judge_losses(const Settings& settings, PortDiagnosis& port) {
 
 void judge_warnings(const Settings& settings, PortDiagnosis& port) {
   const bool is_down = port.port->up == false;
-  if (is_down) port.add({Verdict::watch, "down", "the link is down"});
+  // The state alone does not tell a broken link from a port that is not in use.
+  const readers::Module& module = port.port->module;
+  const bool has_more =
+      port.verdict != Verdict::unknown || !module.lanes.empty() || !module.temperature_c.empty();
+  if (is_down) port.add({has_more ? Verdict::watch : Verdict::unknown, "down", "the link is down"});
   const double speed = port.port->bits_per_second.value_or(0);
   const double wanted = settings.bits_per_second.value_or(0);
   // InfiniBand's FDR is called 56G, and carries 54.5G.
@@ -92,7 +107,7 @@ void judge_warnings(const Settings& settings, PortDiagnosis& port) {
     if (rule == readers::kAboveLink) {
       port.notes.push_back(text);
     } else if (!says_slow || !may_be_slow) {
-      port.add({Verdict::watch, rule, text});
+      port.add({rule == "dark" ? Verdict::bad : Verdict::watch, rule, text});
     }
   }
 }

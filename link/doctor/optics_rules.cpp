@@ -87,6 +87,7 @@ class OpticsJudge {
       received_power(index, *rx);
       transmitter(index, lane);
     }
+    dim_lane();
     if (lit == 0 && !(dark.empty() && unused.empty())) return no_light(dark.empty());
     if (!unused.empty())
       port_.notes.push_back(optical_lanes_text(unused) + ": dark and not in use");
@@ -109,6 +110,24 @@ class OpticsJudge {
   }
 
  private:
+  // IEEE 802.3 lets the lanes of one module differ by up to 5.5 dB, so more needs no floor to
+  // judge.
+  void dim_lane() {
+    constexpr double kWidestSpreadDb = 6;
+    if (port_.has("rx_power") || port_.rx_power_dbm.empty()) return;
+    const double best = std::ranges::max(port_.rx_power_dbm).value_or(-HUGE_VAL);
+    for (int lane = 0; lane < std::ssize(port_.rx_power_dbm); ++lane) {
+      const double rx = port_.rx_power_dbm[lane].value_or(best);
+      if (rx <= settings_.optics.dark_dbm || best - rx <= kWidestSpreadDb ||
+          usable(module_.rx_power_limits).low_alarm)
+        continue;
+      port_.add({Verdict::watch, "rx_power",
+                 fmt::format("Rx power {:.2f} dBm on {}, {:.1f} dB under the brightest lane", rx,
+                             optical_lanes_text({lane}), best - rx),
+                 lane});
+    }
+  }
+
   double hottest() const {
     double peak = -HUGE_VAL;
     for (const auto [time, celsius] : module_.temperature_c.readings()) {

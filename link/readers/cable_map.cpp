@@ -15,7 +15,7 @@ std::string short_host(const std::string& host) {
 }
 
 std::string map_key(const std::string& host, const std::string& device) {
-  return short_host(host) + ":" + lowercase(device);
+  return short_host(host) + ":" + lowercase(unabbreviated(device));
 }
 
 void add_ranks(std::vector<int>& ranks, const std::vector<int>& more) {
@@ -61,6 +61,9 @@ void rename_by_map(const std::vector<MapRow>& map, std::deque<PortBuilder>& port
     add(row.port, row.port.device);
     add(row.port, row.alias);
     add(row.peer, row.peer.device);
+    for (const PortName& other : row.other_names) {
+      if (!other.host.empty()) meant[map_key(other.host, other.device)].insert(row.port);
+    }
   }
   for (PortBuilder& port : ports) {
     // A file that names no host may be named after it, or lie in a folder that is.

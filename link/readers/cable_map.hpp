@@ -17,6 +17,8 @@ struct MapRow {
   std::vector<int> ranks;
   // If the ranks are those of one run only: part of its name.
   std::string run;
+  // InfiniBand's tools also know the port by a LID or a GUID in place of its host.
+  std::vector<PortName> other_names;
 };
 
 // Gives ports the hosts and names that the map has for them.

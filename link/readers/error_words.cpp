@@ -15,7 +15,7 @@ constexpr std::string_view kRoutineWords =
     "octets pktsto data unicast multicast broadcast ucast mcast bcast vlan tagged size big max "
     "jumbo "
     "oversize "
-    "bits bps pps util loopback node ethtool info "
+    "bits bps pps util loopback node ethtool info lt xx giants hw if soft vl qp plr blocks "
     // Flow control and congestion.
     "pause ctrl control global prio priority pri pfc cos tc ena duration us transition transitions "
     "ecn mark marked cong congst cnp cnps np rp handled ignored discard discards drop drops "
@@ -26,7 +26,9 @@ constexpr std::string_view kRoutineWords =
     "release mpwqe filler blks strides umr tso gso gro lro tpa aborts inner added removed skbs "
     "match large hds nodata nosplit split steer linearize linearized forwarded buffer passed "
     "threshold arfs add ptp sw "
-    "hw doorbells kicks "
+    "doorbells kicks merge bursts pushes pio cb dp di cnt napi comp copybreak admin submitted "
+    "completed cmd interface up wakeup stop llq copy address filtered controlframes pauseframes "
+    "lsd msd "
     // RDMA.
     "rdma roce req resp request requests response read write atomic send recv wrs dct connect "
     "lifespan ifindex dup duplicate adp retrans retx slow trans ccl cts outouf active qps cqs mrs "
@@ -35,7 +37,8 @@ constexpr std::string_view kRoutineWords =
 // The words that place a counter above the link, whatever else its name says.
 constexpr std::string_view kAboveLinkWords =
     "csum checksum tcp udp ip l4 cqe wqe compl dma xdp xsk tls ipsec psp alloc buf buff page pci "
-    "fifo over storm relay constraint access mr protection timeout seq nak range xon xoff fdir die";
+    "fifo over storm relay constraint access mr protection timeout seq nak range xon xoff fdir die "
+    "allowance mapping looping length";
 
 bool is_routine_word(std::string_view word) {
   std::string letters(word);
@@ -65,7 +68,8 @@ bool has_any_word(std::string_view key, std::string_view words) {
 
 bool seems_to_count_errors(std::string_view name) {
   constexpr std::string_view kWords =
-      "ber fault faults illegal bad replay replays downed flap flaps fragments undersize runt "
+      "ber exceeded fault faults illegal bad replay replays downed flap flaps fragments undersize "
+      "runt "
       "runts jabber jabbers";
   const std::string key = words_in(name) + "_";
   // As in mlxlink's "amBER Version".
@@ -83,6 +87,8 @@ bool may_count_link_faults(std::string_view name) {
   if (has_any_word(key, "module pcs fec lane crc fcs")) return true;
   // mlx5 counts the packets that arrive before the interface is brought up.
   if (has_any_word(key, kAboveLinkWords) || key.ends_with("if_down_packets")) return false;
+  // be2net counts frames that are too long, and has another counter for those that are damaged.
+  if (key == "jabber_events") return false;
   return !std::ranges::all_of(parts_of(key, "_"), is_routine_word);
 }
 

@@ -29,7 +29,8 @@ std::optional<int> take_lane(std::string& key) {
 
 std::optional<MetricInfo> bin_named(std::string_view key) {
   for (const std::string_view prefix :
-       {"bin", "fec_bin", "fec_bit_err", "sai_port_stat_if_in_fec_codeword_errors_s"}) {
+       {"bin", "fec_bin", "fec_bit_err", "fec_errors", "switch:bin", "switch:rs_num_corr_err_bin",
+        "sai_port_stat_if_in_fec_codeword_errors_s"}) {
     if (!take_prefix(key, prefix)) continue;
     const Words numbers = parts_of(key, "_");
     if (numbers.size() != 1 && (numbers.size() != 3 || numbers[1] != "to")) return std::nullopt;

@@ -11,7 +11,8 @@ namespace ringfault::readers {
 namespace {
 
 constexpr std::string_view kDeviceStems =
-    "eth Ethernet Eth eno ens enp enP eni ib ibs ibp ibP swp bond mlx4_ mlx5_ mlx5_ib mlx5_bond_ "
+    "eth Ethernet Eth Et et- xe- ge- eno ens enp enP eni ib ibs ibp ibP swp bond mlx4_ mlx5_ "
+    "mlx5_ib mlx5_bond_ "
     "ionic_ bnxt_re bnxt_re_ irdma rdma rdmap rocep roceP efa_ hfi1_ nic";
 constexpr std::string_view kCountingWords = "snap snapshot sample day week t";
 constexpr std::string_view kToolWords =
@@ -70,9 +71,17 @@ bool is_device(std::string_view word) {
       word.find_first_of("0123456789", word.starts_with("mlx") || word.starts_with("hfi") ? 4 : 0);
   return digit != std::string_view::npos && word.size() <= 24 &&
          is_one_of(word.substr(0, digit), kDeviceStems) && is_digit(word.back()) &&
-         std::all_of(word.begin() + digit, word.end(), [](char letter) {
-           return is_digit(letter) || is_letter(letter) || letter == '/' || letter == '.';
+         std::all_of(word.begin() + digit, word.end(), [&](char letter) {
+           return is_digit(letter) || is_letter(letter) || letter == '/' || letter == '.' ||
+                  (letter == ':' && word[digit - 1] == '-');
          });
+}
+
+std::string unabbreviated(std::string_view device) {
+  const std::size_t digit = std::min(device.size(), device.find_first_of("0123456789"));
+  return is_one_of(device.substr(0, digit), "Et Eth") && digit < device.size()
+             ? "Ethernet" + std::string(device.substr(digit))
+             : std::string(device);
 }
 
 std::string device_with_port(std::string_view device, std::string_view number) {
@@ -88,6 +97,8 @@ std::string host_in_address(std::string_view address) {
 }
 
 PortName PortName::of(std::string_view text) {
+  // Junos has "et-0/0/1:2".
+  if (is_device(text) && text[2] == '-') return {"", std::string(text)};
   PortName name;
   std::size_t colon = is_pci_address(text) ? std::string_view::npos : text.find(':');
   if (colon != std::string_view::npos && is_device(text.substr(0, colon)) &&
@@ -103,7 +114,8 @@ PortName PortName::of(std::string_view text) {
     text.remove_prefix(colon + 1);
   }
   // Not so a switch's "Ethernet1/1".
-  if (text.ends_with("/1") && !text.starts_with("Eth") && is_device(text)) text.remove_suffix(2);
+  if (text.ends_with("/1") && !text.starts_with("Et") && !has(text, "-") && is_device(text))
+    text.remove_suffix(2);
   name.device = text;
   return name;
 }

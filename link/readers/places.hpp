@@ -9,6 +9,8 @@ namespace ringfault::readers {
 
 // "eth0", "mlx5_3", "Ethernet48", "0000:3b:00.0" and their like.
 bool is_device(std::string_view word);
+// A switch has both "Et5/1" or "Eth5/1" and "Ethernet5/1" for one port. This returns the last.
+std::string unabbreviated(std::string_view device);
 // An RDMA device's first port has the device's name: "mlx5_0", but "mlx5_0/2".
 std::string device_with_port(std::string_view device, std::string_view number);
 

@@ -20,8 +20,14 @@ enum class Counter : std::uint8_t {
   crc_errors,
   // Those that FEC left, or on a line without it.
   symbol_errors,
+  // Malformed frames and faults that the three above leave out.
+  line_errors,
+  // NVLink sends again what arrives damaged.
+  replays,
   link_downs,
   link_recoveries,
+  // Frames that a switch or an adapter before this link had marked as damaged.
+  stomped_frames,
   // Traffic.
   rx_bytes,
   tx_bytes,
@@ -95,13 +101,16 @@ struct Bin {
 // What the files hold against a port beside its readings. The key is the doctor's rule, with the
 // name of the counter if there is one. The value is a sentence.
 using Warnings = std::map<std::pair<std::string, std::string>, std::string>;
-inline constexpr std::string_view kWarningRules = "advice speed width unknown_counter missing";
+inline constexpr std::string_view kWarningRules = "advice speed width unknown_counter missing dark";
+inline constexpr std::string_view kOneLane = "the InfiniBand link has trained down to one lane";
 // In place of a rule, for errors of the layers above the link. They get only a note.
 inline constexpr std::string_view kAboveLink = "above_link";
 
 struct Port {
   const Count& operator[](Counter counter) const { return counts[static_cast<int>(counter)]; }
   Count& operator[](Counter counter) { return counts[static_cast<int>(counter)]; }
+
+  bool is_nvlink() const { return device.find("nvlink") != std::string::npos; }
 
   // "host:device", or the device alone. Unique. A file that names no port lends its own name.
   std::string name;

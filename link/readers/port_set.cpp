@@ -71,7 +71,8 @@ void tell_resets(Evidence& evidence) {
 }  // namespace
 
 PortBuilder* PortSet::same_as(const PortBuilder& port) {
-  const std::vector<PortBuilder*>& namesakes = by_name_[port.name];
+  const std::vector<PortBuilder*>& namesakes =
+      by_name_[{port.name.host, unabbreviated(port.name.device)}];
   for (PortBuilder* other : namesakes) {
     if (!port.name.host.empty() || (other->folder == port.folder && other->machine == port.machine))
       return other;
@@ -96,7 +97,7 @@ void PortSet::add(PortBuilder&& port) {
   if (ports_.size() == kMostPorts)
     throw InputError("brings the ports above the limit of " + with_commas(kMostPorts));
   PortBuilder& kept = ports_.emplace_back(std::move(port));
-  by_name_[kept.name].push_back(&kept);
+  by_name_[{kept.name.host, unabbreviated(kept.name.device)}].push_back(&kept);
   if (const std::string module = module_of(kept); !module.empty())
     by_module_.emplace(module, &kept);
 }

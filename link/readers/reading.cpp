@@ -39,9 +39,9 @@ std::optional<double> reading_of(const MetricInfo& meaning, std::string_view tex
   }
   if (meaning.is_flag()) return switch_of(text, "on", "off");
   if (quantity == Quantity::up)
-    return switch_of(
-        text, "u up active 4_active",
-        "d x down disable disabled polling init armed lowerlayerdown 1_down 2_init 3_armed");
+    return switch_of(text, "u up active 4_active",
+                     "d x down disable disabled polling init initialize initializing armed "
+                     "lowerlayerdown notpresent dormant 1_down 2_init 3_armed");
   if (quantity == Quantity::bits_per_second && meaning.name == "speed") return line_rate_of(text);
   if (meaning.is_power() && has(text, "/") && !meaning.milliwatts)
     text.remove_prefix(text.find('/') + 1);

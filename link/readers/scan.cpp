@@ -99,6 +99,13 @@ void Scan::add_event(Event event) {
   events.push_back(std::move(event));
 }
 
+void Scan::add_to_map(MapRow row) {
+  constexpr std::size_t kMostMapRows = 1'000'000;
+  if (map.size() == kMostMapRows)
+    throw InputError("the map has more rows than the limit of " + with_commas(kMostMapRows));
+  map.push_back(std::move(row));
+}
+
 bool Scan::is_cut_off(const Track& track, double value) {
   if (source->ended() || !track.meaning.counts() ||
       !(value * track.meaning.scale < track.series.last()))

@@ -42,6 +42,7 @@ class Scan {
   void pass_over(const std::string& cause);
   // Puts the event on the common clock, and keeps it if it is in the span that was asked for.
   void add_event(Event event);
+  void add_to_map(MapRow row);
   void used(std::string_view format);
   // Ends the snapshot, and gives the runs their steps.
   void finish();

@@ -23,11 +23,23 @@ void Snapshot::enter_place() {
   place_ = std::move(here);
 }
 
-void Snapshot::put(const MetricInfo& meaning, double value) {
+void Snapshot::keep_port() {
+  enter_place();
+  keeps_port_ = true;
+}
+
+void Snapshot::put(const MetricInfo& meaning, double value, Repeat repeat) {
   enter_place();
   const auto same = std::ranges::find_if(values_, [&](const auto& other) {
     return other.first.subject == meaning.subject && other.first.choice == meaning.choice;
   });
+  if (same != values_.end() && repeat != Repeat::new_reading) {
+    const bool is_worse =
+        meaning.subject.quantity == Quantity::up ? value < same->second : value > same->second;
+    if (repeat == Repeat::sum || is_worse)
+      same->second = repeat == Repeat::sum ? same->second + value : value;
+    return;
+  }
   if (same != values_.end()) {
     // Drivers repeat these names for each queue, and modules say twice what they are.
     if (same != values_.begin() && is_traffic(meaning)) return;
@@ -62,9 +74,9 @@ void Snapshot::end() {
   Warnings warnings = std::exchange(warnings_, {});
   const auto values = std::exchange(values_, {});
   const auto texts = std::exchange(texts_, {});
-  const bool telling = !warnings.empty() || std::ranges::any_of(values, [](const auto& value) {
-    return value.first.is_telling();
-  });
+  const bool telling =
+      std::exchange(keeps_port_, false) || !warnings.empty() ||
+      std::ranges::any_of(values, [](const auto& value) { return value.first.is_telling(); });
   PortName name = place_.port;
   const bool named = !name.device.empty();
   if (!telling && (!named || (values.empty() && texts.empty()))) return;

@@ -13,7 +13,13 @@ class Snapshot {
  public:
   explicit Snapshot(Scan& scan) : scan_(scan) {}
 
-  void put(const MetricInfo& meaning, double value);
+  // What it means that a value comes a second time: the tool ran again, or the port has several
+  // parts, of which the worst counts or the sum.
+  enum class Repeat : std::uint8_t { new_reading, worst, sum };
+
+  void put(const MetricInfo& meaning, double value, Repeat repeat = Repeat::new_reading);
+  // The port exists, even if nothing about it can be judged.
+  void keep_port();
   void put_text(const char* key, std::string_view text);
   // Adds a counter whose name is not known, unless it is 0 or known to be harmless.
   void put_unknown(std::string_view name, std::string_view count);
@@ -30,6 +36,7 @@ class Snapshot {
   std::vector<std::pair<MetricInfo, double>> values_;
   std::map<std::string, std::string> texts_;
   Warnings warnings_;
+  bool keeps_port_ = false;
   // How often each quantity of a port without a name has come at one time.
   std::map<std::string, int> unnamed_;
 };

@@ -15,6 +15,20 @@ std::string_view host_in_prompt(std::string_view prompt) {
   return prompt.substr(at + 1, prompt.find_first_of(": ]$#%>", at) - at - 1);
 }
 
+// A switch's prompt is "leaf1#", "leaf1(config)#" or "leaf1>", and a command follows at once.
+std::string_view host_in_switch_prompt(std::string_view text) {
+  const std::size_t mark = text.substr(0, 100).find_first_of("#>");
+  if (mark == std::string_view::npos || !is_letter(text[0])) return {};
+  const std::string_view host = text.substr(0, std::min(mark, text.find('(')));
+  const std::string_view command = trimmed(text.substr(mark + 1));
+  const bool is_show = command.starts_with("sh ") || command.starts_with("show ");
+  const bool is_other = text[mark] == '#' &&
+                        host.find_first_of("0123456789-") != std::string_view::npos &&
+                        (command.empty() || is_letter(command[0]));
+  const bool is_host = host.find_first_of(" \t,;:|/@\"") == std::string_view::npos;
+  return is_host && (is_show || is_other || command.empty()) ? host : std::string_view();
+}
+
 std::string device_in_command(std::string_view tool, const Words& words) {
   const auto after = [&](std::string_view flags) {
     const auto flag =
@@ -23,6 +37,9 @@ std::string device_in_command(std::string_view tool, const Words& words) {
   };
   std::string device;
   if (tool == "mlxlink") device = device_with_port(after("-d --device"), after("-p --port"));
+  if (const std::string name = "Ethernet" + std::string(after("ethernet Ethernet eth et e"));
+      is_device(name))
+    device = name;
   for (const std::string_view word : words) {
     const bool is_operand = is_device(word) || (tool == "ethtool" && is_letter(word[0]) &&
                                                 words.front().starts_with('-'));
@@ -62,7 +79,7 @@ void Surroundings::set_line(std::string_view prefix, std::optional<Stamp> stamp,
                             std::string device) {
   line_prefix_ = prefix;
   line_stamp_ = stamp;
-  line_device_ = std::move(device);
+  line_port_ = {.device = std::move(device)};
 }
 
 Place Surroundings::place() {
@@ -84,15 +101,16 @@ Place Surroundings::place() {
       place.port.host = word;
     }
   }
-  if (!line_device_.empty()) place.port.device = line_device_;
+  if (!line_port_.device.empty()) place.port.device = line_port_.device;
+  if (!line_port_.host.empty()) place.port.host = line_port_.host;
   return place;
 }
 
 bool Surroundings::take_command(const Line& line) {
   std::size_t at = std::string_view::npos;
   std::string_view tool;
-  for (const std::string_view name :
-       {"ethtool ", "mlxlink ", "rdma ", "portstat", "show int", "curl "}) {
+  for (const std::string_view name : {"ethtool ", "mlxlink ", "rdma ", "portstat", "show int",
+                                      "sh int", "show platform ", "curl "}) {
     if (const std::size_t found = line.text.find(name); found < at) {
       at = found;
       tool = trimmed(name);
@@ -100,9 +118,10 @@ bool Surroundings::take_command(const Line& line) {
   }
   const std::string_view front = line.text.substr(0, at);
   const std::size_t mark = front.find_first_of("$#%>");
-  const std::string_view host = mark < 100 ? host_in_prompt(front.substr(0, mark + 1)) : "";
+  std::string_view host = mark < 100 ? host_in_prompt(front.substr(0, mark + 1)) : "";
+  if (host.empty()) host = host_in_switch_prompt(line.text);
   const Words before = parts_of(front.substr(0, 200));
-  const bool bare = before.empty() || is_one_of(before.front(), "sudo + ssh watch");
+  const bool bare = before.empty() || is_one_of(before.front(), "sudo + ssh watch nv");
   if (host.empty() && (tool.empty() || (mark > 100 && !bare) || line.text.starts_with("# HELP") ||
                        line.text.starts_with("# TYPE")))
     return false;
@@ -112,6 +131,7 @@ bool Surroundings::take_command(const Line& line) {
     context_.host = ssh[1].substr(ssh[1].find('@') + 1);
   }
   if (line.stamp) context_stamp_ = line.stamp;
+  commanded_device_.clear();
   if (tool.empty()) return true;
   const std::string_view arguments = line.text.substr(at + tool.size());
   for (const std::string_view word : tool == "curl" ? parts_of(arguments, " \"'") : Words()) {
@@ -124,6 +144,7 @@ bool Surroundings::take_command(const Line& line) {
           device_in_command(
               tool, parts_of(arguments.substr(0, arguments.find_first_of("|;&>")), " \t\"'=")))
           .device;
+  commanded_device_ = context_.device;
   heading_.clear();
   return true;
 }

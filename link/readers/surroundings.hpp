@@ -24,6 +24,8 @@ class Surroundings {
   const FileHints& hints() const { return hints_; }
   // The host that the last prompt or heading named.
   const std::string& host() const { return context_.host; }
+  // The device that the last command asked about, if any.
+  const std::string& commanded_device() const { return commanded_device_; }
   // The port that the prompts, the headings and the file's name give.
   PortName port() const;
   Stamp time();
@@ -34,9 +36,10 @@ class Surroundings {
 
   // Sets the device for all of the lines that follow.
   void set_device(std::string_view device);
-  // These two hold for the current line or JSON document only.
+  // These hold for the current line or JSON document only.
   void set_line(std::string_view prefix, std::optional<Stamp> stamp, std::string device = {});
-  void set_line_device(std::string device) { line_device_ = std::move(device); }
+  void set_line_device(std::string device) { line_port_.device = std::move(device); }
+  void set_line_port(PortName port) { line_port_ = std::move(port); }
 
   // Returns true if the line is a command, with or without a prompt.
   bool take_command(const Line& line);
@@ -49,7 +52,8 @@ class Surroundings {
   PortName context_;
   std::string heading_;
   std::optional<Stamp> context_stamp_, line_stamp_;
-  std::string line_prefix_, line_device_;
+  std::string line_prefix_, commanded_device_;
+  PortName line_port_;
   bool assumed_midnight_ = false;
 };
 

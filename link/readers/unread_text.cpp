@@ -95,10 +95,11 @@ bool is_remark(const Line& line) {
 }
 
 bool label_tells_of_fault(const Line& line, std::string_view words) {
-  const std::string value = words_in(line.value);
+  const std::string_view text = line.key.empty() ? line.text : line.value;
+  const std::string value = words_in(text);
   return has_any_word(value, kFailureWords) || has_any_word(value, "dbm") ||
          (has_any_word(words, "alarm warning") && value == "on") ||
-         (names_losses(words) && highest_number(line.value) > 0) ||
+         (names_losses(words) && highest_number(text) > 0) ||
          (seems_to_count_errors(words) && is_one_of(value, "on yes true"));
 }
 

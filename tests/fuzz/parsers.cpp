@@ -94,6 +94,11 @@ void read_evidence(Text path, Text /*bytes*/) {
   if (!found.unread.empty()) throw InputError(found.unread.front().cause);
 }
 
+// The file is read again as a log, so that its own patterns and names meet some text.
+void read_own_names(Text path, Text /*bytes*/) {
+  readers::read({path}, {.names = readers::OwnNames::load(path)});
+}
+
 constexpr std::array kParsers{
     Parser{"run", read_scenario<RunConfig>},
     Parser{"campaign", read_scenario<CampaignConfig>},
@@ -114,6 +119,7 @@ constexpr std::array kParsers{
     Parser{"dcgm", [](Text path, Text) { cluster::DcgmMetrics().add(path, Duration(1)); }},
     Parser{"json-lines", read_json_lines},
     Parser{"link-doctor", read_evidence},
+    Parser{"own-names", read_own_names},
     Parser{"time", [](Text, Text bytes) { readers::parse_time(bytes, "+02:00"); }},
 };
 

@@ -1,3 +1,4 @@
+#include "ringfault/link/readers/error_words.hpp"
 #include "ringfault/link/readers/formats/format.hpp"
 
 // `ethtool -S`, with or without `--all-groups`.
@@ -34,14 +35,29 @@ class EthtoolStatistics final : public Format {
   // A driver's name for a counter is one word, where other tools print "CRC Errors".
   bool take_counter(const Line& line) {
     if (line.key.empty() || has(line.label, " ")) return false;
+    // Cumulus has "HwIfInOctets".
+    const std::string key = has(line.key, "_") ? line.key : words_in(line.label);
     if (const auto front = front_of_queue(line.prefix)) {
       scan_.surroundings.set_line(*front, line.stamp);
-    } else if (put_counter(line.key, line.value)) {
+      if (put_queue_counter(key, line.value)) return true;
+    } else if (put_counter(key, line.value)) {
       return true;
-    } else if (!is_current_ || !has(line.key, "_") || !number_of(line.value)) {
+    } else if (is_one_of(key, "tx_timeout total_resets") && number_of(line.value)) {
+      // ENA starts so, and has no counter of its line.
+      scan_.snapshot.keep_port();
+      used();
+    } else if (!is_current_ || !has(key, "_") || !number_of(line.value)) {
       return false;
     }
     scan_.snapshot.put_unknown(line.label, line.value);
+    return true;
+  }
+
+  // Some drivers count their drops only by queue.
+  bool put_queue_counter(const std::string& key, std::string_view value) {
+    const auto count = index_of(value, 1e18);
+    if (!count || !is_one_of(key, "rx_discards rx_drops rx_drops_no_frags rx_pkts")) return false;
+    scan_.snapshot.put(known_metric(key), static_cast<double>(*count), Snapshot::Repeat::sum);
     return true;
   }
 

@@ -8,7 +8,7 @@ namespace ringfault::readers {
 
 void Format::put(const MetricInfo& meaning, std::string_view text) {
   const auto value = reading_of(meaning, text);
-  if (value) scan_.snapshot.put(meaning, *value);
+  if (value) scan_.snapshot.put(meaning, *value, repeat_);
   if (!meaning.is_telling()) return;
   if (value) used();
   if (!value && !says_unknown(trimmed(text)))
@@ -34,7 +34,7 @@ void Format::put_any_counter(std::string_view key, std::string_view text) {
 }
 
 void Format::warn_of_one_lane() {
-  scan_.snapshot.put_warning("width", "the InfiniBand link has trained down to one lane");
+  scan_.snapshot.put_warning("width", std::string(kOneLane));
   used();
 }
 

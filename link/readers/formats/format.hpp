@@ -31,12 +31,13 @@ class Format {
  protected:
   // "Label      : value", or a member of JSON that grep has cut.
   static bool is_aligned(const Line& line) {
-    return has(line.text, " :") || has(line.text, "\t:") || has(line.text, "\":");
+    return !line.key.empty() &&
+           (has(line.text, " :") || has(line.text, "\t:") || has(line.text, "\":"));
   }
 
   // "Label: value", as when aligned output was retyped. A kernel's line has more in front.
   static bool is_plain_pair(const Line& line) {
-    return !has(trimmed(line.prefix), " ") && !is_device(line.label);
+    return !line.key.empty() && !has(trimmed(line.prefix), " ") && !is_device(line.label);
   }
 
   // For a reader of several tools. The name must outlive the reader.
@@ -55,6 +56,8 @@ class Format {
   StepLog::Entry entry_behind(std::string_view front);
 
   Scan& scan_;
+  // What `put` makes of a value that the snapshot has already.
+  Snapshot::Repeat repeat_ = Snapshot::Repeat::new_reading;
 
  private:
   std::string_view name_;
@@ -68,6 +71,6 @@ std::unique_ptr<Format> make_format(Scan& scan) {
 using MakeFormat = std::unique_ptr<Format> (*const)(Scan&);
 extern MakeFormat kCsv, kEthtoolFec, kEthtoolModule, kEthtoolSettings, kEthtoolStatistics, kEvents,
     kHuggingFace, kJunos, kLlmC, kMegatron, kMlxlink, kNanoGpt, kPrometheusReply, kPrometheusText,
-    kRdma, kSonic, kSysfs, kTorchtitan, kTrainers;
+    kRdma, kSonic, kSysfs, kToolReader, kTorchtitan, kTrainers;
 
 }  // namespace ringfault::readers

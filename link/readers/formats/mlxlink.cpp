@@ -5,6 +5,7 @@
 #include "ringfault/core/text.hpp"
 #include "ringfault/link/readers/error_words.hpp"
 #include "ringfault/link/readers/formats/format.hpp"
+#include "ringfault/link/readers/formats/tools/fabric.hpp"
 #include "ringfault/link/readers/reading.hpp"
 
 // `mlxlink` with -c, -m and --show_histogram. Its JSON has the labels of its text.
@@ -24,15 +25,6 @@ constexpr std::array<std::pair<std::string_view, const char*>, 5> kMlxlinkTexts{
      {"vendor_name", "vendor"},
      {"vendor_part_number", "part"},
      {"vendor_serial_number", "serial"}}};
-constexpr std::array<std::pair<std::string_view, double>, 9> kLaneRates{{{"IB-SDR", 2e9},
-                                                                         {"IB-DDR", 4e9},
-                                                                         {"IB-QDR", 8e9},
-                                                                         {"IB-FDR10", 10e9},
-                                                                         {"IB-FDR", 13.64e9},
-                                                                         {"IB-EDR", 25e9},
-                                                                         {"IB-HDR", 50e9},
-                                                                         {"IB-NDR", 100e9},
-                                                                         {"IB-XDR", 200e9}}};
 
 class Mlxlink final : public Format {
  public:
@@ -154,8 +146,8 @@ class Mlxlink final : public Format {
   // InfiniBand's speeds are those of one lane, and the width comes after them.
   void take_rate(std::string_view key, std::string_view value) {
     put(known_metric(key), value);
-    const double lane_rate = std::exchange(lane_rate_, 0);
-    for (const auto& [name, rate] : kLaneRates) lane_rate_ = value == name ? rate : lane_rate_;
+    const double lane_rate =
+        std::exchange(lane_rate_, value.starts_with("IB-") ? rate_named(value) : 0);
     if (key == "speed") {
       speed_ = value.substr(0, 40);
       fastest_enabled_ = 0;
@@ -169,9 +161,7 @@ class Mlxlink final : public Format {
   // Of "IB-EDR" or "EDR" a lane's, and of "400G" or "400G_4X" the link's. 0 if it is neither.
   static double rate_named(std::string_view name) {
     take_prefix(name, "IB-");
-    for (const auto& [known, rate] : kLaneRates) {
-      if (known.substr(3) == name) return rate;
-    }
+    if (const double rate = infiniband_lane_rate(name); rate > 0) return rate;
     const auto number = take_number(name);
     return number && name.starts_with('G') ? *number * 1e9 : 0;
   }

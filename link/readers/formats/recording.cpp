@@ -72,9 +72,14 @@ class RecordedPorts {
       if (places.emplace(&port, ports_.size()).second) ports_.push_back(&port);
       port_of_column_.push_back(places[&port]);
     }
-    const double speed = file.number_attribute("bits_per_second");
-    for (PortBuilder* port : ports_)
-      port->track(known_metric("bits_per_second"), Clock::none).add(0, speed);
+    const auto speeds = file.has("ports/bits_per_second")
+                            ? column_of<double>(file, "ports/bits_per_second", names_.size())
+                            : std::vector(names_.size(), file.number_attribute("bits_per_second"));
+    std::vector<double> slowest(ports_.size(), HUGE_VAL);
+    for (std::size_t i = 0; i < speeds.size(); ++i)
+      slowest[port_of_column_[i]] = std::min(slowest[port_of_column_[i]], speeds[i]);
+    for (std::size_t i = 0; i < ports_.size(); ++i)
+      ports_[i]->track(known_metric("bits_per_second"), Clock::none).add(0, slowest[i]);
   }
 
   void read_counter(const std::string& dataset, const MetricInfo& meaning) {

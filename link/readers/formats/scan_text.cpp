@@ -17,6 +17,7 @@ constexpr std::array kFormats{
     &kLlmC,               //
     &kNanoGpt,            //
     &kHuggingFace,        //
+    &kToolReader,         //
     &kPrometheusText,     //
     &kPrometheusReply,    //
     &kSysfs,              //
@@ -111,7 +112,7 @@ class TextReader {
     }
     // A remark, or another tool's command behind root's prompt.
     if (line.text.starts_with('#')) in_output_ = false;
-    unread_.add(line, in_output_ && !line.key.empty() && current_->has_layout_of(line));
+    unread_.add(line, in_output_ && current_->has_layout_of(line));
     return {};
   }
 

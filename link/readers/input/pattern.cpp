@@ -42,6 +42,8 @@ bool take_part(std::string_view& text, std::string_view part, Match& found) {
       if (number.empty()) return false;
       found.values.emplace_back(part.substr(1, close - 1), number);
       part.remove_prefix(close);
+    } else if (part[0] == '\n') {
+      if (!text.empty()) return false;
     } else if (!(part[0] == ' ' ? take_blanks(text) : take_prefix(text, part.substr(0, 1)))) {
       return false;
     }
@@ -52,13 +54,16 @@ bool take_part(std::string_view& text, std::string_view part, Match& found) {
 // Takes the text off up to the end of the part's first match, and returns what came before it.
 std::optional<std::string_view> take_through(std::string_view& text, std::string_view part,
                                              Match& found) {
-  const std::string_view word = part.substr(0, part.find_first_of(" {"));
+  const std::string_view word = part.substr(0, part.find_first_of(" {\n"));
+  // A part that starts with a blank or a number is tried at every place, so look for its word first.
+  const std::string_view later = trimmed(part);
+  if (word.empty() && !has(text, later.substr(0, later.find_first_of(" {\n")))) return std::nullopt;
   const std::size_t values = found.values.size();
   const auto joins = [](char letter) {
     return is_letter(letter) || is_digit(letter) || letter == '_';
   };
-  for (std::size_t at = 0; (at = text.find(word, at)) < text.size(); ++at) {
-    if (at > 0 && joins(text[at - 1]) && joins(text[at])) continue;
+  for (std::size_t at = 0; (at = text.find(word, at)) <= text.size(); ++at) {
+    if (at > 0 && at < text.size() && joins(text[at - 1]) && joins(text[at])) continue;
     std::string_view rest = text.substr(at);
     if (take_part(rest, part, found)) return std::exchange(text, rest).substr(0, at);
     found.values.resize(values);

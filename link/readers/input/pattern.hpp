@@ -4,7 +4,7 @@
 
 // A pattern is a line's text with placeholders, as in "step {step}{...}took {seconds} s". "{name}"
 // stands for a number. "{name...}" stands for any text up to what follows it in the pattern, or to
-// the end of the line. A space stands for one blank or more.
+// the end of the line. A space stands for one blank or more, and "\n" for the line's end.
 namespace ringfault::readers {
 
 struct Match {

@@ -84,6 +84,14 @@ std::optional<double> number_of(std::string_view text) {
   return parse_number(grouped);
 }
 
+std::string in_decimal(std::string_view text) {
+  std::uint64_t value = 0;
+  if (!text.starts_with("0x")) return std::string(text);
+  const auto [end, error] = std::from_chars(text.data() + 2, text.data() + text.size(), value, 16);
+  return error == std::errc() && end == text.data() + text.size() ? std::to_string(value)
+                                                                  : std::string(text);
+}
+
 std::optional<std::int64_t> as_index(std::optional<double> number, double most) {
   if (!number || !(*number >= 0 && *number <= most) || *number != std::floor(*number))
     return std::nullopt;

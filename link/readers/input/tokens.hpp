@@ -34,6 +34,8 @@ bool take_prefix(std::string_view& text, std::string_view prefix);
 std::optional<double> take_number(std::string_view& text);
 // The same with nothing else, or with digits in groups of three.
 std::optional<double> number_of(std::string_view text);
+// "255" for "0xff". Any other text stays as it is.
+std::string in_decimal(std::string_view text);
 // A whole number from 0 to `most`.
 std::optional<std::int64_t> as_index(std::optional<double> number, double most = 1e15);
 inline std::optional<std::int64_t> index_of(std::string_view text, double most = 1e15) {

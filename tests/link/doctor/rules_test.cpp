@@ -34,6 +34,44 @@ TEST_F(LineRules, OneLossIsBadUnlessItIsKnownToBeOld) {
   EXPECT_NEAR(diagnosis_.ports[0].cost.value_or(doctor::Cost()).slowdown, 1 / 0.99 - 1, 1e-9);
 }
 
+TEST_F(LineRules, AnNvLinkThatReplaysGetsItsOwnAdvice) {
+  port().device = "GPU0/nvlink3";
+  port()[Counter::replays] = total(5);
+  EXPECT_EQ(diagnose(), Verdict::watch);
+  EXPECT_THAT(diagnosis_.next_steps.at(0), HasSubstr("reset its GPUs"));
+  port()[Counter::replays] = rising(steady(1));
+  EXPECT_EQ(diagnose(), Verdict::bad);
+  EXPECT_THAT(diagnosis_.next_steps, ::testing::Each(::testing::Not(HasSubstr("cable"))));
+}
+
+TEST_F(LineRules, FramesThatWereDamagedEarlierDoNotMakeThisLinkBad) {
+  port()[Counter::crc_errors] = total(12);
+  port()[Counter::stomped_frames] = readers::Count::of(once(12), "stomped_crc");
+  EXPECT_EQ(diagnose(), Verdict::watch);
+  port()[Counter::crc_errors] = total(13);
+  EXPECT_EQ(diagnose(), Verdict::bad);
+}
+
+TEST_F(LineRules, APortThatIsSlowerThanItsNamesakesHasTrainedDown) {
+  for (int host = 0; host < 4; ++host) {
+    port(host).device = "mlx5_0";
+    port(host).bits_per_second = host == 0 ? 200e9 : 400e9;
+  }
+  EXPECT_EQ(diagnose(), Verdict::watch);
+  port().ranks = {0};
+  EXPECT_EQ(diagnose(), Verdict::bad);
+  port().device = "eno1";
+  EXPECT_EQ(diagnose(), Verdict::unknown);
+}
+
+TEST_F(LineRules, ALaneFarUnderTheOthersNeedsNoFloor) {
+  port().module.lanes = {{.rx_power_dbm = once(0.5)}, {.rx_power_dbm = once(-4)}};
+  EXPECT_EQ(diagnose(), Verdict::unknown);
+  port().module.lanes[1].rx_power_dbm = once(-12);
+  EXPECT_EQ(diagnose(), Verdict::watch);
+  EXPECT_THAT(reasons(), HasSubstr("12.5 dB under the brightest lane"));
+}
+
 TEST_F(LineRules, TheCarrierThatWasDownAtBootIsNoFault) {
   port()[Counter::crc_errors] = total(0);
   port()[Counter::link_downs] = total(1);

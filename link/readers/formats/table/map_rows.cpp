@@ -8,7 +8,6 @@ namespace ringfault::readers {
 namespace {
 
 constexpr std::int64_t kMostRanksInRow = 4096;
-constexpr std::size_t kMostMapRows = 1'000'000;
 
 // "3", "8-15" or "0 1 2".
 std::vector<int> ranks_in(std::string_view cell) {
@@ -40,11 +39,9 @@ bool add_map_row(Row& row) {
   if (const std::string device = cell(Role::device);
       entry.alias.empty() && is_device(device) && is_device(row[Role::port]))
     entry.alias = device;
-  if (row.scan.map.size() >= kMostMapRows)
-    throw InputError("the map has more rows than the limit of " + with_commas(kMostMapRows));
   MapRow far{.port = entry.peer, .ranks = ranks_in(row[Role::peer_rank]), .run = entry.run};
-  row.scan.map.push_back(std::move(entry));
-  if (!far.ranks.empty() && !far.port.whole().empty()) row.scan.map.push_back(std::move(far));
+  row.scan.add_to_map(std::move(entry));
+  if (!far.ranks.empty() && !far.port.whole().empty()) row.scan.add_to_map(std::move(far));
   return true;
 }
 
