@@ -34,8 +34,8 @@ void Snapshot::put(const MetricInfo& meaning, double value, Repeat repeat) {
     return other.first.subject == meaning.subject && other.first.choice == meaning.choice;
   });
   if (same != values_.end() && repeat != Repeat::new_reading) {
-    const bool is_worse =
-        meaning.subject.quantity == Quantity::up ? value < same->second : value > same->second;
+    const bool low_is_worse = meaning.subject.quantity == Quantity::up || meaning.is_power();
+    const bool is_worse = low_is_worse ? value < same->second : value > same->second;
     if (repeat == Repeat::sum || is_worse)
       same->second = repeat == Repeat::sum ? same->second + value : value;
     return;

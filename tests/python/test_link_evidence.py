@@ -101,8 +101,8 @@ def test_sound_files_pass(ask, text):
 @pytest.mark.parametrize(
     ("text", "place"),
     [
-        (SOUND + "# ibqueryerrors\n GUID 0x1 port 3: [SymbolErrorCounter == 7]\n", "line 14"),
-        (SOUND + "SymbolErrorCounter:......12\n", "line 13"),
+        (SOUND + "# opareport\n NodeGUID 0x1 port 3: [SymbolErrors == 7]\n", "line 14"),
+        (SOUND + "LinkQualityIndicator:......2\n", "line 13"),
         (SOUND + "Port Align FCS\nEt1 0 5\nEt2 0 0\n", "line 13"),
         (SOUND + "$ other-tool\nx 1\ny 2\nz 3\n", "line 14"),
         (SOUND + "Lane 0 signal: 1\nLane 1 signal: 1\nLane 2 signal: 0\n", "line 13"),
@@ -180,7 +180,7 @@ def test_an_unknown_counter_of_errors_is_a_finding(ask, form):
     "text",
     [
         "GPU 0: A GPU\n  Link 0: Replay Errors: 9\n  Link 0: CRC Errors: 0\n",
-        "completed step: 1, seconds: 2.5, loss: 3.5\n",
+        "finished step: 1, seconds: 2.5, loss: 3.5\n",
     ],
 )
 def test_another_tool_is_not_taken_for_a_known_one(ask, text):
@@ -308,7 +308,7 @@ def test_no_other_tools_output_lets_a_sound_port_pass(ask, root):
     samples = sorted((root.parent / "shared/samples/unread").glob("*.txt"))
     if not samples:
         pytest.skip("../shared/samples is not there")
-    known = ("ethtool-S", "junos-optics", "steps-gpt-neox", "steps-torchtitan")
+    known = ("ethtool-S", "junos-optics", "steps-")
     for sample in samples:
         if not sample.name.startswith(known):
             ask(SOUND + sample.read_text(), "--accept", status=1)

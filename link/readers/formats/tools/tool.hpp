@@ -69,7 +69,10 @@ struct Tool {
   std::vector<LineRule> rules;
 };
 
-std::vector<Tool> fabric_tools();
-std::vector<Tool> switch_tools();
+namespace tools {
+using enum Scope;
+using enum Effect;
+extern const std::vector<Tool> kFabricTools, kSwitchTools;
+}  // namespace tools
 
 }  // namespace ringfault::readers

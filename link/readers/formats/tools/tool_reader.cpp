@@ -38,24 +38,32 @@ bool is_field(std::string_view name) {
 }
 
 // A port channel repeats its members' counts, and the others have no line.
-constexpr std::string_view kLogicalStems = "po port-channel bond ae vl vlan lo loopback tu tunnel nve vxlan vni br";
+constexpr std::string_view kLogicalStems =
+    "po port-channel bond ae vl vlan lo loopback tu tunnel nve vxlan vni br";
 
 bool is_logical(std::string_view port) {
   const std::size_t digit = port.find_first_of("0123456789");
-  return digit == std::string_view::npos || has(port, ".") || is_one_of(lowercase(port.substr(0, digit)), kLogicalStems);
+  return digit == std::string_view::npos || has(port, ".") ||
+         is_one_of(lowercase(port.substr(0, digit)), kLogicalStems);
 }
 
 class ToolReader final : public Format {
  public:
-  explicit ToolReader(Scan& scan) : Format(scan, "tools"), fabric_(scan), tools_(fabric_tools()) {
-    std::ranges::move(switch_tools(), std::back_inserter(tools_));
+  explicit ToolReader(Scan& scan) : Format(scan, "tools"), fabric_(scan) {
+    for (const auto* list : {&tools::kFabricTools, &tools::kSwitchTools}) {
+      for (const Tool& tool : *list) tools_.push_back(&tool);
+    }
   }
 
   // pdsh puts a host in front of each line, and mixes the lines of its hosts.
   bool take(const Line& line) override {
     std::string_view host = line.text.substr(0, line.text.find(':') + 1);
     if (has(host, " ")) host = {};
-    return (!sections_.contains(host) && take_behind({}, line)) || take_behind(host, line);
+    if ((!host.empty() && !sections_.contains(host) && take_behind({}, line)) ||
+        take_behind(host, line))
+      return true;
+    scan_.surroundings.set_line(line.prefix, line.stamp);
+    return false;
   }
 
   void leave() override { sections_.clear(); }
@@ -93,8 +101,8 @@ class ToolReader final : public Format {
       return std::nullopt;
     };
     if (const auto taken = current != nullptr ? take_as(*current) : std::nullopt) return *taken;
-    for (const Tool& tool : tools_) {
-      if (const auto taken = &tool != current ? take_as(tool) : std::nullopt) return *taken;
+    for (const Tool* tool : tools_) {
+      if (const auto taken = tool != current ? take_as(*tool) : std::nullopt) return *taken;
     }
     if (current == nullptr) return false;
     enter(known->second);
@@ -105,8 +113,10 @@ class ToolReader final : public Format {
 
   // Prose has "is up" too.
   static bool is_plausible(const LineRule& rule, const Match& found) {
-    if (!rule.pattern.starts_with("{port")) return true;
     const std::string_view port = found["port"], state = found["link_up"];
+    // Junos's XML gives queues a name too.
+    if (rule.pattern.starts_with("<name>")) return std::ranges::any_of(port, is_digit);
+    if (!rule.pattern.starts_with("{port")) return true;
     const std::string stem = lowercase(port.substr(0, port.find_first_of("0123456789")));
     return stem.size() < port.size() && !has(port, " ") &&
            (is_one_of(stem, "ethernet management mgmt fc vfc") || is_one_of(stem, kLogicalStems)) &&
@@ -130,8 +140,7 @@ class ToolReader final : public Format {
       return false;
     if (!enter_port()) return true;
     put_values(found);
-    if (rule.effect == Effect::cells)
-      put_cells(parts_of(rule.text), parts_of(found["cells"]));
+    if (rule.effect == Effect::cells) put_cells(parts_of(rule.text), parts_of(found["cells"]));
     if (rule.effect == Effect::warning)
       warn(rule.text, has(rule.pattern, "{remark") ? found["remark"] : text_);
     if (const auto lanes = number_of((*section_)["lanes"]);
@@ -147,8 +156,7 @@ class ToolReader final : public Format {
     PortName name = fabric_.name_of(section.fabric_port());
     if (!section["device"].empty()) name.device = device_with_port(section["device"], number);
     if (!section["link"].empty())
-      name.device =
-          (section["gpu"].empty() ? "" : "GPU" + section["gpu"] + "/") + "nvlink" + section["link"];
+      name.device = "GPU" + section["gpu"] + "/nvlink" + section["link"];
     if (!port.empty()) name.device = port;
     scan_.surroundings.set_line_port(name);
     repeat_ = section.has_heading ? Snapshot::Repeat::worst : Snapshot::Repeat::new_reading;
@@ -249,7 +257,8 @@ class ToolReader final : public Format {
     if (is_device(text_)) return false;
     const auto counts = labelled_counts(text_);
     // Cumulus starts a label and its count at the margin, with blanks between them.
-    if (!is_indented && (counts.empty() || !(has(text_, "  ") || text_[0] == '<'))) return false;
+    const bool is_pair = text_[0] == '<' || (has(text_, "  ") && !has(text_, ":"));
+    if (!is_indented && (counts.empty() || !is_pair)) return false;
     for (const auto& [label, value] : enter_port() ? counts : decltype(counts)())
       put_switch_count(label, value);
     return true;
@@ -280,7 +289,7 @@ class ToolReader final : public Format {
   }
 
   Fabric fabric_;
-  std::vector<Tool> tools_;
+  std::vector<const Tool*> tools_;
   // By what is in front of their lines.
   std::map<std::string, Section, std::less<>> sections_;
   Section* section_ = nullptr;
