@@ -212,6 +212,8 @@ std::string link_answer(const Settings& settings, const Diagnosis& diagnosis) {
   } else if (first.effect && first.cost) {
     answer +=
         fmt::format(", though it makes steps only about {} slower", percent(first.cost->slowdown));
+  } else if (first.verdict == Verdict::bad && first.findings.front().rule == "speed") {
+    answer += ", which is slower than the other ranks' links";
   } else if (diagnosis.ports_beside_steps > 0 && !first.effect) {
     answer += ", though the step time does not show it";
   }

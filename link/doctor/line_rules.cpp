@@ -59,7 +59,7 @@ void judge_losses(const Settings& settings, PortDiagnosis& port) {
   const auto& allowed = settings.allowed;
   // A cut-through switch passes a damaged frame on, and NX-OS may count it as a CRC error too.
   const Count& stomped = (*port.port)[Counter::stomped_frames];
-  const bool are_stomped = stomped.origin == "stomped_crc" &&
+  const bool are_stomped = stomped.origin == "stomped_crc" && amount_of(stomped) > 0 &&
                            amount_of(stomped) == amount_of((*port.port)[Counter::crc_errors]);
   const Verdict of_crc = are_stomped ? watch : bad;
   for (const MustBeZero& rule : std::initializer_list<MustBeZero>{

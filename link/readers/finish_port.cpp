@@ -101,7 +101,9 @@ class PortMaker {
       next = bin.last + 1;
     }
     if (next <= 7) return;
-    sum_into(port_[Counter::corrected_codewords], corrected, "the sum of the bins");
+    // Corrected and received bits give the BER itself, and need nothing to stand in for them.
+    if (!port_[Counter::corrected_bits].known() || !port_[Counter::received_bits].known())
+      sum_into(port_[Counter::corrected_codewords], corrected, "the sum of the bins");
     if (port_.histogram.front().last != 0) return;
     corrected.push_back(&port_.histogram.front().codewords);
     sum_into(port_[Counter::codewords], corrected, "the sum of the bins");

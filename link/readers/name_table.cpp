@@ -39,7 +39,8 @@ constexpr std::array<std::pair<Counter, std::string_view>, kCounters> kCounterNa
      "crc_errors rx_crc_errors_phy port_rx_crc_errors rx_crc_errors_nic rx_fcs_err_frames "
      "eth_mac_framechecksequenceerrors frames_rx_bad_fcs port_rcv_errors port_errors_rx "
      "rx_crc_errors rx_fcs_errors fcs_errors crc rcv_errors port_rx_bad rx_eth_crc_err "
-     "hw_if_in_dot3_frame_errors switch:fcs switch:fcs_err switch:fcs_errors switch:crc_fcs switch:crc "
+     "hw_if_in_dot3_frame_errors switch:fcs switch:fcs_err switch:fcs_errors switch:crc_fcs "
+     "switch:crc "
      "switch:crc_align_errors switch:input_crc_errors"},
     {Counter::symbol_errors,
      "symbol_errors rx_pcs_symbol_err_phy rx_symbol_err_phy rx_pcs_symbol_err "
@@ -92,7 +93,7 @@ constexpr std::array<std::pair<Counter, std::string_view>, kCounters> kCounterNa
      "rx_missed rx_missed_errors rx_dropped_nic port_rx_overflow rx_drops_no_pbuf"},
     {Counter::out_of_buffer,
      "out_of_buffer rx_out_of_buffer out_of_buffer_drops resp_rx_outof_buf rx_no_buffer_count "
-     "rx_total_ring_discards rx_drops_no_frags port_rx_nodesc_drops"},
+     "rx_total_ring_discards queue_discards rx_drops_no_frags port_rx_nodesc_drops"},
     {Counter::rx_discards,
      "rx_discards rx_discards_phy port_rx_dropped port_discards_rx rx_drp rx_drops "
      "rx_stat_discard"},

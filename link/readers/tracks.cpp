@@ -54,7 +54,10 @@ Track* best_of(std::span<Track* const> rivals, const PortBuilder& port,
   Track* best = *std::ranges::max_element(rivals, {}, merit_of);
   for (Track* track : rivals) {
     if (track == best) continue;
-    if (is_worse(*track, *best)) {
+    if (best->meaning.subject.counter == Counter::line_errors) {
+      // These are counters of different errors, and not readings of one.
+      if (is_worse(*track, *best)) best = track;
+    } else if (is_worse(*track, *best)) {
       notes.push_back(
           fmt::format("{}: its '{}' shows more trouble than the other readings, and is judged",
                       file_of(track), track->meaning.name));

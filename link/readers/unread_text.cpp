@@ -62,7 +62,8 @@ bool is_complaint(const Line& line) {
 // A host, a device or a file: "gpu7", "0000:3b:00.0" or "dumps/a.txt".
 bool is_name(std::string_view word) {
   return is_device(word) || has(word, "/") ||
-         (is_letter(word.front()) && word.find_first_of("0123456789.") != std::string_view::npos);
+         (!word.empty() && is_letter(word.front()) &&
+          word.find_first_of("0123456789.") != std::string_view::npos);
 }
 
 // Whether the text has only names, a time in seconds and the words of headings.

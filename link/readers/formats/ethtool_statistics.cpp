@@ -57,7 +57,9 @@ class EthtoolStatistics final : public Format {
   bool put_queue_counter(const std::string& key, std::string_view value) {
     const auto count = index_of(value, 1e18);
     if (!count || !is_one_of(key, "rx_discards rx_drops rx_drops_no_frags rx_pkts")) return false;
-    scan_.snapshot.put(known_metric(key), static_cast<double>(*count), Snapshot::Repeat::sum);
+    scan_.snapshot.put(
+        known_metric(is_one_of(key, "rx_discards rx_drops") ? "queue_discards" : key),
+        static_cast<double>(*count), Snapshot::Repeat::sum);
     return true;
   }
 

@@ -23,7 +23,7 @@ std::string_view take_number_text(std::string_view& text) {
   const std::string_view whole = text;
   if (!take_number(text)) return {};
   const auto taken = [&](std::string_view rest) {
-    return trimmed(whole.substr(0, whole.size() - rest.size()));
+    return trimmed(whole.substr(0, rest.data() - whole.data()));
   };
   while (text.size() > 3 && text[0] == ',' && is_digit(text[1])) {
     std::string_view rest = text.substr(1);
@@ -55,7 +55,8 @@ bool take_part(std::string_view& text, std::string_view part, Match& found) {
 std::optional<std::string_view> take_through(std::string_view& text, std::string_view part,
                                              Match& found) {
   const std::string_view word = part.substr(0, part.find_first_of(" {\n"));
-  // A part that starts with a blank or a number is tried at every place, so look for its word first.
+  // A part that starts with a blank or a number is tried at every place, so look for its word
+  // first.
   const std::string_view later = trimmed(part);
   if (word.empty() && !has(text, later.substr(0, later.find_first_of(" {\n")))) return std::nullopt;
   const std::size_t values = found.values.size();

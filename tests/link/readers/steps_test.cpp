@@ -19,13 +19,25 @@ TEST(StepLogs, EachTrainerHasItsOwnLine) {
       {" iteration  7/ 90 | elapsed time per iteration (s): 10\n5.5 | lm lo\nss: 3.5 |\n",
        {7, 105.5, 3.5, -1}},
       {" iteration  7/ 90 | lm loss: 3.5 | elapsed time per iteration (ms): 25", {7, -1, 3.5, -1}},
-      {"completed step: 7, seconds: 0.5, lm_loss: 9, loss: 3.5\n", {7, 0.5, 3.5, -1}},
-      {"Training epoch 1, iteration 0/99 | global_step: 100 | reduced_train_loss: 3.5 | train_step_timing in s: 2\n", {100, 2, 3.5, -1}},
-      {"Epoch 2: 7%| | 7/100 [00:09<01:00, train_loss=4, train_step_timing in s=9]\rEpoch 2: 7%| | 7/100 [00:09<01:00, val_loss=9, train_loss=3.5, train_step_timing in s=2]\n", {207, 2, 3.5, -1}},
-      {"2026-03-02 09:00:00 [step=10/90]\n2026-03-02 09:00:05 [step=20/90]\n  optim/total_grad_norm=1,250\n  train/CrossEntropyLoss=3.5\n", {20, 0.5, 3.5, 1250}},
-      {"[batch=7/90]:\n\t Train time/batch: 6\n\t Train loss/train/total: 3.5\n\t Train throughput/batches_per_sec: 4\n", {7, 0.25, 3.5, -1}},
-      {"[2026-03-02 09:00:00,000] step=10, skipped=0\n[2026-03-02 09:00:05,000] step=20, skipped=0\n", {20, 0.5, -1, -1}},
-      {" iteration  7/ 90 | elapsed time per iteration (ms): 250.0 |\n[2026-03-02 09:00:05,000] step=8, skipped=0\n", {7, 0.25, -1, -1}},
+      {"completed step: 7, seconds: 0.5, lm_loss: 9, loss: 3.5   \n", {7, 0.5, 3.5, -1}},
+      {"Training epoch 1, iteration 0/99 | global_step: 100 | reduced_train_loss: 3.5 | "
+       "train_step_timing in s: 2\n",
+       {100, 2, 3.5, -1}},
+      {"Epoch 2: 7%| | 7/100 [00:09<01:00, train_loss=4, train_step_timing in s=9]\rEpoch 2: 7%| | "
+       "7/100 [00:09<01:00, val_loss=9, train_loss=3.5, train_step_timing in s=2]\n",
+       {207, 2, 3.5, -1}},
+      {"2026-03-02 09:00:00 [step=10/90]\n2026-03-02 09:00:05 [step=20/90]\n  "
+       "optim/total_grad_norm=1,250\n  train/CrossEntropyLoss=3.5\n",
+       {20, 0.5, 3.5, 1250}},
+      {"[batch=7/90]:\n\t Train time/batch: 6\n\t Train loss/train/total: 3.5\n\t Train "
+       "throughput/batches_per_sec: 4\n",
+       {7, 0.25, 3.5, -1}},
+      {"[2026-03-02 09:00:00,000] step=10, skipped=0\n[2026-03-02 09:00:05,000] step=20, "
+       "skipped=0\n",
+       {20, 0.5, -1, -1}},
+      {" iteration  7/ 90 | elapsed time per iteration (ms): 250.0 |\n[2026-03-02 09:00:05,000] "
+       "step=8, skipped=0\n",
+       {7, 0.25, -1, -1}},
       {"elapsed time per iteration (ms): 250.0\n", {-1, 0.25, -1, -1}},
       {"2026-03-02 09:00:00,000 - step: 10  loss: 4  tps: 9\n2026-03-02 09:00:05,000 - step: 20  "
        "loss: 3  grad_norm: 1.5  tps: 9\n2026-03-02 09:00:06,000 - validate step: 20  loss: 9\n",
