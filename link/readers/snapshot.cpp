@@ -23,11 +23,23 @@ void Snapshot::enter_place() {
   place_ = std::move(here);
 }
 
-void Snapshot::put(const MetricInfo& meaning, double value) {
+void Snapshot::keep_port() {
+  enter_place();
+  keeps_port_ = true;
+}
+
+void Snapshot::put(const MetricInfo& meaning, double value, Repeat repeat) {
   enter_place();
   const auto same = std::ranges::find_if(values_, [&](const auto& other) {
     return other.first.subject == meaning.subject && other.first.choice == meaning.choice;
   });
+  if (same != values_.end() && repeat != Repeat::new_reading) {
+    const bool low_is_worse = meaning.subject.quantity == Quantity::up || meaning.is_power();
+    const bool is_worse = low_is_worse ? value < same->second : value > same->second;
+    if (repeat == Repeat::sum || is_worse)
+      same->second = repeat == Repeat::sum ? same->second + value : value;
+    return;
+  }
   if (same != values_.end()) {
     // Drivers repeat these names for each queue, and modules say twice what they are.
     if (same != values_.begin() && is_traffic(meaning)) return;
@@ -45,6 +57,7 @@ void Snapshot::put_text(const char* key, std::string_view text) {
 }
 
 void Snapshot::put_unknown(std::string_view name, std::string_view count) {
+  if (scan_.names().ignores(key_of(name))) return;
   Warnings found;
   warn_of_unknown(found, name, number_of(count));
   if (found.empty()) return;
@@ -61,9 +74,9 @@ void Snapshot::end() {
   Warnings warnings = std::exchange(warnings_, {});
   const auto values = std::exchange(values_, {});
   const auto texts = std::exchange(texts_, {});
-  const bool telling = !warnings.empty() || std::ranges::any_of(values, [](const auto& value) {
-    return value.first.is_telling();
-  });
+  const bool telling =
+      std::exchange(keeps_port_, false) || !warnings.empty() ||
+      std::ranges::any_of(values, [](const auto& value) { return value.first.is_telling(); });
   PortName name = place_.port;
   const bool named = !name.device.empty();
   if (!telling && (!named || (values.empty() && texts.empty()))) return;

@@ -43,7 +43,7 @@ bool names_losses(std::string_view words) {
 }
 
 bool names_hardware_fault(const Line& line, std::string_view words) {
-  if (has(line.text, "NCCL WARN NET") || has(line.text, "NVRM: Xid")) return true;
+  if (has(line.text, "NCCL WARN NET") || has(line.text, "Xid (")) return true;
   const std::string_view value = line.key.empty() ? line.text : line.value;
   if (says_unknown(value)) return false;
   return std::ranges::any_of(
@@ -62,7 +62,8 @@ bool is_complaint(const Line& line) {
 // A host, a device or a file: "gpu7", "0000:3b:00.0" or "dumps/a.txt".
 bool is_name(std::string_view word) {
   return is_device(word) || has(word, "/") ||
-         (is_letter(word.front()) && word.find_first_of("0123456789.") != std::string_view::npos);
+         (!word.empty() && is_letter(word.front()) &&
+          word.find_first_of("0123456789.") != std::string_view::npos);
 }
 
 // Whether the text has only names, a time in seconds and the words of headings.
@@ -95,10 +96,11 @@ bool is_remark(const Line& line) {
 }
 
 bool label_tells_of_fault(const Line& line, std::string_view words) {
-  const std::string value = words_in(line.value);
+  const std::string_view text = line.key.empty() ? line.text : line.value;
+  const std::string value = words_in(text);
   return has_any_word(value, kFailureWords) || has_any_word(value, "dbm") ||
          (has_any_word(words, "alarm warning") && value == "on") ||
-         (names_losses(words) && highest_number(line.value) > 0) ||
+         (names_losses(words) && highest_number(text) > 0) ||
          (seems_to_count_errors(words) && is_one_of(value, "on yes true"));
 }
 

@@ -10,11 +10,14 @@ namespace {
 
 // A line goes to the first that takes it.
 constexpr std::array kFormats{
+    &kEvents,             //
+    &kTrainers,           //
     &kMegatron,           //
     &kTorchtitan,         //
     &kLlmC,               //
     &kNanoGpt,            //
     &kHuggingFace,        //
+    &kToolReader,         //
     &kPrometheusText,     //
     &kPrometheusReply,    //
     &kSysfs,              //
@@ -51,6 +54,7 @@ class TextReader {
       while (!trimmed(piece).empty()) piece = read_start_of(piece);
     }
     turn_to(nullptr);
+    for (const auto& format : formats_) format->finish();
     scan_.snapshot.end();
     unread_.finish();
     if (!scan_.ports.empty() && !unknown_json_.empty())
@@ -108,7 +112,7 @@ class TextReader {
     }
     // A remark, or another tool's command behind root's prompt.
     if (line.text.starts_with('#')) in_output_ = false;
-    unread_.add(line, in_output_ && !line.key.empty() && current_->has_layout_of(line));
+    unread_.add(line, in_output_ && current_->has_layout_of(line));
     return {};
   }
 
