@@ -61,10 +61,11 @@ def ask(program: Path, folder: Path, files: list[str], incident: Incident) -> An
     )
 
 
-def examine(program: Path, bad_link: bool, seed: int) -> dict[str, Answer]:
+def examine(program: Path, keep: Path | None, bad_link: bool, seed: int) -> dict[str, Answer]:
     with tempfile.TemporaryDirectory() as name:
-        incident = draw(program, Path(name), seed, bad_link)
-        return {view: ask(program, Path(name), files, incident) for view, files in VIEWS.items()}
+        folder = Path(name) if keep is None else keep / f"{'bad' if bad_link else 'sound'}-{seed}"
+        incident = draw(program, folder, seed, bad_link)
+        return {view: ask(program, folder, files, incident) for view, files in VIEWS.items()}
 
 
 def share(outcomes: Iterable[bool]) -> tuple[float, str]:
@@ -112,12 +113,14 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--program", type=Path, default=BUILD / "ringfault")
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the runs for the next call")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.incidents)
     print(f"Simulated, on 64 ranks, with seeds {seeds[0]} to {seeds[-1]}.\n")
     with ProcessPoolExecutor(options.jobs) as pool:
         for bad_link, summarize in ((True, report_incidents), (False, report_controls)):
-            answers = list(pool.map(partial(examine, options.program.resolve(), bad_link), seeds))
+            work = partial(examine, options.program.resolve(), options.keep, bad_link)
+            answers = list(pool.map(work, seeds))
             for view in VIEWS:
                 summarize(view, [by_view[view] for by_view in answers])
 

@@ -4,7 +4,7 @@ import json
 import math
 import random
 import subprocess
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -179,8 +179,14 @@ def export(folder: Path, draws: random.Random) -> None:
 
 
 def draw(program: Path, folder: Path, seed: int, bad_link: bool) -> Incident:
-    """Leaves recording.h5, counters.csv and train.log in `folder`."""
+    """Leaves recording.h5, counters.csv and train.log in `folder`, unless it has them already."""
+    truth = folder / "truth.json"
+    if truth.exists():
+        return Incident(**json.loads(truth.read_text()))
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "recording.h5").unlink(missing_ok=True)
     drawer = Drawer(program, folder, 2 * seed + bad_link)
-    if bad_link:
-        return drawer.with_bad_link()
-    return drawer.without_bad_link(OTHER_CAUSES[seed % len(OTHER_CAUSES)])
+    cause = OTHER_CAUSES[seed % len(OTHER_CAUSES)]
+    incident = drawer.with_bad_link() if bad_link else drawer.without_bad_link(cause)
+    truth.write_text(json.dumps(asdict(incident)))
+    return incident
