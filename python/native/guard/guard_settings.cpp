@@ -92,6 +92,7 @@ void GuardSettings::read_guard(const Table& table, const std::filesystem::path& 
   state_dir = std::filesystem::absolute(
       table.path("state_dir").value_or(path.parent_path() / "ringfault-state"));
   scores = table.path("scores");
+  step_times = table.boolean("step_times", false);
   budget = table.number("budget", budget, {0, 1});
   if (table.has("wait")) waits = table.boolean("wait", false);
   clip_norm = table.number("clip_norm", 0, {});
@@ -146,6 +147,7 @@ void bind_guard_settings(nb::module_& module) {
       .def_ro("observe", &Self::observe)
       .def_rw("state_dir", &Self::state_dir)
       .def_ro("scores", &Self::scores)
+      .def_ro("step_times", &Self::step_times)
       .def_ro("clip_norm", &Self::clip_norm);
 }
 

@@ -38,6 +38,7 @@ struct GuardSettings {
   bool observe = false;
   std::filesystem::path state_dir;
   std::optional<std::filesystem::path> scores;
+  bool step_times = false;
   double clip_norm = 0;
   Duration timeout{0}, teardown_warning{0}, teardown_timeout{0};
 

@@ -34,6 +34,7 @@ class Settings:
     observe: bool
     state_dir: Path
     scores: Path | None
+    step_times: bool
     clip_norm: float
 
 class TensorStats:

@@ -16,6 +16,8 @@ from torch.utils._pytree import tree_map_only as tree_map_only
 
 # The method in which DDP runs its module, after it has broadcast the buffers.
 DDP_FORWARD = "_run_ddp_forward"
+# The methods that DDP calls before and after that one. The first broadcasts the buffers.
+DDP_BEFORE_FORWARD, DDP_AFTER_FORWARD = "_pre_forward", "_post_forward"
 # What torch.compile and activation checkpoints add to the name of a module.
 WRAPPERS = re.compile(r"(^|(?<=\.))(_orig_mod|_checkpoint_wrapped_module)(\.|$)")
 COMPILER_PACKAGE = "torch._dynamo"

@@ -27,6 +27,8 @@ from ringfault.torch.devices import Place, ranks_per_node
 from ringfault.torch.records import Alarm, CheckInfo, Checkpoint, StepRecord, Stopped, say
 from ringfault.torch.response import Response, checks_toml
 from ringfault.torch.step_events import StepEvents
+from ringfault.torch.step_time_log import StepTimeLog, name_of_new_run
+from ringfault.torch.step_times import StepTimer, why_no_step_times
 
 NodeActions = Literal["dry_run", "execute", "drill"]
 Value = TypeVar("Value")
@@ -65,7 +67,7 @@ class BaseGuard:
         self._started = self._stopped = False
         # Those that wait for the ledger to be opened, or for their step to be judged.
         self._waiting_checkpoints: list[Checkpoint] = []
-        self._hooks = contextlib.ExitStack()
+        self._hooks, self._timing = contextlib.ExitStack(), contextlib.ExitStack()
 
     @property
     def steps_done(self) -> int:
@@ -246,7 +248,23 @@ class BaseGuard:
             self._settings, self._schedule, measurer, self._peers, shape, policy
         )
         self._events.monitor = self._monitor
+        if self._settings.step_times:
+            self._record_step_times(measurer.training)
         return self._monitor
+
+    def _record_step_times(self, training: Training) -> None:
+        """Collective."""
+        self._timing.close()
+        peers, self._events.timer = self._peers, None
+        run, obstacle = peers.from_first(name_of_new_run()), why_no_step_times(training)
+        if obstacle is None and training.ddp is not None:
+            folder, place = self.state_dir / "step-times", Place.of(training.device)
+            log = StepTimeLog(folder, run, peers.rank, peers.size, place)
+            self._events.timer = StepTimer(training.ddp, self._events.attempt, log.add)
+            self._timing.callback(log.close)
+            self._timing.callback(self._events.timer.close)
+        elif peers.rank == 0:
+            say(f"warning: no step times are recorded, since that does not work with {obstacle}")
 
     def _note(self, text: str) -> None:
         if not self._silent and self._peers.rank == 0:
@@ -342,6 +360,7 @@ class BaseGuard:
 
     def _end_checks(self) -> None:
         self._events.monitor, self._events.is_on = None, False
+        self._timing.close()
         for part in (self._measurer, self._own_pass):
             if part is not None:
                 part.detach()

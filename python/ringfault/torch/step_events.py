@@ -10,6 +10,7 @@ from ringfault.torch import taps
 from ringfault.torch.checks.monitor import Monitor
 from ringfault.torch.checks.replay import Function
 from ringfault.torch.records import Stopped
+from ringfault.torch.step_times import StepTimer
 
 
 class StepEvents:
@@ -27,6 +28,7 @@ class StepEvents:
         # False once the checks have ended.
         self.is_on = True
         self.monitor: Monitor | None = None
+        self.timer: StepTimer | None = None
         self.steps_done = 0
         self.in_step = self._judged = False
 
@@ -73,6 +75,8 @@ class StepEvents:
             self.check(lambda monitor: monitor.end(updated))
         elif self.monitor is not None:
             self.monitor.measurer.own_pass.forget()
+        if self.timer is not None:
+            self.attempt(self.timer.end_step, self.steps_done + 1)
         self.go_to(self.steps_done + 1)
 
     def check(self, action: Callable[[Monitor], None]) -> None:
