@@ -150,19 +150,34 @@ std::string diagnosis_text(const doctor::Diagnosis& diagnosis, const readers::Ev
             folded_lines("evidence", findings, all ? SIZE_MAX : kEvidenceShown) +
             folded_line("cost", cost_text(suspect));
   }
-  std::vector<std::string> steps, causes, runs, unread;
+  std::vector<std::string> steps, causes, ranks, events, runs, unread;
   for (const std::string& step : diagnosis.next_steps)
     steps.push_back(diagnosis.next_steps.size() > 1 ? fmt::format("{}. {}", steps.size() + 1, step)
                                                     : step);
   for (const doctor::OtherCause& other : diagnosis.other_causes) {
     if (other.cause != diagnosis.cause) causes.push_back(other.text);
   }
-  for (const doctor::RunSummary& run : diagnosis.runs) runs.push_back(run_line(run));
+  for (const doctor::RunSummary& run : diagnosis.runs) {
+    runs.push_back(run_line(run));
+    for (const doctor::SlowRank& slow : run.slow_ranks) {
+      const auto tells_it = [&](const std::string& line) {
+        return line.find(slow.text) != std::string::npos;
+      };
+      if (diagnosis.runs.size() > 1) {
+        ranks.push_back(fmt::format("{}: {}", run.run->name, slow.text));
+      } else if (!tells_it(diagnosis.answer) && std::ranges::none_of(causes, tells_it)) {
+        ranks.push_back(slow.text);
+      }
+    }
+  }
+  for (const doctor::EventGroup& group : diagnosis.events) events.push_back(group.text);
   for (const readers::UnreadFile& file : evidence.unread) unread.push_back(file.name);
   text += folded_lines("next", steps) + (steps.empty() ? "" : "\n");
-  text += folded_lines("also", causes) + other_ports_text(diagnosis, all) +
-          folded_lines("steps", runs, all ? SIZE_MAX : kRunsShown) +
-          folded_lines("compared", diagnosis.comparisons);
+  text +=
+      folded_lines("also", causes) + folded_lines("ranks", ranks, all ? SIZE_MAX : kPortsShown) +
+      folded_lines("events", events, all ? SIZE_MAX : kPortsShown) +
+      other_ports_text(diagnosis, all) + folded_lines("steps", runs, all ? SIZE_MAX : kRunsShown) +
+      folded_lines("compared", diagnosis.comparisons);
   return unread.empty() ? text
                         : text + folded_line("not read", listed(unread) + ", in whole or in part");
 }
@@ -178,6 +193,11 @@ std::string acceptance_text(const doctor::Acceptance& acceptance, bool all) {
     text += folded_lines(result == Result::fail ? "failed" : "unproven", lines,
                          all ? SIZE_MAX : kPortsShown);
   }
+  if (acceptance.events > 0)
+    text += folded_line(
+        "unproven",
+        counted(acceptance.events, "line") +
+            " of the logs with an Xid or an NCCL error; without --accept they are listed");
   const auto passed =
       std::ranges::count(acceptance.ports, Result::pass, &doctor::Acceptance::Port::result);
   return text +

@@ -90,7 +90,7 @@ double bits_to_measure(const Settings& settings) {
 
 Acceptance::Acceptance(const Diagnosis& diagnosis, const readers::Evidence& evidence,
                        const Settings& settings)
-    : unread_files(std::ssize(evidence.unread)) {
+    : unread_files(std::ssize(evidence.unread)), events(std::ssize(evidence.events)) {
   std::set<std::string> seen;
   for (const PortDiagnosis& port : diagnosis.ports) {
     ports.push_back(accept_port(port, settings));
@@ -100,7 +100,7 @@ Acceptance::Acceptance(const Diagnosis& diagnosis, const readers::Evidence& evid
     if (!port.peer.empty() && seen.insert(port.peer).second)
       ports.push_back({port.peer, Result::incomplete, "it is in the map, but in no other file"});
   }
-  if (ports.empty() || unread_files > 0) result = Result::incomplete;
+  if (ports.empty() || unread_files > 0 || events > 0) result = Result::incomplete;
   for (const Port& port : ports) result = std::max(result, port.result);
 }
 

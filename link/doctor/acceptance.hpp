@@ -28,6 +28,8 @@ struct Acceptance {
   std::vector<Port> ports;
   // A file that could not be read may have held a bad port.
   std::int64_t unread_files = 0;
+  // Xid lines and NCCL's completion errors fail no port, but a cluster that has them cannot pass.
+  std::int64_t events = 0;
 };
 
 const char* name_of(Acceptance::Result result);

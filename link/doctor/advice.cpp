@@ -207,10 +207,13 @@ void conclude_on_other(const Settings& settings, Diagnosis& diagnosis) {
                       });
   const char* opening = diagnosis.suspects.empty() ? "Not the links" : "Most likely not the links";
   diagnosis.cause = other.cause;
-  diagnosis.answer = fmt::format("{}: {}.", judged ? opening : "No sign of a bad link", other.text);
+  if (!judged) opening = "No sign of a bad link";
+  if (other.cause == Cause::network) opening = "The network, though no port is shown to be bad";
+  diagnosis.answer = fmt::format("{}: {}.", opening, other.text);
   if (!diagnosis.suspects.empty()) diagnosis.answer += " " + link_answer(settings, diagnosis);
   if (other.is_total) diagnosis.next_steps.emplace_back(kReadAgain);
-  advise_on_other(other.cause, diagnosis.next_steps);
+  if (other.next_step.empty()) return advise_on_other(other.cause, diagnosis.next_steps);
+  diagnosis.next_steps.push_back(other.next_step);
 }
 
 // The sentence that names the ports that are down. It is empty if there are none.
@@ -232,7 +235,8 @@ void advise(const Settings& settings, Diagnosis& diagnosis) {
   const PortDiagnosis* following = following_port(diagnosis);
   const bool other_follows = std::ranges::any_of(others, &OtherCause::follows_steps);
   // By elimination, which needs ports that were watched while it happened.
-  if (shift && diagnosis.shift_was_watched && !other_follows && following == nullptr) {
+  if (shift && diagnosis.shift_was_watched && !other_follows && following == nullptr &&
+      std::ranges::count(others, Cause::network, &OtherCause::cause) == 0) {
     others.push_back({Cause::compute,
                       shift_text(*shift) +
                           ", and no port's errors, drops or pauses rose: most likely a slow GPU",

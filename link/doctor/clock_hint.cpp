@@ -48,7 +48,8 @@ bool steps_are_explained(const Diagnosis& diagnosis) {
              diagnosis.ports,
              [](const PortDiagnosis& port) { return port.effect && port.effect->significant; }) ||
          std::ranges::any_of(diagnosis.other_causes, [](const OtherCause& other) {
-           return other.follows_steps && other.cause != Cause::compute;
+           return other.follows_steps && other.cause != Cause::compute &&
+                  other.cause != Cause::network;
          });
 }
 

@@ -80,10 +80,19 @@ struct PortDiagnosis {
   const readers::Port* sending_port = nullptr;
 };
 
-enum class Cause : std::uint8_t { unknown, none, link, host, congestion, traffic, compute };
+enum class Cause : std::uint8_t {
+  unknown,
+  none,
+  link,
+  host,
+  congestion,
+  traffic,
+  compute,
+  network
+};
 const char* name_of(Cause cause);
 
-// A reason for slow steps that is not a link.
+// A reason for slow steps that is not the link at a known port.
 struct OtherCause {
   std::pair<bool, bool> weight() const { return {follows_steps, !is_aside}; }
 
@@ -95,6 +104,8 @@ struct OtherCause {
   bool is_total = false;
   // It was laid beside the steps, and nothing says that it slows them.
   bool is_aside = false;
+  // In place of the usual advice for its cause, if it is not empty.
+  std::string next_step;
 };
 
 enum class RunRole : std::uint8_t { main, one_node, remapped };
@@ -107,6 +118,27 @@ struct Shift {
   std::optional<double> time;
 };
 
+// A rank that takes longer than the others, in a stretch of steps or now and then.
+struct SlowRank {
+  // The rest of a step is the part in which a rank neither computes nor waits.
+  enum class Part : std::uint8_t { compute, rest };
+
+  int rank = 0;
+  Part part = Part::compute;
+  bool pauses = false;
+  // Those with the delay, and all of the rank's. A reading is usually one step.
+  std::int64_t readings = 0, all_readings = 0;
+  std::int64_t first_step = 0, last_step = 0;
+  bool from_the_start = false, to_the_end = false;
+  // The median delay, that as a share of the others' compute time, and the sum of the delays.
+  double extra_seconds = 0, extra_share = 0, lost_seconds = 0;
+  // The steps from one pause to the next, if they come regularly.
+  std::optional<std::int64_t> period;
+  // Whether the others' waiting times show the delay, if they are known.
+  std::optional<bool> others_wait;
+  std::string device, text;
+};
+
 struct RunSummary {
   const readers::Run* run = nullptr;
   RunRole role = RunRole::main;
@@ -114,6 +146,25 @@ struct RunSummary {
   std::int64_t timed_steps = 0;
   std::optional<double> median, mean, p99;
   std::optional<Shift> shift;
+  std::vector<SlowRank> slow_ranks;
+  // The compute times of all ranks were compared, and none stands out.
+  bool ranks_compute_alike = false;
+  // The share of the time for which all ranks wait, where no late rank explains it.
+  std::optional<double> all_reduce_share;
+};
+
+// The events that have the same code, and name the same machines and devices.
+struct EventGroup {
+  const readers::Event* first = nullptr;
+  std::int64_t count = 0;
+  std::optional<double> first_time, last_time;
+  // The first event came within this step, or else after it, which is then its run's last.
+  const readers::Run* run = nullptr;
+  const readers::StepRecord* step = nullptr;
+  bool within_step = false;
+  // The steps slowed for good at about that time.
+  bool at_shift = false;
+  std::string text;
 };
 
 struct Diagnosis {
@@ -128,6 +179,8 @@ struct Diagnosis {
   // Into `ports`, the worst first.
   std::vector<std::size_t> suspects;
   std::vector<RunSummary> runs;
+  // The earliest first, and those without a date last.
+  std::vector<EventGroup> events;
   // The likeliest first.
   std::vector<OtherCause> other_causes;
   Cause cause = Cause::unknown;

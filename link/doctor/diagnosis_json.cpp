@@ -111,14 +111,50 @@ Json json_of_run(const RunSummary& run) {
                      {"before_seconds", shift->before},
                      {"after_seconds", shift->after}};
   }
+  json["all_reduce_share"] = json_number(run.all_reduce_share);
   return json;
+}
+
+Json json_of_rank(const SlowRank& slow, std::size_t run) {
+  return {{"rank", slow.rank},
+          {"device", text_or_null(slow.device)},
+          {"part", slow.part == SlowRank::Part::compute ? "compute" : "rest"},
+          {"pauses", slow.pauses ? Json(slow.readings) : Json()},
+          {"period", integer_or_null(slow.period)},
+          {"first_step", slow.first_step},
+          {"last_step", slow.last_step},
+          {"extra_seconds", slow.extra_seconds},
+          {"extra_share", slow.extra_share},
+          {"evidence", slow.text},
+          {"run", run}};
+}
+
+Json json_of_events(const EventGroup& group, const readers::Evidence& evidence) {
+  const readers::Event& event = *group.first;
+  const Json step = group.step != nullptr ? integer_or_null(group.step->step) : Json();
+  return {{"kind", event.kind == readers::Event::Kind::xid ? "xid" : "nccl"},
+          {"code", event.code},
+          {"count", group.count},
+          {"host", text_or_null(event.host)},
+          {"gpu", text_or_null(event.gpu)},
+          {"device", text_or_null(event.device)},
+          {"peer", text_or_null(event.peer)},
+          {"first_time", json_number(group.first_time)},
+          {"last_time", json_number(group.last_time)},
+          {"run", group.run != nullptr ? Json(group.run - evidence.runs.data()) : Json()},
+          {"step", group.within_step ? step : Json()},
+          {"after_step", group.within_step ? Json() : step},
+          {"at_shift", group.at_shift},
+          {"text", event.text},
+          {"file", event.file}};
 }
 
 }  // namespace
 
 Json to_json(const Diagnosis& diagnosis, const readers::Evidence& evidence) {
   Json json{{"answer", diagnosis.answer}, {"cause", name_of(diagnosis.cause)}};
-  for (const char* list : {"suspects", "ports", "other_causes", "runs", "files", "unread"})
+  for (const char* list :
+       {"suspects", "ports", "other_causes", "slow_ranks", "events", "runs", "files", "unread"})
     json[list] = Json::array();
   for (const std::size_t suspect : diagnosis.suspects)
     json["suspects"].push_back(diagnosis.ports[suspect].port->name);
@@ -129,7 +165,13 @@ Json to_json(const Diagnosis& diagnosis, const readers::Evidence& evidence) {
                                     {"follows_steps", other.follows_steps},
                                     {"aside", other.is_aside}});
   }
-  for (const RunSummary& run : diagnosis.runs) json["runs"].push_back(json_of_run(run));
+  for (const RunSummary& run : diagnosis.runs) {
+    for (const SlowRank& slow : run.slow_ranks)
+      json["slow_ranks"].push_back(json_of_rank(slow, json["runs"].size()));
+    json["runs"].push_back(json_of_run(run));
+  }
+  for (const EventGroup& group : diagnosis.events)
+    json["events"].push_back(json_of_events(group, evidence));
   for (const readers::ReadFile& file : evidence.read)
     json["files"].push_back({{"name", file.name}, {"formats", file.formats}});
   for (const readers::UnreadFile& file : evidence.unread)

@@ -58,6 +58,16 @@ void note_missing_times(const readers::Evidence& evidence, Diagnosis& diagnosis)
   diagnosis.notes.push_back("errors were not compared with step times, because " + why);
 }
 
+void tell_of_equal_ranks(Diagnosis& diagnosis) {
+  const auto is_in_doubt = [](const RunSummary& run) {
+    return run.role == RunRole::main && !run.run->rank_times.empty() && !run.ranks_compute_alike;
+  };
+  if (diagnosis.cause != Cause::link && diagnosis.cause != Cause::compute && diagnosis.read_all &&
+      std::ranges::any_of(diagnosis.runs, &RunSummary::ranks_compute_alike) &&
+      std::ranges::none_of(diagnosis.runs, is_in_doubt))
+    diagnosis.answer += " No rank's compute time stands out.";
+}
+
 }  // namespace
 
 const char* name_of(Verdict verdict) {
@@ -66,8 +76,8 @@ const char* name_of(Verdict verdict) {
 }
 
 const char* name_of(Cause cause) {
-  constexpr std::array kNames{"unknown",    "none",    "link",   "host",
-                              "congestion", "traffic", "compute"};
+  constexpr std::array kNames{"unknown",    "none",    "link",    "host",
+                              "congestion", "traffic", "compute", "network"};
   return kNames[static_cast<std::size_t>(cause)];
 }
 
@@ -108,11 +118,18 @@ Diagnosis diagnose(const readers::Evidence& evidence, const Settings& settings,
   compare_ends(settings, diagnosis);
   rank_suspects(settings, diagnosis);
   find_other_causes(settings, timeline ? &*timeline : nullptr, diagnosis);
+  // A job's latest run comes last among its files, and matters most.
+  for (auto run = diagnosis.runs.rbegin(); run != diagnosis.runs.rend(); ++run) {
+    if (run->role == RunRole::main) judge_ranks(settings, *run, diagnosis);
+  }
+  place_events(settings, evidence, diagnosis);
   compare_runs(settings, diagnosis);
   for (PortDiagnosis& port : diagnosis.ports)
     std::ranges::stable_sort(port.findings, std::greater(), &Finding::level);
   advise(settings, diagnosis);
   suggest_time_zone(settings, diagnosis);
+  tell_of_equal_ranks(diagnosis);
+  tell_of_events(diagnosis);
   return diagnosis;
 }
 

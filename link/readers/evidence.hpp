@@ -24,7 +24,18 @@ struct StepRecord {
 struct RankTime {
   std::int64_t step = 0;
   int rank = 0;
-  std::optional<double> seconds, compute_seconds;
+  // The rank neither computes nor waits for other ranks in the rest of its step.
+  std::optional<float> seconds, compute_seconds, wait_seconds;
+  // Its pipeline stage, or -1 if the table does not say.
+  int stage = -1;
+};
+
+// What the titles of the PyTorch guard's step times say. It is empty for any other run.
+struct GuardRecord {
+  std::string run;
+  int ranks = 0;
+  // By rank, such as "device GPU-5be1 on gpu-7".
+  std::map<int, std::string> devices;
 };
 
 // Where a rank was during one run. Ports are given by name.
@@ -47,6 +58,7 @@ struct Run {
   std::vector<RankTime> rank_times;
   std::vector<Placement> placements;
   bool simulated = false;
+  GuardRecord guard;
 };
 
 // One line of a log that tells of a failure. It says nothing of a port's health.

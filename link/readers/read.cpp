@@ -7,6 +7,7 @@
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/file.hpp"
 #include "ringfault/core/text.hpp"
+#include "ringfault/link/readers/guard_record.hpp"
 #include "ringfault/link/readers/port_set.hpp"
 #include "ringfault/link/readers/scan.hpp"
 
@@ -194,7 +195,7 @@ class FileReader {
     for (Run& run : scan.runs) {
       if (scan.is_recording)
         recording_start_ = run.steps.back().end_time.value_or(0) + kRecordingGap;
-      evidence_.runs.push_back(std::move(run));
+      add_or_join(std::move(run), evidence_.runs);
     }
     for (; !scan.ports.empty(); scan.ports.pop_front()) ports_.add(std::move(scan.ports.front()));
   }

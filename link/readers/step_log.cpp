@@ -203,6 +203,7 @@ std::vector<Run> StepLog::finish(const std::string& file, const Timing& timing,
       run.name = part.name.empty() ? file : fmt::format("{} ({})", file, part.name);
       if (++number > 1) run.name += fmt::format(" (run {})", number);
       run.rank_times = std::exchange(part.rank_times, {});
+      run.guard = guard_;
       if (!run.steps.empty()) runs.push_back(std::move(run));
     }
   }

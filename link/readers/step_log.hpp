@@ -31,6 +31,7 @@ class StepLog {
   void doubt_times() { doubtful_ = true; }
   // The same of a column such as "seconds", which is most often the length.
   void doubt_lengths() { doubtful_lengths_ = true; }
+  GuardRecord& guard() { return guard_; }
 
   std::vector<Run> finish(const std::string& file, const Timing& timing,
                           std::vector<std::string>& notes) &&;
@@ -46,6 +47,7 @@ class StepLog {
   Part& part(std::string_view run);
 
   std::vector<Part> parts_;
+  GuardRecord guard_;
   std::int64_t records_ = 0, rank_times_ = 0;
   bool doubtful_ = false, doubtful_lengths_ = false;
 };

@@ -5,6 +5,7 @@
 #include "ringfault/core/text.hpp"
 #include "ringfault/link/readers/formats/format.hpp"
 #include "ringfault/link/readers/formats/table/row.hpp"
+#include "ringfault/link/readers/guard_record.hpp"
 
 // Tables of ports' readings, of steps or of cables, and the files of `ringfault link watch`.
 namespace ringfault::readers {
@@ -15,7 +16,9 @@ class Csv final : public Format {
   explicit Csv(Scan& scan) : Format(scan, "CSV") {}
 
   bool take(const Line& line) override {
-    if (line.text.starts_with(kWatchTitle)) return from_watch_ = true;
+    const bool is_guards = line.whole.starts_with(kGuardRecordTitle);
+    if (is_guards) read_title(line.whole, scan_.steps.guard());
+    if (is_guards || line.text.starts_with(kWatchTitle)) return from_watch_ = true;
     if (row_ && !has_rows_ && split(*row_, line.whole) && row_->take_units()) return true;
     if (auto columns = Columns::of(line.whole)) {
       if ((columns->of_ports || columns->of_map) && !columns->unknown.empty())

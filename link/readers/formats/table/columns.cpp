@@ -31,6 +31,9 @@ constexpr std::array<std::string_view, kRoles> kRoleNames{
     "step_ms step_time_ms iteration_time_ms iter_time_ms duration_ms dt_ms time_ms milliseconds ms",
     "compute_seconds compute_time compute_time_s compute_s",
     "compute_ms compute_time_ms",
+    "wait_seconds wait_time wait_time_s wait_s",
+    "wait_ms wait_time_ms",
+    "stage pipeline_stage pp_rank",
     "loss train_loss lm_loss training_loss",
     "grad_norm train_grad_norm gradient_norm norm",
     "rank ranks global_rank rank_a ranks_a rank1",
@@ -116,7 +119,9 @@ void tell_kind(Columns& columns) {
           {Role::seconds, Role::milliseconds, Role::compute_seconds, Role::compute_milliseconds}) ||
       (columns.has(Role::step) && has_any({Role::time, Role::loss, Role::grad_norm}));
   // In a table of ports alone, "loss" is not the training's, and a "value" needs a counter's name.
-  if (columns.has(Role::loss) && !columns.of_steps) columns.unread.push_back(columns[Role::loss]);
+  for (const Role role : {Role::loss, Role::wait_seconds, Role::wait_milliseconds, Role::stage}) {
+    if (columns.has(role) && !columns.of_steps) columns.unread.push_back(columns[role]);
+  }
   if (columns.has(Role::value) && !columns.has(Role::metric))
     columns.unread.push_back(columns[Role::value]);
   columns.of_map =

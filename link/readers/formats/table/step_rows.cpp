@@ -45,9 +45,12 @@ bool add_step_row(Row& row, std::optional<Stamp> stamp) {
   const bool repeats = columns.has(Role::rank) || columns.has(Role::port) ||
                        columns.has(Role::host) || columns.has(Role::device);
   log.add(entry, row[Role::run], repeats ? StepLog::Order::repeated : StepLog::Order::tabled);
-  if (const auto rank = row.index(Role::rank, 1e9); rank && record.step)
-    log.add({*record.step, static_cast<int>(*rank), record.seconds, compute_seconds},
+  if (const auto rank = row.index(Role::rank, 1e9); rank && record.step) {
+    log.add({*record.step, static_cast<int>(*rank), record.seconds, compute_seconds,
+             row.seconds(Role::wait_seconds, Role::wait_milliseconds),
+             static_cast<int>(row.index(Role::stage, 1e9).value_or(-1))},
             row[Role::run]);
+  }
   return true;
 }
 
