@@ -18,8 +18,10 @@ from link_incidents import OTHER_CAUSES, Incident, draw
 from measure import BUILD, report
 
 VIEWS = {"recording": ["recording.h5"], "corrected only": ["counters.csv", "train.log"]}
+# The share of incidents in which the right port should come first.
+LEAST_RIGHT = {"recording": 0.95, "corrected only": 0.90}
 # Keep these for scoring, and tune on others.
-FIRST_SEED = 50_000
+FIRST_SEED = 100_000
 
 
 @dataclass
@@ -61,11 +63,13 @@ def ask(program: Path, folder: Path, files: list[str], incident: Incident) -> An
     )
 
 
-def examine(program: Path, keep: Path | None, bad_link: bool, seed: int) -> dict[str, Answer]:
+def examine(
+    program: Path, keep: Path | None, views: list[str], bad_link: bool, seed: int
+) -> dict[str, Answer]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name) if keep is None else keep / f"{'bad' if bad_link else 'sound'}-{seed}"
         incident = draw(program, folder, seed, bad_link)
-        return {view: ask(program, folder, files, incident) for view, files in VIEWS.items()}
+        return {view: ask(program, folder, VIEWS[view], incident) for view in views}
 
 
 def share(outcomes: Iterable[bool]) -> tuple[float, str]:
@@ -79,10 +83,7 @@ def share(outcomes: Iterable[bool]) -> tuple[float, str]:
 
 def report_incidents(view: str, answers: list[Answer]) -> None:
     right, words = share(one.first == one.incident.port for one in answers)
-    if view == "recording":
-        report(f"first, {view}", words, "at least 95%", right >= 0.95)
-    else:
-        print(f"{'first, ' + view:<26}{words}")
+    report(f"first, {view}", words, f"at least {LEAST_RIGHT[view]:.0%}", right >= LEAST_RIGHT[view])
     _, wrong = share(one.first not in (None, one.incident.port) for one in answers)
     print(f"{'':<26}another port first: {wrong}")
     _, corrected = share(one.most_corrected == one.incident.port for one in answers)
@@ -95,8 +96,12 @@ def report_incidents(view: str, answers: list[Answer]) -> None:
         middle = statistics.median(ratios)
         print(f"{'':<26}fitted over true cost in {len(ratios)}: median {middle:.2f}, ", end="")
         print(f"and {low:.2f} to {high:.2f} in four of five")
-        _, held = share(fit["interval"][0] <= true <= fit["interval"][1] for fit, true in fits)
-        print(f"{'':<26}the interval holds the true cost: {held}")
+        held, words = share(fit["interval"][0] <= true <= fit["interval"][1] for fit, true in fits)
+        # Fewer incidents would often miss so narrow a target by chance.
+        if len(answers) >= 2000:
+            report(f"interval, {view}", words, "93% to 97%", 0.93 <= held <= 0.97)
+        else:
+            print(f"{'':<26}the interval holds the true cost: {words}")
 
 
 def report_controls(view: str, answers: list[Answer]) -> None:
@@ -110,18 +115,21 @@ def report_controls(view: str, answers: list[Answer]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--incidents", type=int, default=200)
+    parser.add_argument("--controls", type=int, default=200, help="runs without a bad link")
+    parser.add_argument("--view", choices=VIEWS, action="append", help="by default, both")
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--program", type=Path, default=BUILD / "ringfault")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the runs for the next call")
     options = parser.parse_args()
-    seeds = range(options.first_seed, options.first_seed + options.incidents)
-    print(f"Simulated, on 64 ranks, with seeds {seeds[0]} to {seeds[-1]}.\n")
+    views, first = options.view or list(VIEWS), options.first_seed
+    print(f"Simulated, on 64 ranks, with seeds from {first} on.\n")
+    parts = (True, options.incidents, report_incidents), (False, options.controls, report_controls)
     with ProcessPoolExecutor(options.jobs) as pool:
-        for bad_link, summarize in ((True, report_incidents), (False, report_controls)):
-            work = partial(examine, options.program.resolve(), options.keep, bad_link)
-            answers = list(pool.map(work, seeds))
-            for view in VIEWS:
+        for bad_link, count, summarize in parts:
+            work = partial(examine, options.program.resolve(), options.keep, views, bad_link)
+            answers = list(pool.map(work, range(first, first + count)))
+            for view in views if answers else ():
                 summarize(view, [by_view[view] for by_view in answers])
 
 

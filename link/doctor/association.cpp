@@ -78,7 +78,11 @@ double fit_slope(const Track& x, const Track& y, Association& result) {
   for (std::size_t i = 0; i < up.size(); ++i) up[i] -= result.slope * across[i];
   const auto known = static_cast<double>(std::min(known_in(x), known_in(y)));
   const double memory = inflation_of(across, up, std::min<std::ptrdiff_t>(32, std::ssize(x) / 4));
-  result.slope_error = std::sqrt(memory * dot(up, up) / (known - 2) / spread);
+  // Timeouts scatter the steps more in a bad spell than outside. White's estimate allows for that.
+  double weighted = 0;
+  for (std::size_t i = 0; i < up.size(); ++i) weighted += std::pow(across[i] * up[i], 2);
+  const double variance = std::max(dot(up, up), known * weighted / spread) / (known - 2);
+  result.slope_error = std::sqrt(memory * variance / spread);
   const double unexplained = std::max(0.0, 1 - result.correlation * result.correlation);
   return result.slope > 0 ? std::pow(unexplained, std::max(0.0, known / memory - 2) / 2) / 4 : 1;
 }
@@ -110,10 +114,16 @@ std::optional<Association> associate(const Track& x, const Track& y, int most_la
 
   const auto reach = static_cast<int>(std::min<std::ptrdiff_t>(most_lag, known / 6));
   Association result;
+  const double variance = dot(across, across) * dot(up, up) / static_cast<double>(known);
+  // About -2 ln(p), with the allowance for the lags.
+  const auto merit = [&](double sum, int lag) {
+    return sum * std::abs(sum) / variance - 2 * std::log(lags_counted(lag, reach));
+  };
   double largest = lagged_dot(across, up, 0);
   for (int lag = -reach; lag <= reach; ++lag) {
     const double sum = lagged_dot(across, up, lag);
-    if (sum > largest) std::tie(largest, result.lag) = std::pair(sum, lag);
+    if (merit(sum, lag) > merit(largest, result.lag))
+      std::tie(largest, result.lag) = std::pair(sum, lag);
   }
   const Track aligned = shifted(y, result.lag);
   const double by_levels = fit_slope(x, aligned, result);
@@ -128,7 +138,8 @@ std::optional<Association> associate(const Track& x, const Track& y, int most_la
   // Tracks that both change on the minute have their edges together, related or not. So the edges
   // must also agree in direction, or the levels must agree.
   const double by_agreement = 2 * std::min(by_levels, chance_by_signs(across, up, result.lag));
-  result.p_value = std::min(1.0, (2 * reach + 1) * std::max(by_edges, by_agreement));
+  result.p_value =
+      std::min(1.0, lags_counted(result.lag, reach) * std::max(by_edges, by_agreement));
   return result;
 }
 

@@ -18,6 +18,12 @@ struct Association {
   double p_value = 1;
 };
 
+// The factor on a p-value for having tried all lags up to `reach`. Clocks usually agree, so the lag
+// 0 gets half of the false alarms, and the other lags share the rest.
+inline double lags_counted(int lag, int reach) {
+  return reach == 0 ? 1 : (lag == 0 ? 2 : 4.0 * reach);
+}
+
 // Nothing if either is flat, or they share too few bins.
 std::optional<Association> associate(const Track& x, const Track& y, int most_lag);
 

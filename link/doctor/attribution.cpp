@@ -17,11 +17,22 @@ bool loses_frames(const RateTest& test) {
   return test.port->verdict == Verdict::bad && losses != nullptr && amount_of(*losses) > 0;
 }
 
-// Bonferroni's. Ports that lose frames are suspects anyway, so they count only each other.
+// Bonferroni's, with weights. Ports that lose frames are suspects anyway, so they count only each
+// other. Of the other ports' corrected errors, the rate that varies most is likeliest to be a bad
+// link's: the k-th gets a share of the false alarms that is in proportion to 1/k.
 void allow_for_all_tests(const Settings& settings, std::vector<RateTest>& tests) {
   const auto lossy = std::ranges::count_if(tests, loses_frames);
+  std::vector<RateTest*> ranked;
   for (RateTest& test : tests) {
     test.family = static_cast<double>(loses_frames(test) ? lossy : std::ssize(tests));
+    if (!loses_frames(test) && !test.of_losses && test.count != nullptr) ranked.push_back(&test);
+  }
+  std::ranges::stable_sort(ranked, std::greater(), &RateTest::variation);
+  double harmonic = 0, place = 0;
+  for (std::size_t k = 1; k <= ranked.size(); ++k) harmonic += 1 / static_cast<double>(k);
+  for (RateTest* test : ranked)
+    test->family *= ++place * harmonic / static_cast<double>(ranked.size());
+  for (RateTest& test : tests) {
     test.effect.p_value = std::min(1.0, test.effect.p_value * test.family);
     test.effect.significant = test.effect.p_value <= settings.steps.false_alarms;
   }
@@ -107,11 +118,12 @@ void drop_common_cause(const Settings& settings, std::vector<RateTest>& tests,
 void drop_echoes(const Settings& settings, const Timeline& timeline, std::vector<RateTest>& tests) {
   if (tests.empty() || !tests.front().effect.significant) return;
   const RateTest first = tests.front();
-  const auto lag = static_cast<int>(std::lround(first.effect.lag_seconds / timeline.width()));
-  const Track left = regress_out(shifted(first.errors(timeline), -lag), timeline.lost_share());
+  const Track left = regress_out(timeline.beyond_load(shifted(first.errors(timeline), -first.lag)),
+                                 timeline.beyond_load(timeline.lost_share()));
   std::erase_if(tests, [&](const RateTest& test) {
     if (test.port == first.port) return false;
-    const auto found = associate(test.errors(timeline), left, timeline.bins_in(settings.steps.lag));
+    const auto found = associate(timeline.beyond_load(test.errors(timeline)), left,
+                                 timeline.bins_in(settings.steps.lag));
     return !found || found->p_value * test.family > settings.steps.false_alarms;
   });
 }

@@ -70,21 +70,6 @@ bool follows_steps(const Settings& settings, const Timeline& timeline, const Tra
          found->p_value * kSigns.size() <= settings.steps.false_alarms;
 }
 
-// The mean of the ports that are known in each bin.
-Track mean_rate(const Timeline& timeline, const std::vector<const Count*>& counts) {
-  Track sums(timeline.lost_share().size()), known(sums.size());
-  for (const Count* count : counts) {
-    const Track rate = timeline.rate(*count);
-    for (std::size_t i = 0; i < rate.size(); ++i) {
-      if (std::isnan(rate[i])) continue;
-      sums[i] += rate[i];
-      ++known[i];
-    }
-  }
-  for (std::size_t i = 0; i < sums.size(); ++i) sums[i] /= known[i];
-  return sums;
-}
-
 // One of each cause.
 void keep_likelier(const OtherCause& cause, std::vector<OtherCause>& causes) {
   const auto earlier = std::ranges::find(causes, cause.cause, &OtherCause::cause);
@@ -104,8 +89,7 @@ void look_for(const Sign& sign, const Settings& settings, const Timeline* timeli
     if (amount_of(count) > 0) counts.push_back(&count);
     if (is_notable(settings, *port.port, sign)) ports.push_back(&port);
   }
-  const Track rate =
-      timeline != nullptr && !counts.empty() ? mean_rate(*timeline, counts) : Track();
+  const Track rate = timeline != nullptr && !counts.empty() ? timeline->mean_rate(counts) : Track();
   const bool compared = timeline != nullptr && known_in(rate) > 0;
   const bool follows = compared && follows_steps(settings, *timeline, rate);
   const auto amount = [&](const PortDiagnosis* port) {
@@ -142,7 +126,7 @@ void look_at_traffic(const Settings& settings, const Timeline& timeline, Diagnos
   for (const PortDiagnosis& port : diagnosis.ports) {
     if (const Count* traffic = traffic_count(*port.port)) counts.push_back(traffic);
   }
-  if (!follows_steps(settings, timeline, mean_rate(timeline, counts))) return;
+  if (!follows_steps(settings, timeline, timeline.mean_rate(counts))) return;
   diagnosis.other_causes.push_back(
       {Cause::traffic, "steps are slower when the ports carry more traffic", true});
 }

@@ -37,7 +37,7 @@ std::vector<RateTest> tests_with_steps_earlier(double seconds, RunSummary summar
   summary.run = &moved;
   if (summary.shift && summary.shift->time) *summary.shift->time -= seconds;
   std::vector<RateTest> tests;
-  if (const auto timeline = Timeline::of(counters, {summary})) {
+  if (const auto timeline = Timeline::of(counters, {summary}, Duration(0))) {
     for (PortDiagnosis& port : ports) test_port(settings, *timeline, port, tests);
   }
   return tests;

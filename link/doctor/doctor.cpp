@@ -111,7 +111,8 @@ Diagnosis diagnose(const readers::Evidence& evidence, const Settings& settings,
         summarize_run(run, role != context.roles.end() ? role->second : RunRole::main, settings));
   }
   find_senders(diagnosis);
-  const std::optional<Timeline> timeline = Timeline::of(evidence, diagnosis.runs);
+  const std::optional<Timeline> timeline =
+      Timeline::of(evidence, diagnosis.runs, settings.steps.lag);
   attribute_steps(settings, timeline ? &*timeline : nullptr, diagnosis);
   note_missing_times(evidence, diagnosis);
   judge_paths(settings, diagnosis);

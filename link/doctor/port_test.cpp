@@ -8,7 +8,14 @@
 namespace ringfault::doctor {
 namespace {
 
-constexpr double kDeviates = 1.96;
+// The 95% interval of a fitted cost. Counters and steps are not read at the same moments, and lost
+// time is only nearly proportional to the errors, so a part of the error does not shrink with the
+// noise. That part was measured on simulated incidents.
+Cost with_interval(double slowdown, double standard_error) {
+  constexpr double kDeviates = 1.96, kErrorOfTheModel = 0.02;
+  const double half = kDeviates * std::hypot(standard_error, kErrorOfTheModel * slowdown);
+  return {slowdown, Interval{std::max(0.0, slowdown - half), slowdown + half}};
+}
 
 // A link that slows the job lowers its bytes a second, so taking those out would take the effect
 // out too. What is taken out is the bytes a step, and only where errors rise with the traffic.
@@ -25,9 +32,7 @@ Cost fitted_cost(const Timeline& timeline, const Association& fit, Track errors,
   std::erase_if(errors, [](double value) { return std::isnan(value); });
   const double excess = mean_of(errors) - (of_losses ? 0 : quantile_of(errors, kQuietShare));
   const double per_slope = excess / (1 - mean_of(timeline.lost_share()));
-  const double slowdown = fit.slope * per_slope;
-  const double half = kDeviates * fit.slope_error * std::abs(per_slope);
-  return {slowdown, Interval{std::max(0.0, slowdown - half), slowdown + half}};
+  return with_interval(fit.slope * per_slope, fit.slope_error * std::abs(per_slope));
 }
 
 // Fills in the effect and the cost, unless either track is flat.
@@ -39,18 +44,22 @@ bool test_rate(const Settings& settings, const Timeline& timeline, const Track& 
   effect.rose_at_shift = timeline.rises_at_shift(errors, settings.steps.lag);
   // A GPU that slowed on the way must not hide a link's spells.
   const auto levelled = [&](const Track& track) {
-    return effect.rose_at_shift ? track : timeline.level_across_shift(track);
+    return timeline.beyond_load(effect.rose_at_shift ? track : timeline.level_across_shift(track));
   };
   const Track varying = levelled(errors), lost = levelled(timeline.lost_share());
   const auto found = associate(varying, lost, reach);
   if (!found) return false;
   Association fit = *found;
-  effect.lag_seconds = fit.lag * timeline.width();
+  test.lag = fit.lag;
+  effect.lag_seconds = std::round(fit.lag * timeline.width() + timeline.offset());
+  const Track deviations = centred(errors, errors);
+  test.variation = dot(deviations, deviations);
   effect.p_value = fit.p_value;
   if (fit.correlation > 0 && correlation_of(errors, traffic) > kFollowsTraffic) {
     fit =
         associate_beyond_traffic(timeline, varying, lost, traffic, fit.lag).value_or(Association());
-    effect.p_value = std::min(1.0, std::max(effect.p_value, fit.p_value * (2 * reach + 1)));
+    effect.p_value =
+        std::min(1.0, std::max(effect.p_value, fit.p_value * lags_counted(test.lag, reach)));
     effect.traffic_removed = true;
   }
   effect.correlation = fit.correlation;
@@ -87,8 +96,7 @@ Cost joint_cost(const Timeline& timeline, const std::vector<const RateTest*>& te
   double sum = 0, half = 0;
   bool levelled = true, can_fit = true;
   for (const RateTest* test : tests) {
-    const auto lag = static_cast<int>(std::lround(test->effect.lag_seconds / timeline.width()));
-    const Track errors = shifted(test->errors(timeline), -lag);
+    const Track errors = shifted(test->errors(timeline), -test->lag);
     for (std::size_t i = 0; i < errors.size(); ++i) explained[i] += test->slope * errors[i];
     sum += test->cost.slowdown;
     half += test->cost.interval.value_or(Interval()).high - test->cost.slowdown;
@@ -96,14 +104,11 @@ Cost joint_cost(const Timeline& timeline, const std::vector<const RateTest*>& te
     can_fit = can_fit && !test->effect.traffic_removed;
   }
   const auto prepared = [&](const Track& track) {
-    return coarser(levelled ? timeline.level_across_shift(track) : track);
+    return coarser(timeline.beyond_load(levelled ? timeline.level_across_shift(track) : track));
   };
   const auto fit =
       can_fit ? associate(prepared(explained), prepared(timeline.lost_share()), 0) : std::nullopt;
-  if (fit && fit->slope > 0) {
-    half = kDeviates * fit->slope_error * sum;
-    sum *= fit->slope;
-  }
+  if (fit && fit->slope > 0) return with_interval(fit->slope * sum, fit->slope_error * sum);
   return {sum, Interval{std::max(0.0, sum - half), sum + half}};
 }
 

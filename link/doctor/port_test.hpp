@@ -20,6 +20,10 @@ struct RateTest {
   Cost cost;
   // The share of time that is lost for each error a second.
   double slope = 0;
+  // In bins, as in Association.
+  int lag = 0;
+  // The sum of the squares by which the rate differs from its mean.
+  double variation = 0;
   // The tests that it is one of.
   double family = 1;
 };

@@ -114,6 +114,11 @@ bool judge_compute(const Settings& settings, const Delays& delays, RunSummary& r
                      "collection",
                      counted(found.pausing, "rank")),
          true});
+  } else if (found.by_chance) {
+    diagnosis.other_causes.push_back(
+        {.cause = Cause::compute,
+         .text = delay_text(*found.by_chance) + ", which may be chance",
+         .next_step = "record for longer, to see whether the other ranks pause too"});
   } else if (!found.has_enough_steps) {
     return note("the ranks share too few steps with compute times to tell whether one is slow");
   }
@@ -122,7 +127,7 @@ bool judge_compute(const Settings& settings, const Delays& delays, RunSummary& r
         fmt::format("it has the compute times of only {} of {}, so a slow rank may be "
                     "among the others",
                     delays.size(), counted(run.run->guard.ranks, "rank")));
-  return found.ranks.empty() && found.pausing == 0;
+  return found.ranks.empty() && found.pausing == 0 && !found.by_chance;
 }
 
 }  // namespace

@@ -43,28 +43,59 @@ SlowRank summary_of(int rank, Stretch delays, Stretch all) {
   return slow;
 }
 
-// The steps in which the rank was nearly always behind. A rank like the others is behind in half
-// of the steps at most, whatever their noise is. Empty if chance could explain it.
-Stretch stretch_behind(Stretch delays, double least, double needed) {
-  // The logarithms of the likelihood ratios of being behind nine times in ten, against five.
-  const double if_behind = std::log(0.9 / 0.5), if_not = std::log(0.1 / 0.5);
-  double sum = 0, best = 0, behind = 0;
-  std::size_t first = 0;
-  Stretch found;
-  for (std::size_t i = 0; i < delays.size(); ++i) {
-    const bool is_behind = delays[i].share() > least / 2;
-    behind += is_behind ? 1 : 0;
+double count_above(Stretch delays, double share) {
+  return static_cast<double>(
+      std::ranges::count_if(delays, [&](const Delay& delay) { return delay.share() > share; }));
+}
+
+// The stretch with the highest sum, if a delay above `share` counts `gain` and any other `loss`.
+std::pair<Stretch, double> best_stretch(Stretch delays, double share, double gain, double loss) {
+  std::pair<Stretch, double> best;
+  double sum = 0;
+  for (std::size_t i = 0, first = 0; i < delays.size(); ++i) {
     if (sum <= 0) std::tie(sum, first) = std::pair(0, i);
-    sum += is_behind ? if_behind : if_not;
-    if (sum > best) std::tie(best, found) = std::pair(sum, delays.subspan(first, i + 1 - first));
+    sum += delays[i].share() > share ? gain : loss;
+    if (sum > best.second) best = {delays.subspan(first, i + 1 - first), sum};
   }
+  return best;
+}
+
+// Without the steps at its ends in which the delay is mostly under half of its usual size.
+Stretch narrowed(Stretch delays) {
+  constexpr int kRounds = 3;
+  double half = mean_of(shares_of(delays));
+  Stretch inner = delays;
+  for (int round = 0; round < kRounds; ++round) {
+    inner = best_stretch(delays, half, 1, -1).first;
+    if (inner.empty()) break;
+    half = median_of(shares_of(inner)) / 2;
+  }
+  return 10 * inner.size() >= delays.size() ? inner : delays;
+}
+
+// Whether the delays outside `inner` are smaller than those inside, beyond chance.
+bool is_lower_outside(Stretch inner, Stretch delays) {
+  constexpr double kChance = 0.01;
+  const double half = median_of(shares_of(inner)) / 2;
+  const auto inside = static_cast<double>(inner.size()), all = static_cast<double>(delays.size());
+  const double low_inside = inside - count_above(inner, half);
+  const double low_outside = all - count_above(delays, half) - low_inside;
+  return surprise_of(low_outside, all - inside, (low_inside + 1) / (inside + 2)) >=
+         std::log(all / kChance);
+}
+
+// The steps in which the rank was behind, or none if chance could explain it. A rank like the
+// others is behind in at most half of the steps, whatever their noise is.
+Stretch stretch_behind(Stretch delays, double least, double needed) {
+  // Its sum is the log-likelihood ratio of being behind in nine steps of ten, against five.
+  const auto [part, sum] =
+      best_stretch(delays, least / 2, std::log(0.9 / 0.5), std::log(0.1 / 0.5));
   const auto count = static_cast<double>(delays.size());
-  const bool holds_for_all =
-      surprise_of(behind, count, 0.5) >= needed && median_of(shares_of(delays)) >= least;
-  const bool holds_for_part = best >= needed + std::log(count);
-  // A rank that is behind in four steps of five is so in many stretches.
-  if (holds_for_part && (!holds_for_all || 2 * found.size() >= delays.size())) return found;
-  return holds_for_all ? delays : Stretch();
+  if (surprise_of(count_above(delays, least / 2), count, 0.5) >= needed) {
+    const Stretch inner = narrowed(delays), most = is_lower_outside(inner, delays) ? inner : delays;
+    if (median_of(shares_of(most)) >= least) return most;
+  }
+  return sum >= needed + std::log(count) ? narrowed(part) : Stretch();
 }
 
 // The standard deviation of sound ranks' median delays in those steps. It is taken from the faster
@@ -80,8 +111,9 @@ double spread_of_ranks(const Delays& delays, std::int64_t first, std::int64_t la
                          std::ranges::upper_bound(own, last, {}, &Delay::step));
     if (!within.empty()) medians.push_back(median_of(shares_of(within)));
   }
-  // These two quantiles of a normal distribution lie 1.03 standard deviations apart.
-  return medians.size() < kFewestRanks ? 0 : quantile_of(medians, 0.4) - quantile_of(medians, 0.1);
+  if (medians.size() < kFewestRanks) return 0;
+  // These two quantiles of a normal distribution lie 0.83 standard deviations apart.
+  return (quantile_of(medians, 0.42) - quantile_of(medians, 0.15)) / 0.83;
 }
 
 // Each rank's delays that are far above its usual one, and above every rank's noise.
@@ -114,33 +146,35 @@ std::optional<std::int64_t> period_of(Stretch pauses) {
   return std::nullopt;
 }
 
-// The ranks with far more pauses than their share. Short pauses of all ranks must not hide the long
-// ones of a single rank, so it also tries without those under twice, four times ... the least.
-std::map<int, SlowRank> pausing_ranks(const Delays& delays, Delays pauses, double least,
-                                      double needed) {
-  constexpr int kSizes = 8;
+// The ranks with far more pauses than their share, and how unlikely that is by chance. Short pauses
+// of all ranks must not hide the long ones of one rank, so it tries ever longer pauses alone.
+std::map<int, std::pair<SlowRank, double>> pausing_ranks(const Delays& delays, Delays pauses,
+                                                         double least) {
+  constexpr int kDoublings = 12;
   constexpr double kFewestPauses = 3, kTimesTheOthers = 4;
   const auto ranks = static_cast<double>(delays.size());
-  std::map<int, SlowRank> found;
-  std::map<int, double> surprises;
-  for (int size = 0; size < kSizes; ++size) {
+  std::map<int, std::pair<SlowRank, double>> found;
+  double tries = 0, before = 0;
+  for (int size = 0; size < kDoublings; ++size) {
     double all = 0;
     for (auto& [rank, own] : pauses) {
       std::erase_if(own, [&](const Delay& one) { return one.share() < std::ldexp(least, size); });
       all += static_cast<double>(own.size());
     }
+    if (std::exchange(before, all) == all || all < kFewestPauses) continue;
+    ++tries;
     for (const auto& [rank, own] : pauses) {
       const auto count = static_cast<double>(own.size());
+      if (count < kFewestPauses || count * (ranks - 1) < kTimesTheOthers * (all - count)) continue;
       const double surprise = surprise_of(count, all, 1 / ranks);
-      if (count < kFewestPauses || count * (ranks - 1) < kTimesTheOthers * (all - count) ||
-          surprise < std::max(needed + std::log(kSizes), surprises[rank]))
-        continue;
-      surprises[rank] = surprise;
-      SlowRank& slow = found[rank] = summary_of(rank, own, delays.at(rank));
+      if (surprise < found[rank].second) continue;
+      SlowRank slow = summary_of(rank, own, delays.at(rank));
       slow.pauses = true;
       slow.period = period_of(own);
+      found[rank] = {slow, surprise};
     }
   }
+  for (auto& [rank, pausing] : found) pausing.second -= std::log(tries);
   return found;
 }
 
@@ -170,13 +204,24 @@ SlowRanks find_slow_ranks(const Settings& settings, const Delays& delays, double
   if (delays.empty()) return {};
   const double least = settings.causes.least_slowdown;
   const double needed = std::log(static_cast<double>(delays.size()) / settings.steps.false_alarms);
-  const auto costs_enough = [&](const SlowRank& slow) {
-    return slow.lost_seconds >=
-           settings.steps.least_cost * step_seconds * static_cast<double>(slow.all_readings);
+  const auto costs = [&](const SlowRank& slow, double share) {
+    return slow.lost_seconds >= share * step_seconds * static_cast<double>(slow.all_readings);
   };
-  const Delays pauses = pauses_of(delays, least);
-  std::map<int, SlowRank> found = pausing_ranks(delays, pauses, least, needed);
+  const auto costs_enough = [&](const SlowRank& slow) {
+    return costs(slow, settings.steps.least_cost);
+  };
   SlowRanks result{.has_enough_steps = true};
+  const Delays pauses = pauses_of(delays, least);
+  std::map<int, SlowRank> found;
+  for (const auto& [rank, pausing] : pausing_ranks(delays, pauses, least)) {
+    const auto& [slow, surprise] = pausing;
+    if (surprise >= needed) {
+      found[rank] = slow;
+    } else if (costs(slow, least) &&
+               slow.lost_seconds > result.by_chance.value_or(SlowRank()).lost_seconds) {
+      result.by_chance = slow;
+    }
+  }
   for (const auto& [rank, own] : delays) {
     const auto count = static_cast<double>(own.size());
     result.has_enough_steps &= surprise_of(count, count, 0.5) >= needed;

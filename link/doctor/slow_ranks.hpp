@@ -10,6 +10,8 @@ struct SlowRanks {
   std::vector<SlowRank> ranks;
   // How many ranks pause at different times, if that costs enough and no rank stands out.
   int pausing = 0;
+  // The rank that loses most time in pauses that are too few to rule out chance.
+  std::optional<SlowRank> by_chance;
   // Whether a rank that was slow in every step would have been found.
   bool has_enough_steps = false;
 };

@@ -11,12 +11,15 @@ namespace ringfault::doctor {
 // Equal bins of time, on the clock that the steps and the counters share.
 class Timeline {
  public:
-  // Nothing if they share no clock, or too little time.
+  // Nothing if they share no clock, or too little time. The steps are moved by up to `most_offset`
+  // if the ports' traffic shows that their clock is off.
   static std::optional<Timeline> of(const readers::Evidence& evidence,
-                                    const std::vector<RunSummary>& runs);
+                                    const std::vector<RunSummary>& runs, Duration most_offset);
 
   readers::Clock clock() const { return clock_; }
   double width() const { return width_; }
+  // By how many seconds the steps' own clock is ahead.
+  double offset() const { return offset_; }
 
   int bins_in(Duration time) const {
     return static_cast<int>(std::min(1e4, std::ceil(time.count() / width_)));
@@ -24,13 +27,18 @@ class Timeline {
 
   // The mean step time.
   const Track& step_seconds() const { return step_seconds_; }
-  // The share of each bin that steps of the run's median length would not have needed. Unlike a
+  // The share of each bin that steps of their usual length would not have needed. Unlike a
   // step time it is bounded, and it adds up over bins.
   const Track& lost_share() const { return lost_share_; }
 
   // A second. Empty on another clock.
   Track rate(const readers::Count& count) const;
+  // The mean of those that are known in each bin.
+  Track mean_rate(std::span<const readers::Count* const> counts) const;
   Track level(const readers::Series& gauge) const;
+
+  // Less what the job's bytes a step explain, if steps are slower when the ports carry more.
+  Track beyond_load(const Track& track) const;
 
   bool spans_shift() const { return shift_bin_.has_value(); }
   // Less its mean on each side of the shift, if there is one.
@@ -40,14 +48,18 @@ class Timeline {
   bool rises_at_shift(const Track& track, Duration lag) const;
 
  private:
+  double offset_of(const std::vector<readers::Increment>& steps, const Track& traffic,
+                   Duration most) const;
   void find_shift(const std::vector<RunSummary>& runs);
   Track spread(const std::vector<readers::Increment>& increments) const;
 
   readers::Clock clock_ = readers::Clock::none;
-  double start_ = 0, width_ = 0;
+  double start_ = 0, width_ = 0, offset_ = 0;
   std::size_t bins_ = 0;
   std::optional<std::size_t> shift_bin_;
   Track step_seconds_, lost_share_;
+  // The bytes a step. It is empty unless it explains some of the step time.
+  Track load_;
 };
 
 }  // namespace ringfault::doctor

@@ -96,14 +96,21 @@ bool explain_shift(const StepParts& parts, const RunSummary& run, Diagnosis& dia
   return false;
 }
 
-// Steps in which the all-reduce takes at least twice as long as it does in the better steps.
+// Steps in which the all-reduce takes twice as long as in the better steps, and far beyond its
+// noise.
 void find_slow_all_reduces(const Settings& settings, const StepParts& parts, double step_seconds,
                            Diagnosis& diagnosis) {
+  constexpr double kChanges = 8;
+  Track changes;
+  for (std::size_t i = 1; i < parts.network.size(); ++i)
+    changes.push_back(std::abs(parts.network[i] - parts.network[i - 1]));
   const double usual = quantile_of(parts.network, 0.25), least = settings.causes.least_slowdown;
+  const double limit =
+      usual + std::max(usual, kChanges * median_of(changes)) + least * step_seconds;
   std::int64_t steps = 0;
   double lost = 0;
   for (const double wait : parts.network) {
-    if (wait < 2 * usual + least * step_seconds) continue;
+    if (wait < limit) continue;
     ++steps;
     lost += wait - usual;
   }

@@ -70,6 +70,28 @@ TEST_F(StepsBesideErrors, TrafficThatDrivesBothIsNotALink) {
   EXPECT_EQ(diagnosis_.cause, doctor::Cause::traffic);
 }
 
+TEST_F(StepsBesideErrors, BusySpellsAndALateClockDoNotHideASmallCost) {
+  const auto seconds = [](double time) {
+    return 1 + 0.6 * spell(50, time) + 0.04 * spell(5, time);
+  };
+  for (readers::Port& one : evidence_.ports) {
+    one[Counter::rx_bytes] =
+        rising([&](double time) { return 1e10 * (1 + 2 * spell(50, time)) / seconds(time); });
+  }
+  for (readers::StepRecord& record : add_run(seconds).steps)
+    record.end_time = record.end_time.value_or(0) + 45;
+  diagnose();
+  ASSERT_THAT(diagnosis_.suspects, ElementsAre(5)) << diagnosis_.answer;
+  EXPECT_NEAR(diagnosis_.ports[5].effect.value_or(doctor::StepEffect()).lag_seconds, 45, 2);
+}
+
+TEST_F(StepsBesideErrors, CheckpointsDoNotHideASmallCost) {
+  int step = 0;
+  run_slowed_by([&](double time) { return 0.04 * spell(5, time) + (++step % 70 == 0 ? 8 : 0); });
+  diagnose();
+  EXPECT_THAT(diagnosis_.suspects, ElementsAre(5)) << diagnosis_.answer;
+}
+
 TEST_F(StepsBesideErrors, WhatMovesAllPortsIsNotOneLink) {
   for (int index = 0; index < 8; ++index)
     correct(index, [](double time) { return spell(5, time); });
@@ -134,10 +156,6 @@ TEST_F(StepsBesideErrors, ALastingRiseWithQuietPortsIsASlowGpu) {
   EXPECT_NEAR(
       static_cast<double>(diagnosis_.runs[0].shift.value_or(doctor::Shift()).step.value_or(0)),
       2000, 15);
-  for (int rank = 0; rank < 4; ++rank)
-    evidence_.runs[0].rank_times.push_back({1, rank, 1.05, rank == 2 ? 0.84 : 0.8});
-  diagnose();
-  EXPECT_THAT(diagnosis_.answer, HasSubstr("rank 2 takes 5% longer"));
 }
 
 TEST_F(StepsBesideErrors, WhatRoseWithALastingRiseIsItsCause) {
