@@ -78,11 +78,7 @@ double fit_slope(const Track& x, const Track& y, Association& result) {
   for (std::size_t i = 0; i < up.size(); ++i) up[i] -= result.slope * across[i];
   const auto known = static_cast<double>(std::min(known_in(x), known_in(y)));
   const double memory = inflation_of(across, up, std::min<std::ptrdiff_t>(32, std::ssize(x) / 4));
-  // Timeouts scatter the steps more in a bad spell than outside. White's estimate allows for that.
-  double weighted = 0;
-  for (std::size_t i = 0; i < up.size(); ++i) weighted += std::pow(across[i] * up[i], 2);
-  const double variance = std::max(dot(up, up), known * weighted / spread) / (known - 2);
-  result.slope_error = std::sqrt(memory * variance / spread);
+  result.slope_error = std::sqrt(memory * dot(up, up) / (known - 2) / spread);
   const double unexplained = std::max(0.0, 1 - result.correlation * result.correlation);
   return result.slope > 0 ? std::pow(unexplained, std::max(0.0, known / memory - 2) / 2) / 4 : 1;
 }

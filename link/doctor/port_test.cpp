@@ -10,11 +10,24 @@ namespace {
 
 // The 95% interval of a fitted cost. Counters and steps are not read at the same moments, and lost
 // time is only nearly proportional to the errors, so a part of the error does not shrink with the
-// noise. That part was measured on simulated incidents.
-Cost with_interval(double slowdown, double standard_error) {
-  constexpr double kDeviates = 1.96, kErrorOfTheModel = 0.02;
-  const double half = kDeviates * std::hypot(standard_error, kErrorOfTheModel * slowdown);
+// noise. An error costs more under load, so that part is larger where the load varies. Both sizes
+// were measured on simulated incidents.
+Cost with_interval(const Timeline& timeline, double slowdown, double standard_error) {
+  constexpr double kDeviates = 1.96;
+  const double error_of_the_model = timeline.load_varies() ? 0.06 : 0.02;
+  const double half = kDeviates * std::hypot(standard_error, error_of_the_model * slowdown);
   return {slowdown, Interval{std::max(0.0, slowdown - half), slowdown + half}};
+}
+
+double variation_of(const Track& track) {
+  const Track deviations = centred(track, track);
+  return dot(deviations, deviations);
+}
+
+// What is left of errors that follow the load is only the inexactness of taking the load out.
+bool is_explained(const Track& errors, const Track& left) {
+  constexpr double kLeastLeft = 0.25;
+  return variation_of(left) < kLeastLeft * variation_of(errors);
 }
 
 // A link that slows the job lowers its bytes a second, so taking those out would take the effect
@@ -23,7 +36,9 @@ std::optional<Association> associate_beyond_traffic(const Timeline& timeline, co
                                                     const Track& lost, Track traffic, int lag) {
   const Track seconds = shifted(timeline.step_seconds(), lag);
   for (std::size_t i = 0; i < traffic.size(); ++i) traffic[i] *= seconds[i];
-  return associate(regress_out(traffic, errors), regress_out(traffic, shifted(lost, lag)), 0);
+  const Track left = regress_out(traffic, errors);
+  if (is_explained(errors, left)) return std::nullopt;
+  return associate(left, regress_out(traffic, shifted(lost, lag)), 0);
 }
 
 // A sound link loses nothing, and corrects what this one does at its best.
@@ -32,7 +47,7 @@ Cost fitted_cost(const Timeline& timeline, const Association& fit, Track errors,
   std::erase_if(errors, [](double value) { return std::isnan(value); });
   const double excess = mean_of(errors) - (of_losses ? 0 : quantile_of(errors, kQuietShare));
   const double per_slope = excess / (1 - mean_of(timeline.lost_share()));
-  return with_interval(fit.slope * per_slope, fit.slope_error * std::abs(per_slope));
+  return with_interval(timeline, fit.slope * per_slope, fit.slope_error * std::abs(per_slope));
 }
 
 // Fills in the effect and the cost, unless either track is flat.
@@ -47,13 +62,14 @@ bool test_rate(const Settings& settings, const Timeline& timeline, const Track& 
     return timeline.beyond_load(effect.rose_at_shift ? track : timeline.level_across_shift(track));
   };
   const Track varying = levelled(errors), lost = levelled(timeline.lost_share());
+  const Track beyond_load = timeline.beyond_load(errors);
+  test.variation = variation_of(beyond_load);
+  if (!test.of_losses && is_explained(errors, beyond_load)) return false;
   const auto found = associate(varying, lost, reach);
   if (!found) return false;
   Association fit = *found;
   test.lag = fit.lag;
   effect.lag_seconds = std::round(fit.lag * timeline.width() + timeline.offset());
-  const Track deviations = centred(errors, errors);
-  test.variation = dot(deviations, deviations);
   effect.p_value = fit.p_value;
   if (fit.correlation > 0 && correlation_of(errors, traffic) > kFollowsTraffic) {
     fit =
@@ -108,7 +124,8 @@ Cost joint_cost(const Timeline& timeline, const std::vector<const RateTest*>& te
   };
   const auto fit =
       can_fit ? associate(prepared(explained), prepared(timeline.lost_share()), 0) : std::nullopt;
-  if (fit && fit->slope > 0) return with_interval(fit->slope * sum, fit->slope_error * sum);
+  if (fit && fit->slope > 0)
+    return with_interval(timeline, fit->slope * sum, fit->slope_error * sum);
   return {sum, Interval{std::max(0.0, sum - half), sum + half}};
 }
 

@@ -22,7 +22,7 @@ struct RateTest {
   double slope = 0;
   // In bins, as in Association.
   int lag = 0;
-  // The sum of the squares by which the rate differs from its mean.
+  // The sum of the squares by which the rate differs from its mean, beyond the load.
   double variation = 0;
   // The tests that it is one of.
   double family = 1;

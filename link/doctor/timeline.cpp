@@ -18,6 +18,8 @@ struct Coverage {
   double first = std::numeric_limits<double>::infinity(), last = -first;
   // Typical lengths of the intervals.
   std::vector<double> lengths;
+  // When the ports were read. It is empty unless all were read together.
+  std::vector<double> times;
 };
 
 Coverage coverage_of(const readers::Evidence& evidence, Clock clock) {
@@ -35,6 +37,11 @@ Coverage coverage_of(const readers::Evidence& evidence, Clock clock) {
     for (std::size_t i = 1; i < readings.size(); ++i)
       lengths.push_back(readings[i].time - readings[i - 1].time);
     if (lengths.empty()) continue;
+    std::vector<double> times;
+    times.reserve(readings.size());
+    for (const readers::Reading& reading : readings) times.push_back(reading.time);
+    coverage.times = coverage.lengths.empty() || times == coverage.times ? std::move(times)
+                                                                         : std::vector<double>();
     coverage.first = std::min(coverage.first, readings.front().time);
     coverage.last = std::max(coverage.last, readings.back().time);
     coverage.lengths.push_back(quantile_of(std::move(lengths), 0.5));
@@ -65,6 +72,29 @@ Progress progress_of(const std::vector<RunSummary>& runs, Clock clock) {
   return progress;
 }
 
+// The increments as a counter would show them that is read at these times. Spreading those over
+// bins then blurs the steps exactly as it blurs the counters.
+std::vector<readers::Increment> as_read_at(const std::vector<double>& times,
+                                           const std::vector<readers::Increment>& increments) {
+  if (times.empty()) return increments;
+  std::vector<double> sums(times.size()), covered(times.size());
+  for (const auto& [begin, end, increase] : increments) {
+    auto next = std::ranges::upper_bound(times.begin() + 1, times.end(), begin);
+    for (; next != times.end() && next[-1] < end; ++next) {
+      const double shared = std::min(end, *next) - std::max(begin, next[-1]);
+      sums[next - times.begin()] += increase * shared / (end - begin);
+      covered[next - times.begin()] += shared;
+    }
+  }
+  std::vector<readers::Increment> read;
+  for (std::size_t i = 1; i < times.size(); ++i) {
+    const double length = times[i] - times[i - 1];
+    if (length > 0 && covered[i] >= length / 2)
+      read.push_back({times[i - 1], times[i], sums[i] / covered[i] * length});
+  }
+  return read;
+}
+
 // Those of a few ports stand for the job's traffic.
 std::vector<const Count*> some_traffic_counts(const readers::Evidence& evidence) {
   constexpr std::size_t kEnough = 32;
@@ -73,6 +103,31 @@ std::vector<const Count*> some_traffic_counts(const readers::Evidence& evidence)
     if (const Count* count = traffic_count(evidence.ports[i])) counts.push_back(count);
   }
   return counts;
+}
+
+// From each bin to the next, of the logarithm.
+Track sizes_of_changes(const Track& track) {
+  Track sizes(track.size(), kUnknown);
+  for (std::size_t i = 1; i < track.size(); ++i) {
+    if (track[i] > 0 && track[i - 1] > 0) sizes[i] = std::abs(std::log(track[i] / track[i - 1]));
+  }
+  return sizes;
+}
+
+// The bytes a step, if steps are slower when that is higher. Where the traffic is steady, the bytes
+// a step only repeat the step time, so the traffic must rise too, or they must vary far more.
+Track load_of(const Track& traffic, const Track& step_seconds, const Track& lost_share) {
+  constexpr double kFollows = 0.2, kFarMore = 1.5;
+  Track load = traffic;
+  for (std::size_t i = 0; i < load.size(); ++i) load[i] *= step_seconds[i];
+  const auto variation = [&](const Track& track) {
+    const Track deviations = centred(track, load);
+    return std::sqrt(dot(deviations, deviations)) / mean_of(track);
+  };
+  const bool explains = correlation_of(traffic, lost_share) > kFollows ||
+                        (correlation_of(load, lost_share) > kFollows &&
+                         variation(load) > kFarMore * variation(step_seconds));
+  return explains ? load : Track();
 }
 
 // The means of up to five equal stretches, without those that are unknown.
@@ -91,7 +146,6 @@ std::vector<double> stretch_means(std::span<const double> bins) {
 
 std::optional<Timeline> Timeline::of(const readers::Evidence& evidence,
                                      const std::vector<RunSummary>& runs, Duration most_offset) {
-  constexpr double kFollowsLoad = 0.2;
   for (const Clock clock : {Clock::utc, Clock::relative}) {
     Progress progress = progress_of(runs, clock);
     if (progress.steps.empty()) continue;
@@ -116,51 +170,47 @@ std::optional<Timeline> Timeline::of(const readers::Evidence& evidence,
     for (auto* increments : {&progress.steps, &progress.due}) {
       for (readers::Increment& one : *increments)
         one = {one.begin - timeline.offset_, one.end - timeline.offset_, one.increase};
+      *increments = as_read_at(counters.times, *increments);
     }
     timeline.step_seconds_ = timeline.spread(progress.steps);
     for (double& value : timeline.step_seconds_) value = 1 / value;
     timeline.lost_share_ = timeline.spread(progress.due);
     for (double& value : timeline.lost_share_) value = 1 - value;
-    if (correlation_of(traffic, timeline.lost_share_) > kFollowsLoad) {
-      timeline.load_ = traffic;
-      for (std::size_t i = 0; i < traffic.size(); ++i)
-        timeline.load_[i] *= timeline.step_seconds_[i];
-    }
+    timeline.load_ = load_of(traffic, timeline.step_seconds_, timeline.lost_share_);
     timeline.find_shift(runs);
     return timeline;
   }
   return std::nullopt;
 }
 
-// Every step sends about the same bytes, so on the right clock the bytes a step change least from
-// bin to bin. It is 0 unless another offset is clearly better.
+// When the pace of the steps changes, so does the traffic: down in a pause, or up in a busy spell.
+// The offset is that at which the sizes of their changes agree best, or 0 if none is clearly
+// better.
 double Timeline::offset_of(const std::vector<readers::Increment>& steps, const Track& traffic,
                            Duration most) const {
   constexpr int kParts = 8, kMostBinsOff = 64;
-  constexpr double kClearly = 0.9;
+  constexpr double kLeastDeviates = 6, kLeastGain = 0.05;
   const int reach = kParts * std::min({bins_in(most), static_cast<int>(bins_ / 6), kMostBinsOff});
   if (reach == 0 || known_in(traffic) < 2 * kFewestBins) return 0;
   Timeline fine;
   std::tie(fine.start_, fine.width_, fine.bins_) =
       std::tuple(start_, width_ / kParts, bins_ * kParts);
   const Track rates = fine.spread(steps);
-  // For each offset, the mean change of the logarithm of the bytes a step.
-  Track changes;
+  const Track in_traffic = sizes_of_changes(traffic);
+  Track agreements;
   for (int offset = -reach; offset <= reach; ++offset) {
-    Track own;
-    double before = kUnknown;
+    Track pace(bins_, kUnknown);
     for (std::size_t bin = reach / kParts; bin + reach / kParts < bins_; ++bin) {
       const auto parts = std::span(rates).subspan(bin * kParts + offset, kParts);
-      const double bytes = std::log(traffic[bin] / std::reduce(parts.begin(), parts.end()));
-      if (std::isfinite(bytes - before)) own.push_back(std::abs(bytes - before));
-      before = bytes;
+      pace[bin] = std::reduce(parts.begin(), parts.end());
     }
-    if (std::ssize(own) < kFewestBins) return 0;
-    changes.push_back(mean_of(own));
+    agreements.push_back(correlation_of(in_traffic, sizes_of_changes(pace)));
   }
-  const auto best = std::ranges::min_element(changes);
-  if (!(*best < kClearly * std::min(changes[reach], median_of(changes)))) return 0;
-  return static_cast<double>(best - changes.begin() - reach) * fine.width_;
+  const auto best = std::ranges::max_element(agreements);
+  if (*best * std::sqrt(known_in(in_traffic)) < kLeastDeviates ||
+      *best < agreements[reach] + kLeastGain)
+    return 0;
+  return static_cast<double>(best - agreements.begin() - reach) * fine.width_;
 }
 
 Track Timeline::beyond_load(const Track& track) const {

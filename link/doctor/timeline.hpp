@@ -37,7 +37,9 @@ class Timeline {
   Track mean_rate(std::span<const readers::Count* const> counts) const;
   Track level(const readers::Series& gauge) const;
 
-  // Less what the job's bytes a step explain, if steps are slower when the ports carry more.
+  // Whether steps are slower when the ports carry more.
+  bool load_varies() const { return !load_.empty(); }
+  // Less what the job's bytes a step explain, if the load varies.
   Track beyond_load(const Track& track) const;
 
   bool spans_shift() const { return shift_bin_.has_value(); }

@@ -34,7 +34,8 @@ class Model(nn.Module):
             hidden = checkpoint(self.first, batch.requires_grad_(), use_reentrant=True)
         else:
             hidden = self.first(batch)
-        hidden.register_hook(lambda _: time.sleep(self._delay(self.slow_backward)))
+        if hidden.requires_grad:
+            hidden.register_hook(lambda _: time.sleep(self._delay(self.slow_backward)))
         return self.last(hidden)
 
     def _delay(self, steps):
