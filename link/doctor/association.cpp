@@ -110,10 +110,16 @@ std::optional<Association> associate(const Track& x, const Track& y, int most_la
 
   const auto reach = static_cast<int>(std::min<std::ptrdiff_t>(most_lag, known / 6));
   Association result;
+  const double variance = dot(across, across) * dot(up, up) / static_cast<double>(known);
+  // About -2 ln(p), with the allowance for the lags.
+  const auto merit = [&](double sum, int lag) {
+    return sum * std::abs(sum) / variance - 2 * std::log(lags_counted(lag, reach));
+  };
   double largest = lagged_dot(across, up, 0);
   for (int lag = -reach; lag <= reach; ++lag) {
     const double sum = lagged_dot(across, up, lag);
-    if (sum > largest) std::tie(largest, result.lag) = std::pair(sum, lag);
+    if (merit(sum, lag) > merit(largest, result.lag))
+      std::tie(largest, result.lag) = std::pair(sum, lag);
   }
   const Track aligned = shifted(y, result.lag);
   const double by_levels = fit_slope(x, aligned, result);
@@ -128,7 +134,8 @@ std::optional<Association> associate(const Track& x, const Track& y, int most_la
   // Tracks that both change on the minute have their edges together, related or not. So the edges
   // must also agree in direction, or the levels must agree.
   const double by_agreement = 2 * std::min(by_levels, chance_by_signs(across, up, result.lag));
-  result.p_value = std::min(1.0, (2 * reach + 1) * std::max(by_edges, by_agreement));
+  result.p_value =
+      std::min(1.0, lags_counted(result.lag, reach) * std::max(by_edges, by_agreement));
   return result;
 }
 

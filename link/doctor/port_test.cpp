@@ -8,7 +8,27 @@
 namespace ringfault::doctor {
 namespace {
 
-constexpr double kDeviates = 1.96;
+// The 95% interval of a fitted cost. Counters and steps are not read at the same moments, and lost
+// time is only nearly proportional to the errors, so a part of the error does not shrink with the
+// noise. An error costs more under load, so that part is larger where the load varies. Both sizes
+// were measured on simulated incidents.
+Cost with_interval(const Timeline& timeline, double slowdown, double standard_error) {
+  constexpr double kDeviates = 1.96;
+  const double error_of_the_model = timeline.load_varies() ? 0.06 : 0.02;
+  const double half = kDeviates * std::hypot(standard_error, error_of_the_model * slowdown);
+  return {slowdown, Interval{std::max(0.0, slowdown - half), slowdown + half}};
+}
+
+double variation_of(const Track& track) {
+  const Track deviations = centred(track, track);
+  return dot(deviations, deviations);
+}
+
+// What is left of errors that follow the load is only the inexactness of taking the load out.
+bool is_explained(const Track& errors, const Track& left) {
+  constexpr double kLeastLeft = 0.25;
+  return variation_of(left) < kLeastLeft * variation_of(errors);
+}
 
 // A link that slows the job lowers its bytes a second, so taking those out would take the effect
 // out too. What is taken out is the bytes a step, and only where errors rise with the traffic.
@@ -16,7 +36,9 @@ std::optional<Association> associate_beyond_traffic(const Timeline& timeline, co
                                                     const Track& lost, Track traffic, int lag) {
   const Track seconds = shifted(timeline.step_seconds(), lag);
   for (std::size_t i = 0; i < traffic.size(); ++i) traffic[i] *= seconds[i];
-  return associate(regress_out(traffic, errors), regress_out(traffic, shifted(lost, lag)), 0);
+  const Track left = regress_out(traffic, errors);
+  if (is_explained(errors, left)) return std::nullopt;
+  return associate(left, regress_out(traffic, shifted(lost, lag)), 0);
 }
 
 // A sound link loses nothing, and corrects what this one does at its best.
@@ -25,9 +47,7 @@ Cost fitted_cost(const Timeline& timeline, const Association& fit, Track errors,
   std::erase_if(errors, [](double value) { return std::isnan(value); });
   const double excess = mean_of(errors) - (of_losses ? 0 : quantile_of(errors, kQuietShare));
   const double per_slope = excess / (1 - mean_of(timeline.lost_share()));
-  const double slowdown = fit.slope * per_slope;
-  const double half = kDeviates * fit.slope_error * std::abs(per_slope);
-  return {slowdown, Interval{std::max(0.0, slowdown - half), slowdown + half}};
+  return with_interval(timeline, fit.slope * per_slope, fit.slope_error * std::abs(per_slope));
 }
 
 // Fills in the effect and the cost, unless either track is flat.
@@ -39,18 +59,23 @@ bool test_rate(const Settings& settings, const Timeline& timeline, const Track& 
   effect.rose_at_shift = timeline.rises_at_shift(errors, settings.steps.lag);
   // A GPU that slowed on the way must not hide a link's spells.
   const auto levelled = [&](const Track& track) {
-    return effect.rose_at_shift ? track : timeline.level_across_shift(track);
+    return timeline.beyond_load(effect.rose_at_shift ? track : timeline.level_across_shift(track));
   };
   const Track varying = levelled(errors), lost = levelled(timeline.lost_share());
+  const Track beyond_load = timeline.beyond_load(errors);
+  test.variation = variation_of(beyond_load);
+  if (!test.of_losses && is_explained(errors, beyond_load)) return false;
   const auto found = associate(varying, lost, reach);
   if (!found) return false;
   Association fit = *found;
-  effect.lag_seconds = fit.lag * timeline.width();
+  test.lag = fit.lag;
+  effect.lag_seconds = std::round(fit.lag * timeline.width() + timeline.offset());
   effect.p_value = fit.p_value;
   if (fit.correlation > 0 && correlation_of(errors, traffic) > kFollowsTraffic) {
     fit =
         associate_beyond_traffic(timeline, varying, lost, traffic, fit.lag).value_or(Association());
-    effect.p_value = std::min(1.0, std::max(effect.p_value, fit.p_value * (2 * reach + 1)));
+    effect.p_value =
+        std::min(1.0, std::max(effect.p_value, fit.p_value * lags_counted(test.lag, reach)));
     effect.traffic_removed = true;
   }
   effect.correlation = fit.correlation;
@@ -87,8 +112,7 @@ Cost joint_cost(const Timeline& timeline, const std::vector<const RateTest*>& te
   double sum = 0, half = 0;
   bool levelled = true, can_fit = true;
   for (const RateTest* test : tests) {
-    const auto lag = static_cast<int>(std::lround(test->effect.lag_seconds / timeline.width()));
-    const Track errors = shifted(test->errors(timeline), -lag);
+    const Track errors = shifted(test->errors(timeline), -test->lag);
     for (std::size_t i = 0; i < errors.size(); ++i) explained[i] += test->slope * errors[i];
     sum += test->cost.slowdown;
     half += test->cost.interval.value_or(Interval()).high - test->cost.slowdown;
@@ -96,14 +120,12 @@ Cost joint_cost(const Timeline& timeline, const std::vector<const RateTest*>& te
     can_fit = can_fit && !test->effect.traffic_removed;
   }
   const auto prepared = [&](const Track& track) {
-    return coarser(levelled ? timeline.level_across_shift(track) : track);
+    return coarser(timeline.beyond_load(levelled ? timeline.level_across_shift(track) : track));
   };
   const auto fit =
       can_fit ? associate(prepared(explained), prepared(timeline.lost_share()), 0) : std::nullopt;
-  if (fit && fit->slope > 0) {
-    half = kDeviates * fit->slope_error * sum;
-    sum *= fit->slope;
-  }
+  if (fit && fit->slope > 0)
+    return with_interval(timeline, fit->slope * sum, fit->slope_error * sum);
   return {sum, Interval{std::max(0.0, sum - half), sum + half}};
 }
 
