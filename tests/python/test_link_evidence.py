@@ -308,7 +308,7 @@ def test_no_other_tools_output_lets_a_sound_port_pass(ask, root):
     samples = sorted((root.parent / "shared/samples/unread").glob("*.txt"))
     if not samples:
         pytest.skip("../shared/samples is not there")
-    known = ("ethtool-S", "junos-optics", "steps-")
+    known = ("ethtool-S", "junos-optics", "steps-", "cumulus")
     for sample in samples:
         if not sample.name.startswith(known):
             ask(SOUND + sample.read_text(), "--accept", status=1)

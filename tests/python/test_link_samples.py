@@ -32,8 +32,10 @@ def has_values(found, wanted):
             return found["name"].endswith(value)
         if key == "name_has":
             return all(part in found["name"] for part in value)
-        if key == "verdict" and isinstance(value, list):
-            return found[key] in value
+        if key in ("name", "verdict"):
+            return found[key] in (value if isinstance(value, list) else [value])
+        if value is None:
+            return found[key] is None
         return found[key] == pytest.approx(value, rel=1e-3)
 
     return all(agrees(key, value) for key, value in wanted.items())
