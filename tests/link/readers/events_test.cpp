@@ -36,6 +36,7 @@ TEST(Events, ACompletionErrorNamesItsPeerInEveryWording) {
       "[rank1]: NET/IB : Got completion from peer b4<401> with status=10 opcode=0\n");
   using Fields = std::tuple<int, std::string, std::string, std::string>;
   std::vector<Fields> found;
+  found.reserve(evidence.events.size());
   for (const Event& event : evidence.events)
     found.emplace_back(event.code, event.host, event.peer, event.device);
   EXPECT_THAT(found, ElementsAre(Fields(4, "a1", "", ""), Fields(5, "a2", "10.0.0.2", ""),
