@@ -70,8 +70,10 @@ void judge_speeds(Diagnosis& diagnosis) {
   for (auto& [device, ports] : namesakes) {
     std::ranges::stable_sort(ports, {}, speed);
     // Of ports that carry ranks, two are enough to compare.
-    const bool has_ranks = std::ranges::none_of(ports, [](const auto* port) { return port->port->ranks.empty(); });
-    const std::size_t slow = std::max<std::size_t>(ports.size() / kFewestPorts, has_ranks && ports.size() > 1 ? 1 : 0);
+    const bool has_ranks =
+        std::ranges::none_of(ports, [](const auto* port) { return port->port->ranks.empty(); });
+    const std::size_t slow =
+        std::max<std::size_t>(ports.size() / kFewestPorts, has_ranks && ports.size() > 1 ? 1 : 0);
     const double usual = speed(ports[slow]);
     // Tools round a speed differently, as in 40G and 32G for InfiniBand's QDR.
     for (std::size_t i = 0; i < slow && speed(ports[i]) < 0.76 * usual; ++i) {

@@ -5,7 +5,8 @@ namespace {
 
 const Port& port_in(const Evidence& evidence, const std::string& name) {
   const Port* port = evidence.port(name);
-  if (port == nullptr) throw std::out_of_range(name + " is not among " + ::testing::PrintToString(names_in(evidence)));
+  if (port == nullptr)
+    throw std::out_of_range(name + " is not among " + ::testing::PrintToString(names_in(evidence)));
   return *port;
 }
 
@@ -30,13 +31,15 @@ TEST(InfiniBand, PerfqueryCountsDataInWordsAndRisesBetweenRuns) {
     return time + "\n# Port counters: Lid 7 port 5 (CapMask: 0x1000)\nPortSelect:......5\n" +
            "SymbolErrorCounter:....65535\nPortRcvErrors:....." + errors + "\nPortRcvData:....10\n";
   };
-  const Evidence evidence = read_text(run("2026-03-02 09:00:00", "2") + run("2026-03-02 09:01:00", "9"));
+  const Evidence evidence =
+      read_text(run("2026-03-02 09:00:00", "2") + run("2026-03-02 09:01:00", "9"));
   const Port& port = port_in(evidence, "lid7:5");
   EXPECT_EQ(gain_of(port[Counter::crc_errors]), gain(7, 60));
   EXPECT_TRUE(port[Counter::symbol_errors].saturated);
   EXPECT_EQ(port[Counter::rx_bytes].total, 40);
   EXPECT_EQ(warnings_of(port), "");
-  EXPECT_THAT(why_unread("PortSelect:....1\nPortRcvErrors:....3\nNewErrors:....many\n"), HasSubstr("line 3"));
+  EXPECT_THAT(why_unread("PortSelect:....1\nPortRcvErrors:....3\nNewErrors:....many\n"),
+              HasSubstr("line 3"));
 }
 
 TEST(InfiniBand, IblinkinfoGivesTheMapAndTheLinksThatTrainedDown) {
@@ -45,14 +48,18 @@ TEST(InfiniBand, IblinkinfoGivesTheMapAndTheLinksThatTrainedDown) {
   const Port& narrow = port_in(evidence, "gpu7:mlx5_0");
   EXPECT_EQ(narrow.peer, "leaf1:5");
   EXPECT_EQ(narrow.bits_per_second, 100e9);
-  EXPECT_EQ(warnings_of(narrow), "width: the link runs at 2X 53.125 Gbps, and both ends can do 4X\n");
-  EXPECT_EQ(warnings_of(port_in(evidence, "lid8:1")), "speed: the link runs at 4X 25.78125 Gbps, and both ends can do 53.125 Gbps\n");
+  EXPECT_EQ(warnings_of(narrow),
+            "width: the link runs at 2X 53.125 Gbps, and both ends can do 4X\n");
+  EXPECT_EQ(warnings_of(port_in(evidence, "lid8:1")),
+            "speed: the link runs at 4X 25.78125 Gbps, and both ends can do 53.125 Gbps\n");
 }
 
 TEST(InfiniBand, TheMapJoinsLidsGuidsAndNames) {
   const Evidence evidence = read_files(
       {{"a.txt", "# Port counters: Lid 3 port 1\nPortRcvErrors:....4\n"},
-       {"b.txt", "Errors for 0xa2 \"Quantum Mellanox Technologies\"\n   GUID 0xa2 port 1: [SymbolErrorCounter == 6]\n"},
+       {"b.txt",
+        "Errors for 0xa2 \"Quantum Mellanox Technologies\"\n   GUID 0xa2 port 1: "
+        "[SymbolErrorCounter == 6]\n"},
        {"c.txt", "-E- lid=0x0007 dev=54000 leaf1/U1/P5\n  link_down_counter : 2 (threshold=0)\n"},
        {"d.txt", kLinkInfo}});
   EXPECT_EQ(evidence.ports.size(), 4);
@@ -70,7 +77,9 @@ Errors for 0xa2 "spine"
 )");
   EXPECT_THAT(names_in(evidence), ElementsAre("spine:3", "0xa2:3"));
   EXPECT_EQ(evidence.ports[1][Counter::tx_bytes].total, 36);
-  EXPECT_THAT(why_unread("   GUID 0xa1 port 3: [PortRcvErrors == 1]\n##          2 PMA query failures\n"), HasSubstr("did not answer"));
+  EXPECT_THAT(
+      why_unread("   GUID 0xa1 port 3: [PortRcvErrors == 1]\n##          2 PMA query failures\n"),
+      HasSubstr("did not answer"));
 }
 
 TEST(InfiniBand, IbnetdiscoverGivesTheMapInBothOfItsForms) {
@@ -80,8 +89,10 @@ TEST(InfiniBand, IbnetdiscoverGivesTheMapInBothOfItsForms) {
         "[5]\t\"H-00000000000000b1\"[1](b1) \t\t# \"gpu7 mlx5_0\" lid 3 1xEDR\n\n"
         "Ca\t1 \"H-00000000000000b1\"\t\t# \"gpu7 mlx5_0\"\n"
         "[1](b1) \t\"S-00000000000000a1\"[5]\t\t# lid 3 lmc 0 \"leaf1\" lid 7 1xEDR\n",
-        "SW     7  5 0x00000000000000a1 1x EDR - CA     3  1 0x00000000000000b1 ( 'leaf1' - 'gpu7 mlx5_0' )\n"
-        "CA     3  1 0x00000000000000b1 1x EDR - SW     7  5 0x00000000000000a1 ( 'gpu7 mlx5_0' - 'leaf1' )\n"}) {
+        "SW     7  5 0x00000000000000a1 1x EDR - CA     3  1 0x00000000000000b1 ( 'leaf1' - 'gpu7 "
+        "mlx5_0' )\n"
+        "CA     3  1 0x00000000000000b1 1x EDR - SW     7  5 0x00000000000000a1 ( 'gpu7 mlx5_0' - "
+        "'leaf1' )\n"}) {
     const Evidence evidence = read_text(text);
     EXPECT_THAT(names_in(evidence), ElementsAre("leaf1:5", "gpu7:mlx5_0"));
     EXPECT_EQ(evidence.ports.at(1).peer, "leaf1:5");
@@ -109,7 +120,9 @@ Total Nodes             : 3
   EXPECT_EQ(evidence.ports.at(0)[Counter::symbol_errors].total, 31);
   EXPECT_THAT(warnings_of(evidence.ports.at(1)), HasSubstr("speed: ibdiagnet says"));
   EXPECT_THAT(why_unread(log + "-E- No master subnet manager\n"), HasSubstr("line 13"));
-  const Evidence dump = read_text("Port=1 Lid=0x0003 GUID=0x00b1 Device=4123 Port Name=gpu7/U1/P1\n-----\nport_rcv_errors=0x00000010\n");
+  const Evidence dump = read_text(
+      "Port=1 Lid=0x0003 GUID=0x00b1 Device=4123 Port "
+      "Name=gpu7/U1/P1\n-----\nport_rcv_errors=0x00000010\n");
   EXPECT_EQ(port_in(dump, "gpu7:U1/P1")[Counter::crc_errors].total, 16);
 }
 
@@ -121,7 +134,9 @@ TEST(InfiniBand, IbstatAndIbstatusKeepTheHostsOfPdshApart) {
   EXPECT_EQ(port_in(evidence, "a1:mlx5_0").bits_per_second, 200e9);
   EXPECT_EQ(port_in(evidence, "a1:mlx5_0").up, true);
   EXPECT_EQ(port_in(evidence, "a2:mlx5_1").up, false);
-  const std::string status = "Infiniband device 'mlx5_0' port 1 status:\n\tstate:\t 4: ACTIVE\n\trate:\t 25 Gb/sec (1X EDR)\n\tlink_layer:\t ";
+  const std::string status =
+      "Infiniband device 'mlx5_0' port 1 status:\n\tstate:\t 4: ACTIVE\n\trate:\t 25 Gb/sec (1X "
+      "EDR)\n\tlink_layer:\t ";
   EXPECT_THAT(warnings_of(read_text(status + "InfiniBand\n").ports.at(0)), HasSubstr("one lane"));
   EXPECT_EQ(warnings_of(read_text(status + "Ethernet\n").ports.at(0)), "");
 }
@@ -165,7 +180,10 @@ leaf1#
 )");
   ASSERT_THAT(names_in(evidence), ElementsAre("leaf1:Et5/1"));
   const Port& port = evidence.ports[0];
-  EXPECT_THAT((std::array{port[Counter::crc_errors].total, port[Counter::symbol_errors].total, port[Counter::corrected_codewords].total, port[Counter::uncorrectable_codewords].total, port.bits_per_second, port.module.lanes.at(1).rx_power_dbm.last()}),
+  EXPECT_THAT((std::array{port[Counter::crc_errors].total, port[Counter::symbol_errors].total,
+                          port[Counter::corrected_codewords].total,
+                          port[Counter::uncorrectable_codewords].total, port.bits_per_second,
+                          port.module.lanes.at(1).rx_power_dbm.last()}),
               ElementsAre(4, 3, 70, 6, 100e9, -9));
   EXPECT_THAT(why_unread("Port FCS Align Symbol Rx\nEt1 0 0 0 0\nEt2 5 0\n"), HasSubstr("line 3"));
 }
@@ -176,26 +194,43 @@ TEST(Switches, ThresholdsHaveEachVendorsOrder) {
         "           Rx Power      Threshold   Threshold   Threshold   Threshold\n"
         "Port       (dBm)         (dBm)       (dBm)       (dBm)       (dBm)\n"
         "Et6/1      -9.50 -       4.00        3.00        -11.00      -9.00\n",
-        "Ethernet1/1\n    transceiver is present\n    type is QSFP-100G-SR4\nLane Number:1 Network Lane\n"
+        "Ethernet1/1\n    transceiver is present\n    type is QSFP-100G-SR4\nLane Number:1 Network "
+        "Lane\n"
         "  Rx Power   -9.50 dBm -   4.00 dBm  -11.00 dBm   3.00 dBm   -9.00 dBm\n",
         "cable-type : Optical module\nchannel:\n  channel-1:\n    rx-power:\n"
         "      power : 0.1122 mW / -9.50 dBm\n      high-alarm-thresh: 4.00 dBm\n"
         "      low-alarm-thresh : -11.00 dBm\n      low-warning-threshold : -9.00 dBm\n"}) {
     const Module module = read_text(text).ports.at(0).module;
     const Limits& limits = module.rx_power_limits;
-    EXPECT_THAT((std::array{module.lanes.at(0).rx_power_dbm.last(), limits.high_alarm, limits.low_alarm, limits.low_warning}), ElementsAre(-9.5, 4, -11, -9)) << text;
+    EXPECT_THAT((std::array{module.lanes.at(0).rx_power_dbm.last(), limits.high_alarm,
+                            limits.low_alarm, limits.low_warning}),
+                ElementsAre(-9.5, 4, -11, -9))
+        << text;
   }
 }
 
 TEST(Switches, EachFamilyGivesItsCrcErrors) {
   const std::vector<std::pair<std::string, std::string>> cases{
-      {"Ethernet3", "Ethernet3 is up, line protocol is up (connected)\n  Description: 9 CRC errors\n     7 input errors, 7 CRC, 0 alignment\nVlan3 is up, line protocol is up (connected)\n     9 input errors, 9 CRC\n"},
-      {"Ethernet1/3", "Ethernet1/3 is up\nadmin state is up\n    0 runts  0 giants  7 CRC  0 no buffer\n"},
+      {"Ethernet3",
+       "Ethernet3 is up, line protocol is up (connected)\n  Description: 9 CRC errors\n     7 "
+       "input errors, 7 CRC, 0 alignment\nVlan3 is up, line protocol is up (connected)\n     9 "
+       "input errors, 9 CRC\n"},
+      {"Ethernet1/3",
+       "Ethernet1/3 is up\nadmin state is up\n    0 runts  0 giants  7 CRC  0 no buffer\n"},
       {"Eth1/3", "Port  Align-Err  FCS-Err  Xmit-Err\n------\nEth1/3  0  7  --\n"},
-      {"et-0/0/1:2", "Physical interface: et-0/0/1:2, Enabled, Physical link is Up\n  Active alarms  : None\n    Bit errors        0\n    CRC/Align errors        7       0\n  Logical interface et-0/0/1:2.0 (Index 3)\n    CRC/Align errors        9       0\n"},
-      {"et-0/0/1", "<physical-interface>\n  <name>et-0/0/1</name>\n  <input-crc-errors>7</input-crc-errors>\n</physical-interface>\n"},
-      {"sw:swp1", "cumulus@sw$ nv show interface swp1 counters errors\nCounter     Receive  Transmit\n-------  ---  ---\nFCS Errors  7        n/a\n"},
-      {"sw:swp1", "cumulus@sw$ ethtool -S swp1\nNIC statistics:\n  HwIfInUcastPkts: 50\n  HwIfInDot3FrameErrors: 7\n"}};
+      {"et-0/0/1:2",
+       "Physical interface: et-0/0/1:2, Enabled, Physical link is Up\n  Active alarms  : None\n    "
+       "Bit errors        0\n    CRC/Align errors        7       0\n  Logical interface "
+       "et-0/0/1:2.0 (Index 3)\n    CRC/Align errors        9       0\n"},
+      {"et-0/0/1",
+       "<physical-interface>\n  <name>et-0/0/1</name>\n  "
+       "<input-crc-errors>7</input-crc-errors>\n</physical-interface>\n"},
+      {"sw:swp1",
+       "cumulus@sw$ nv show interface swp1 counters errors\nCounter     Receive  Transmit\n------- "
+       " ---  ---\nFCS Errors  7        n/a\n"},
+      {"sw:swp1",
+       "cumulus@sw$ ethtool -S swp1\nNIC statistics:\n  HwIfInUcastPkts: 50\n  "
+       "HwIfInDot3FrameErrors: 7\n"}};
   for (const auto& [name, text] : cases) {
     const Evidence evidence = read_text(text);
     ASSERT_THAT(names_in(evidence), ElementsAre(name)) << text;
@@ -205,17 +240,24 @@ TEST(Switches, EachFamilyGivesItsCrcErrors) {
 }
 
 TEST(Switches, AnUnknownCountOfErrorsIsKeptAndProseIsNoPort) {
-  EXPECT_THAT(warnings_of(read_text("Ethernet1/3 is up\n    0 CRC  5 parity errors\n").ports.at(0)), HasSubstr("parity errors has reached 5"));
-  EXPECT_THAT(names_in(read_text("gpu7 is down\neth0 is up\niter 3: loss 2.5, time 125.00ms\n")), ElementsAre());
+  EXPECT_THAT(warnings_of(read_text("Ethernet1/3 is up\n    0 CRC  5 parity errors\n").ports.at(0)),
+              HasSubstr("parity errors has reached 5"));
+  EXPECT_THAT(names_in(read_text("gpu7 is down\neth0 is up\niter 3: loss 2.5, time 125.00ms\n")),
+              ElementsAre());
 }
 
 TEST(Nics, DropsOfSingleQueuesAddUp) {
-  const Port port = read_text("NIC statistics:\n  rx_crc_errors: 0\n  rxq0: rx_drops_no_frags: 5\n  rxq1: rx_drops_no_frags: 7\n").ports.at(0);
+  const Port port = read_text(
+                        "NIC statistics:\n  rx_crc_errors: 0\n  rxq0: rx_drops_no_frags: 5\n  "
+                        "rxq1: rx_drops_no_frags: 7\n")
+                        .ports.at(0);
   EXPECT_EQ(port[Counter::out_of_buffer].total, 12);
 }
 
 TEST(Nics, EnaIsAPortWithoutCountersOfItsLine) {
-  const Port port = read_text("NIC statistics:\n  tx_timeout: 0\n  interface_up: 1\n  queue_0_tx_cnt: 9\n").ports.at(0);
+  const Port port =
+      read_text("NIC statistics:\n  tx_timeout: 0\n  interface_up: 1\n  queue_0_tx_cnt: 9\n")
+          .ports.at(0);
   EXPECT_FALSE(port[Counter::crc_errors].known());
   EXPECT_EQ(warnings_of(port), "");
 }

@@ -13,7 +13,10 @@ TEST(OwnNames, CountInToolsTablesAndMetrics) {
   const ReadOptions options = with_names(
       "[[counters]]\nname = 'rx_mangled'\nmeans = 'crc_errors'\n"
       "[[counters]]\nname = 'rx_naps'\nmeans = 'nothing'\n");
-  for (const char* text : {"NIC statistics:\n  rx_mangled: 7\n  rx_naps: 3\n", "port,rx_mangled,rx_naps\neth0,7,3\n", "port,counter,value\neth0,rx_mangled,7\neth0,rx_naps,3\n", "rx_mangled{device=\"eth0\"} 7\n"}) {
+  for (const char* text :
+       {"NIC statistics:\n  rx_mangled: 7\n  rx_naps: 3\n", "port,rx_mangled,rx_naps\neth0,7,3\n",
+        "port,counter,value\neth0,rx_mangled,7\neth0,rx_naps,3\n",
+        "rx_mangled{device=\"eth0\"} 7\n"}) {
     const Port port = read_text(text, options).ports.at(0);
     EXPECT_EQ(port[Counter::crc_errors].total, 7) << text;
     EXPECT_TRUE(port.warnings.empty()) << text;
@@ -21,11 +24,17 @@ TEST(OwnNames, CountInToolsTablesAndMetrics) {
 }
 
 TEST(OwnNames, APatternReadsSteps) {
-  const auto steps = read_text("update 1,200 on 8 GPUs took 250 ms\n  xent=2.5\nupdate 1,201 took 500 ms\n",
-                               with_names("[[steps]]\nline = 'update {step}{...}took {milliseconds} ms'\nbelow = 'xent={loss}'\n")).runs.at(0).steps;
+  const auto steps =
+      read_text("update 1,200 on 8 GPUs took 250 ms\n  xent=2.5\nupdate 1,201 took 500 ms\n",
+                with_names("[[steps]]\nline = 'update {step}{...}took {milliseconds} ms'\nbelow = "
+                           "'xent={loss}'\n"))
+          .runs.at(0)
+          .steps;
   ASSERT_EQ(steps.size(), 2);
-  EXPECT_EQ(std::tuple(steps[0].step, steps[0].seconds, steps[0].loss), std::tuple(1200, 0.25, 2.5));
-  EXPECT_EQ(std::pair(steps[1].seconds, steps[1].loss.has_value()), std::pair(std::optional(0.5), false));
+  EXPECT_EQ(std::tuple(steps[0].step, steps[0].seconds, steps[0].loss),
+            std::tuple(1200, 0.25, 2.5));
+  EXPECT_EQ(std::pair(steps[1].seconds, steps[1].loss.has_value()),
+            std::pair(std::optional(0.5), false));
 }
 
 TEST(OwnNames, MistakesAreNamedWithTheirLine) {

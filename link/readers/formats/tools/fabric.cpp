@@ -126,8 +126,10 @@ bool Fabric::add_link(const FabricPort& port, const Match& line) {
   put_infiniband_width(snapshot, lanes);
   for (std::string_view rest = link->rest; const auto could = match(rest, "Could be ");) {
     rest = could->rest;
-    const std::string_view best = trimmed(rest.substr(0, std::min(rest.find_first_of("()"), rest.find("Could"))));
-    snapshot.put_warning(best.ends_with('X') ? "width" : "speed",
+    const std::string_view best =
+        trimmed(rest.substr(0, std::min(rest.find_first_of("()"), rest.find("Could"))));
+    snapshot.put_warning(
+        best.ends_with('X') ? "width" : "speed",
         fmt::format("the link runs at {:g}X {}, and both ends can do {}", lanes, rate, best));
   }
   snapshot.end();
