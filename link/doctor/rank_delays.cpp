@@ -46,7 +46,10 @@ void for_each_group(const readers::Run& run, const std::function<void(RankGroup)
   };
   std::ranges::sort(times, {}, key);
   // A file may be given twice, under two names.
-  times.erase(std::ranges::unique(times, {}, key).begin(), times.end());
+  const auto is_same = [&](const RankTime* one, const RankTime* other) {
+    return key(one) == key(other);
+  };
+  times.erase(std::unique(times.begin(), times.end(), is_same), times.end());
   for (auto begin = times.begin(); begin != times.end();) {
     const auto end = std::find_if(begin, times.end(), [&](const RankTime* time) {
       return time->step != (*begin)->step || time->stage != (*begin)->stage;

@@ -7,7 +7,7 @@
 namespace ringfault::doctor {
 
 std::optional<ScheduledSteps> ScheduledSteps::of(const readers::Run& run) {
-  constexpr double kLonger = 1.2, kNearlyAll = 0.75, kChance = 1e-5;
+  constexpr double kLonger = 1.2, kLeastShare = 0.75, kChance = 1e-5;
   constexpr std::int64_t kLongestPeriod = 10'000;
   const std::vector<readers::StepRecord>& steps = run.steps;
   // The steps that are longer than both of their neighbours, and by how much.
@@ -33,7 +33,7 @@ std::optional<ScheduledSteps> ScheduledSteps::of(const readers::Run& run) {
         if (spike != spikes.end() && spike->first == step) extras.push_back(spike->second);
       }
       const auto found = static_cast<double>(extras.size());
-      if (found >= kNearlyAll * due && std::pow(chance, found) < kChance)
+      if (found >= kLeastShare * due && std::pow(chance, found) < kChance)
         return ScheduledSteps{period, phase, median_of(extras)};
     }
   }

@@ -157,7 +157,8 @@ std::map<int, std::pair<SlowRank, double>> pausing_ranks(const Delays& delays, D
   double tries = 0, before = 0;
   for (int size = 0; size < kDoublings; ++size) {
     double all = 0;
-    for (auto& [rank, own] : pauses) {
+    for (auto& of_rank : pauses) {
+      std::vector<Delay>& own = of_rank.second;
       std::erase_if(own, [&](const Delay& one) { return one.share() < std::ldexp(least, size); });
       all += static_cast<double>(own.size());
     }
