@@ -78,7 +78,9 @@ TEST_F(RankTimes, TheStepsInWhichRanksWereSlowAreGiven) {
 }
 
 TEST_F(RankTimes, ARankThatPausesNowAndThenIsNamed) {
-  for (const auto& [ranks, often] : {std::pair(2, 0.15), {4, 0.1}, {64, 0.04}, {4, 0.4}}) {
+  for (const auto& job : {std::pair(2, 0.15), {4, 0.1}, {64, 0.04}, {4, 0.4}}) {
+    const int ranks = job.first;
+    const double often = job.second;
     ranks_ = ranks;
     record([&](int rank, int step) { return rank == 1 && chance(1, step) < often ? 0.5 : 0; });
     ASSERT_THAT(named(), ElementsAre(1)) << ranks;
