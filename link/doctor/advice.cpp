@@ -240,6 +240,11 @@ void conclude_on_other(const Settings& settings, Diagnosis& diagnosis) {
   if (!judged) opening = "No sign of a bad link";
   if (other.cause == Cause::network) opening = "The network, though no port is shown to be bad";
   diagnosis.answer = fmt::format("{}: {}.", opening, other.text);
+  const auto network =
+      std::ranges::find(diagnosis.other_causes, Cause::network, &OtherCause::cause);
+  if (other.cause != Cause::network && network != diagnosis.other_causes.end())
+    diagnosis.answer =
+        fmt::format("Two causes: {}. And the network: {}.", other.text, network->text);
   if (!diagnosis.suspects.empty()) diagnosis.answer += " " + link_answer(settings, diagnosis);
   if (other.is_total) diagnosis.next_steps.emplace_back(kReadAgain);
   if (other.next_step.empty()) return advise_on_other(other.cause, diagnosis.next_steps);

@@ -3,6 +3,7 @@
 #include "ringfault/core/text.hpp"
 #include "ringfault/link/doctor/measures.hpp"
 #include "ringfault/link/doctor/rules.hpp"
+#include "ringfault/link/readers/input/tokens.hpp"
 
 namespace ringfault::doctor {
 namespace {
@@ -22,12 +23,17 @@ void judge_counter(const MustBeZero& rule, PortDiagnosis& port) {
   if (rule.as_total == Verdict::bad) port.examined();
   const double total = count.total.value_or(0);
   // Linux counts one at boot, before the link first comes up.
-  if (count.origin.starts_with("carrier_down") && !(count.growth && count.growth->increase > 0))
-    return;
+  const bool has_risen = count.growth && count.growth->increase > 0;
+  if (count.origin.starts_with("carrier_down") && !has_risen) return;
+  // A switch also counts the changes with which a link first comes up, and may count each way.
+  const bool counts_changes =
+      readers::is_one_of(count.origin, "link_state_changes carrier_transitions interface_resets");
+  if (counts_changes && !has_risen && total <= 3) return;
+  const std::string_view noun = counts_changes ? "link-state change" : rule.noun;
   if (amount_of(count) > rule.allowed) {
     const std::string name = rule.counter == Counter::line_errors ? " (" + count.origin + ")" : "";
     port.add({count.growth ? rule.when_rising : rule.as_total, rule.rule,
-              amount_text(count, rule.noun) + name});
+              amount_text(count, noun) + name});
   } else if (count.saturated) {
     port.add({Verdict::watch, rule.rule,
               fmt::format("{} is stuck at its ceiling of {}; clear it", count.origin,

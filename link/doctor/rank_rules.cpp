@@ -60,9 +60,15 @@ std::optional<std::string> doubt_about(const std::vector<SlowRank>& ranks, std::
   const bool has_equal_work =
       run.guard.ranks > 0 || run.simulated ||
       std::ranges::any_of(run.rank_times, [](const auto& time) { return time.stage >= 0; });
-  const auto always = std::ranges::count_if(
-      ranks, [](const SlowRank& slow) { return !slow.pauses && slow.from_the_start; });
-  if (!has_equal_work && always > 1 && always == std::ssize(ranks))
+  // The ranks of a stage are behind from the start, and by about as much as each other.
+  const auto may_be_of_a_stage = [&](const SlowRank& slow) {
+    const auto is_alike = [&](const SlowRank& other) {
+      return &other != &slow && 1.5 * other.extra_share > slow.extra_share &&
+             other.extra_share < 1.5 * slow.extra_share;
+    };
+    return !slow.pauses && slow.from_the_start && std::ranges::any_of(ranks, is_alike);
+  };
+  if (!has_equal_work && std::ranges::all_of(ranks, may_be_of_a_stage))
     return "they may be a pipeline's stage, which a column 'stage' would tell";
   return std::nullopt;
 }

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <utility>
 
 #include "ringfault/core/text.hpp"
 #include "ringfault/link/doctor/measures.hpp"
@@ -21,8 +22,12 @@ struct StepParts {
 
 StepParts parts_of_steps(const readers::Run& run, std::size_t ranks) {
   StepParts parts;
+  Track compute, rest, waits;
+  std::optional<std::int64_t> step;
+  // A step has a group for each stage of a pipeline.
   for_each_group(run, [&](RankGroup group) {
-    Track compute, rest, waits;
+    if (std::exchange(step, group.front()->step) != group.front()->step)
+      compute = rest = waits = {};
     for (const readers::RankTime* time : group) {
       compute.push_back(time->compute_seconds.value_or(0));
       rest.push_back(rest_of(*time));
@@ -104,7 +109,7 @@ void find_slow_all_reduces(const Settings& settings, const StepParts& parts, dou
   Track changes;
   for (std::size_t i = 1; i < parts.network.size(); ++i)
     changes.push_back(std::abs(parts.network[i] - parts.network[i - 1]));
-  const double usual = quantile_of(parts.network, 0.25), least = settings.causes.least_slowdown;
+  const double usual = quantile_of(parts.network, 0.1), least = settings.causes.least_slowdown;
   const double limit =
       usual + std::max(usual, kChanges * median_of(changes)) + least * step_seconds;
   std::int64_t steps = 0;

@@ -61,7 +61,8 @@ constexpr std::array<std::pair<Counter, std::string_view>, kCounters> kCounterNa
     {Counter::replays, "replays replay_errors"},
     {Counter::link_downs,
      "link_downs link_down_events_phy link_down_counter link_down_events link_downed "
-     "carrier_down_count carrier_down_changes link_downed_counter"},
+     "carrier_down_count carrier_down_changes link_downed_counter link_state_changes "
+     "switch:carrier_transitions switch:interface_resets"},
     {Counter::link_recoveries,
      "link_recoveries link_error_recovery_counter link_error_recovery link_recovers "
      "recovery_errors total_link_recovery_events link_recovery_successful_events"},

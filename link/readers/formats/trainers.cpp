@@ -51,6 +51,7 @@ class Trainers final : public Format {
       StepLog::Entry entry = entry_behind(found->front);
       fill(*found, entry);
       fill_from(line.whole, std::span(trainer.line).subspan(1), entry);
+      fill_from(line.whole, trainer.below, entry);
       // A progress bar shows a step first with the values of the step before.
       if (current_ != &trainer || !trainer.below.empty() || entry.writer != entry_.writer ||
           entry.record.step != entry_.record.step)

@@ -101,6 +101,12 @@ MapRow Fabric::row_of(const FabricPort& port) {
 bool Fabric::add_link(const FabricPort& port, const Match& line) {
   const std::string_view cable = line["cable"];
   if (has(cable, "Down/") || (cable.empty() && line["rate"].empty())) {
+    if (const PortName name = name_of(port); linked_.contains(name.whole())) {
+      scan_.surroundings.set_line_port(name);
+      scan_.snapshot.put(known_metric("link_up"), 0);
+      scan_.snapshot.end();
+      return true;
+    }
     scan_.notes.push_back(scan_.file +
                           ": ports without a link are taken to be unused, and left out");
     return true;
@@ -117,6 +123,7 @@ bool Fabric::add_link(const FabricPort& port, const Match& line) {
                                             .lid = std::string((*link)["peer_lid"]),
                                             .number = std::string((*link)["peer_number"])});
   if (near.port.device.empty()) return false;
+  linked_.insert(near.port.whole());
   Snapshot& snapshot = scan_.snapshot;
   scan_.surroundings.set_line_port(near.port);
   const MetricInfo up = known_metric("link_up");

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "ringfault/link/readers/input/pattern.hpp"
 #include "ringfault/link/readers/scan.hpp"
 
@@ -35,6 +37,8 @@ class Fabric {
   Scan& scan_;
   // The GUID or LID with which each name was first seen.
   std::map<std::string, std::string> owners_;
+  // The ports that have had a link in this file.
+  std::set<std::string> linked_;
 };
 
 }  // namespace ringfault::readers

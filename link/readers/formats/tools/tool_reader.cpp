@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "ringfault/link/readers/error_words.hpp"
 #include "ringfault/link/readers/formats/format.hpp"
@@ -67,6 +68,11 @@ class ToolReader final : public Format {
   }
 
   void leave() override { sections_.clear(); }
+
+  void finish() override {
+    for (const std::string& total : unexplained_)
+      scan_.pass_over(fmt::format("no port accounts for the total {}", total));
+  }
 
   bool has_layout_of(const Line& line) const override {
     const auto found = sections_.find("");
@@ -138,6 +144,7 @@ class ToolReader final : public Format {
     if (!found["name"].empty() && section_->tool->other_lines == OtherLines::headings &&
         (section_->fields.empty() || has(found["name"], " ")))
       return false;
+    if (!found["list"].empty()) explain_totals(found);
     if (!enter_port()) return true;
     put_values(found);
     if (rule.effect == Effect::cells) put_cells(parts_of(rule.text), parts_of(found["cells"]));
@@ -147,6 +154,22 @@ class ToolReader final : public Format {
         lanes && rule.effect == Effect::infiniband)
       put_infiniband_width(scan_.snapshot, *lanes);
     return true;
+  }
+
+  // ibqueryerrors gives a switch's totals as the port ALL, and then the ports that have errors.
+  void explain_totals(const Match& found) {
+    for (std::string_view list = found["list"];
+         const auto pair = match(list, "[{name...}=={value...}]");) {
+      list = pair->rest;
+      const std::string_view name = trimmed((*pair)["name"]);
+      if (!seems_to_count_errors(name) || trimmed((*pair)["value"]).starts_with('0')) continue;
+      std::string total = fmt::format("{} of 0x{}", name.substr(0, 80), (*section_)["guid"]);
+      if (found["number"] == "ALL") {
+        unexplained_.insert(std::move(total));
+      } else {
+        unexplained_.erase(total);
+      }
+    }
   }
 
   // Returns false if the section is of no single port with a line.
@@ -176,6 +199,9 @@ class ToolReader final : public Format {
       put_count((*pair)["name"], (*pair)["value"]);
       list = pair->rest;
     }
+    // ibqueryerrors leaves out a counter that is 0, so a later count of this one is an increase.
+    if (!found["list"].empty() && !has(found["list"], "LinkDowned"))
+      put_count("LinkDownedCounter", "0");
   }
 
   // The value may be in hexadecimal, and have dots in front and a remark behind.
@@ -292,6 +318,7 @@ class ToolReader final : public Format {
   std::vector<const Tool*> tools_;
   // By what is in front of their lines.
   std::map<std::string, Section, std::less<>> sections_;
+  std::set<std::string> unexplained_;
   Section* section_ = nullptr;
   std::string_view text_;
 };
