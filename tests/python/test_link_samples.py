@@ -64,6 +64,9 @@ def test_every_expected_value_is_read(program, root):
         for place, port in enumerate(wanted.get("ports", [])):
             is_named = any(key.startswith("name") for key in port)
             assert any(has_values(p, port) for p in (ports if is_named else [ports[place]])), name
+        if events := wanted.get("events"):
+            (event,) = result["events"]
+            assert {key: event.get(key, event["code"]) for key in events} == events, name
         if "steps" in wanted:
             assert len(steps) == wanted["steps"]["count"], name
             assert has_values(steps[0], wanted["steps"]["first"]), name

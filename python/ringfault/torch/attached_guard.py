@@ -92,6 +92,20 @@ def refuse_unsafe_start(alarm: event_log.Entry | None, step: int) -> None:
         )
 
 
+class _ModelHook:
+    """A hook that stays behind when the script copies or pickles its model, as for an average."""
+
+    def __init__(self, function: Callable[..., None], *first: Any) -> None:
+        self._function, self._first = function, first
+
+    def __call__(self, *arguments: Any) -> None:
+        self._function(*self._first, *arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # This function does nothing with any arguments, and it loads without ringfault.
+        return functools.partial, (contextlib.nullcontext.__exit__,)
+
+
 class AttachedGuard(BaseGuard):
     """What `attach` returns. See docs/pytorch.md.
 
@@ -291,12 +305,12 @@ class AttachedGuard(BaseGuard):
         own_pass = self._measure(training).own_pass
         self._finder.expected = {id(each) for each in found.optimizers}
         for model in found.models:
-            note_inputs = functools.partial(self._note_boundary, own_pass.note_boundary, True)
+            note_inputs = _ModelHook(self._note_boundary, own_pass.note_boundary, True)
             self._model_hooks.enter_context(
                 model.register_forward_pre_hook(note_inputs, with_kwargs=True)
             )
             if training.is_pipeline:
-                note_outputs = functools.partial(self._note_boundary, own_pass.note_boundary, False)
+                note_outputs = _ModelHook(self._note_boundary, own_pass.note_boundary, False)
                 self._model_hooks.enter_context(model.register_forward_hook(note_outputs))
         if not self._knows_step:
             count = discovery.updates_done(found.optimizers)

@@ -1,9 +1,11 @@
 """rf.attach() and the launcher in one process: the steps that they find, and what they say."""
 
+import copy
 import gc
 import json
 import math
 import os
+import pickle
 import re
 import subprocess
 import sys
@@ -78,6 +80,17 @@ def test_a_step_ends_when_all_its_optimizers_have_stepped(attach):
         job.step()
         second.step()
     assert steps_of(guard) == [1, 2, 3]
+
+
+def test_a_guarded_model_can_be_copied_and_pickled_without_the_guard(attach):
+    guard, job, batch = attach(), Job(), torch.ones(2, 4)
+    job.step()
+    saved = pickle.dumps(job.model)
+    assert b"ringfault" not in saved
+    for other in (copy.deepcopy(job.model), pickle.loads(saved)):
+        assert torch.equal(other(batch), job.model(batch))
+    job.step()
+    assert steps_of(guard) == [1, 2]
 
 
 def test_optimizers_that_take_turns_have_a_step_each(attach):

@@ -1,0 +1,117 @@
+"""The link doctor sees what changes between two readings, and what hides behind a larger effect."""
+
+import json
+import random
+import subprocess
+
+import pytest
+
+FLAPS = {
+    "Arista": "Ethernet1/1 is up, line protocol is up (connected)\n"
+    "  {} link status changes since last clear\n     0 input errors, 0 CRC\n",
+    "Arista's PHY": "Ethernet1/1\n   Current State     Changes     Last Change\n"
+    "  Interface state   up   {}   0:00:10 ago\n  FEC uncorrected codewords   0   0   never\n",
+    "Junos": "Physical interface: et-0/0/1, Enabled, Physical link is Up\n"
+    "    Carrier transitions: {}, Errors: 0\n    CRC/Align errors    0    0\n",
+    "NX-OS": "Ethernet1/1 is up\nadmin state is up\n  {} interface resets\n    0 runts  0 CRC\n",
+}
+ERRORS = 'Errors for 0x7 "MF0;leaf1:MQM8700/U1"\n   GUID 0x7 port {}: {}\n'
+LINK = "Switch: 0x7 MF0;leaf1:MQM8700/U1:\n     3    1[  ] ==( {} )\n"
+
+
+@pytest.fixture
+def doctor(program, tmp_path):
+    def run(text, *flags):
+        (tmp_path / "input.txt").write_text(text)
+        command = [program, "link", "doctor", "input.txt", "--json", *flags]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        return json.loads(done.stdout)
+
+    return run
+
+
+def an_hour_apart(first, second):
+    return f"Mon Mar  2 09:00:00 UTC 2026\n{first}Mon Mar  2 10:00:00 UTC 2026\n{second}"
+
+
+def verdicts(result):
+    return [(port["verdict"], port["rules"]) for port in result["ports"]]
+
+
+def rank_table(compute, wait, ranks=8, stages=1):
+    noise, rows = random.Random(1), ["step,rank,compute_seconds,wait_seconds,step_seconds"]
+    rows[0] += ",stage" * (stages > 1)
+    for step in range(200):
+        times = [compute(rank) + noise.gauss(0, 0.002) for rank in range(ranks)]
+        end = max(times) + wait(step)
+        for rank, time in enumerate(times):
+            stage = f",{rank * stages // ranks}" * (stages > 1)
+            rows.append(f"{step},{rank},{time:.4f},{end - time:.4f},{end + 0.02:.4f}{stage}")
+    return "\n".join(rows) + "\n"
+
+
+@pytest.mark.parametrize("form", FLAPS.values(), ids=FLAPS)
+def test_a_switch_port_that_flaps_is_bad_and_one_that_only_came_up_is_clean(doctor, form):
+    flapping = doctor(an_hour_apart(form.format(2), form.format(40)))
+    assert verdicts(flapping) == [("bad", ["link_down"])]
+    assert "38 link-state changes" in flapping["ports"][0]["reasons"][0]
+    assert verdicts(doctor(an_hour_apart(form.format(2), form.format(2)))) == [("clean", [])]
+
+
+@pytest.mark.parametrize(
+    ("form", "line"),
+    [("Junos", "  Active defects : LINK\n"), ("Arista's PHY", "  PCS high BER  high  1  never\n")],
+)
+def test_a_port_with_a_raised_alarm_is_not_clean(doctor, form, line):
+    assert verdicts(doctor(FLAPS[form].format(2) + line)) == [("watch", ["advice"])]
+
+
+def test_an_infiniband_link_that_has_gone_down_is_not_taken_for_an_unused_port(doctor):
+    up = LINK.format('4X  53.125 Gbps Active/  LinkUp)==>   11   1[  ] "gpu1 mlx5_0" (')
+    down = LINK.format('           Down/ Polling)==>        [  ] "" (')
+    assert doctor(an_hour_apart(up, down))["suspects"] == ["leaf1:1"]
+    assert doctor(an_hour_apart(up, up))["suspects"] == []
+
+
+def test_a_link_down_that_ibqueryerrors_shows_only_later_is_new(doctor):
+    first, second = "[PortXmitWait == 5]", "[LinkDownedCounter == 9] [PortXmitWait == 5]"
+    result = doctor(an_hour_apart(ERRORS.format(5, first), ERRORS.format(5, second)))
+    assert verdicts(result) == [("bad", ["link_down"])]
+
+
+@pytest.mark.parametrize(
+    ("of_port", "unread"), [("[PortXmitWait == 5]", 1), ("[SymbolErrorCounter == 900]", 0)]
+)
+def test_a_switchs_total_needs_a_port_that_accounts_for_it(doctor, of_port, unread):
+    text = ERRORS.format("ALL", "[SymbolErrorCounter == 900]") + f"   GUID 0x7 port 5: {of_port}\n"
+    assert len(doctor(text)["unread"]) == unread
+
+
+def test_a_pattern_for_the_lines_below_also_reads_the_steps_own_line(doctor, tmp_path):
+    names = '[[steps]]\nline = "update {step} took {seconds} s"\nbelow = "xent={loss}"\n'
+    (tmp_path / "own.toml").write_text(names)
+    result = doctor("update 1 took 2 s xent=3.5\nupdate 2 took 2 s\nxent=2.5\n", "--names=own.toml")
+    assert [step["loss"] for step in result["steps"]] == [3.5, 2.5]
+
+
+def test_a_second_slow_rank_does_not_hide_the_first_but_a_whole_stage_is_not_blamed(doctor):
+    two = doctor(rank_table(lambda rank: {3: 1.5, 6: 1.05}.get(rank, 1), lambda _: 0.05))
+    assert "rank 3 takes" in two["answer"]
+    stage = doctor(rank_table(lambda rank: 1.2 if rank >= 6 else 1, lambda _: 0.05))
+    assert stage["cause"] != "compute"
+
+
+@pytest.mark.parametrize(
+    ("wait", "stages"),
+    [(lambda step: 0.35 if step > 100 else 0.05, 2), (lambda step: 0.55 if step % 5 else 0.05, 1)],
+    ids=["in a pipeline", "in most steps"],
+)
+def test_a_slow_network_is_named(doctor, wait, stages):
+    assert doctor(rank_table(lambda _: 1, wait, stages=stages))["cause"] == "network"
+
+
+def test_a_slow_rank_does_not_hide_a_slow_network(doctor):
+    table = rank_table(lambda rank: 1.2 if rank == 5 else 1, lambda step: 0.05 + 0.5 * (step > 100))
+    answer = doctor(table)["answer"]
+    assert "rank 5 takes" in answer
+    assert "all ranks wait longer" in answer
