@@ -47,8 +47,9 @@ PARTS = {
     ],
     "pytorch": [
         Stage(
-            "layouts", 500, pytests("gpu/test_gpu_layouts.py"), "the guard in each parallel layout"
+            "layouts", 440, pytests("gpu/test_gpu_layouts.py"), "the guard in each parallel layout"
         ),
+        Stage("step-times", 60, pytests("gpu/test_gpu_step_times.py"), "a slow rank's times"),
     ],
     "more": [
         Stage("nccl-more", 500, _OTHER_NCCL, "the other tests of NCCL and of the plug-in"),
