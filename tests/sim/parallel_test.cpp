@@ -242,8 +242,7 @@ TEST(Parallel, TheGuardsChecksReadEachMicroBatchAndKeepToTheirBudget) {
   const double unsampled = gradients + (8 * 12 * 0x1p20 + 2048) / 1e12;
   for (const auto& [budget, left] :
        {std::pair{"guard.budget=0.02", 0.002 - unsampled}, {"guard.budget=0.004", 0.0001}}) {
-    EXPECT_NEAR((check({budget}, 1).compute + check({budget}, 2).compute).count(), left,
-                1e-12);
+    EXPECT_NEAR((check({budget}, 1).compute + check({budget}, 2).compute).count(), left, 1e-12);
     EXPECT_NEAR(check({budget}, 1).sample, left / (gradients + products + attention), 0.01);
   }
   EXPECT_EQ(check({"checks.matmul.sample=1"}, 1).sample, 1);
