@@ -107,6 +107,7 @@ bool judge_compute(const Settings& settings, const Delays& delays, RunSummary& r
   if (!found.ranks.empty()) {
     if (const auto doubt = doubt_about(found.ranks, delays.size(), *run.run)) {
       std::vector<int> ranks;
+      ranks.reserve(found.ranks.size());
       for (const SlowRank& slow : found.ranks) ranks.push_back(slow.rank);
       std::ranges::sort(ranks);
       return note(fmt::format("the compute time of {} is longer than the others', but {}",

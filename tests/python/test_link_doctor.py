@@ -169,6 +169,7 @@ def test_the_controls_are_not_blamed(doctor, name, verdicts, cause):
 
 def test_a_few_simulated_incidents():
     command = [sys.executable, ROOT / "bench/link_doctor.py", "--incidents=5", "--first-seed=0"]
+    command.append("--controls=5")
     lines = subprocess.check_output(command, text=True).splitlines()
     assert " 5 of 5 " in next(line for line in lines if line.startswith("first, recording"))
     assert [" 0 of 5 " in line for line in lines if line.startswith("blamed")] == [True, True]

@@ -35,10 +35,9 @@ struct GuardSettings {
   OperationsConfig operations;
   bool has_faults = false;
 
-  bool observe = false;
+  bool observe = false, step_times = false;
   std::filesystem::path state_dir;
   std::optional<std::filesystem::path> scores;
-  bool step_times = false;
   double clip_norm = 0;
   Duration timeout{0}, teardown_warning{0}, teardown_timeout{0};
 
