@@ -55,6 +55,7 @@ class Job:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--budget", type=float, choices=TARGETS, help="time only this budget")
     parser.add_argument("--batch", type=int, default=4, help=f"sequences of {CONTEXT} on each rank")
     parser.add_argument("--layout", choices=("ddp", "fsdp"), default="fsdp")
     parser.add_argument("--recompute", action="store_true", help="activation checkpointing")
@@ -62,13 +63,13 @@ def main() -> None:
     dist.init_process_group("gloo")
     torch.manual_seed(dist.get_rank())
     job = Job(args.batch, args.layout, args.recompute)
-    step, costs = costs_of(job.seconds_of, TARGETS, args.rounds)
+    step, costs = costs_of(job.seconds_of, [args.budget] if args.budget else TARGETS, args.rounds)
     if dist.get_rank() == 0:
         tokens = args.batch * CONTEXT
         print(f"Measured: {args.layout}, {dist.get_world_size()} x {tokens} tokens in {step:.2f} s")
-        for budget, target in TARGETS.items():
-            met = costs[budget].mean <= target
-            report(f"guard.budget = {budget:g}", str(costs[budget]), f"at most {target:.1%}", met)
+        for budget, cost in costs.items():
+            met = cost.mean <= (target := TARGETS[budget])
+            report(f"guard.budget = {budget:g}", str(cost), f"at most {target:.1%}", met)
     dist.destroy_process_group()
 
 
