@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from ringfault.torch import kernels, taps
 from ringfault.torch.checks.readout import Transfer
 
-# Inductor takes minutes to compile on a small machine.
+# Inductor takes minutes to compile on a small machine. GUARD_COMPILE_BACKEND=inductor uses it.
 BACKEND = os.environ.get("GUARD_COMPILE_BACKEND", "aot_eager")
 NO_MEAN = ALL_CHECKS.replace("reduce = {}\n", "").replace("reduced = true", "")
 
