@@ -120,7 +120,9 @@ void Diagnoser::diagnose_blame(const Placement& healthy) {
   }
 }
 
-// A fault that has shown before gets more tries, since more depends on the answer.
+// A node gets `retests` tries to fail once. It then goes on until it has five failures, or until
+// five times `retests` tries in a row have gone right. A fault that has shown before gets that
+// longer limit from the start, since more depends on the answer.
 TryLimits Diagnoser::usual_limits() const {
   return history_.has_seen(alarm_) ? long_limits()
                                    : TryLimits{settings_.retests, long_limits().later};
