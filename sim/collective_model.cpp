@@ -41,7 +41,14 @@ constexpr double kMostLlBetweenNodes = 25e9, kMostLlOfNvlink = 0.38;
 // of the size, and have 64 KiB at 2 MiB.
 constexpr double kChunkScale = 2048, kBlockBytesPerSecond = 8e9, kNvlinkShareOfFill = 0.25;
 
-// One collective under one protocol.
+// One collective under one protocol. An all-reduce of S bytes, with N ranks on n nodes of g GPUs,
+// has these hops, and sends these bytes over the slower of NVLink and a node's NICs:
+//
+//          over NVLink   between nodes      bytes
+//   ring   2 (N - n)     2 (n - 1)          2 S (N - 1) / N
+//   tree   2 (g - 1)     2 ceil(log2(n))    2 S
+//
+// An all-gather or a reduce-scatter is half of such a ring.
 class Candidate {
  public:
   Candidate(const CollectiveModel& model, const ProtocolCosts& costs, CollectiveGroup group)

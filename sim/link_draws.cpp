@@ -56,6 +56,7 @@ void LinkDelays::draw_stops(const TimedPattern::Group& group,
   const std::int64_t chunks = group.traffic.chunks;
   for (const Stop& stop :
        std::ranges::equal_range(stops_[crossing.link], place.transfer, {}, &Stop::transfer)) {
+    // A stop strikes only the first all-reduce of a busy step.
     if (place.round > 0 || stop.stage != place.stage) continue;
     const auto chunk = static_cast<std::int64_t>(stop.share * static_cast<double>(chunks));
     const Duration stall = delay_by(stop, config_.links[crossing.link],
