@@ -1,3 +1,6 @@
+// The order of the arithmetic, for every back end: the FMA chains run over whole blocks of 16
+// positions on and below the diagonal, and masked entries count as 0. Probabilities that the
+// backward pass computes again have the same bits as in the forward pass.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ringfault/kernels/cpu/attention.cpp"
 #include <hwy/foreach_target.h>

@@ -1,3 +1,7 @@
+// The order of the arithmetic, for every back end: a row is added up in double, in the 32 partial
+// sums of any sum along a row, and the result is rounded to fp32. A sketch has rows of up to 4,096
+// elements, with signs from a hash of the position, and is rounded again for each segment. In
+// PyTorch, a row also ends where its tensor ends. The ranks' sketches are added in double.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ringfault/kernels/cpu/checksum.cpp"
 #include <hwy/foreach_target.h>

@@ -4,6 +4,7 @@
 namespace ringfault::cpu {
 namespace {
 
+// On every back end, an output is two products and their sum, without an FMA.
 template <class Stored>
 void rotary_as(const op::Rotary& args) {
   for (std::int64_t token = 0; token < args.shape.batch * args.shape.context; ++token) {

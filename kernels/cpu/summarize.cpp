@@ -1,3 +1,6 @@
+// The order of the sum of squares, for every back end: it is taken in double, with 64 partial sums
+// (128 for bf16) in each block of 8,192 elements, and then 1,024 partial sums over the blocks. Each
+// set is folded by adding its upper half to its lower half, until one sum is left.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ringfault/kernels/cpu/summarize.cpp"
 #include <hwy/foreach_target.h>
