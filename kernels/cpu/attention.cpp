@@ -1,4 +1,4 @@
-// The order of the arithmetic, for every back end: the FMA chains run over whole blocks of 16
+// The order of the arithmetic, for every exact back end: FMA chains run over whole blocks of 16
 // positions on and below the diagonal, and masked entries count as 0. Probabilities that the
 // backward pass computes again have the same bits as in the forward pass.
 #undef HWY_TARGET_INCLUDE
