@@ -12,13 +12,13 @@ from ringfault.torch.checks.own_pass import budget, turns
 CPU = torch.device("cpu")
 
 
-def checked_products(share, unsampled=0.0, seconds=4e-4, gradient_bytes=0, steps=74):
+def checked_products(share, unsampled=0.0, seconds=4e-4, gradients=(0, "cpu"), steps=74):
     """On a made-up clock, a step takes 1 s, and has 100 products and 100 gradients."""
     clock, others = mock.Mock(now=1.0), stopwatch.Stopwatch()
     clock.monotonic = clock.perf_counter = lambda: clock.now
     with mock.patch.object(budget, "time", clock), mock.patch.object(stopwatch, "time", clock):
         sampler = budget.Budget(share, None, others)
-        sampler.gradient_bytes = gradient_bytes
+        sampler.expect_gradients(*gradients)
         for step in range(1, steps + 1):
             sampler.begin(step)
             products = sampler.products.take(100)
@@ -47,9 +47,10 @@ def test_a_rank_whose_checks_are_slower_checks_a_part_of_what_the_others_check()
     assert all(fewer < more for (fewer, _), (more, _) in zip(slow, fast, strict=True))
 
 
-@pytest.mark.parametrize(("size", "sealed"), [(2**27, 100), (2**28, 50), (2**40, 25)])
-def test_gradients_past_128_mb_take_turns(size, sealed):
-    steps = [gradients for _, gradients in checked_products(0.01, gradient_bytes=size)]
+@pytest.mark.parametrize(("device", "size"), [("cuda", 2**27), ("cpu", 2**23)])
+@pytest.mark.parametrize(("times", "sealed"), [(1, 100), (2, 50), (1000, 25)])
+def test_the_gradients_of_a_large_model_take_turns(device, size, times, sealed):
+    steps = [each for _, each in checked_products(0.01, gradients=(times * size, device))]
     assert sum(map(len, steps)) / len(steps) == pytest.approx(sealed, abs=0.5)
     assert set().union(*steps[:8]) == set(range(100))
 

@@ -51,9 +51,8 @@ class Gradients:
         self._local_sizes = [kernels.local(weight).numel() for weight in self._weights]
         self._sums = GradientSums(readout, budget, attempt)
         self.seals = GradientSeals(list(training.trained), readout, budget, self.stats, self._sums)
-        budget.gradient_bytes = sum(
-            size * w.element_size() for size, w in zip(self._sizes, self._weights, strict=True)
-        )
+        pairs = zip(self._sizes, self._weights, strict=True)
+        budget.expect_gradients(sum(n * w.element_size() for n, w in pairs), readout.device.type)
         # By index: the tensor with its numbers of hooks, and the handles of ours among those.
         self._hooked: dict[int, tuple[tuple[int, int, int], list[RemovableHandle]]] = {}
         self._table: StatsTable | None = None

@@ -14,8 +14,9 @@ from ringfault.torch.checks.stopwatch import Stopwatch
 _WINDOW = 32
 # What the sampled checks keep of the budget, however much the others take.
 _LEAST_FOR_SAMPLES = 0.25
-# So many bytes of a pass's gradients are sealed under any sample. A GPU reads them in 50 us.
-_LEAST_SEALED_BYTES = 2**27
+# So many bytes of a pass's gradients are sealed under any sample. A GPU reads them in about 50 us,
+# and a CPU in about 1 ms.
+_LEAST_SEALED_ON_A_GPU, _LEAST_SEALED_ON_A_CPU = 2**27, 2**23
 
 
 class _Cost(NamedTuple):
@@ -44,9 +45,13 @@ class Budget:
         self._counts: collections.deque[tuple[int, int]] = collections.deque(maxlen=_WINDOW)
         self._attention_resumes = 0.0
         self.products = self.attention = self.gradients = Turns(evenly(1), 0)
-        # Of one backward pass, once that is known.
-        self.gradient_bytes = 0
+        self._least_sealed = 1.0
         self._began = 0.0
+
+    def expect_gradients(self, size: int, device_type: str) -> None:
+        """`size` is the bytes of one backward pass's gradients."""
+        least = _LEAST_SEALED_ON_A_CPU if device_type == "cpu" else _LEAST_SEALED_ON_A_GPU
+        self._least_sealed = least / max(1, size)
 
     def begin(self, step: int) -> None:
         def at_least_one(kind: int) -> float:
@@ -59,7 +64,7 @@ class Budget:
             products, attention = nested(at_least_one(0)), nested(at_least_one(1))
         if time.monotonic() < self._attention_resumes:
             attention = evenly(0)
-        sealed = nested(max(sample, _LEAST_SEALED_BYTES / max(1, self.gradient_bytes)))
+        sealed = nested(max(sample, self._least_sealed))
         self.products, self.attention, self.gradients = (
             Turns(choice, step) for choice in (products, attention, sealed)
         )
