@@ -103,7 +103,7 @@ bench: extension
 	$(PYTHON) bench/link_reading.py
 	PYTHONPATH=python $(PYTHON) bench/torch_fingerprint.py
 	PYTHONPATH=python $(PYTHON) bench/torch_scale.py
-	PYTHONPATH=python $(PYTHON) -m torch.distributed.run --standalone --nproc-per-node=2 bench/torch_attached.py
+	PYTHONPATH=python $(PYTHON) bench/torch_attached.py
 	PYTHONPATH=python $(PYTHON) -m torch.distributed.run --standalone --nproc-per-node=2 bench/torch_guard.py
 	PYTHONPATH=python $(PYTHON) -m torch.distributed.run --standalone --nproc-per-node=3 bench/torch_recovery.py
 

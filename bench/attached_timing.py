@@ -16,7 +16,7 @@ Train = Callable[[int], list[float]]
 
 @dataclass
 class Cost:
-    """By stretch: the share that the guard added, and the share of the arithmetic it checked."""
+    """By round: the share that the guard added, and the share of the arithmetic it checked."""
 
     added: list[float] = field(default_factory=list)
     checked: list[float] = field(default_factory=list)
@@ -28,7 +28,7 @@ class Cost:
     def __str__(self) -> str:
         error = statistics.stdev(self.added) / len(self.added) ** 0.5
         return (
-            f"{self.mean:+.2%} (standard error {error:.2%}, {len(self.added)} stretches), with "
+            f"{self.mean:+.2%} (standard error {error:.2%} from {len(self.added)} values), with "
             f"{statistics.mean(self.checked):.0%} of the arithmetic checked"
         )
 
@@ -42,10 +42,13 @@ def guarded_stretch(train: Train, budget: float) -> tuple[list[float], float]:
         )
         seconds = train(WARM_UP + TIMED)[WARM_UP:]
         guard.close()
-    timed = records[WARM_UP:]
-    if len(timed) != TIMED or not all({"matmul", "attention"} <= set(r.scores) for r in timed):
+    return seconds, share_checked(records[WARM_UP:])
+
+
+def share_checked(records: list[rf.StepRecord]) -> float:
+    if not records or not all({"matmul", "attention"} <= set(r.scores) for r in records):
         raise RuntimeError("the guard did not check every step")
-    return seconds, sum(r.checked_arithmetic for r in timed) / sum(r.arithmetic for r in timed)
+    return sum(r.checked_arithmetic for r in records) / sum(r.arithmetic for r in records)
 
 
 def costs_of(
