@@ -40,7 +40,7 @@ void add_burn_in_flags(Arguments& arguments) {
                        "share of the products");
   arguments.add_option(
       "product", "FILE",
-      "start with a failed product that an earlier selftest saved, and keep repeating it");
+      "start with a failed product that the guard or a selftest saved, and keep repeating it");
   arguments.add_option("save-dir", "DIR",
                        "save the products that fail in this folder (default: the current folder)");
   arguments.add_option("memory", "SIZE",
