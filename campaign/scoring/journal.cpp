@@ -15,16 +15,27 @@ std::uint64_t fingerprint_of_text(const std::string& bytes) {
   return fingerprint::of(std::as_bytes(std::span(bytes)));
 }
 
+// Another release may judge the same trial otherwise, so the two must not share one campaign.
+void require_identity(const std::string& stored, const std::string& wanted,
+                      const std::string& name) {
+  if (stored == wanted) return;
+  const auto version_in = [](const std::string& identity) {
+    return identity.substr(0, identity.find_first_not_of("0123456789."));
+  };
+  if (version_in(stored) != version_in(wanted)) {
+    throw InputError(name + ": was begun with ringfault " + version_in(stored) +
+                     "; finish the campaign with that release, or pass --force to start again");
+  }
+  throw InputError(name +
+                   ": was begun with another scenario or shard; pass --force to start again");
+}
+
 }  // namespace
 
 Journal::Journal(const std::optional<std::filesystem::path>& path, const std::string& identity)
     : file_(path ? File::open_or_create(*path) : File::anonymous()) {
   for (std::optional<std::string> entry; (entry = entry_at(end_));) {
-    if (end_ == 0 && *entry != kIdentityTag + identity) {
-      throw InputError(
-          file_.name() +
-          ": was begun with another scenario, shard or version; pass --force to start again");
-    }
+    if (end_ == 0) require_identity(entry->substr(1), identity, file_.name());
     if (end_ > 0)
       index(static_cast<Unit>(entry->front()), decoded(std::string_view(*entry).substr(1)).number);
     end_ += static_cast<std::int64_t>(sizeof(EntryHeader) + entry->size());

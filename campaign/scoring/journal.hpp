@@ -19,7 +19,7 @@ enum class Unit : std::uint8_t { trial, clean_run, repeat, baseline };
 class Journal {
  public:
   // Without a path it is a temporary file. `identity` is all that must be the same to go on with
-  // it; a file with another is an InputError.
+  // it, and starts with ringfault's version. A file with another identity is an InputError.
   Journal(const std::optional<std::filesystem::path>& path, const std::string& identity);
 
   bool has(Unit unit, std::int64_t number) const { return offset_of(unit, number) > 0; }

@@ -5,14 +5,17 @@ import json
 import os
 import re
 import shutil
+import struct
 import subprocess
 import sys
 import time
 
 import h5py
 import pytest
+import torch
 
 import ringfault
+import ringfault.torch as rf
 from ringfault.torch import event_log, gradient_log
 
 
@@ -28,8 +31,9 @@ def stored(root, tmp_path):
 
 @pytest.fixture
 def said(program, stored):
-    def answer(*words, status=0):
-        variables = os.environ | {"PATH": f"{stored}:{os.environ['PATH']}"}
+    def answer(*words, status=0, node="gpu-7"):
+        path = f"{stored}:{os.environ['PATH']}"
+        variables = os.environ | {"PATH": path, "RINGFAULT_NODE_NAME": node}
         done = subprocess.run(
             [program, *words, "--json"], cwd=stored, env=variables, capture_output=True, text=True
         )
@@ -95,6 +99,53 @@ def test_a_checkpoint_goes_on_to_the_same_bits(stored, said):
     assert run["first_loss"] == pytest.approx(4.821512699)
 
 
+@pytest.mark.parametrize(("folder", "node"), [("killed", "gpu-7"), ("waiting", "gpu-8")])
+def test_a_run_goes_on_from_its_alarm(stored, said, folder, node):
+    """One run was killed at the alarm. The other had no spare, and waits for a new node."""
+    run = said("run", f"{folder}/scenario.toml", "--resume", f"--out={folder}/run.h5", node=node)
+    assert (run["resumed_at"], run["fingerprint"]) == (4, "21e55ef5596b1d74")
+    assert [(alarm["step"], alarm["nodes"]) for alarm in run["alarms"]] == [(6, [1])]
+    assert [recovery["first_corrupted_step"] for recovery in run["recoveries"]] == [5]
+    # The first six rows come from the journal.
+    steps = ringfault.read(stored / folder / "run.h5")["steps"]
+    assert list(steps["step"]) == [*range(1, 7), *range(5, 13)]
+
+
+def test_a_run_that_was_killed_before_it_stopped_gives_the_weights_of_its_alarm(stored, said):
+    weights = (stored / "0.4.0/killed/kept/recovery.weights").read_bytes()
+    run = said("run", "0.4.0/killed/scenario.toml", "--resume", "--save-weights=saved.safetensors")
+    # No checkpoint holds step 5.
+    assert (run["steps"], run["fingerprint"]) == (5, "010d6dddddc4b50c")
+    assert (stored / "saved.safetensors").read_bytes() == weights
+
+
+def test_saved_weights(said):
+    unchanged = ["model.weights=weights.safetensors", "train.learning_rate=0", "faults=[]"]
+    run = said("run", "scenario.toml", *(f"--set={change}" for change in unchanged))
+    assert run["fingerprint"] == "21e55ef5596b1d74"
+
+
+def test_an_unfinished_campaign_is_kept_for_the_release_that_began_it(stored, program):
+    journal = stored / "unfinished/campaign.h5.journal"
+    before = journal.read_bytes()
+    words = [program, "campaign", "scenario.toml", "--resume", "--out=campaign.h5"]
+    done = subprocess.run(words, cwd=journal.parent, capture_output=True, text=True)
+    assert (done.returncode, journal.read_bytes()) == (2, before)
+    assert "was begun with ringfault 0.3.0" in done.stderr
+
+
+def test_a_campaign_on_a_pytorch_model(stored, said):
+    campaign = ringfault.read(stored / "torch-campaign.h5")
+    assert (campaign.summary["digest"], len(campaign["trials"])) == ("81b3637bfa6ac540", 4)
+    [answer] = said("report", "torch-campaign.h5", "-o", "campaign.html")["answers"]
+    assert "the checks detected 2 of 4" in " ".join(answer)
+
+
+def test_a_selftests_profile(said):
+    simulated = said("sim", "checks-at-scale", "--set=sim.profile=selftest.json")
+    assert simulated["checks"][0]["compute_seconds"] == pytest.approx(1.606282651)
+
+
 def test_finished_results_are_recognised_although_scenarios_have_new_keys(stored, program):
     window = 'window = "last_clean"'
     for command, dropped in (("run", ""), ("campaign", ""), ("campaign", window)):
@@ -120,6 +171,20 @@ def test_link_recordings_and_a_baseline(said):
     assert drifted["ports"][0]["rules"] == ["drift"]
 
 
+def test_a_recording_of_the_ranks_times(said):
+    [slow] = said("link", "doctor", "0.4.0/ranks.h5")["slow_ranks"]
+    assert (slow["rank"], slow["extra_share"]) == (2, pytest.approx(0.2, abs=0.001))
+
+
+def test_metrics_and_incidents_go_on(stored, said):
+    earlier = (stored / "incidents.jsonl").read_text()
+    files = "alarms={metrics='alarms.prom', incidents='incidents.jsonl'}"
+    said("run", "killed/scenario.toml", "--force", f"--set={files}")
+    assert 'node="gpu-7",rank="1"} 2\n' in (stored / "alarms.prom").read_text()
+    first, second = (stored / "incidents.jsonl").read_text().splitlines(keepends=True)
+    assert (first, json.loads(second)["step"]) == (earlier, 6)
+
+
 def test_logs_of_alarms_and_actions(root, stored, said):
     dcgm = root / "tests/python/cluster/dcgm.txt"
     [incident] = said("node", "incidents", "alarms.jsonl", "--dcgm", dcgm)["incidents"]
@@ -142,6 +207,34 @@ def test_a_guards_ledger_and_suspects(stored):
     assert [checkpoint.step for checkpoint in state.checkpoints] == [5]
     assert state.open_alarm["ranks"] == [1]
     assert list(event_log.read_suspects(stored / "guard")) == ["gpu-7/cpu1"]
+
+
+def test_a_guards_ledger_after_a_restart(stored):
+    state = event_log.EventLog(stored / "restarted-guard", writes=False)
+    state.load()
+    assert [checkpoint.step for checkpoint in state.checkpoints] == [8]
+    assert (state.open_alarm, state.unreviewed["resumed"]) == (None, 4)
+
+
+def test_a_stopped_guards_gradients_show_where_it_went_wrong(stored):
+    folder = stored / "restarted-guard"
+    log = gradient_log.GradientLog(folder, 100)
+    assert log.load(4, 4) == 10
+    rows = [json.loads(line) for line in (folder / "gradients.jsonl").read_text().splitlines()]
+    for row in rows:
+        by_rank = list(struct.unpack(">3Q", bytes.fromhex(row["by_rank"])))
+        by_rank[1] ^= row["step"] >= 8
+        if comparison := log.add(row["step"], by_rank):
+            break
+    assert comparison == gradient_log.Comparison(8, [1], everywhere=False, agreed=3)
+
+
+def test_an_injected_fault_stays_in_its_device(stored):
+    folder = stored / "restarted-guard"
+    for device, is_here in (("gpu-7/cpu1", True), ("gpu-8/cpu1", False)):
+        where = {"state_dir": folder, "device": device}
+        with rf.Injector(torch.nn.Linear(4, 2), None, folder / "job.toml", **where) as faults:
+            assert [tally.here for tally in faults.tallies] == [is_here]
 
 
 def test_a_guards_reviewed_alarm_and_its_gradients(stored):
