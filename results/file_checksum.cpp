@@ -40,11 +40,12 @@ void append_checksum(const File& file) {
   file.write(end, std::as_bytes(std::span(&sum, 1)));
 }
 
-void verify_checksum(const File& file) {
+bool verify_checksum(const File& file) {
   const std::int64_t end = file.size() - kChecksumBytes;
-  if (end < kEndAddressAt + 8 || number_at<std::int64_t>(file, kEndAddressAt) != end) return;
+  if (end < kEndAddressAt + 8 || number_at<std::int64_t>(file, kEndAddressAt) != end) return false;
   if (number_at<std::uint32_t>(file, end) != checksum_up_to(file, end))
     throw InputError(file.name() + ": is damaged: its checksum does not fit its contents");
+  return true;
 }
 
 }  // namespace ringfault

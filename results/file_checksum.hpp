@@ -9,7 +9,7 @@ namespace ringfault {
 
 // The library must have closed the file.
 void append_checksum(const File& file);
-// Throws InputError if the file has a checksum that does not fit.
-void verify_checksum(const File& file);
+// Throws InputError if the file has a checksum that does not fit. False if it has none.
+bool verify_checksum(const File& file);
 
 }  // namespace ringfault

@@ -9,6 +9,7 @@
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/file.hpp"
 #include "ringfault/results/file_checksum.hpp"
+#include "ringfault/results/read_in_child.hpp"
 #include "ringfault/results/text_heaps.hpp"
 
 namespace ringfault {
@@ -96,8 +97,6 @@ class Reading {
 };
 
 hid_t open_file(const std::filesystem::path& path) {
-  const File bytes = File::open(path);
-  verify_checksum(bytes);
   H5dont_atexit();
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   const hid_t access = H5Pcreate(H5P_FILE_ACCESS);
@@ -105,22 +104,36 @@ hid_t open_file(const std::filesystem::path& path) {
   const hid_t file = H5Fopen(path.c_str(), H5F_ACC_RDONLY, access);
   H5Pclose(access);
   if (file < 0) throw InputError(path.string() + ": is not an HDF5 file, or is cut short");
-  try {
-    refuse_damaged_text_heaps(bytes);
-  } catch (...) {
-    H5Fclose(file);
-    throw;
-  }
   return file;
 }
 
 }  // namespace
 
-Hdf5Reader::Hdf5Reader(const std::filesystem::path& path)
-    : name_(path.string()), file_(open_file(path)) {}
+Hdf5Reader::Hdf5Reader(const std::filesystem::path& path) : name_(path.string()) {
+  const File bytes = File::open(path);
+  const bool has_checksum = verify_checksum(bytes);
+  file_ = open_file(path);
+  if (has_checksum) return;
+  try {
+    refuse_damaged_text_heaps(bytes);
+    refuse_if_reading_crashes(*this);
+  } catch (...) {
+    H5Fclose(file_);
+    throw;
+  }
+}
 
 Hdf5Reader::~Hdf5Reader() {
   H5Fclose(file_);
+}
+
+std::vector<std::string> Hdf5Reader::attributes() const {
+  std::vector<std::string> names;
+  std::array<char, 256> name{};
+  while (H5Aget_name_by_idx(file_, ".", H5_INDEX_NAME, H5_ITER_INC, names.size(), name.data(),
+                            name.size(), H5P_DEFAULT) >= 0)
+    names.emplace_back(name.data());
+  return names;
 }
 
 std::string Hdf5Reader::text_attribute(const std::string& name) const {

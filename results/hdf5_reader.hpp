@@ -19,6 +19,7 @@ class Hdf5Reader {
 
   const std::string& name() const { return name_; }
 
+  std::vector<std::string> attributes() const;
   std::string text_attribute(const std::string& name) const;
   std::int64_t integer_attribute(const std::string& name) const;
   double number_attribute(const std::string& name) const;
@@ -35,7 +36,7 @@ class Hdf5Reader {
 
  private:
   std::string name_;
-  std::int64_t file_;
+  std::int64_t file_ = -1;
 };
 
 }  // namespace ringfault

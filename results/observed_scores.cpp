@@ -78,6 +78,8 @@ ObservedScores ObservedScores::read(const std::filesystem::path& path) {
                           {},
                           summary.at("steps"),
                           {newest.begin(), newest.end()}};
+    // Later readings of the scenario could not name the file.
+    Document::parse(scores.scenario, file.name());
     if (scores.ranks < 1)
       throw InputError(file.name() + ": its summary is damaged: it has no ranks");
     for (const nlohmann::json& check : summary.at("checks"))

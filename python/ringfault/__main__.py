@@ -8,7 +8,7 @@ from ringfault import read
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m ringfault", description="Write each table as CSV.")
-    parser.add_argument("results", help="a file of ringfault run, campaign or sim")
+    parser.add_argument("results", help="a file of ringfault run, campaign, sim or plan")
     parser.add_argument("folder")
     parser.add_argument("--force", action="store_true", help="overwrite files that exist")
     arguments = parser.parse_args()

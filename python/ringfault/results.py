@@ -10,9 +10,9 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from ringfault._hdf5_damage import open_undamaged
+from ringfault._hdf5.damage import open_undamaged
 
-NEWEST_VERSION = 2
+NEWEST_VERSIONS = {"run": 1, "campaign": 2, "sim": 1, "plan": 1, "scores": 1}
 SUMMARY_TABLES = ("coverage", "by_damage", "false_alarms", "cost")
 PLAN_TABLES = ("checks", "bad_gpu", "inputs")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -60,9 +60,11 @@ def _inert(value: Any) -> Any:
 
 
 def _read(file: h5py.File) -> Results:
-    if file.attrs["format"] != "ringfault-results" or file.attrs["version"] > NEWEST_VERSION:
-        raise ValueError(f"it is {file.attrs['format']}, version {file.attrs['version']}")
-    kind = file.attrs["kind"]
+    kind, version = file.attrs.get("kind"), file.attrs["version"]
+    if file.attrs["format"] != "ringfault-results":
+        raise ValueError(f"it is {file.attrs['format']}, version {version}")
+    if kind not in NEWEST_VERSIONS or version > NEWEST_VERSIONS[kind]:
+        raise ValueError(f"its kind '{kind}', version {version}, is unknown to this release")
     summary = json.loads(file["summary"].asstr()[()])
     if kind == "campaign":
         return Results(kind, summary, _campaign_tables(file, summary))

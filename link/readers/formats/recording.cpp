@@ -144,7 +144,12 @@ void scan_recording(const std::filesystem::path& path, double start, Scan& scan)
   if (scan.is_recording && file.has("counters")) {
     RecordedPorts ports(file, start, scan);
     for (const std::string& name : file.members("counters")) {
-      if (const auto meaning = metric_of(name)) ports.read_counter("counters/" + name, *meaning);
+      if (const auto meaning = metric_of(name)) {
+        ports.read_counter("counters/" + name, *meaning);
+      } else if (run.simulated) {
+        // The simulator writes only known counters. Without this one, a bad port could look clean.
+        throw InputError("has a counter whose name is damaged, or needs a later ringfault");
+      }
     }
     run.placements = ports.placements();
   }

@@ -13,7 +13,8 @@ from typing import BinaryIO
 
 import h5py
 
-from ringfault._campaign_digest import verify_records
+from ringfault._hdf5.campaign import verify_campaign
+from ringfault._hdf5.summary import verify_keys
 
 # Where a superblock of version 0 has the address of the file's end.
 END_ADDRESS = slice(40, 48)
@@ -110,10 +111,19 @@ def _chunk_is_sound(item: h5py.Dataset, chunk: tuple[slice, ...], heaps: set[int
 
 def _verify_contents(file: h5py.File) -> None:
     """Texts have no checksum of their own, so damage to them shows only in what they say."""
+    if file.attrs.get("format") != "ringfault-results":
+        return
+    kind = file.attrs["kind"]
+    scenario = file["points/scenario"][0] if kind == "sim" else file["scenario"][()]
     try:
-        if "scenario" in file:
-            tomllib.loads(file["scenario"].asstr()[()])
+        tomllib.loads(scenario.decode())
     except ValueError as error:
         raise ValueError(f"its scenario is damaged: {error}") from error
-    if file.attrs.get("kind") == "campaign":
-        verify_records(file, json.loads(file["summary"].asstr()[()]))
+    summary = json.loads(file["summary"].asstr()[()])
+    verify_keys(kind, summary)
+    if kind == "campaign":
+        verify_campaign(file, summary)
+    elif kind == "scores":
+        names = (f"largest/{row['check']}/half{i}" for row in summary["checks"] for i in (0, 1))
+        if missing := [name for name in names if name not in file]:
+            raise ValueError(f"'{missing[0]}' is missing or damaged")

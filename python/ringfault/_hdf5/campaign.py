@@ -1,8 +1,4 @@
-"""Holds a campaign file's records against its summary, as results/campaign_file.cpp does.
-
-The digest is a part of the stored format. It is computed again here, so that the reader does not
-need the extension module.
-"""
+"""Holds a campaign file's records against its summary, as results/campaign_file.cpp does."""
 
 import struct
 from typing import Any
@@ -22,16 +18,28 @@ MULTIPLIERS = np.array([0xD2511F52, 0xCD9E8D56, 0x85EBCA6A, 0xC2B2AE36], np.uint
 LENGTH = struct.Struct("<Q")
 
 
-def verify_records(file: h5py.File, summary: dict[str, Any]) -> None:
-    """Raises ValueError if a trial has changed, or if a fault-free run is missing."""
-    trials = file["trials"]
-    outcomes = [_fingerprint(record) for record in _encoded(trials, list(file["checks"].asstr()))]
+def verify_campaign(file: h5py.File, summary: dict[str, Any]) -> None:
+    """Raises ValueError if a trial has changed, or if a column or a fault-free run is missing."""
+    checks, trials = list(file["checks"].asstr()), file["trials"]
+    for group in ("trials", "clean", "baseline"):
+        _verify_columns(file[group], checks)
+    outcomes = [_fingerprint(record) for record in _encoded(trials, checks)]
     digest = _sum_of_terms(np.array(outcomes, np.uint64), trials["number"][:])
     if summary["digest"] != f"{digest:016x}":
         raise ValueError("it is damaged: its trials do not match its digest")
     clean_steps = file["clean/steps"][:].sum()
     if any(row["clean_steps"] != clean_steps for row in summary["false_alarms"]):
         raise ValueError("it is damaged: it lacks some of its fault-free runs")
+
+
+def _verify_columns(records: h5py.Group, checks: list[str]) -> None:
+    names = [f"checks/{check}/{name}" for check in checks for name in (*CHECK_COLUMNS, "scores")]
+    for name in (*TRIAL_COLUMNS, "device", *names):
+        if name not in records or len(records[name]) != len(records["number"]):
+            raise ValueError(f"'{records.name[1:]}/{name}' is missing or damaged")
+    for check in checks:
+        if (records["steps"][:] > records[f"checks/{check}/scores"].shape[1]).any():
+            raise ValueError(f"it is damaged: '{records.name[1:]}' has steps that its scores lack")
 
 
 def _encoded(trials: h5py.Group, checks: list[str]) -> list[bytes]:
