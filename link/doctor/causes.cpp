@@ -22,6 +22,8 @@ struct Sign {
 
 constexpr const char* kHostDrops = "the host drops packets that arrived intact";
 constexpr const char* kQueuesFill = "queues in the fabric are full";
+constexpr const char* kSwitchDrops =
+    "a switch drops packets at its input, because its buffers are full or a filter rejects them";
 constexpr const char* kUnseenDrops = "packets are lost where no port shows a line error";
 
 // The most telling first.
@@ -30,6 +32,7 @@ constexpr std::array kSigns{
     Sign{Counter::out_of_buffer, Cause::host, kHostDrops, true},
     Sign{Counter::rx_discards, Cause::host, kHostDrops, true},
     Sign{Counter::tx_discards, Cause::congestion, kQueuesFill, true},
+    Sign{Counter::ingress_discards, Cause::congestion, kSwitchDrops, true},
     Sign{Counter::rx_pause, Cause::congestion, kQueuesFill, false},
     Sign{Counter::ecn_marked, Cause::congestion, kQueuesFill, false},
     Sign{Counter::cnp_handled, Cause::congestion, kQueuesFill, false},

@@ -110,9 +110,13 @@ constexpr std::array<std::pair<Counter, std::string_view>, kCounters> kCounterNa
     {Counter::cnp_sent, "cnp_sent np_cnp_sent np_cnp_packets_sent tx_rdma_cnp_pkts"},
     {Counter::cnp_handled, "cnp_handled rp_cnp_handled rp_cnp_packets_handled rx_rdma_cnp_pkts"},
     {Counter::transmit_wait, "transmit_wait port_xmit_wait port_tx_wait tx_wait xmt_wait"},
+    {Counter::ingress_discards,
+     "ingress_discards switch:indiscards switch:input_discards switch:input_discard "
+     "switch:input_discard_includes_acl_drops switch:input_drops switch:rx_drp"},
     {Counter::tx_discards,
      "tx_discards tx_discards_phy port_xmit_discards port_discards_tx tx_drp port_xmit_discard "
-     "xmt_discards switch:outdiscards switch:output_discard switch:output_discards switch:tx_drp"},
+     "xmt_discards switch:outdiscards switch:output_discard switch:output_discards switch:tx_drp "
+     "switch:output_drops"},
 }};
 
 constexpr std::array<std::pair<Quantity, std::string_view>, 18> kGaugeNames{{

@@ -49,6 +49,9 @@ enum class Counter : std::uint8_t {
   cnp_sent,
   cnp_handled,
   transmit_wait,
+  // What a switch drops at its input, where some models keep the queues of their outputs. Some also
+  // count there what a filter rejects.
+  ingress_discards,
   tx_discards,
 };
 inline constexpr int kCounters = static_cast<int>(Counter::tx_discards) + 1;

@@ -66,6 +66,23 @@ def test_a_port_with_a_raised_alarm_is_not_clean(doctor, form, line):
     assert verdicts(doctor(FLAPS[form].format(2) + line)) == [("watch", ["advice"])]
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        FLAPS["Arista"].format(2) + "     0 alignment, 0 symbol, {} input discards\n",
+        FLAPS["NX-OS"].format(2) + "    0 input with dribble  {} input discard\n",
+        FLAPS["Junos"].format(2) + "    Errors: 0, Drops: {}, Framing errors: 0\n",
+        "IFACE STATE RX_DRP FEC_UNCORR\nEthernet0 U {} 0\n",
+    ],
+)
+def test_what_a_switch_discards_at_its_input_is_congestion(doctor, form):
+    result = doctor(an_hour_apart(form.format(10), form.format(9_000_010)))
+    assert [other["cause"] for other in result["other_causes"]] == ["congestion"]
+    assert "9,000,000" in result["other_causes"][0]["evidence"]
+    assert [port["verdict"] for port in result["ports"]] == ["clean"]
+    assert doctor(an_hour_apart(form.format(10), form.format(10)))["other_causes"] == []
+
+
 def test_an_infiniband_link_that_has_gone_down_is_not_taken_for_an_unused_port(doctor):
     up = LINK.format('4X  53.125 Gbps Active/  LinkUp)==>   11   1[  ] "gpu1 mlx5_0" (')
     down = LINK.format('           Down/ Polling)==>        [  ] "" (')

@@ -239,6 +239,37 @@ TEST(Switches, EachFamilyGivesItsCrcErrors) {
   }
 }
 
+TEST(Switches, DiscardsKeepTheirDirectionAndAreNotTheHosts) {
+  for (const char* text :
+       {"Ethernet3 is up, line protocol is up (connected)\n     0 input errors, 0 CRC, 0 "
+        "alignment, "
+        "0 symbol, 70 input discards\n     0 late collision, 0 deferred, 9 output discards\n",
+        "Port       InDiscards    OutDiscards\n--------- ----------- -----------\nEt3  70  9\n"
+        "--------- ----------- -----------\nTotals  70  9\n",
+        "Ethernet1/3 is up\n    0 input with dribble  70 input discard\n"
+        "    0 lost carrier  0 no carrier  0 babble  9 output discard\n",
+        "Ethernet1/3 is up\n    0 input with dribble 70 input discard(includes ACL drops)\n"
+        "    0 babble  9 output discard\n",
+        "Port  Align-Err  FCS-Err  OutDiscards\nEth1/3  0  0  9\nPort  InDiscards\nEth1/3  70\n",
+        "Physical interface: et-0/0/1, Enabled, Physical link is Up\n  Input errors:\n"
+        "    Errors: 0, Drops: 70, Framing errors: 0, Runts: 0, Policed discards: 500\n"
+        "  Output errors:\n    Carrier transitions: 1, Errors: 0, Drops: 9, Collisions: 0\n",
+        "<physical-interface>\n  <name>et-0/0/1</name>\n  <input-drops>70</input-drops>\n"
+        "  <output-drops>9</output-drops>\n</physical-interface>\n",
+        "cumulus@sw$ nv show interface swp1 counters drops\nCounter   Receive  Transmit\n"
+        "ACL Drops   5   n/a\nBuffer Drops   70   n/a\nTotal Drops   75   9\n",
+        "IFACE  STATE  RX_OK  RX_DRP  TX_DRP\nEthernet0  U  1,000  70  9\n"}) {
+    SCOPED_TRACE(text);
+    const Evidence evidence = read_text(text);
+    ASSERT_EQ(evidence.ports.size(), 1);
+    const Port& port = evidence.ports[0];
+    EXPECT_EQ(port[Counter::ingress_discards].total, 70);
+    EXPECT_EQ(port[Counter::tx_discards].total, 9);
+    EXPECT_FALSE(port[Counter::rx_discards].known());
+    EXPECT_EQ(warnings_of(port), "");
+  }
+}
+
 TEST(Switches, AnUnknownCountOfErrorsIsKeptAndProseIsNoPort) {
   EXPECT_THAT(warnings_of(read_text("Ethernet1/3 is up\n    0 CRC  5 parity errors\n").ports.at(0)),
               HasSubstr("parity errors has reached 5"));

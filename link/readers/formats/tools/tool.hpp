@@ -33,6 +33,8 @@ enum class Effect : std::uint8_t {
   cells,
   // Rows with a port and its cells follow. The names are as above, or else those in the line.
   header,
+  // The line has labels with counts, which are of the direction that the rule's text names.
+  counts,
   // The line speaks against the port. The rule's text is the doctor's rule.
   warning,
   // The line is about a link and both of its ends.

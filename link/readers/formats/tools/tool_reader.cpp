@@ -148,6 +148,10 @@ class ToolReader final : public Format {
     if (!enter_port()) return true;
     put_values(found);
     if (rule.effect == Effect::cells) put_cells(parts_of(rule.text), parts_of(found["cells"]));
+    if (rule.effect == Effect::counts) {
+      for (const auto& [label, value] : labelled_counts(text_))
+        put_switch_count(label, value, rule.text);
+    }
     if (rule.effect == Effect::warning)
       warn(rule.text, has(rule.pattern, "{remark") ? found["remark"] : text_);
     if (const auto lanes = number_of((*section_)["lanes"]);
@@ -290,11 +294,13 @@ class ToolReader final : public Format {
     return true;
   }
 
-  void put_switch_count(std::string_view label, std::string_view value) {
+  void put_switch_count(std::string_view label, std::string_view value,
+                        std::string_view direction = {}) {
     const std::string key = key_of(label);
-    if (const auto meaning =
-            scan_.names().metric_of(scan_.names().has(key) ? key : "switch:" + key))
-      return put(*meaning, value);
+    auto meaning = scan_.names().metric_of(scan_.names().has(key) ? key : "switch:" + key);
+    if (!meaning && !direction.empty() && !scan_.names().has(key))
+      meaning = metric_of(fmt::format("switch:{}_{}", direction, key));
+    if (meaning) return put(*meaning, value);
     if (!seems_to_count_errors(label) && !has(key, "alarm")) return;
     if (number_of(value) || says_unknown(value)) return scan_.snapshot.put_unknown(label, value);
     warn("advice", fmt::format("{} is {}", label, value));
