@@ -8,7 +8,8 @@ namespace {
 
 // In the order of Counter. A row has our own name, and then the best source first: the port's count
 // before the driver's. node_exporter's names have rx and tx for "received" and "transmitted".
-// A name behind "switch:" is too general to count anywhere but in a switch's output.
+// A name behind "switch:" is too general to count anywhere but in a switch's output. A name
+// behind "fabric:" is in no file, and keeps the readings of InfiniBand's lists of links apart.
 constexpr std::array<std::pair<Counter, std::string_view>, kCounters> kCounterNames{{
     {Counter::received_bits,
      "received_bits rx_bits_phy phy_received_bits bit_periods rx_bits switch:phy_received_bits"},
@@ -135,7 +136,8 @@ constexpr std::array<std::pair<Quantity, std::string_view>, 18> kGaugeNames{{
      "speed_bytes speed_gigabytes_per_second"},
     {Quantity::width, "width"},
     {Quantity::up,
-     "link_up up oper_status link_state state status oper_state operstate link_status"},
+     "link_up up oper_status link_state state status oper_state operstate link_status "
+     "fabric:link_up"},
     {Quantity::seconds_since_clear, "seconds_since_clear time_since_last_clear_min"},
     {Quantity::optical, "module_optical"},
     {Quantity::rx_los, "rx_los rx_loss_of_signal"},
@@ -192,7 +194,7 @@ void add_names(NameTable& table, MetricInfo::Subject subject, const Words& names
       meaning.scale = is_one_of(name, scaled) ? scale : meaning.scale;
     for (const auto& [ceiling, capped] : kCeilings)
       meaning.ceiling += is_one_of(name, capped) ? ceiling * meaning.scale : 0;
-    take_prefix(meaning.name, "switch:");
+    meaning.name.remove_prefix(name.find(':') + 1);
     table.emplace(name, meaning);
   }
 }

@@ -33,6 +33,8 @@ enum class Quantity : std::uint8_t {
 
 inline constexpr std::array<std::string_view, 4> kLimitNames{"low_alarm", "low_warning",
                                                              "high_warning", "high_alarm"};
+// The state of a port in a list of all of a fabric's ports, which has those without a cable too.
+inline constexpr std::string_view kListedState = "fabric:link_up";
 inline constexpr int kMostLanes = 64, kHighestBin = 544;
 
 struct MetricInfo {

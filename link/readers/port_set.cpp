@@ -50,6 +50,31 @@ const Run* run_with_clock(std::vector<Run>& runs) {
   return nullptr;
 }
 
+// A list of a fabric's links shows a port without a cable as down. That state counts only if some
+// file shows the port with a link. Returns true if nothing else is known of an unused port.
+bool forget_state_if_unused(PortBuilder& port, std::vector<std::string>& notes) {
+  const int listed = known_metric(kListedState).choice;
+  const auto is_listed_state = [&](const auto& entry) {
+    return entry.first.subject.quantity == Quantity::up && entry.first.choice == listed;
+  };
+  bool had_link = false;
+  for (const auto& [key, track] : port.tracks) {
+    const Quantity quantity = key.subject.quantity;
+    if (track.series.empty() || (quantity != Quantity::up && quantity != Quantity::width)) continue;
+    const std::vector<Reading> readings = track.series.readings();
+    had_link |= std::ranges::max(readings, {}, &Reading::value).value > 0;
+    // Without times, the order of the files may be wrong, and then the link went down.
+    if (key.clock == Clock::none && readings.front().value == 0 && readings.back().value > 0) {
+      notes.push_back(port.name.whole() +
+                      " is down in one reading and up in a later one. If the link went down "
+                      "instead, put the times in the files' names");
+    }
+  }
+  if (had_link || std::erase_if(port.tracks, is_listed_state) == 0) return false;
+  notes.emplace_back("ports that have no link in any file are taken to be unused");
+  return port.tracks.empty() && port.warnings.empty();
+}
+
 void tell_resets(Evidence& evidence) {
   std::vector<std::string> timed, untimed;
   for (const Port& port : evidence.ports) {
@@ -135,6 +160,7 @@ void PortSet::finish(Evidence& evidence) && {
   evidence.ports.reserve(ports_.size());
   for (; !ports_.empty(); ports_.pop_front()) {
     PortBuilder& port = ports_.front();
+    if (forget_state_if_unused(port, evidence.notes)) continue;
     if (port.by_step) put_on_clock(port, run_with_clock(evidence.runs));
     if (port.guessed)
       evidence.notes.push_back(listed(port.files) +

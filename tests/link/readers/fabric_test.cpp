@@ -54,6 +54,33 @@ TEST(InfiniBand, IblinkinfoGivesTheMapAndTheLinksThatTrainedDown) {
             "speed: the link runs at 4X 25.78125 Gbps, and both ends can do 53.125 Gbps\n");
 }
 
+TEST(InfiniBand, ALinkThatIsUpInOneFileAndDownInALaterOneWentDown) {
+  const std::string down = R"(Switch: 0x00000000000000a1 MF0;leaf1:MQM8700/U1:
+           7    5[  ] ==(                Down/ Polling)==>             [  ] "" ( )
+           7    7[  ] ==(                Down/ Polling)==>             [  ] "" ( )
+)";
+  for (const NamedTexts& files :
+       {NamedTexts{{"2026-03-02T1000.txt", down}, {"2026-03-02T0900.txt", kLinkInfo}},
+        NamedTexts{{"after.txt", down}, {"before.txt", kLinkInfo}},
+        NamedTexts{{"a.txt", kLinkInfo},
+                   {"b.txt", "SW     7  5 0x00000000000000a1 4x SDR    'leaf1'\n"}}}) {
+    const Evidence evidence = read_files(files);
+    const Port& port = port_in(evidence, "leaf1:5");
+    EXPECT_EQ(port.up, false);
+    EXPECT_EQ(gain_of(port[Counter::link_downs]).first, 1);
+    EXPECT_EQ(port.peer, "gpu7:mlx5_0");
+    EXPECT_EQ(evidence.port("leaf1:7"), nullptr);
+  }
+  const Evidence came_up = read_files({{"a.txt", down}, {"b.txt", kLinkInfo}});
+  EXPECT_EQ(port_in(came_up, "leaf1:5").up, true);
+  EXPECT_THAT(came_up.notes, Contains(HasSubstr("leaf1:5 is down in one reading")));
+  const Evidence never_up = read_files(
+      {{"a.txt", down},
+       {"b.txt", "Errors for 0xa1 \"leaf1\"\n   GUID 0xa1 port 7: [PortXmitWait == 6]\n"}});
+  EXPECT_THAT(names_in(never_up), ElementsAre("leaf1:7"));
+  EXPECT_EQ(never_up.ports.at(0).up, std::nullopt);
+}
+
 TEST(InfiniBand, TheMapJoinsLidsGuidsAndNames) {
   const Evidence evidence = read_files(
       {{"a.txt", "# Port counters: Lid 3 port 1\nPortRcvErrors:....4\n"},

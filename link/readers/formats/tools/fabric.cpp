@@ -100,15 +100,14 @@ MapRow Fabric::row_of(const FabricPort& port) {
 
 bool Fabric::add_link(const FabricPort& port, const Match& line) {
   const std::string_view cable = line["cable"];
+  const MetricInfo up = known_metric(kListedState);
   if (has(cable, "Down/") || (cable.empty() && line["rate"].empty())) {
-    if (const PortName name = name_of(port); linked_.contains(name.whole())) {
+    // Another file may show that the port had a link, so PortSet decides whether it is unused.
+    if (const PortName name = name_of(port); !name.device.empty()) {
       scan_.surroundings.set_line_port(name);
-      scan_.snapshot.put(known_metric("link_up"), 0);
+      scan_.snapshot.put(up, 0);
       scan_.snapshot.end();
-      return true;
     }
-    scan_.notes.push_back(scan_.file +
-                          ": ports without a link are taken to be unused, and left out");
     return true;
   }
   const auto link = cable.empty() ? line
@@ -123,10 +122,8 @@ bool Fabric::add_link(const FabricPort& port, const Match& line) {
                                             .lid = std::string((*link)["peer_lid"]),
                                             .number = std::string((*link)["peer_number"])});
   if (near.port.device.empty()) return false;
-  linked_.insert(near.port.whole());
   Snapshot& snapshot = scan_.snapshot;
   scan_.surroundings.set_line_port(near.port);
-  const MetricInfo up = known_metric("link_up");
   const double lanes = number_of((*link)["lanes"]).value_or(0);
   snapshot.put(up, reading_of(up, state).value_or(0));
   snapshot.put(known_metric("bits_per_second"), lanes * infiniband_lane_rate(rate));

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <set>
-
 #include "ringfault/link/readers/input/pattern.hpp"
 #include "ringfault/link/readers/scan.hpp"
 
@@ -37,8 +35,6 @@ class Fabric {
   Scan& scan_;
   // The GUID or LID with which each name was first seen.
   std::map<std::string, std::string> owners_;
-  // The ports that have had a link in this file.
-  std::set<std::string> linked_;
 };
 
 }  // namespace ringfault::readers

@@ -108,7 +108,7 @@ const std::vector<Tool> kFabricTools{
        "CA {lid} {number} 0x{guid...} {lanes}x {rate...} - {...} {peer_lid} {peer_number} "
        "0x{...}( '{node...}' - '{peer_node...}' )",
        link},
-      {opens, "SW {lid} {number} 0x{...} '{...}'\n", link}}},
+      {opens, "SW {lid} {number} 0x{...} '{node...}'\n", link}}},
     {"NVLink",
      OtherLines::reported,
      {{opens, "GPU {gpu}: {...}(UUID:"},
