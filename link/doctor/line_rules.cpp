@@ -3,10 +3,11 @@
 #include "ringfault/core/text.hpp"
 #include "ringfault/link/doctor/measures.hpp"
 #include "ringfault/link/doctor/rules.hpp"
-#include "ringfault/link/readers/input/tokens.hpp"
 
 namespace ringfault::doctor {
 namespace {
+
+using readers::Quirk;
 
 struct MustBeZero {
   Counter counter;
@@ -22,12 +23,9 @@ void judge_counter(const MustBeZero& rule, PortDiagnosis& port) {
   // That a link stayed up does not make it clean.
   if (rule.as_total == Verdict::bad) port.examined();
   const double total = count.total.value_or(0);
-  // Linux counts one at boot, before the link first comes up.
   const bool has_risen = count.growth && count.growth->increase > 0;
-  if (count.origin.starts_with("carrier_down") && !has_risen) return;
-  // A switch also counts the changes with which a link first comes up, and may count each way.
-  const bool counts_changes =
-      readers::is_one_of(count.origin, "link_state_changes carrier_transitions interface_resets");
+  if (count.quirk == Quirk::counts_boot && !has_risen) return;
+  const bool counts_changes = count.quirk == Quirk::counts_state_changes;
   if (counts_changes && !has_risen && total <= 3) return;
   const std::string_view noun = counts_changes ? "link-state change" : rule.noun;
   if (amount_of(count) > rule.allowed) {
@@ -63,9 +61,8 @@ void judge_loss_ratio(const readers::Series& series, std::string_view name, Port
 void judge_losses(const Settings& settings, PortDiagnosis& port) {
   using enum Verdict;
   const auto& allowed = settings.allowed;
-  // A cut-through switch passes a damaged frame on, and NX-OS may count it as a CRC error too.
   const Count& stomped = (*port.port)[Counter::stomped_frames];
-  const bool are_stomped = stomped.origin == "stomped_crc" && amount_of(stomped) > 0 &&
+  const bool are_stomped = stomped.quirk == Quirk::repeats_crc_errors && amount_of(stomped) > 0 &&
                            amount_of(stomped) == amount_of((*port.port)[Counter::crc_errors]);
   const Verdict of_crc = are_stomped ? watch : bad;
   for (const MustBeZero& rule : std::initializer_list<MustBeZero>{

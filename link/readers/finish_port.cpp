@@ -135,12 +135,14 @@ class PortMaker {
         track.series.add(reading.time, total += reading.value);
     }
     Count count = Count::of(std::move(track.series), origin, track.meaning.ceiling);
+    count.quirk = track.meaning.quirk;
     if (count.clock() != Clock::none || count.resets == 0) return count;
     // The order of the snapshots is in doubt, and so is any increase.
     Series highest(Clock::none, builder_.times);
     highest.add(0, std::ranges::max(count.readings.readings(), {}, &Reading::value).value);
     Count total = Count::of(std::move(highest), origin, track.meaning.ceiling);
     total.resets = count.resets;
+    total.quirk = count.quirk;
     return total;
   }
 

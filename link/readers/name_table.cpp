@@ -181,6 +181,12 @@ constexpr std::array<std::pair<double, std::string_view>, 3> kCeilings{
       "port_discards_tx"},
      {0xFFFFFFFF, "port_xmit_wait port_tx_wait port_rcv_data port_xmit_data"}}};
 
+constexpr std::array<std::pair<Quirk, std::string_view>, 3> kQuirks{
+    {{Quirk::counts_boot, "carrier_down_count carrier_down_changes"},
+     {Quirk::counts_state_changes,
+      "link_state_changes switch:carrier_transitions switch:interface_resets"},
+     {Quirk::repeats_crc_errors, "switch:stomped_crc"}}};
+
 using NameTable = std::unordered_map<std::string_view, MetricInfo>;
 
 void add_names(NameTable& table, MetricInfo::Subject subject, const Words& names) {
@@ -194,6 +200,8 @@ void add_names(NameTable& table, MetricInfo::Subject subject, const Words& names
       meaning.scale = is_one_of(name, scaled) ? scale : meaning.scale;
     for (const auto& [ceiling, capped] : kCeilings)
       meaning.ceiling += is_one_of(name, capped) ? ceiling * meaning.scale : 0;
+    for (const auto& [quirk, having] : kQuirks)
+      meaning.quirk = is_one_of(name, having) ? quirk : meaning.quirk;
     meaning.name.remove_prefix(name.find(':') + 1);
     table.emplace(name, meaning);
   }

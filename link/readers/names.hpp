@@ -92,6 +92,7 @@ struct MetricInfo {
   bool milliwatts = false;
   // In our unit. 0 if the counter has none.
   double ceiling = 0;
+  Quirk quirk = Quirk::none;
 };
 
 // To a hundredth, as ethtool prints it.

@@ -74,6 +74,17 @@ struct Growth {
   std::optional<double> seconds;
 };
 
+// How a tool's counter differs from others of the same meaning.
+enum class Quirk : std::uint8_t {
+  none,
+  // Linux counts one link-down event at boot, before the link first comes up.
+  counts_boot,
+  // A switch also counts the changes with which a link first comes up, and may count each way.
+  counts_state_changes,
+  // A cut-through switch passes a damaged frame on, and NX-OS may count it as a CRC error too.
+  repeats_crc_errors,
+};
+
 // A counter that only rises, until it is reset, wraps or sticks at its ceiling.
 struct Count {
   // As a reading: no increment spans this time.
@@ -99,6 +110,7 @@ struct Count {
   int resets = 0, wraps = 0;
   // The tool's name for it, such as "rx_crc_errors_phy".
   std::string origin;
+  Quirk quirk = Quirk::none;
   double ceiling = 0;
   Series readings;
 };

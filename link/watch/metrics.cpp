@@ -34,7 +34,7 @@ constexpr std::array kGauges{
 
 std::string counter_name(const readers::MetricInfo& meaning) {
   // Linux counts one at boot, so a reader must be able to tell its count from the NIC's.
-  if (meaning.name.starts_with("carrier_down")) return "carrier_down_changes";
+  if (meaning.quirk == readers::Quirk::counts_boot) return "carrier_down_changes";
   const Counter counter = meaning.subject.counter;
   // promtool refuses "bits" in a name.
   if (counter == Counter::corrected_bits) return "bit_errors";

@@ -132,3 +132,11 @@ def test_a_slow_rank_does_not_hide_a_slow_network(doctor):
     answer = doctor(table)["answer"]
     assert "rank 5 takes" in answer
     assert "all ranks wait longer" in answer
+
+
+def test_an_own_name_for_changes_of_state_is_judged_like_the_known_ones(doctor, tmp_path):
+    (tmp_path / "own.toml").write_text(
+        '[[counters]]\nname = "hops"\nmeans = "link_state_changes"\n'
+    )
+    result = doctor("port,crc_errors,hops\neth0,0,2\neth1,0,40\n", "--names=own.toml")
+    assert sorted(verdicts(result)) == [("clean", []), ("watch", ["link_down"])]
