@@ -47,8 +47,11 @@ OwnNames OwnNames::load(const std::filesystem::path& path) {
     names.meanings_[key_of(name)] = names.meanings_[words_in(name)] = meaning;
   }
   for (const Table& entry : document.root().tables("steps")) {
-    const StepPatterns& patterns = names.steps_.emplace_back(StepPatterns{
-        "own steps", checked_patterns(entry, "line"), checked_patterns(entry, "below")});
+    const StepPatterns& patterns =
+        names.steps_.emplace_back(StepPatterns{.name = "own steps",
+                                               .line = checked_patterns(entry, "line"),
+                                               .below = checked_patterns(entry, "below"),
+                                               .is_own = true});
     if (trimmed(patterns.line).empty() || !readers::has(patterns.line + patterns.below, "{step}"))
       entry.fail("line", "must be a pattern with {step}, as in \"step {step}: {seconds} s\"");
   }

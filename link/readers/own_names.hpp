@@ -18,6 +18,8 @@ struct StepPatterns {
   std::string below;
   // The trainer runs under others too, and then their lines count and not its own.
   bool is_fallback = false;
+  // The user wrote the patterns, and is told of the lines that they nearly match.
+  bool is_own = false;
 };
 
 // The user's own names of counters, and patterns of steps.

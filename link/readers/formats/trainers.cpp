@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <deque>
 #include <span>
 
@@ -58,15 +60,25 @@ class Trainers final : public Format {
         leave();
       current_ = &trainer;
       entry_ = entry;
+      entry_line_ = scan_.source->line();
       return true;
     }
-    return current_ != nullptr && fill_from(line.whole, current_->below, entry_);
+    if (current_ != nullptr && fill_from(line.whole, current_->below, entry_)) return true;
+    const auto starts_alike = [&](const Trainer& trainer) {
+      return trainer.patterns.is_own && match(line.whole, up_to_step(trainer.line.front()));
+    };
+    if (std::ranges::any_of(trainers_, starts_alike)) miss(scan_.source->line());
+    return false;
   }
 
   void leave() override {
     Trainer* trainer = std::exchange(current_, nullptr);
     const StepRecord& record = entry_.record;
-    if (trainer == nullptr || !(record.seconds || record.loss || record.end_time)) return;
+    if (trainer == nullptr) return;
+    if (!record.seconds && !record.loss && !record.end_time) {
+      if (trainer->patterns.is_own) miss(entry_line_);
+      return;
+    }
     if (trainer->patterns.is_fallback) return trainer->fallback.add(entry_);
     set_name(trainer->patterns.name);
     add_step(entry_);
@@ -78,6 +90,13 @@ class Trainers final : public Format {
       scan_.steps = std::move(trainer.fallback);
       scan_.used(trainer.patterns.name);
     }
+    if (missed_ == 0) return;
+    const std::string text = fmt::format(
+        "your pattern of steps matches only in part, and gives no step, in {} from line {} on",
+        counted(missed_, "line"), first_missed_);
+    scan_.notes.push_back(scan_.file + ": " + text);
+    // A file that gives nothing has a cause in place of notes.
+    if (scan_.formats.empty() && scan_.passed_over.empty()) scan_.passed_over = text;
   }
 
  private:
@@ -95,6 +114,16 @@ class Trainers final : public Format {
     Words line, below;
     StepLog fallback;
   };
+
+  // The pattern up to its {step}, or all of a pattern that has none.
+  static std::string_view up_to_step(std::string_view pattern) {
+    constexpr std::string_view kStep = "{step}";
+    return has(pattern, kStep) ? pattern.substr(0, pattern.find(kStep) + kStep.size()) : pattern;
+  }
+
+  void miss(std::int64_t line) {
+    first_missed_ = missed_++ == 0 ? line : std::min(first_missed_, line);
+  }
 
   // Sets what the entry does not have yet.
   static void fill(const Match& found, StepLog::Entry& entry) {
@@ -128,6 +157,9 @@ class Trainers final : public Format {
   std::deque<Trainer> trainers_;
   Trainer* current_ = nullptr;
   StepLog::Entry entry_;
+  std::int64_t entry_line_ = 0;
+  // The lines that look like steps by one of the user's patterns, but gave none.
+  std::int64_t missed_ = 0, first_missed_ = 0;
 };
 
 }  // namespace

@@ -37,6 +37,22 @@ TEST(OwnNames, APatternReadsSteps) {
             std::pair(std::optional(0.5), false));
 }
 
+TEST(OwnNames, LinesThatMissThePatternAreCounted) {
+  const ReadOptions options =
+      with_names("[[steps]]\nline = 'update {step} took {milliseconds} ms'\n");
+  const std::string whole = "update 1 took 250 ms\nupdate of the index is done\n";
+  const std::string missing = "update 2 took 1.5 s\nupdate 3 (resumed) took 250 ms\n";
+  EXPECT_THAT(read_text(whole, options).notes, ElementsAre());
+  EXPECT_THAT(read_text(whole + missing, options).notes,
+              ElementsAre(HasSubstr("in 2 lines from line 3 on")));
+  EXPECT_THAT(read_files({{"in.txt", missing}}, options).unread.at(0).cause,
+              HasSubstr("in 2 lines from line 1 on"));
+  EXPECT_THAT(read_text("update 1\nxent=2\nupdate 2\nxent: 2\n",
+                        with_names("[[steps]]\nline = 'update {step}'\nbelow = 'xent={loss}'\n"))
+                  .notes,
+              ElementsAre(HasSubstr("in 1 line from line 3 on")));
+}
+
 TEST(OwnNames, MistakesAreNamedWithTheirLine) {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"[[counters]]\nname = 'a_b'\nmeans = 'crcs'\n", "names.toml:3"},
