@@ -115,6 +115,7 @@ Diagnosis diagnose(const readers::Evidence& evidence, const Settings& settings,
       Timeline::of(evidence, diagnosis.runs, settings.steps.lag);
   attribute_steps(settings, timeline ? &*timeline : nullptr, diagnosis);
   note_missing_times(evidence, diagnosis);
+  judge_speeds(settings, diagnosis);
   judge_paths(settings, diagnosis);
   compare_ends(settings, diagnosis);
   rank_suspects(settings, diagnosis);

@@ -2,7 +2,6 @@
 
 #include "ringfault/link/doctor/measures.hpp"
 #include "ringfault/link/doctor/rules.hpp"
-#include "ringfault/link/readers/input/tokens.hpp"
 
 // A switch port or a link between switches that drops packets leaves no line error at the hosts.
 // Congestion comes and goes, and strikes many paths. A fault strikes one path, and stays.
@@ -54,40 +53,9 @@ Cost cost_since(const readers::Run& run, const Shift& shift) {
   return {(interval.low + interval.high) / 2, interval};
 }
 
-// Hosts of one cluster are built alike, so a device that is slower than its namesakes on nearly all
-// other hosts has trained down. A collective then runs at the pace of that rank.
-void judge_speeds(Diagnosis& diagnosis) {
-  std::map<std::string_view, std::vector<PortDiagnosis*>> namesakes;
-  for (PortDiagnosis& judged : diagnosis.ports) {
-    const readers::Port& port = *judged.port;
-    // The ports of an InfiniBand switch have only numbers, which say nothing of their use.
-    if (port.bits_per_second && port.up != false && !readers::index_of(port.device))
-      namesakes[port.device].push_back(&judged);
-  }
-  const auto speed = [](const PortDiagnosis* port) {
-    return port->port->bits_per_second.value_or(0);
-  };
-  for (auto& [device, ports] : namesakes) {
-    std::ranges::stable_sort(ports, {}, speed);
-    // Of ports that carry ranks, two are enough to compare.
-    const bool has_ranks =
-        std::ranges::none_of(ports, [](const auto* port) { return port->port->ranks.empty(); });
-    const std::size_t slow =
-        std::max<std::size_t>(ports.size() / kFewestPorts, has_ranks && ports.size() > 1 ? 1 : 0);
-    const double usual = speed(ports[slow]);
-    // Tools round a speed differently, as in 40G and 32G for InfiniBand's QDR.
-    for (std::size_t i = 0; i < slow && speed(ports[i]) < 0.76 * usual; ++i) {
-      ports[i]->add({ports[i]->port->ranks.empty() ? Verdict::watch : Verdict::bad, "speed",
-                     fmt::format("the link runs at {:g}G, where {} of most other hosts has {:g}G",
-                                 speed(ports[i]) / 1e9, device, usual / 1e9)});
-    }
-  }
-}
-
 }  // namespace
 
 void judge_paths(const Settings& settings, Diagnosis& diagnosis) {
-  judge_speeds(diagnosis);
   PortDiagnosis* port = only_port_with_gaps(diagnosis);
   if (port == nullptr || port->verdict == Verdict::bad) return;
   for (const Counter own : {Counter::rx_missed, Counter::out_of_buffer, Counter::rx_discards,

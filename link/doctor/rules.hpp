@@ -19,6 +19,7 @@ RunSummary summarize_run(const readers::Run& run, RunRole role, const Settings& 
 void find_senders(Diagnosis& diagnosis);
 // Fills in each port's effect and cost.
 void attribute_steps(const Settings& settings, const Timeline* timeline, Diagnosis& diagnosis);
+void judge_speeds(const Settings& settings, Diagnosis& diagnosis);
 void judge_paths(const Settings& settings, Diagnosis& diagnosis);
 void compare_ends(const Settings& settings, Diagnosis& diagnosis);
 void find_other_causes(const Settings& settings, const Timeline* timeline, Diagnosis& diagnosis);

@@ -140,3 +140,28 @@ def test_an_own_name_for_changes_of_state_is_judged_like_the_known_ones(doctor, 
     )
     result = doctor("port,crc_errors,hops\neth0,0,2\neth1,0,40\n", "--names=own.toml")
     assert sorted(verdicts(result)) == [("clean", []), ("watch", ["link_down"])]
+
+
+def switch_with(*links):
+    """Returns what iblinkinfo shows of one switch, from each link's lane rate and far end."""
+    return "Switch: 0x7 MF0;leaf1:MQM8700/U1:\n" + "".join(
+        f'  3  {port}[  ] ==( 4X  {rate} Gbps Active/  LinkUp)==>  {10 + port}  1[  ] "{far}" ( )\n'
+        for port, (rate, far) in enumerate(links, 1)
+    )
+
+
+def test_a_slow_link_is_found_from_the_switch_only_beside_links_to_the_same_device(doctor):
+    sound = [(53.125, f"gpu{number} mlx5_0") for number in range(7)]
+    slow = doctor(switch_with(*sound, (25.78125, "gpu7 mlx5_0")))
+    assert [port["name"] for port in slow["ports"] if port["rules"] == ["speed"]] == ["leaf1:8"]
+    assert "100G, where the link to mlx5_0 of most other hosts has 200G" in str(slow["ports"])
+    storage = doctor(switch_with(*sound, (25.78125, "store1 mlx5_4")))
+    assert not any(port["rules"] for port in storage["ports"])
+
+
+def test_a_port_that_is_only_slower_than_its_neighbours_gets_a_note(doctor):
+    form = "Ethernet{} is up, line protocol is up (connected)\n  Full-duplex, {}Gb/s\n  0 CRC\n"
+    text = "".join(form.format(port, 100 if port == 3 else 400) for port in range(1, 9))
+    result = doctor(text)
+    assert verdicts(result) == [("clean", [])] * 8
+    assert any("not Ethernet3 (100G)" in note for note in result["notes"])
