@@ -76,18 +76,27 @@ constexpr std::array kRoleFlags{std::pair("one-node", doctor::RunRole::one_node)
 }  // namespace
 
 void add_doctor_flags(Arguments& arguments) {
-  arguments.add_repeated("set", "KEY=VALUE", "change one threshold; may be repeated");
-  arguments.add_option("thresholds", "FILE.toml", "thresholds from a file");
-  arguments.add_option("map", "FILE", "which cables join which ports, hosts and ranks");
-  arguments.add_option("names", "FILE.toml", "your own names of counters, and patterns of steps");
-  arguments.add_option("baseline", "FILE.json", "compare the modules with this install baseline");
-  arguments.add_repeated("one-node", "FILE", "the same work for each GPU, run on one node");
-  arguments.add_repeated("remapped", "FILE", "the same job with another rank-to-node mapping");
-  arguments.add_repeated("time-zone", "[FILE=]ZONE", "of times that name none (default: UTC)");
-  arguments.add_repeated("clock-offset", "NAME=TIME", "add this to the times of a file or host");
-  arguments.add_repeated("started", "[FILE=]TIME", "when a log without dates began");
-  arguments.add_option("since", "TIME", "leave out what is earlier");
-  arguments.add_option("until", "TIME", "leave out what is later");
+  arguments.add_repeated("set", "KEY=VALUE",
+                         "change a threshold, as in ber.hurts=1e-6; may be repeated");
+  arguments.add_option("thresholds", "FILE.toml", "read the thresholds from this file");
+  arguments.add_option("map", "FILE",
+                       "read from this file which cables join which ports, and their ranks");
+  arguments.add_option("names", "FILE.toml",
+                       "read your own names of counters and patterns of steps from this file");
+  arguments.add_option("baseline", "FILE.json",
+                       "compare the modules with a baseline from --save-baseline");
+  arguments.add_repeated(
+      "one-node", "FILE",
+      "compare with this log of a run on one node, with the same work for each GPU");
+  arguments.add_repeated("remapped", "FILE",
+                         "compare with this log of the same job, with its ranks on other nodes");
+  arguments.add_repeated("time-zone", "[FILE=]ZONE",
+                         "times that name no zone are in this zone (default: UTC)");
+  arguments.add_repeated("clock-offset", "NAME=TIME",
+                         "add this time to the times of a file or a host, as in train.log=-90s");
+  arguments.add_repeated("started", "[FILE=]TIME", "a log without dates began at this time");
+  arguments.add_option("since", "TIME", "leave out the readings and steps before this time");
+  arguments.add_option("until", "TIME", "leave out the readings and steps after this time");
 }
 
 doctor::Settings doctor_settings(const Arguments& arguments,

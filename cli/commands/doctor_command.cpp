@@ -13,10 +13,9 @@ namespace {
 
 constexpr Arguments::Help kDoctorHelp{
     "link doctor", "FILE... ",
-    "Says whether a bad link is why steps are slow, and which, from port counters, module "
-    "readings\n"
-    "and training logs. The exit status is 1 if a link is bad or down, and otherwise 2 if it\n"
-    "could not read all of the input.",
+    "Says whether a bad link or a slow GPU is why steps are slow, and names it. It reads\n"
+    "port counters, module readings and training logs as their tools print them. The exit\n"
+    "status is 1 if a link is bad or down, and otherwise 2 if a part of the input was not read.",
     "  ringfault link doctor ethtool-S.txt ethtool-m.txt\n"
     "  ringfault link doctor counters.csv train.log --map cables.csv\n"
     "  ringfault link doctor mlxlink/ --accept --ber 1e-15\n"
@@ -114,13 +113,16 @@ ExitStatus examine(const Arguments& arguments, const doctor::Settings& settings,
 ExitStatus link_doctor_command(const std::vector<std::string>& words) {
   Arguments arguments(kDoctorHelp);
   add_doctor_flags(arguments);
-  arguments.add_switch("all", "list every port");
-  arguments.add_option("speed", "RATE", "the speed that every port should have, such as 400G");
-  arguments.add_switch("accept", "pass or fail a new cluster; alone, say how long to measure");
-  arguments.add_option("ber", "X", "the BER after FEC that --accept must show (default: 1e-12)");
+  arguments.add_switch("all", "list every port, also those without a finding");
+  arguments.add_option("speed", "RATE", "every port should have this speed, as in 400G");
+  arguments.add_switch(
+      "accept",
+      "say whether a new cluster's links pass; with --speed and no files, say how long to measure");
+  arguments.add_option("ber", "RATIO",
+                       "--accept must show a BER after FEC below this ratio (default: 1e-12)");
   arguments.add_option("save-baseline", "FILE.json",
-                       "save the modules' readings as an install baseline");
-  arguments.add_switch("force", "overwrite a baseline that exists");
+                       "save the modules' readings to this file, for a later --baseline");
+  arguments.add_switch("force", "overwrite a baseline that already exists");
   if (!arguments.parse(words)) return ExitStatus::ran;
   const doctor::Settings settings = settings_with_flags(arguments);
   if (arguments.operands().empty()) {

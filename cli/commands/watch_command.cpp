@@ -83,17 +83,25 @@ Arguments watch_arguments() {
        "Records this machine's port counters for the link doctor, and serves them to Prometheus.",
        "  ringfault link watch --folder links\n  ringfault link doctor links train.log"});
   arguments.add_option("folder", "DIR",
-                       "where to keep them (default: ~/.local/state/ringfault/links)");
-  arguments.add_option("every", "TIME", "between samples (default: 10s)");
-  arguments.add_option("modules-every", "TIME", "between readings of a module (default: 1min)");
-  arguments.add_option("keep", "TIME", "remove older samples (default: 30d)");
-  arguments.add_option("max-size", "SIZE", "of the folder; the oldest go first (default: 1GiB)");
-  arguments.add_option("listen", "ADDRESS", "for /metrics, or none (default: 127.0.0.1:9753)");
-  arguments.add_repeated("port", "NAME", "only this interface or RDMA device; may be repeated");
-  arguments.add_switch("mlxlink", "also ask mlxlink, for InfiniBand's BER and modules");
-  arguments.add_option("host", "NAME", "this machine's name in the samples");
-  arguments.add_option("sysfs", "DIR", "where sysfs is mounted (default: /sys)");
-  arguments.add_option("samples", "N", "stop after so many");
+                       "keep the samples in this folder (default: ~/.local/state/ringfault/links)");
+  arguments.add_option("every", "TIME", "take a sample this often (default: 10s)");
+  arguments.add_option("modules-every", "TIME", "read each module this often (default: 1min)");
+  arguments.add_option("keep", "TIME",
+                       "remove the samples that are older than this (default: 30d)");
+  arguments.add_option(
+      "max-size", "SIZE",
+      "remove the oldest samples when the folder is larger than this (default: 1GiB)");
+  arguments.add_option(
+      "listen", "ADDRESS",
+      "serve /metrics at this address, or nowhere with 'none' (default: 127.0.0.1:9753)");
+  arguments.add_repeated("port", "NAME",
+                         "watch only this interface or RDMA device; may be repeated");
+  arguments.add_switch("mlxlink",
+                       "also run mlxlink, which needs root, for InfiniBand's BER and modules");
+  arguments.add_option("host", "NAME",
+                       "give this machine this name in the samples (default: the node's name)");
+  arguments.add_option("sysfs", "DIR", "sysfs is mounted at this folder (default: /sys)");
+  arguments.add_option("samples", "N", "stop after N samples (default: run until interrupted)");
   return arguments;
 }
 
