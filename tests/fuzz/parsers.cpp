@@ -1,14 +1,17 @@
 #include "fuzz/parsers.hpp"
 
 #include <array>
+#include <deque>
 
 #include "ringfault/campaign/campaign_config.hpp"
 #include "ringfault/cluster/dcgm.hpp"
 #include "ringfault/core/prometheus.hpp"
 #include "ringfault/core/words.hpp"
 #include "ringfault/inject/nccl/rank_faults.hpp"
+#include "ringfault/link/doctor/doctor.hpp"
 #include "ringfault/link/model/histogram.hpp"
 #include "ringfault/link/readers/evidence.hpp"
+#include "ringfault/link/readers/guard_record.hpp"
 #include "ringfault/net/launcher.hpp"
 #include "ringfault/results/text_heaps.hpp"
 #include "ringfault/run/resume/run_state.hpp"
@@ -94,6 +97,24 @@ void read_evidence(Text path, Text /*bytes*/) {
   if (!found.unread.empty()) throw InputError(found.unread.front().cause);
 }
 
+// The guard writes a file for each rank, and the reader joins them. So each title starts a file
+// here. The doctor then indexes by the ranks and steps that those files name.
+void read_step_times(Text /*path*/, Text bytes) {
+  constexpr std::size_t kMostFiles = 16;
+  std::deque<File> files;
+  std::vector<std::filesystem::path> paths;
+  for (std::string_view rest = bytes; !rest.empty() && files.size() < kMostFiles;) {
+    const std::string_view own = rest.substr(0, rest.find(readers::kGuardRecordTitle, 1));
+    files.push_back(File::anonymous());
+    files.back().write(0, std::as_bytes(std::span(own)));
+    paths.emplace_back(files.back().path_in_this_process());
+    rest.remove_prefix(own.size());
+  }
+  const readers::Evidence found = readers::read(paths);
+  doctor::diagnose(found, doctor::Settings::defaults());
+  if (!found.unread.empty()) throw InputError(found.unread.front().cause);
+}
+
 // The file is read again as a log, so that its own patterns and names meet some text.
 void read_own_names(Text path, Text /*bytes*/) {
   readers::read({path}, {.names = readers::OwnNames::load(path)});
@@ -119,6 +140,7 @@ constexpr std::array kParsers{
     Parser{"dcgm", [](Text path, Text) { cluster::DcgmMetrics().add(path, Duration(1)); }},
     Parser{"json-lines", read_json_lines},
     Parser{"link-doctor", read_evidence},
+    Parser{"step-times", read_step_times},
     Parser{"own-names", read_own_names},
     Parser{"time", [](Text, Text bytes) { readers::parse_time(bytes, "+02:00"); }},
 };
