@@ -70,7 +70,7 @@ if(RINGFAULT_FUZZ)
   add_executable(ringfault_fuzzer fuzz/fuzzer.cpp fuzz/parsers.cpp)
   target_include_directories(ringfault_fuzzer PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(ringfault_fuzzer
-    PRIVATE ringfault::link_readers ringfault::campaign ringfault::nccl_faults ringfault::sim nlohmann_json::nlohmann_json)
+    PRIVATE ringfault::link_doctor ringfault::campaign ringfault::nccl_faults ringfault::sim nlohmann_json::nlohmann_json)
   target_link_options(ringfault_fuzzer PRIVATE -fsanitize=fuzzer)
 endif()
 

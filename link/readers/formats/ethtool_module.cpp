@@ -9,9 +9,7 @@ class EthtoolModule final : public Format {
  public:
   explicit EthtoolModule(Scan& scan) : Format(scan, "ethtool -m") {}
 
-  bool has_layout_of(const Line& line) const override {
-    return is_aligned(line) || (is_retyped_ && is_plain_pair(line));
-  }
+  bool has_layout_of(const Line& line) const override { return is_pair(line); }
 
   bool take(const Line& line) override {
     if (!take_pair(line.key, line.value, has(line.text, "\""))) return false;
@@ -80,9 +78,6 @@ class EthtoolModule final : public Format {
     }
     return true;
   }
-
-  // The last line had no space before its colon, as when the output was retyped.
-  bool is_retyped_ = false;
 };
 
 }  // namespace

@@ -35,9 +35,10 @@ class Format {
            (has(line.text, " :") || has(line.text, "\t:") || has(line.text, "\":"));
   }
 
-  // "Label: value", as when aligned output was retyped. A kernel's line has more in front.
-  static bool is_plain_pair(const Line& line) {
-    return !line.key.empty() && !has(trimmed(line.prefix), " ") && !is_device(line.label);
+  // The same, or "Label: value" in output that was retyped. A kernel's line has more in front.
+  bool is_pair(const Line& line) const {
+    return is_aligned(line) || (is_retyped_ && !line.key.empty() &&
+                                !has(trimmed(line.prefix), " ") && !is_device(line.label));
   }
 
   // For a reader of several tools. The name must outlive the reader.
@@ -58,6 +59,8 @@ class Format {
   Scan& scan_;
   // What `put` makes of a value that the snapshot has already.
   Snapshot::Repeat repeat_ = Snapshot::Repeat::new_reading;
+  // The last line that was taken had no space before its colon.
+  bool is_retyped_ = false;
 
  private:
   std::string_view name_;

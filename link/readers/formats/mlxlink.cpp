@@ -30,9 +30,7 @@ class Mlxlink final : public Format {
  public:
   explicit Mlxlink(Scan& scan) : Format(scan, "mlxlink") {}
 
-  bool has_layout_of(const Line& line) const override {
-    return is_aligned(line) || (is_retyped_ && is_plain_pair(line));
-  }
+  bool has_layout_of(const Line& line) const override { return is_pair(line); }
 
   bool take(const Line& line) override {
     // In JSON that grep has cut, a list follows on the next lines.
@@ -194,8 +192,6 @@ class Mlxlink final : public Format {
 
   std::string open_key_, speed_;
   double lane_rate_ = 0, fastest_enabled_ = 0;
-  // The last line had no space before its colon, as when the output was retyped.
-  bool is_retyped_ = false;
 };
 
 }  // namespace

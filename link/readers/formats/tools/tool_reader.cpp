@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
@@ -46,6 +46,14 @@ bool is_logical(std::string_view port) {
   const std::size_t digit = port.find_first_of("0123456789");
   return digit == std::string_view::npos || has(port, ".") ||
          is_one_of(lowercase(port.substr(0, digit)), kLogicalStems);
+}
+
+// The names and values in "[SymbolErrorCounter == 6] [PortXmitWait == 5]".
+std::vector<std::pair<std::string_view, std::string_view>> pairs_in(std::string_view list) {
+  std::vector<std::pair<std::string_view, std::string_view>> pairs;
+  for (; const auto pair = match(list, "[{name...}=={value...}]"); list = pair->rest)
+    pairs.emplace_back((*pair)["name"], (*pair)["value"]);
+  return pairs;
 }
 
 class ToolReader final : public Format {
@@ -148,10 +156,7 @@ class ToolReader final : public Format {
     if (!enter_port()) return true;
     put_values(found);
     if (rule.effect == Effect::cells) put_cells(parts_of(rule.text), parts_of(found["cells"]));
-    if (rule.effect == Effect::counts) {
-      for (const auto& [label, value] : labelled_counts(text_))
-        put_switch_count(label, value, rule.text);
-    }
+    if (rule.effect == Effect::counts) put_labelled_counts(rule.text);
     if (rule.effect == Effect::warning)
       warn(rule.text, has(rule.pattern, "{remark") ? found["remark"] : text_);
     if (const auto lanes = number_of((*section_)["lanes"]);
@@ -162,11 +167,8 @@ class ToolReader final : public Format {
 
   // ibqueryerrors gives a switch's totals as the port ALL, and then the ports that have errors.
   void explain_totals(const Match& found) {
-    for (std::string_view list = found["list"];
-         const auto pair = match(list, "[{name...}=={value...}]");) {
-      list = pair->rest;
-      const std::string_view name = trimmed((*pair)["name"]);
-      if (!seems_to_count_errors(name) || trimmed((*pair)["value"]).starts_with('0')) continue;
+    for (const auto& [name, value] : pairs_in(found["list"])) {
+      if (!seems_to_count_errors(name) || value.starts_with('0')) continue;
       std::string total = fmt::format("{} of 0x{}", name.substr(0, 80), (*section_)["guid"]);
       if (found["number"] == "ALL") {
         unexplained_.insert(std::move(total));
@@ -198,11 +200,7 @@ class ToolReader final : public Format {
     if (!found["name"].empty())
       put_count(found["name"], found["hex"].empty() ? std::string(found["value"])
                                                     : fmt::format("0x{}", found["hex"]));
-    for (std::string_view list = found["list"];
-         const auto pair = match(list, "[{name...}=={value...}]");) {
-      put_count((*pair)["name"], (*pair)["value"]);
-      list = pair->rest;
-    }
+    for (const auto& [name, value] : pairs_in(found["list"])) put_count(name, value);
     // ibqueryerrors leaves out a counter that is 0, so a later count of this one is an increase.
     if (!found["list"].empty() && !has(found["list"], "LinkDowned"))
       put_count("LinkDownedCounter", "0");
@@ -285,13 +283,16 @@ class ToolReader final : public Format {
   bool search(bool is_indented) {
     // A port's name is a heading, also in output that was indented as a whole.
     if (is_device(text_)) return false;
-    const auto counts = labelled_counts(text_);
     // Cumulus starts a label and its count at the margin, with blanks between them.
-    const bool is_pair = text_[0] == '<' || (has(text_, "  ") && !has(text_, ":"));
-    if (!is_indented && (counts.empty() || !is_pair)) return false;
-    for (const auto& [label, value] : enter_port() ? counts : decltype(counts)())
-      put_switch_count(label, value);
+    const bool is_at_margin = text_[0] == '<' || (has(text_, "  ") && !has(text_, ":"));
+    if (!is_indented && (!is_at_margin || labelled_counts(text_).empty())) return false;
+    if (enter_port()) put_labelled_counts({});
     return true;
+  }
+
+  void put_labelled_counts(std::string_view direction) {
+    for (const auto& [label, value] : labelled_counts(text_))
+      put_switch_count(label, value, direction);
   }
 
   void put_switch_count(std::string_view label, std::string_view value,
@@ -309,15 +310,8 @@ class ToolReader final : public Format {
   void warn(std::string_view rule, std::string_view words) {
     if (says_unknown(words)) return;
     scan_.snapshot.put_warning(rule, fmt::format("{} says: {}", section_->tool->name,
-                                                 single_spaced(words.substr(0, 300))));
+                                                 fmt::join(parts_of(words.substr(0, 300)), " ")));
     used();
-  }
-
-  static std::string single_spaced(std::string_view text) {
-    std::string spaced;
-    for (const std::string_view word : parts_of(text))
-      spaced.append(spaced.empty() ? "" : " ").append(word);
-    return spaced;
   }
 
   Fabric fabric_;
