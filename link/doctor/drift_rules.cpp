@@ -84,6 +84,7 @@ void judge_drift(const Settings& settings, const Baseline& baseline, PortDiagnos
   if (module.lanes.empty() || !has_optical_readings(module)) return;
   auto saved = baseline.modules.find(port.port->name);
   // A file that names no port lends it its own name, which differs from week to week.
+  // A module that has moved to another port is found by its serial number.
   const auto has_serial = [&](const auto& entry) {
     return !module.serial.empty() && entry.second.serial == module.serial;
   };

@@ -71,6 +71,8 @@ void judge_histogram(const Settings& settings, PortDiagnosis& port) {
        fmt::format("the histogram's tail extrapolates to a loss ratio of {}", ratio_text(loss))});
 }
 
+// Uneven lanes never make a port bad, since a healthy PAM4 port has shown 144 times the errors on
+// one lane.
 void judge_lanes(const Settings& settings, PortDiagnosis& port) {
   const std::vector<readers::Lane>& lanes = port.port->lanes;
   const auto judge = [&](const auto& value_of, double least, std::string_view noun) {

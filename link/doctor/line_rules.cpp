@@ -43,7 +43,9 @@ void judge_counter(const MustBeZero& rule, PortDiagnosis& port) {
   }
 }
 
-// A ratio tells of losses that no counter has. It may cover the time since they were cleared.
+// A ratio tells of losses that no counter has. It may cover the time since they were cleared,
+// so it counts even beside a count of 0. It is old if it never rose, and is now 0 or the counters
+// hold old losses.
 void judge_loss_ratio(const readers::Series& series, std::string_view name, PortDiagnosis& port) {
   const Count* losses = loss_count(*port.port);
   if (series.empty() || (losses != nullptr && amount_of(*losses) > 0)) return;

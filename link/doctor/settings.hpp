@@ -4,7 +4,7 @@
 
 namespace ringfault::doctor {
 
-// Every threshold, by the table that holds it. docs/link-doctor.md explains each.
+// Every threshold, by the table that holds it. docs/reference/keys.md explains each.
 struct Settings {
   static Settings read(const Table& root);
   static Settings defaults();

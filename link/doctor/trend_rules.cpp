@@ -11,6 +11,7 @@ namespace {
 using Increments = std::vector<readers::Increment>;
 
 // A port that sends but receives nothing has work too.
+// FEC runs on an idle line too, so healthy PAM4 ports meet this rule, and it makes no port bad.
 void judge_idle(const Settings& settings, const Increments& corrected, PortDiagnosis& port) {
   constexpr double kFullFrameBytes = 4096;
   const readers::Port& counts = *port.port;

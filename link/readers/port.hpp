@@ -7,7 +7,7 @@
 
 namespace ringfault::readers {
 
-// What tools count, whatever they call it. docs/link-inputs.md lists their names.
+// What tools count, whatever they call it. name_table.cpp lists the tools' names.
 enum class Counter : std::uint8_t {
   // The line, at the receiver.
   received_bits,

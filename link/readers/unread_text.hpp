@@ -6,6 +6,7 @@ namespace ringfault::readers {
 
 // Looks at the lines that no format took. In a file with ports, such a line counts as not
 // understood unless it is recognised as harmless: a heading, a remark, or a label of the tool.
+// A table's title, a comment or a heading between marks is harmless unless it names a failure.
 class UnreadText {
  public:
   explicit UnreadText(Scan& scan) : scan_(scan) {}

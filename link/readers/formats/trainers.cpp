@@ -21,7 +21,8 @@ std::vector<StepPatterns> known_trainers() {
       {"NeMo",
        "Training epoch {...}global_step:{step}\nreduced_train_loss:{loss}\n"
        "train_step_timing in s:{seconds}\ngrad_norm:{grad_norm}"},
-      // The bar rounds its `global_step` to three digits.
+      // The bar rounds its `global_step` to three digits, so the step is the batch, counted across
+      // epochs.
       {"Lightning",
        "Epoch {epoch}:{...} {step}/{steps_in_epoch} [\nreduced_train_loss={loss}\n"
        "train_loss_step={loss}\ntrain_loss={loss}\ntrain/loss={loss}\n, loss={loss}\n"
