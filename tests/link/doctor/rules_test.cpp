@@ -46,7 +46,8 @@ TEST_F(LineRules, AnNvLinkThatReplaysGetsItsOwnAdvice) {
 
 TEST_F(LineRules, FramesThatWereDamagedEarlierDoNotMakeThisLinkBad) {
   port()[Counter::crc_errors] = total(12);
-  port()[Counter::stomped_frames] = readers::Count::of(once(12), "stomped_crc");
+  port()[Counter::stomped_frames] = total(12);
+  port()[Counter::stomped_frames].quirk = readers::Quirk::repeats_crc_errors;
   EXPECT_EQ(diagnose(), Verdict::watch);
   port()[Counter::crc_errors] = total(13);
   EXPECT_EQ(diagnose(), Verdict::bad);
@@ -76,10 +77,10 @@ TEST_F(LineRules, TheCarrierThatWasDownAtBootIsNoFault) {
   port()[Counter::crc_errors] = total(0);
   port()[Counter::link_downs] = total(1);
   EXPECT_EQ(diagnose(), Verdict::watch);
-  port()[Counter::link_downs].origin = "carrier_down_count";
+  port()[Counter::link_downs].quirk = readers::Quirk::counts_boot;
   EXPECT_EQ(diagnose(), Verdict::clean);
   port()[Counter::link_downs] = rising([](double time) { return time == 605 ? 0.1 : 0; }, 1);
-  port()[Counter::link_downs].origin = "carrier_down_count";
+  port()[Counter::link_downs].quirk = readers::Quirk::counts_boot;
   EXPECT_EQ(diagnose(), Verdict::bad);
 }
 

@@ -304,6 +304,13 @@ TEST(Switches, AnUnknownCountOfErrorsIsKeptAndProseIsNoPort) {
               ElementsAre());
 }
 
+TEST(Switches, ACounterKeepsTheQuirkOfItsName) {
+  const Port nexus = read_text("Port  Stomped-CRC\nEth1/3  12\n").ports.at(0);
+  EXPECT_EQ(nexus[Counter::stomped_frames].quirk, Quirk::repeats_crc_errors);
+  const Port host = read_text("/sys/class/net/eth0/carrier_down_count:1\n").ports.at(0);
+  EXPECT_EQ(host[Counter::link_downs].quirk, Quirk::counts_boot);
+}
+
 TEST(Nics, DropsOfSingleQueuesAddUp) {
   const Port port = read_text(
                         "NIC statistics:\n  rx_crc_errors: 0\n  rxq0: rx_drops_no_frags: 5\n  "
