@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <map>
 
 #include "ringfault/core/text.hpp"
 #include "ringfault/link/doctor/association.hpp"
+#include "ringfault/link/doctor/costs.hpp"
 #include "ringfault/link/doctor/measures.hpp"
 #include "ringfault/link/doctor/port_test.hpp"
 #include "ringfault/link/doctor/rules.hpp"
@@ -128,53 +128,13 @@ void drop_echoes(const Settings& settings, const Timeline& timeline, std::vector
   });
 }
 
-// Each gap costs a round trip, and the ring passes that on to every rank. Timeouts come on top.
-void model_cost(const Settings& settings, PortDiagnosis& port) {
-  const readers::Port& counts = *port.port;
-  auto drops = rate_of(counts[Counter::crc_errors]);
-  if (!drops) drops = rate_of(counts[Counter::uncorrectable_codewords]);
-  if (!drops || *drops == 0) return;
-  const double gaps = rate_of(counts[Counter::out_of_sequence]).value_or(0);
-  const double share = std::min(
-      0.9, (gaps > 0 ? std::min(gaps, *drops) : *drops) * settings.steps.drop_cost.count());
-  port.cost = {share / (1 - share)};
-}
-
-// The ports whose cost is fitted share their joint cost, in proportion to their own fits.
-void add_up_costs(const Timeline* timeline, const std::map<PortDiagnosis*, const RateTest*>& fitted,
-                  Diagnosis& diagnosis) {
-  Cost total;
-  if (timeline != nullptr && fitted.size() > 1) {
-    std::vector<const RateTest*> tests;
-    double apart = 0;
-    for (const auto& [port, test] : fitted) {
-      tests.push_back(test);
-      apart += test->cost.slowdown;
-    }
-    total = joint_cost(*timeline, tests);
-    const double scale = apart > 0 ? total.slowdown / apart : 1;
-    for (const auto& [port, test] : fitted) {
-      const Interval own = test->cost.interval.value_or(Interval());
-      port->cost = {scale * test->cost.slowdown, Interval{scale * own.low, scale * own.high}};
-    }
-  }
-  int ports = 0;
-  double sum = 0;
-  for (const PortDiagnosis& port : diagnosis.ports) {
-    ports += port.cost ? 1 : 0;
-    sum += port.cost.value_or(Cost()).slowdown;
-  }
-  if (ports < 2) return;
-  diagnosis.total_cost = ports == std::ssize(fitted) ? total : Cost{sum};
-}
-
 }  // namespace
 
 void attribute_steps(const Settings& settings, const Timeline* timeline, Diagnosis& diagnosis) {
   std::vector<RateTest> tests;
   std::vector<PortDiagnosis*> beside_steps;
   for (PortDiagnosis& port : diagnosis.ports) {
-    if (port.verdict == Verdict::bad) model_cost(settings, port);
+    if (port.verdict == Verdict::bad) port.cost = modelled_cost(settings, *port.port);
     if (timeline != nullptr && test_port(settings, *timeline, port, tests))
       beside_steps.push_back(&port);
   }
@@ -189,20 +149,21 @@ void attribute_steps(const Settings& settings, const Timeline* timeline, Diagnos
     return std::tuple(test.effect.significant, loses_frames(test), test.effect.correlation);
   });
   if (timeline != nullptr) drop_echoes(settings, *timeline, tests);
-  std::map<PortDiagnosis*, const RateTest*> fitted;
+  std::vector<RateTest> fitted;
   for (const RateTest& test : tests) {
     if (!test.port->effect) adopt(test);
-    if (test.effect.significant) fitted.emplace(test.port, &test);
+    if (!test.effect.significant) continue;
+    auto own = std::ranges::find(fitted, test.port, &RateTest::port);
+    if (own == fitted.end()) own = fitted.insert(own, test);
     // Each kind of loss explains a part of the cost.
     std::optional<Cost>& cost = test.port->cost;
-    if (test.effect.significant && test.of_losses && cost && cost->interval &&
-        test.cost.slowdown > cost->interval->high) {
+    if (test.of_losses && cost && cost->interval && test.cost.slowdown > cost->interval->high) {
       cost = test.cost;
-      fitted[test.port] = &test;
+      *own = test;
     }
   }
   for (PortDiagnosis* port : beside_steps) excuse_ber(*port);
-  add_up_costs(timeline, fitted, diagnosis);
+  add_up_costs(settings, timeline, std::move(fitted), diagnosis);
 }
 
 }  // namespace ringfault::doctor

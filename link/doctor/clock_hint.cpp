@@ -7,8 +7,8 @@
 #include "ringfault/link/doctor/rules.hpp"
 
 // If nothing follows the steps, they are moved by each half hour up to 14 h either way, beside the
-// ports with most errors. The p-value allows for those tests too. A match makes no suspect, and only
-// tells the user how to ask again.
+// ports with most errors. The p-value allows for those tests too. A match makes no suspect, and
+// only tells the user how to ask again.
 namespace ringfault::doctor {
 namespace {
 

@@ -3,21 +3,11 @@
 #include <cmath>
 
 #include "ringfault/link/doctor/association.hpp"
+#include "ringfault/link/doctor/costs.hpp"
 #include "ringfault/link/doctor/measures.hpp"
 
 namespace ringfault::doctor {
 namespace {
-
-// The 95% interval of a fitted cost. Counters and steps are not read at the same moments, and lost
-// time is only nearly proportional to the errors, so a part of the error does not shrink with the
-// noise. An error costs more under load, so that part is larger where the load varies. Both sizes
-// were measured on simulated incidents.
-Cost with_interval(const Timeline& timeline, double slowdown, double standard_error) {
-  constexpr double kDeviates = 1.96;
-  const double error_of_the_model = timeline.load_varies() ? 0.06 : 0.02;
-  const double half = kDeviates * std::hypot(standard_error, error_of_the_model * slowdown);
-  return {slowdown, Interval{std::max(0.0, slowdown - half), slowdown + half}};
-}
 
 double variation_of(const Track& track) {
   const Track deviations = centred(track, track);
@@ -39,15 +29,6 @@ std::optional<Association> associate_beyond_traffic(const Timeline& timeline, co
   const Track left = regress_out(traffic, errors);
   if (is_explained(errors, left)) return std::nullopt;
   return associate(left, regress_out(traffic, shifted(lost, lag)), 0);
-}
-
-// A sound link loses nothing, and corrects what this one does at its best.
-Cost fitted_cost(const Timeline& timeline, const Association& fit, Track errors, bool of_losses) {
-  constexpr double kQuietShare = 0.1;
-  std::erase_if(errors, [](double value) { return std::isnan(value); });
-  const double excess = mean_of(errors) - (of_losses ? 0 : quantile_of(errors, kQuietShare));
-  const double per_slope = excess / (1 - mean_of(timeline.lost_share()));
-  return with_interval(timeline, fit.slope * per_slope, fit.slope_error * std::abs(per_slope));
 }
 
 // Fills in the effect and the cost, unless either track is flat.
@@ -79,13 +60,12 @@ bool test_rate(const Settings& settings, const Timeline& timeline, const Track& 
     effect.traffic_removed = true;
   }
   effect.correlation = fit.correlation;
-  test.slope = fit.slope;
-  test.cost = fitted_cost(timeline, fit, errors, test.of_losses);
+  test.cost = fitted_cost(timeline, fit.slope, fit.slope_error, errors, test.of_losses);
   return true;
 }
 
-// A lost last frame costs a timeout, so a few of them can outweigh a steady trickle of drops. They
-// are this link's only if it lost that many frames.
+}  // namespace
+
 const Count* timeouts_caused_by(const PortDiagnosis& port) {
   const Count* losses = loss_count(*port.port);
   if (port.sending_port == nullptr || losses == nullptr || !losses->growth) return nullptr;
@@ -94,39 +74,6 @@ const Count* timeouts_caused_by(const PortDiagnosis& port) {
   const bool others_drop = amount_of((*port.port)[Counter::out_of_sequence]) > 2 * lost + 10;
   return amount_of(timeouts) > 0 && amount_of(timeouts) <= lost && !others_drop ? &timeouts
                                                                                 : nullptr;
-}
-
-Track coarser(const Track& track) {
-  constexpr std::size_t kFewestBins = 60, kMostJoined = 16;
-  const std::size_t joined = std::clamp<std::size_t>(track.size() / kFewestBins, 1, kMostJoined);
-  Track means;
-  for (std::size_t first = 0; first + joined <= track.size(); first += joined)
-    means.push_back(mean_of(std::span(track).subspan(first, joined)));
-  return means;
-}
-
-}  // namespace
-
-Cost joint_cost(const Timeline& timeline, const std::vector<const RateTest*>& tests) {
-  Track explained(timeline.lost_share().size());
-  double sum = 0, half = 0;
-  bool levelled = true, can_fit = true;
-  for (const RateTest* test : tests) {
-    const Track errors = shifted(test->errors(timeline), -test->lag);
-    for (std::size_t i = 0; i < errors.size(); ++i) explained[i] += test->slope * errors[i];
-    sum += test->cost.slowdown;
-    half += test->cost.interval.value_or(Interval()).high - test->cost.slowdown;
-    levelled = levelled && !test->effect.rose_at_shift;
-    can_fit = can_fit && !test->effect.traffic_removed;
-  }
-  const auto prepared = [&](const Track& track) {
-    return coarser(timeline.beyond_load(levelled ? timeline.level_across_shift(track) : track));
-  };
-  const auto fit =
-      can_fit ? associate(prepared(explained), prepared(timeline.lost_share()), 0) : std::nullopt;
-  if (fit && fit->slope > 0)
-    return with_interval(timeline, fit->slope * sum, fit->slope_error * sum);
-  return {sum, Interval{std::max(0.0, sum - half), sum + half}};
 }
 
 bool test_port(const Settings& settings, const Timeline& timeline, PortDiagnosis& port,

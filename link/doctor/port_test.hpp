@@ -10,6 +10,10 @@ struct RateTest {
   Track errors(const Timeline& timeline) const {
     return count != nullptr ? timeline.rate(*count) : timeline.level(port->port->pre_fec_ber);
   }
+  bool of_timeouts() const {
+    return port->sending_port != nullptr &&
+           count == &(*port->sending_port)[readers::Counter::timeouts];
+  }
 
   PortDiagnosis* port = nullptr;
   // Null for the BER that the tool reports.
@@ -18,8 +22,6 @@ struct RateTest {
   // Its p-value does not yet allow for the other tests.
   StepEffect effect;
   Cost cost;
-  // The share of time that is lost for each error a second.
-  double slope = 0;
   // In bins, as in Association.
   int lag = 0;
   // The sum of the squares by which the rate differs from its mean, beyond the load.
@@ -28,12 +30,12 @@ struct RateTest {
   double family = 1;
 };
 
+// A lost last frame costs a timeout, so a few of them can outweigh a steady trickle of drops. They
+// are this link's only if it lost that many frames. Otherwise the result is null.
+const readers::Count* timeouts_caused_by(const PortDiagnosis& port);
+
 // Adds one for each rate that varies. Returns whether the port could be laid beside the steps.
 bool test_port(const Settings& settings, const Timeline& timeline, PortDiagnosis& port,
                std::vector<RateTest>& tests);
-
-// Several ports' significant tests as one. Each port is noise in the fit of another, and counters
-// that are read a step late make every fit too low, so this one is made on longer bins.
-Cost joint_cost(const Timeline& timeline, const std::vector<const RateTest*>& tests);
 
 }  // namespace ringfault::doctor

@@ -18,9 +18,9 @@ struct SlowRanks {
 
 // The ranks whose delays are beyond chance, and cost enough of a step of `step_seconds`.
 //
-// A slow rank is behind the other ranks' median, in all steps or in a stretch. Among 8 ranks or more
-// it must also be five standard deviations from them. To show that takes about 10 steps among 4
-// ranks and 20 among 4,096, and twice as many for a stretch.
+// A slow rank is behind the other ranks' median, in all steps or in a stretch. Among 8 ranks or
+// more it must also be five standard deviations from them. To show that takes about 10 steps among
+// 4 ranks and 20 among 4,096, and twice as many for a stretch.
 //
 // A pausing rank pauses four times as often as the others. To show that takes about 10 pauses among
 // 2 ranks, 6 among 4, and 3 among 64. Pauses in every n-th step are reported as scheduled work.

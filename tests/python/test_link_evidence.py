@@ -345,8 +345,38 @@ def test_several_bad_links_get_their_total_cost(simulated):
     cost = truth["mean_step_seconds"] / sound["mean_step_seconds"] - 1
     assert truth["link_slowdown"] == pytest.approx(cost)
     assert truth["slowdown"] > cost + 0.01
-    # For links that are bad all the time, the fit is about 15% too low, as the manual says.
-    assert 0.83 * cost < result["total_cost"]["slowdown"] < 1.15 * cost
+    assert result["total_cost"]["slowdown"] == pytest.approx(cost, rel=0.1)
+    costs = {port["ranks"][0]: port["cost"]["slowdown"] for port in result["ports"] if port["cost"]}
+    alone = {link["to"]: link["slowdown"] for link in truth["link_costs"]}
+    assert costs == pytest.approx(alone, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("senders", "ber", "timeout", "widest"),
+    [
+        ([1, 3, 5], 2e-6, "4.29s", 0.15),
+        ([1, 3, 5], 5e-6, "268ms", 0.5),
+        ([1], 5e-6, "268ms", 0.15),
+        ([1, 2, 3, 5, 6], 4e-6, "4.29s", 0.6),
+    ],
+    ids=["long timeouts", "short timeouts", "steady drops beside timeouts", "stalls that overlap"],
+)
+def test_the_interval_holds_the_cost_of_links_that_are_always_bad(
+    simulated, senders, ber, timeout, widest
+):
+    held, widths = 0, []
+    for seed in range(101, 109):
+        truth, result = simulated(
+            f"seed = {seed}\nnetwork.timeout = '{timeout}'\n"
+            f"links = [{{from = {senders}, pre_fec_ber = {ber}, burst_length = 200}}]"
+        )
+        cost = result["total_cost"] or next(one["cost"] for one in result["ports"] if one["cost"])
+        low, high = cost["interval"]
+        held += low <= truth["link_slowdown"] <= high
+        widths.append((high - low) / 2 / truth["link_slowdown"])
+    # A 95% interval misses three times or more in eight with a chance of 0.6%.
+    assert held >= 6
+    assert sum(widths) / len(widths) < widest
 
 
 def test_a_ber_that_loses_nothing_is_only_watched(simulated):
