@@ -148,10 +148,20 @@ void find_other_causes(const Settings& settings, const Timeline* timeline, Diagn
   for (const PortDiagnosis& port : diagnosis.ports) {
     if (const Count* losses = loss_count(*port.port)) line_losses += amount_of(*losses).value_or(0);
   }
-  for (const Sign& sign : kSigns) {
+  const auto total_of = [&](Counter counter) {
     double total = 0;
     for (const PortDiagnosis& port : diagnosis.ports)
-      total += amount_of((*port.port)[sign.counter]).value_or(0);
+      total += amount_of((*port.port)[counter]).value_or(0);
+    return total;
+  };
+  // A few discards at the outputs must not hide many at the inputs.
+  auto signs = kSigns;
+  if (total_of(Counter::ingress_discards) > total_of(Counter::tx_discards)) {
+    std::iter_swap(std::ranges::find(signs, Counter::ingress_discards, &Sign::counter),
+                   std::ranges::find(signs, Counter::tx_discards, &Sign::counter));
+  }
+  for (const Sign& sign : signs) {
+    const double total = total_of(sign.counter);
     const bool host_drops = std::ranges::any_of(causes, [](const OtherCause& other) {
       return other.cause == Cause::host && !other.is_aside;
     });

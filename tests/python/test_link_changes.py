@@ -83,6 +83,12 @@ def test_what_a_switch_discards_at_its_input_is_congestion(doctor, form):
     assert doctor(an_hour_apart(form.format(10), form.format(10)))["other_causes"] == []
 
 
+@pytest.mark.parametrize("counts", ["70000 9", "9 70000"])
+def test_a_switchs_larger_count_of_discards_is_told(doctor, counts):
+    (cause,) = doctor(f"Port InDiscards OutDiscards\nEt3 {counts}\n")["other_causes"]
+    assert "70,000" in cause["evidence"]
+
+
 def test_an_infiniband_link_that_has_gone_down_is_not_taken_for_an_unused_port(doctor):
     up = LINK.format('4X  53.125 Gbps Active/  LinkUp)==>   11   1[  ] "gpu1 mlx5_0" (')
     down = LINK.format('           Down/ Polling)==>        [  ] "" (')
