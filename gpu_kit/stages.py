@@ -2,6 +2,10 @@
 
 The budgets of a part and of `versions` add up to at most 530 s, which leaves 10 s of nine minutes
 to start and to write the results. A test holds them to that. When a part is full, start another.
+
+A C++ test joins the kit if it is in the library `ringfault_cuda_tests` and its name ends in `/gpu`,
+or in `/emulator` for the rehearsal. A Python test joins it if it takes the fixture `device`, and a
+stage names its file.
 """
 
 from gpu_kit.burn_in import burn_in, drills

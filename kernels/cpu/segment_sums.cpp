@@ -1,6 +1,5 @@
 // The order of the arithmetic, for every back end: each sum is one fp32 chain down a segment's 128
 // rows. If the matrix is stored transposed, it has the 32 partial sums of any sum along a row.
-// Only for a product that is not exact may a GPU take the expected sums on its tensor cores.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ringfault/kernels/cpu/segment_sums.cpp"
 #include <hwy/foreach_target.h>
