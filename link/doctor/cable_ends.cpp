@@ -93,7 +93,8 @@ void compare_ends(const Settings& settings, Diagnosis& diagnosis) {
     const PortDiagnosis* far = named(port.port->peer);
     if (far != nullptr) judge_path_loss(settings, *far, port);
     if (!receives_badly(port)) continue;
-    if (!port.port->peer.empty())
+    // Both directions of a link have one speed and width, so the other end says nothing of those.
+    if (!port.port->peer.empty() && !port.has("speed") && !port.has("width"))
       port.add({Verdict::unknown, "other_end", other_end_text(port.port->peer, far)});
     if (port.sending_port != nullptr) add_sender(*port.sending_port, port);
   }

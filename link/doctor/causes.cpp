@@ -49,10 +49,13 @@ bool is_notable(const Settings& settings, const readers::Port& port, const Sign&
   const Count& count = port[sign.counter];
   const double amount = amount_of(count).value_or(0);
   if (amount == 0) return false;
+  const bool is_large_share =
+      amount >= settings.causes.least_drop_share * amount_of(port[Counter::rx_packets]).value_or(0);
+  const bool are_many = amount >= settings.causes.least_count;
+  // A healthy switch discards some packets at its input, such as those of its control protocols.
+  if (sign.counter == Counter::ingress_discards && !(is_large_share && are_many)) return false;
   if (const auto rate = rate_of(count)) return *rate >= settings.causes.least_per_second;
-  const double packets = amount_of(port[Counter::rx_packets]).value_or(0);
-  return amount >= settings.causes.least_drop_share * packets &&
-         (sign.is_drop || amount >= settings.causes.least_count);
+  return is_large_share && (sign.is_drop || are_many);
 }
 
 // Many drops or pauses can slow every step alike, and then nothing follows them.
@@ -83,14 +86,39 @@ void keep_likelier(const OtherCause& cause, std::vector<OtherCause>& causes) {
   }
 }
 
-void look_for(const Sign& sign, const Settings& settings, const Timeline* timeline,
-              Diagnosis& diagnosis) {
-  std::vector<PortDiagnosis*> ports;
-  std::vector<const Count*> counts;
+using Ports = std::vector<PortDiagnosis*>;
+
+double line_losses_of(const PortDiagnosis& port) {
+  const Count* losses = loss_count(*port.port);
+  return losses != nullptr ? amount_of(*losses).value_or(0) : 0;
+}
+
+// A NIC's own line losses explain its own gaps only. The losses of a port that counts no gaps, such
+// as a switch's, may explain the gaps of any NIC.
+Ports with_unexplained_gaps(Diagnosis& diagnosis) {
+  Ports ports;
+  double gaps = 0, losses_elsewhere = 0;
   for (PortDiagnosis& port : diagnosis.ports) {
-    const Count& count = (*port.port)[sign.counter];
+    const Count& own = (*port.port)[Counter::out_of_sequence];
+    if (port.verdict == Verdict::bad && loss_count(*port.port) == nullptr) return {};
+    if (!own.known()) {
+      losses_elsewhere += line_losses_of(port);
+    } else if (port.verdict != Verdict::bad && amount_of(own) > 2 * line_losses_of(port)) {
+      gaps += amount_of(own).value_or(0);
+      ports.push_back(&port);
+    }
+  }
+  return gaps > 2 * losses_elsewhere ? ports : Ports();
+}
+
+void look_for(const Sign& sign, const Ports& candidates, const Settings& settings,
+              const Timeline* timeline, Diagnosis& diagnosis) {
+  Ports ports;
+  std::vector<const Count*> counts;
+  for (PortDiagnosis* port : candidates) {
+    const Count& count = (*port->port)[sign.counter];
     if (amount_of(count) > 0) counts.push_back(&count);
-    if (is_notable(settings, *port.port, sign)) ports.push_back(&port);
+    if (is_notable(settings, *port->port, sign)) ports.push_back(port);
   }
   const Track rate = timeline != nullptr && !counts.empty() ? timeline->mean_rate(counts) : Track();
   const bool compared = timeline != nullptr && known_in(rate) > 0;
@@ -99,8 +127,8 @@ void look_for(const Sign& sign, const Settings& settings, const Timeline* timeli
     return amount_of((*port->port)[sign.counter]);
   };
   if (ports.empty() && follows) {
-    for (PortDiagnosis& port : diagnosis.ports) {
-      if (amount(&port) > 0) ports.push_back(&port);
+    for (PortDiagnosis* port : candidates) {
+      if (amount(port) > 0) ports.push_back(port);
     }
   }
   if (ports.empty()) return;
@@ -145,8 +173,10 @@ void find_other_causes(const Settings& settings, const Timeline* timeline, Diagn
            (!port.cost || port.cost->slowdown >= settings.steps.least_cost);
   });
   double line_losses = 0;
-  for (const PortDiagnosis& port : diagnosis.ports) {
-    if (const Count* losses = loss_count(*port.port)) line_losses += amount_of(*losses).value_or(0);
+  Ports all;
+  for (PortDiagnosis& port : diagnosis.ports) {
+    line_losses += line_losses_of(port);
+    all.push_back(&port);
   }
   const auto total_of = [&](Counter counter) {
     double total = 0;
@@ -165,8 +195,11 @@ void find_other_causes(const Settings& settings, const Timeline* timeline, Diagn
     const bool host_drops = std::ranges::any_of(causes, [](const OtherCause& other) {
       return other.cause == Cause::host && !other.is_aside;
     });
-    if (!sign.follows_any_loss || !(line_loses || host_drops || 2 * line_losses >= total))
-      look_for(sign, settings, timeline, diagnosis);
+    if (!sign.follows_any_loss || !(line_loses || host_drops || 2 * line_losses >= total)) {
+      look_for(sign, all, settings, timeline, diagnosis);
+    } else if (sign.counter == Counter::out_of_sequence && !host_drops) {
+      look_for(sign, with_unexplained_gaps(diagnosis), settings, timeline, diagnosis);
+    }
   }
   if (timeline != nullptr) look_at_traffic(settings, *timeline, diagnosis);
 }

@@ -1,6 +1,7 @@
 #include "ringfault/link/doctor/costs.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "ringfault/link/doctor/measures.hpp"
 #include "ringfault/link/doctor/plane_fit.hpp"
@@ -97,6 +98,20 @@ class JointFit {
     return fit_plane(all, prepared(track));
   }
 
+  // The fit cannot tell apart ports whose errors rise and fall together. This gives the port and
+  // all ports like it.
+  std::vector<std::size_t> alike(std::size_t port) const {
+    // Where the steps slowed for good, the smoothest counter would take all that the ports share.
+    const double least_correlation = levelled_ ? 0.9 : 0.5;
+    std::vector<std::size_t> ports;
+    for (std::size_t other = 0; other < regressors_.size(); ++other) {
+      if (other == port ||
+          correlation_of(regressors_[port].track, regressors_[other].track) > least_correlation)
+        ports.push_back(other);
+    }
+    return ports;
+  }
+
  private:
   Track prepared(const Track& track) const {
     return coarser(timeline_.beyond_load(levelled_ ? timeline_.level_across_shift(track) : track));
@@ -124,10 +139,54 @@ double steady_drop_share(const Settings& settings, const Timeline& timeline,
   return std::min(0.9, steady * settings.steps.drop_cost.count());
 }
 
-// `share` is of the time. The cost of a drop is an assumption, which may be off by half.
+// The cost of a drop is an assumption. It may be half too low, and a NIC that resends only the lost
+// packet pays a small part of it.
+Cost with_modelled(const Cost& fitted, double modelled) {
+  const double sum = fitted.slowdown + modelled;
+  const double below = fitted.interval ? fitted.slowdown - fitted.interval->low : 0;
+  return {sum, Interval{std::max(0.0, sum - std::hypot(below, modelled)),
+                        sum + std::hypot(half_width_of(fitted), modelled / 2)}};
+}
+
+// `share` is of the time.
 Cost with_steady_drops(const Cost& cost, double share) {
-  const double more = (1 + cost.slowdown) * share / (1 - share);
-  return within(cost.slowdown + more, std::hypot(half_width_of(cost), more / 2));
+  return with_modelled(cost, (1 + cost.slowdown) * share / (1 - share));
+}
+
+// One port's part of what several alike ports cost. It follows their drops, if all count those.
+double part_of(std::size_t port, const std::vector<std::size_t>& alike,
+               const std::vector<RateTest>& tests) {
+  double own = 0, all = 0;
+  for (const std::size_t other : alike) {
+    const Count* gaps = gap_count(*tests[other].port->port);
+    if (gaps == nullptr) return 1 / static_cast<double>(alike.size());
+    all += rate_of(*gaps).value_or(0);
+    if (other == port) own = rate_of(*gaps).value_or(0);
+  }
+  return own / all;
+}
+
+// Of ports that the fit cannot tell apart, each may have caused all of their cost.
+void share_out(const Cost& total, const PlaneFit& plane, const JointFit& joint,
+               const std::vector<RateTest>& tests) {
+  std::vector<double> rises, parts;
+  for (std::size_t i = 0; i < tests.size(); ++i) {
+    const std::vector<std::size_t> alike = joint.alike(i);
+    double together = 0;
+    for (const std::size_t port : alike) together += plane.each[port].value;
+    parts.push_back(part_of(i, alike, tests));
+    rises.push_back(std::max(0.0, together) * parts.back());
+  }
+  const double sum = std::accumulate(rises.begin(), rises.end(), 0.0);
+  for (std::size_t i = 0; i < tests.size(); ++i) {
+    const double share = sum > 0 ? rises[i] / sum : parts[i];
+    const double most = std::min(1.0, share / parts[i]) * (total.slowdown + half_width_of(total));
+    tests[i].port->cost =
+        parts[i] < 1 ? Cost{share * total.slowdown, Interval{0, most}}
+                     : within(share * total.slowdown,
+                              std::hypot(share * half_width_of(total),
+                                         kDeviates * total.slowdown * plane.each[i].error / sum));
+  }
 }
 
 // Gives each port its share of the total. Nothing if the ports together do not explain the steps.
@@ -151,15 +210,7 @@ std::optional<Cost> fit_together(const Settings& settings, const Timeline& timel
   // the overlap is.
   if (total.interval)
     total.interval->high += scale * overlap * (1 + 2 * overlap / plane->all.value);
-  double sum = 0;
-  for (const Rise& own : plane->each) sum += std::max(0.0, own.value);
-  for (std::size_t i = 0; i < tests.size(); ++i) {
-    const double share = std::max(0.0, plane->each[i].value) / sum;
-    tests[i].port->cost =
-        within(share * total.slowdown,
-               std::hypot(share * half_width_of(total),
-                          kDeviates * total.slowdown * plane->each[i].error / sum));
-  }
+  share_out(total, *plane, joint, tests);
   return total;
 }
 
@@ -207,17 +258,23 @@ void add_up_costs(const Settings& settings, const Timeline* timeline, std::vecto
           steady_drop_share(settings, *timeline, fitted, JointFit(*timeline, fitted)));
     }
   }
-  int ports = 0, modelled = 0;
-  double sum = 0, half = 0;
+  int ports = 0;
+  double sum = 0, half = 0, worst_modelled = 0;
   for (const PortDiagnosis& port : diagnosis.ports) {
     if (!port.cost) continue;
     ++ports;
-    modelled += std::ranges::count(fitted, &port, &RateTest::port) == 0 ? 1 : 0;
-    sum += port.cost->slowdown;
-    half += half_width_of(*port.cost);
+    if (std::ranges::count(fitted, &port, &RateTest::port) == 0) {
+      // The short stalls of several links overlap, as in steady_drop_share.
+      worst_modelled = std::max(worst_modelled, port.cost->slowdown);
+    } else {
+      sum += port.cost->slowdown;
+      half += half_width_of(*port.cost);
+    }
   }
   if (ports < 2) return;
-  diagnosis.total_cost = modelled > 0 ? Cost{sum} : total.value_or(within(sum, half));
+  diagnosis.total_cost = fitted.empty()
+                             ? Cost{worst_modelled}
+                             : with_modelled(total.value_or(within(sum, half)), worst_modelled);
 }
 
 }  // namespace ringfault::doctor

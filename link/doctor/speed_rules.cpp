@@ -25,24 +25,34 @@ bool is_switch_port(std::string_view device) {
                              [&](const char* stem) { return device.starts_with(stem); });
 }
 
+bool carries_ranks(const PortDiagnosis* port) {
+  return !port->port->ranks.empty() || port->port->peer_has_ranks;
+}
+
 // Keeps the few ports that are slower than all the others, and returns the speed of those others.
 double keep_slow_ones(Ports& ports) {
   constexpr std::size_t kOneIn = 4;
   std::ranges::stable_sort(ports, {}, speed_in_files);
-  // Of ports that carry ranks, two are enough to compare.
-  const bool has_ranks =
-      std::ranges::none_of(ports, [](const auto* port) { return port->port->ranks.empty(); });
+  // Ports that carry ranks should all be alike, so up to half of them can be the slow ones.
   const double usual = speed_in_files(
-      ports[std::max<std::size_t>(ports.size() / kOneIn, has_ranks && ports.size() > 1 ? 1 : 0)]);
+      ports[ports.size() / (std::ranges::all_of(ports, carries_ranks) ? 2 : kOneIn)]);
   // Tools round a speed differently, as in 40G and 32G for InfiniBand's QDR.
   std::erase_if(ports, [&](const auto* port) { return speed_in_files(port) >= 0.76 * usual; });
   return usual;
 }
 
-void judge_namesakes(const std::string& namesake, Ports& ports) {
+// `ports` are hosts' devices of one name, and the switch ports that stand in for such devices.
+void judge_namesakes(const std::string& device, Ports& ports) {
+  // If the map places the ranks, a switch port that leads to none may serve storage.
+  if (std::ranges::any_of(ports, carries_ranks)) {
+    std::erase_if(ports, [&](const auto* port) {
+      return port->port->device != device && !carries_ranks(port);
+    });
+  }
   const double usual = keep_slow_ones(ports);
   for (PortDiagnosis* port : ports) {
-    port->add({port->port->ranks.empty() ? Verdict::watch : Verdict::bad, "speed",
+    const std::string namesake = port->port->device == device ? device : "the link to " + device;
+    port->add({carries_ranks(port) ? Verdict::bad : Verdict::watch, "speed",
                fmt::format("the link runs at {:g}G, where {} of most other hosts has {:g}G",
                            speed_in_files(port) / 1e9, namesake, usual / 1e9)});
   }
@@ -67,7 +77,7 @@ void tell_of_slow_neighbours(Ports& ports, std::vector<std::string>& notes) {
 }  // namespace
 
 void judge_speeds(const Settings& settings, Diagnosis& diagnosis) {
-  std::map<std::string, Ports> by_device, by_far_device, by_switch;
+  std::map<std::string, Ports> by_device, by_switch;
   std::set<std::string_view> with_speed;
   for (const PortDiagnosis& judged : diagnosis.ports) {
     if (judged.port->bits_per_second) with_speed.insert(judged.port->name);
@@ -75,16 +85,16 @@ void judge_speeds(const Settings& settings, Diagnosis& diagnosis) {
   for (PortDiagnosis& judged : diagnosis.ports) {
     const readers::Port& port = *judged.port;
     if (!port.bits_per_second || port.up == false) continue;
-    // The ports of an InfiniBand switch have only numbers, which say nothing of their use.
-    if (!readers::index_of(port.device)) by_device[port.device].push_back(&judged);
+    // The name of a switch's port says nothing of its use.
+    if (!is_switch_port(port.device) || !port.ranks.empty())
+      by_device[port.device].push_back(&judged);
     if (!is_switch_port(port.device) || with_speed.contains(port.peer)) continue;
     by_switch[port.host].push_back(&judged);
     // Both ends of a link have one speed, so the switch's port stands in for the host's.
     const std::string far = readers::PortName::of(port.peer).device;
-    if (!far.empty() && !is_switch_port(far)) by_far_device[far].push_back(&judged);
+    if (!far.empty() && !is_switch_port(far)) by_device[far].push_back(&judged);
   }
   for (auto& [device, ports] : by_device) judge_namesakes(device, ports);
-  for (auto& [device, ports] : by_far_device) judge_namesakes("the link to " + device, ports);
   if (settings.bits_per_second) return;
   for (auto& [host, ports] : by_switch) tell_of_slow_neighbours(ports, diagnosis.notes);
 }

@@ -74,7 +74,7 @@ void rename_by_map(const std::vector<MapRow>& map, std::deque<PortBuilder>& port
       const auto found = meant.find(map_key(host, port.name.device));
       if (found == meant.end() || found->second.size() != 1) continue;
       port.name = *found->second.begin();
-      port.named = true;
+      port.named = port.is_in_map = true;
       break;
     }
   }
@@ -118,6 +118,7 @@ void apply_map(const std::vector<MapRow>& map, Evidence& evidence) {
     connect(near, far, row.peer);
     connect(far, near, row.port);
     if (near != nullptr) place_ranks(row, *near, evidence.runs);
+    if (far != nullptr && !row.ranks.empty()) far->peer_has_ranks = true;
   }
   std::vector<std::string> missing;
   for (const Port& port : evidence.ports) {

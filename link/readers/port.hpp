@@ -149,6 +149,7 @@ struct Port {
   std::string peer, cable;
   // From the map, or else the first recording.
   std::vector<int> ranks;
+  bool peer_has_ranks = false;
 };
 
 }  // namespace ringfault::readers

@@ -68,6 +68,7 @@ struct PortBuilder {
   Warnings warnings;
   // The relative clock's times are numbers of steps.
   bool by_step = false;
+  bool is_in_map = false;
   // Files of other names were joined for want of a clash, and the machine that one of them names.
   bool guessed = false;
   std::string guessed_machine;

@@ -50,14 +50,15 @@ const Run* run_with_clock(std::vector<Run>& runs) {
   return nullptr;
 }
 
-// A list of a fabric's links shows a port without a cable as down. That state counts only if some
-// file shows the port with a link. Returns true if nothing else is known of an unused port.
+// A list of a fabric's links shows a port without a cable as down. That state counts only if the
+// map or some file shows the port with a link. Returns true if nothing else is known of an unused
+// port.
 bool forget_state_if_unused(PortBuilder& port, std::vector<std::string>& notes) {
   const int listed = known_metric(kListedState).choice;
   const auto is_listed_state = [&](const auto& entry) {
     return entry.first.subject.quantity == Quantity::up && entry.first.choice == listed;
   };
-  bool had_link = false;
+  bool had_link = port.is_in_map;
   for (const auto& [key, track] : port.tracks) {
     const Quantity quantity = key.subject.quantity;
     if (track.series.empty() || (quantity != Quantity::up && quantity != Quantity::width)) continue;

@@ -171,3 +171,59 @@ def test_a_port_that_is_only_slower_than_its_neighbours_gets_a_note(doctor):
     result = doctor(text)
     assert verdicts(result) == [("clean", [])] * 8
     assert any("not Ethernet3 (100G)" in note for note in result["notes"])
+
+
+def write_map(folder, ranked):
+    rows = (f"gpu{i},mlx5_0,{i if i in ranked else ''},leaf1,{i + 1}\n" for i in range(8))
+    (folder / "map.csv").write_text("host,port,ranks,peer_host,peer_port\n" + "".join(rows))
+    return "--map=map.csv"
+
+
+def links_with_slow(*slow):
+    return switch_with(*((25.78125 if i in slow else 53.125, f"gpu{i} mlx5_0") for i in range(8)))
+
+
+@pytest.mark.parametrize(
+    ("slow", "ranked", "suspects"),
+    [((7,), 8, ["leaf1:8"]), ((0, 1, 2), 8, ["leaf1:1", "leaf1:2", "leaf1:3"]), ((7,), 7, [])],
+    ids=["one", "three of eight", "a host without ranks"],
+)
+def test_a_slow_link_to_a_rank_is_bad_from_the_switch(doctor, tmp_path, slow, ranked, suspects):
+    result = doctor(links_with_slow(*slow), write_map(tmp_path, range(ranked)))
+    assert sorted(result["suspects"]) == suspects
+    assert sum(bool(port["rules"]) for port in result["ports"]) == len(suspects)
+
+
+def test_the_slow_hosts_own_reading_does_not_hide_its_link(doctor, tmp_path):
+    (tmp_path / "host.csv").write_text("host,port,crc_errors,speed_gbps\ngpu7,mlx5_0,0,100\n")
+    result = doctor(links_with_slow(7), "host.csv", write_map(tmp_path, range(8)))
+    assert result["suspects"] == ["gpu7:mlx5_0"]
+
+
+def test_a_link_that_the_map_has_is_not_unused_when_it_is_down(doctor, tmp_path):
+    down = LINK.format('           Down/ Polling)==>        [  ] "" (')
+    assert "leaf1:1 is down" in doctor(down, write_map(tmp_path, range(8)))["answer"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Port InDiscards OutDiscards\nEt3 1 0\n",
+        an_hour_apart(
+            "IFACE STATE RX_OK RX_DRP FEC_UNCORR\nEthernet0 U 1,000 8 0\n",
+            "IFACE STATE RX_OK RX_DRP FEC_UNCORR\nEthernet0 U 30,000,001,000 1,208 0\n",
+        ),
+    ],
+)
+def test_a_healthy_switchs_few_discards_are_no_congestion(doctor, text):
+    result = doctor(text)
+    assert len(result["ports"]) == 1
+    assert result["other_causes"] == []
+
+
+def test_a_step_that_only_the_pattern_below_matches_is_told(doctor, tmp_path):
+    names = '[[steps]]\nline = "update {step} took {milliseconds} ms"\nbelow = "xent={loss}"\n'
+    (tmp_path / "own.toml").write_text(names)
+    result = doctor("update 1 took 900 ms\nupdate 2 took 1.9 s xent=2.5\n", "--names=own.toml")
+    assert [step["loss"] for step in result["steps"]] == [None]
+    assert any("in 1 line from line 2 on" in note for note in result["notes"])

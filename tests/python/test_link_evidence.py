@@ -337,6 +337,36 @@ def simulated(program, tmp_path):
     return simulate
 
 
+def test_a_bad_link_does_not_hide_a_switch_that_drops_packets(simulated):
+    spells = "probability = 0.3, episode = '1min'"
+    _, result = simulated(
+        "seed = 6\nnetwork.timeout = '268ms'\n"
+        f"links = [{{from = 3, pre_fec_ber = 5e-6, burst_length = 200, {spells}}}, "
+        f"{{from = 6, drop_ratio = 1e-3, {spells}}}]"
+    )
+    (other,) = result["other_causes"]
+    assert (other["cause"], other["follows_steps"]) == ("congestion", True)
+    assert "node7" in other["evidence"]
+
+
+def test_the_modelled_costs_of_several_links_overlap(simulated):
+    truth, result = simulated(
+        "network.nic = 'connectx-6'\n"
+        "links = [{from = [0, 1, 2, 3, 4, 5, 6], pre_fec_ber = 5e-6, burst_length = 200}]"
+    )
+    assert result["total_cost"]["slowdown"] < 2 * truth["link_slowdown"]
+
+
+def test_equal_links_that_go_bad_together_get_equal_costs(simulated):
+    truth, result = simulated(
+        "seed = 3\nnetwork.timeout = '268ms'\n"
+        "links = [{from = [1, 3, 5], pre_fec_ber = 5e-6, burst_length = 200, start = '20min'}]"
+    )
+    costs = [port["cost"] for port in result["ports"] if port["cost"]]
+    third = truth["link_slowdown"] / 3
+    assert [cost["slowdown"] for cost in costs] == pytest.approx([third] * 3, rel=0.2)
+
+
 def test_several_bad_links_get_their_total_cost(simulated):
     sound, _ = simulated("")
     truth, result = simulated(

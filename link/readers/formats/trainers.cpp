@@ -64,11 +64,17 @@ class Trainers final : public Format {
       entry_line_ = scan_.source->line();
       return true;
     }
-    if (current_ != nullptr && fill_from(line.whole, current_->below, entry_)) return true;
-    const auto starts_alike = [&](const Trainer& trainer) {
-      return trainer.patterns.is_own && match(line.whole, up_to_step(trainer.line.front()));
-    };
-    if (std::ranges::any_of(trainers_, starts_alike)) miss(scan_.source->line());
+    std::optional<Match> alike;
+    for (const Trainer& trainer : trainers_) {
+      if (!alike && trainer.patterns.is_own)
+        alike = match(line.whole, up_to_step(trainer.line.front()));
+    }
+    const auto step = alike ? number_of((*alike)["step"]) : std::nullopt;
+    const bool is_of_another_step = step && as_index(*step) != entry_.record.step;
+    if (current_ != nullptr && !is_of_another_step &&
+        fill_from(line.whole, current_->below, entry_))
+      return true;
+    if (alike) miss(scan_.source->line());
     return false;
   }
 

@@ -282,9 +282,11 @@ TEST(Switches, DiscardsKeepTheirDirectionAndAreNotTheHosts) {
         "    Errors: 0, Drops: 70, Framing errors: 0, Runts: 0, Policed discards: 500\n"
         "  Output errors:\n    Carrier transitions: 1, Errors: 0, Drops: 9, Collisions: 0\n",
         "<physical-interface>\n  <name>et-0/0/1</name>\n  <input-drops>70</input-drops>\n"
-        "  <output-drops>9</output-drops>\n</physical-interface>\n",
+        "  <input-discards>500</input-discards>\n  "
+        "<output-drops>9</output-drops>\n</physical-interface>\n",
         "cumulus@sw$ nv show interface swp1 counters drops\nCounter   Receive  Transmit\n"
-        "ACL Drops   5   n/a\nBuffer Drops   70   n/a\nTotal Drops   75   9\n",
+        "ACL Drops   5   n/a\nBuffer Drops   70   n/a\nNon-Queue Drops   n/a   4\n"
+        "Queue Drops   n/a   9\nTotal Drops   75   13\n",
         "IFACE  STATE  RX_OK  RX_DRP  TX_DRP\nEthernet0  U  1,000  70  9\n"}) {
     SCOPED_TRACE(text);
     const Evidence evidence = read_text(text);

@@ -51,8 +51,10 @@ bool is_logical(std::string_view port) {
 // The names and values in "[SymbolErrorCounter == 6] [PortXmitWait == 5]".
 std::vector<std::pair<std::string_view, std::string_view>> pairs_in(std::string_view list) {
   std::vector<std::pair<std::string_view, std::string_view>> pairs;
-  for (; const auto pair = match(list, "[{name...}=={value...}]"); list = pair->rest)
+  while (const auto pair = match(list, "[{name...}=={value...}]")) {
     pairs.emplace_back((*pair)["name"], (*pair)["value"]);
+    list = pair->rest;
+  }
   return pairs;
 }
 

@@ -14,8 +14,8 @@ from ringfault.torch.checks.stopwatch import Stopwatch
 _WINDOW = 32
 # What the sampled checks keep of the budget, however much the others take.
 _LEAST_FOR_SAMPLES = 0.25
-# So many bytes of a pass's gradients are sealed under any sample. A GPU reads them in about 50 us,
-# and a CPU in about 1 ms.
+# On average, so many bytes of a pass's gradients are sealed under any sample. A GPU reads them in
+# about 50 us, and a CPU in about 1 ms.
 _LEAST_SEALED_ON_A_GPU, _LEAST_SEALED_ON_A_CPU = 2**27, 2**23
 
 
