@@ -6,7 +6,8 @@
 namespace ringfault::watch {
 
 // A folder of samples. The newest file is CSV that grows by whole samples. After an hour, or at an
-// eighth of the folder's size, it is compressed, and the oldest files are removed. Files of other names are left alone.
+// eighth of the folder's size, it is compressed, and the oldest files are removed. Files of other
+// names are left alone.
 class History {
  public:
   struct Options {
