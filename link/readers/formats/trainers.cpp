@@ -70,7 +70,7 @@ class Trainers final : public Format {
         alike = match(line.whole, up_to_step(trainer.line.front()));
     }
     const auto step = alike ? number_of((*alike)["step"]) : std::nullopt;
-    const bool is_of_another_step = step && as_index(*step) != entry_.record.step;
+    const bool is_of_another_step = step && as_index(step) != entry_.record.step;
     if (current_ != nullptr && !is_of_another_step &&
         fill_from(line.whole, current_->below, entry_))
       return true;
