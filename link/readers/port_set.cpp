@@ -50,14 +50,36 @@ const Run* run_with_clock(std::vector<Run>& runs) {
   return nullptr;
 }
 
+bool is_listed_state(const PortBuilder::Key& key) {
+  return key.subject.quantity == Quantity::up && key.choice == known_metric(kListedState).choice;
+}
+
+// A switch that has died is missing from a list of the fabric's links, and so are its hosts. But
+// the later list may also be of a part of the fabric only, so this is no finding.
+void tell_of_vanished(const std::deque<PortBuilder>& ports, std::vector<std::string>& notes) {
+  std::vector<std::pair<const PortBuilder*, Reading>> latest;
+  double end = 0;
+  for (const PortBuilder& port : ports) {
+    for (const auto& [key, track] : port.tracks) {
+      if (!is_listed_state(key) || key.clock == Clock::none || track.series.empty()) continue;
+      latest.emplace_back(&port, track.series.readings().back());
+      end = std::max(end, latest.back().second.time);
+    }
+  }
+  std::vector<std::string> names;
+  for (const auto& [port, reading] : latest) {
+    if (reading.value > 0 && reading.time < end) names.push_back(port->name.whole());
+  }
+  if (!names.empty())
+    notes.push_back("the latest list of links lacks " + listed(names) +
+                    ", which had a link before; their switch or host may be down");
+}
+
 // A list of a fabric's links shows a port without a cable as down. That state counts only if the
 // map or some file shows the port with a link. Returns true if nothing else is known of an unused
 // port.
 bool forget_state_if_unused(PortBuilder& port, std::vector<std::string>& notes) {
-  const int listed = known_metric(kListedState).choice;
-  const auto is_listed_state = [&](const auto& entry) {
-    return entry.first.subject.quantity == Quantity::up && entry.first.choice == listed;
-  };
+  const auto is_listed = [](const auto& entry) { return is_listed_state(entry.first); };
   bool had_link = port.is_in_map;
   for (const auto& [key, track] : port.tracks) {
     const Quantity quantity = key.subject.quantity;
@@ -71,7 +93,7 @@ bool forget_state_if_unused(PortBuilder& port, std::vector<std::string>& notes) 
                       "instead, put the times in the files' names");
     }
   }
-  if (had_link || std::erase_if(port.tracks, is_listed_state) == 0) return false;
+  if (had_link || std::erase_if(port.tracks, is_listed) == 0) return false;
   notes.emplace_back("ports that have no link in any file are taken to be unused");
   return port.tracks.empty() && port.warnings.empty();
 }
@@ -158,6 +180,7 @@ void PortSet::tell_apart(std::vector<std::string>& notes) {
 
 void PortSet::finish(Evidence& evidence) && {
   tell_apart(evidence.notes);
+  tell_of_vanished(ports_, evidence.notes);
   evidence.ports.reserve(ports_.size());
   for (; !ports_.empty(); ports_.pop_front()) {
     PortBuilder& port = ports_.front();

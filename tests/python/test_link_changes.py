@@ -227,3 +227,10 @@ def test_a_step_that_only_the_pattern_below_matches_is_told(doctor, tmp_path):
     result = doctor("update 1 took 900 ms\nupdate 2 took 1.9 s xent=2.5\n", "--names=own.toml")
     assert [step["loss"] for step in result["steps"]] == [None]
     assert any("in 1 line from line 2 on" in note for note in result["notes"])
+
+
+def test_links_that_a_later_list_lacks_are_told(doctor):
+    links = [(53.125, f"gpu{number} mlx5_0") for number in range(3)]
+    for kept, told in ((2, True), (3, False)):
+        notes = doctor(an_hour_apart(switch_with(*links), switch_with(*links[:kept])))["notes"]
+        assert any("lacks leaf1:3" in note for note in notes) == told
