@@ -24,7 +24,7 @@ double half_width_of(const Cost& cost) {
 // noise. An error costs more under load, so that part is larger where the load varies. Both sizes
 // were measured on simulated incidents.
 Cost with_interval(const Timeline& timeline, double slowdown, double standard_error) {
-  const double error_of_the_model = timeline.load_varies() ? 0.06 : 0.02;
+  const double error_of_the_model = timeline.load_varies() ? 0.05 : 0.02;
   return within(slowdown, kDeviates * std::hypot(standard_error, error_of_the_model * slowdown));
 }
 
