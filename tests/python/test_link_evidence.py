@@ -354,7 +354,7 @@ def test_the_modelled_costs_of_several_links_overlap(simulated):
         "network.nic = 'connectx-6'\n"
         "links = [{from = [0, 1, 2, 3, 4, 5, 6], pre_fec_ber = 5e-6, burst_length = 200}]"
     )
-    assert result["total_cost"]["slowdown"] < 2 * truth["link_slowdown"]
+    assert result["total_cost"]["slowdown"] == pytest.approx(truth["link_slowdown"], rel=0.25)
 
 
 def test_equal_links_that_go_bad_together_get_equal_costs(simulated):
