@@ -73,7 +73,10 @@ class FakeWire(Peers):
         pass
 
 
-def mean_with_zeros(ranks: int, bucket: Any) -> torch.futures.Future[torch.Tensor]:
+def mean_with_zeros(
+    ranks: int,
+    bucket: dist.GradBucket,  # type: ignore[name-defined]
+) -> torch.futures.Future[torch.Tensor]:
     """DDP's all-reduce, as if the other ranks' gradients were zero."""
     done: torch.futures.Future[torch.Tensor] = torch.futures.Future()
     done.set_result(bucket.buffer() / ranks)
