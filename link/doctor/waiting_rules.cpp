@@ -79,8 +79,7 @@ bool explain_shift(const StepParts& parts, const RunSummary& run, Diagnosis& dia
                        with_commas(*shift.step));
   };
   if (const std::string rise = rise_text(parts.network); !rise.empty()) {
-    add_network_cause("all ranks wait longer for the all-reduce; the least wait " + rise,
-                      diagnosis);
+    add_network_cause("all ranks wait longer for the network; the least wait " + rise, diagnosis);
     return true;
   }
   for (const auto part : {SlowRank::Part::compute, SlowRank::Part::rest}) {
@@ -101,7 +100,7 @@ bool explain_shift(const StepParts& parts, const RunSummary& run, Diagnosis& dia
   return false;
 }
 
-// Steps in which the all-reduce takes twice as long as in the better steps, and far beyond its
+// Steps in which the collectives take twice as long as in the better steps, and far beyond its
 // noise.
 void find_slow_all_reduces(const Settings& settings, const StepParts& parts, double step_seconds,
                            Diagnosis& diagnosis) {
@@ -122,9 +121,8 @@ void find_slow_all_reduces(const Settings& settings, const StepParts& parts, dou
   const double share = lost / step_seconds / static_cast<double>(parts.steps.size());
   if (steps < kFewestSteps || share < least) return;
   add_network_cause(
-      fmt::format(
-          "all ranks wait longer for the all-reduce in {} of {}, which takes {} of the time",
-          with_commas(steps), counted(std::ssize(parts.steps), "step"), percent(share)),
+      fmt::format("all ranks wait longer for the network in {} of {}, which takes {} of the time",
+                  with_commas(steps), counted(std::ssize(parts.steps), "step"), percent(share)),
       diagnosis);
 }
 
@@ -135,10 +133,11 @@ void judge_waiting(const Settings& settings, std::size_t ranks, RunSummary& run,
   const StepParts parts = parts_of_steps(*run.run, ranks);
   if (std::ssize(parts.steps) < kFewestSteps || !run.mean) return;
   run.all_reduce_share = std::min(1.0, mean_of(parts.network) / *run.mean);
-  diagnosis.comparisons.push_back(fmt::format(
-      "in {}, all {} wait at least {} of the time for the all-reduce, a sound one included",
-      run.run->name, counted(static_cast<std::int64_t>(ranks), "rank"),
-      percent(*run.all_reduce_share)));
+  diagnosis.comparisons.push_back(
+      fmt::format("in {}, all {} wait at least {} of the time for the network, as they would for a "
+                  "sound one too",
+                  run.run->name, counted(static_cast<std::int64_t>(ranks), "rank"),
+                  percent(*run.all_reduce_share)));
   if (!explain_shift(parts, run, diagnosis))
     find_slow_all_reduces(settings, parts, *run.mean, diagnosis);
 }

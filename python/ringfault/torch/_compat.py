@@ -18,6 +18,17 @@ from torch.utils._pytree import tree_map_only as tree_map_only
 DDP_FORWARD = "_run_ddp_forward"
 # The methods that DDP calls before and after that one. The first broadcasts the buffers.
 DDP_BEFORE_FORWARD, DDP_AFTER_FORWARD = "_pre_forward", "_post_forward"
+# The methods that the hooks of FSDP2's state call, also for a module without parameters.
+FSDP_BEFORE_FORWARD, FSDP_AFTER_FORWARD = "_root_pre_forward", "_register_pre_backward_hook"
+FSDP_BEFORE_BACKWARD = "_register_root_post_backward_final_callback"
+# The methods of FSDP2's parameter groups that communicate.
+FSDP_COLLECTIVES = ("unshard", "wait_for_unshard", "post_backward")
+# The methods of FSDP2's state that wait for the last reductions. Old releases have only the first.
+FSDP_ENDS_OF_BACKWARD = (
+    "_root_post_backward_final_callback",
+    "finalize_backward",
+    "wait_for_gradient_reduction",
+)
 # What torch.compile and activation checkpoints add to the name of a module.
 WRAPPERS = re.compile(r"(^|(?<=\.))(_orig_mod|_checkpoint_wrapped_module)(\.|$)")
 COMPILER_PACKAGE = "torch._dynamo"
@@ -81,15 +92,24 @@ def current_node() -> Any:
     return torch._C._current_autograd_node()
 
 
+def fsdp_states(model: nn.Module) -> list[Any]:
+    states = [m._get_fsdp_state() for m in model.modules() if hasattr(m, "_get_fsdp_state")]  # type: ignore[operator]
+    return list(dict.fromkeys(states))
+
+
+def fsdp_groups(model: nn.Module) -> list[Any]:
+    """FSDP2 gathers the parameters of a group together."""
+    return [
+        group
+        for state in fsdp_states(model)
+        for group in getattr(state, "_fsdp_param_groups", None) or [state._fsdp_param_group]
+        if group is not None
+    ]
+
+
 def fsdp_parameters(model: nn.Module) -> list[Any]:
     """FSDP2's record of each parameter that it manages, for `sharded` and `unsharded`."""
-    states = [m._get_fsdp_state() for m in model.modules() if hasattr(m, "_get_fsdp_state")]  # type: ignore[operator]
-    groups = [
-        group
-        for state in dict.fromkeys(states)
-        for group in getattr(state, "_fsdp_param_groups", None) or [state._fsdp_param_group]
-    ]
-    return [parameter for group in groups if group is not None for parameter in group.fsdp_params]
+    return [parameter for group in fsdp_groups(model) for parameter in group.fsdp_params]
 
 
 def sharded(fsdp_parameter: Any) -> nn.Parameter:

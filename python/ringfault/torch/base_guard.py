@@ -27,8 +27,7 @@ from ringfault.torch.devices import Place, ranks_per_node
 from ringfault.torch.records import Alarm, CheckInfo, Checkpoint, StepRecord, Stopped, say
 from ringfault.torch.response import Response, checks_toml
 from ringfault.torch.step_events import StepEvents
-from ringfault.torch.step_time_log import StepTimeLog, name_of_new_run
-from ringfault.torch.step_times import StepTimer, why_no_step_times
+from ringfault.torch.step_time_log import record_step_times
 
 NodeActions = Literal["dry_run", "execute", "drill"]
 Value = TypeVar("Value")
@@ -249,22 +248,11 @@ class BaseGuard:
         )
         self._events.monitor = self._monitor
         if self._settings.step_times:
-            self._record_step_times(measurer.training)
+            self._timing.close()
+            self._events.timer = record_step_times(
+                measurer.training, self._peers, self.state_dir, self._events.attempt, self._timing
+            )
         return self._monitor
-
-    def _record_step_times(self, training: Training) -> None:
-        """Collective."""
-        self._timing.close()
-        peers, self._events.timer = self._peers, None
-        run, obstacle = peers.from_first(name_of_new_run()), why_no_step_times(training)
-        if obstacle is None and training.ddp is not None:
-            folder, place = self.state_dir / "step-times", Place.of(training.device)
-            log = StepTimeLog(folder, run, peers.rank, peers.size, place)
-            self._events.timer = StepTimer(training.ddp, self._events.attempt, log.add)
-            self._timing.callback(log.close)
-            self._timing.callback(self._events.timer.close)
-        elif peers.rank == 0:
-            say(f"warning: no step times are recorded, since that does not work with {obstacle}")
 
     def _note(self, text: str) -> None:
         if not self._silent and self._peers.rank == 0:

@@ -1,13 +1,18 @@
 """One rank's step times, in files of bounded size that `ringfault link doctor` reads."""
 
+import contextlib
 import datetime
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from ringfault.torch.checks.gradients import Attempt
+from ringfault.torch.checks.peers import Peers
+from ringfault.torch.checks.training import Training
 from ringfault.torch.devices import Place
 from ringfault.torch.records import say
-from ringfault.torch.step_times import StepTime
+from ringfault.torch.step_phases import watch_phases, why_no_step_times
+from ringfault.torch.step_times import StepTime, StepTimer
 
 _FORMAT = 1
 _HEADER = "end_time,step,rank,step_seconds,compute_seconds,wait_seconds\n"
@@ -16,8 +21,22 @@ _MOST_ROWS_OF_ALL_RANKS, _MOST_ROWS = 4_000_000, 100_000
 _SECONDS_BETWEEN_WRITES = 10
 
 
-def name_of_new_run() -> str:
-    return f"{datetime.datetime.now(datetime.UTC):%Y%m%dT%H%M%S.%f}"[:-3] + "Z"
+def record_step_times(
+    training: Training, peers: Peers, state_dir: Path, attempt: Attempt, hooks: contextlib.ExitStack
+) -> StepTimer | None:
+    """Collective. The steps are recorded until `hooks` is closed."""
+    run = peers.from_first(f"{datetime.datetime.now(datetime.UTC):%Y%m%dT%H%M%S.%f}"[:-3] + "Z")
+    if obstacle := why_no_step_times(training):
+        if peers.rank == 0:
+            say(f"warning: no step times are recorded, since that does not work with {obstacle}")
+        return None
+    place = Place.of(training.device)
+    log = StepTimeLog(state_dir / "step-times", run, peers.rank, peers.size, place)
+    timer = StepTimer(training.device, attempt, log.add)
+    hooks.callback(log.close)
+    hooks.callback(timer.close)
+    watch_phases(training, timer, hooks)
+    return timer
 
 
 class StepTimeLog:

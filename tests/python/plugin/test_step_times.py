@@ -40,6 +40,9 @@ def doctor(program):
         ("pauses_under_a_guard", "compute", 2, "compute"),
         ("rank_0_evaluates_and_saves", "host", 0, "rest"),
         ("rank_0_logs_with_reentrant_checkpoints", "host", 0, "rest"),
+        ("fsdp_slow_forward", "compute", 2, "compute"),
+        ("fsdp_slow_backward_with_reentrant_checkpoints", "compute", 2, "compute"),
+        ("fsdp_rank_0_logs", "host", 0, "rest"),
     ],
 )
 def test_the_late_rank_is_named_with_its_part_of_the_step(three, doctor, case, cause, rank, part):
@@ -51,17 +54,15 @@ def test_the_late_rank_is_named_with_its_part_of_the_step(three, doctor, case, c
     assert [step["step"] for step in said["steps"]] == list(range(2, 25))
 
 
-def test_a_slow_all_reduce_is_not_blamed_on_a_rank(three, doctor):
-    said = doctor(three["slow_all_reduce"][0]["folder"])
+@pytest.mark.parametrize("case", ["slow_all_reduce", "fsdp_slow_all_gather"])
+def test_a_slow_collective_is_not_blamed_on_a_rank(three, doctor, case):
+    said = doctor(three[case][0]["folder"])
     assert (said["cause"], said["slow_ranks"]) == ("network", []), said
 
 
-@pytest.mark.parametrize(
-    ("case", "words"), [("fsdp", "FSDP2"), ("stages_of_their_own", "any layout but DDP")]
-)
-def test_other_layouts_are_refused_by_name(three, case, words):
-    first = three[case][0]
-    assert f"no step times are recorded, since that does not work with {words}" in first["said"]
+def test_another_layout_is_refused(three):
+    first = three["stages_of_their_own"][0]
+    assert "no step times are recorded, since that does not work with any layout" in first["said"]
     assert not Path(first["folder"]).exists()
 
 

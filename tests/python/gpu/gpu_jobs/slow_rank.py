@@ -1,5 +1,6 @@
 """A DDP job whose rank 1 has a slow device, and whose rank 0 is late for other reasons."""
 
+import contextlib
 import time
 
 import torch
@@ -8,6 +9,8 @@ from job import join, save
 from torch import nn
 
 import ringfault.torch as rf
+from ringfault.torch.checks.training import Training
+from ringfault.torch.step_phases import watch_phases
 from ringfault.torch.step_times import StepTimer
 
 STEPS, SLOW, DELAY = 8, 1, 0.1
@@ -40,14 +43,16 @@ def train(model, end_step=lambda step: None):
 def timer_alone(model):
     """On a GPU, PyTorch raises an error if anything waits for the device from step 3 on."""
     steps, on_gpu = [], model.device.type == "cuda"
-    timer = StepTimer(model, lambda action, *args: action(*args), steps.append)
+    timer = StepTimer(model.device, lambda action, *args: action(*args), steps.append)
 
     def end_step(step):
         timer.end_step(step)
         if on_gpu and step == 2:
             torch.cuda.set_sync_debug_mode("error")
 
-    train(model, end_step)
+    with contextlib.ExitStack() as hooks:
+        watch_phases(Training([model], []), timer, hooks)
+        train(model, end_step)
     if on_gpu:
         torch.cuda.set_sync_debug_mode("default")
         torch.cuda.synchronize()

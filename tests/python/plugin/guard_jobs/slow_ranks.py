@@ -8,6 +8,7 @@ import torch.distributed as dist
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp._fully_shard._fsdp_collectives import DefaultAllGather
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
 
@@ -95,9 +96,37 @@ def case_slow_all_reduce():
     return train(model, ddp)
 
 
-def case_fsdp():
+def sharded(model):
+    fully_shard(model.first)
+    fully_shard(model.last)
+    return fully_shard(model)
+
+
+def case_fsdp_slow_forward():
+    model = Model(slow_forward=range(STEPS + 1))
+    return train(model, sharded(model))
+
+
+def case_fsdp_slow_backward_with_reentrant_checkpoints():
+    model = Model(slow_backward=range(STEPS + 1), reentrant=True)
+    return train(model, sharded(model))
+
+
+def case_fsdp_rank_0_logs():
     model = Model()
-    return train(model, fully_shard(model), steps=2)
+    return train(model, sharded(model), on_rank_0=lambda: time.sleep(DELAY))
+
+
+def case_fsdp_slow_all_gather():
+    model = Model()
+
+    class SlowAllGather(DefaultAllGather):
+        def __call__(self, *args, **kwargs):
+            time.sleep(2 * DELAY if model.step > STEPS // 2 else 0)
+            return super().__call__(*args, **kwargs)
+
+    sharded(model).last.set_custom_all_gather(SlowAllGather())
+    return train(model, model)
 
 
 def case_stages_of_their_own():
