@@ -18,11 +18,9 @@ double speed_in_files(const PortDiagnosis* port) {
   return port->port->bits_per_second.value_or(0);
 }
 
-// InfiniBand's switches number their ports, and the others have their vendors' names.
+// InfiniBand's switches number their ports.
 bool is_switch_port(std::string_view device) {
-  return readers::index_of(device) ||
-         std::ranges::any_of(std::array{"Et", "et-", "xe-", "ge-", "swp", "etp"},
-                             [&](const char* stem) { return device.starts_with(stem); });
+  return readers::index_of(device) || readers::is_ethernet_switch_port(device);
 }
 
 bool carries_ranks(const PortDiagnosis* port) {

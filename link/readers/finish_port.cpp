@@ -275,6 +275,9 @@ Port PortBuilder::finish(std::vector<std::string>& notes) && {
     maker.place(*track);
   }
   maker.add_sums();
+  // Tools use the same names for what a host drops and for what a switch drops at its input.
+  if (is_ethernet_switch_port(port.device) && !port[Counter::ingress_discards].known())
+    std::swap(port[Counter::rx_discards], port[Counter::ingress_discards]);
   tracks.clear();
   return port;
 }

@@ -98,7 +98,7 @@ constexpr std::array<std::pair<Counter, std::string_view>, kCounters> kCounterNa
      "rx_total_ring_discards queue_discards rx_drops_no_frags port_rx_nodesc_drops"},
     {Counter::rx_discards,
      "rx_discards rx_discards_phy port_rx_dropped port_discards_rx rx_drp rx_drops "
-     "rx_stat_discard"},
+     "rx_stat_discard switch:rx_drp"},
     {Counter::rx_pause,
      "rx_pause rx_pause_ctrl_phy rx_pause_frames rx_global_pause rx_flow_control_xoff "
      "pause_frames link_xoff_rx_nic port_rx_pause switch:pause_input switch:rx_pause "
@@ -113,7 +113,7 @@ constexpr std::array<std::pair<Counter, std::string_view>, kCounters> kCounterNa
     {Counter::transmit_wait, "transmit_wait port_xmit_wait port_tx_wait tx_wait xmt_wait"},
     {Counter::ingress_discards,
      "ingress_discards switch:indiscards switch:input_discards switch:input_discard "
-     "switch:input_discard_includes_acl_drops switch:input_drops switch:rx_drp"},
+     "switch:input_discard_includes_acl_drops switch:input_drops"},
     {Counter::tx_discards,
      "tx_discards tx_discards_phy port_xmit_discards port_discards_tx tx_drp port_xmit_discard "
      "xmt_discards switch:outdiscards switch:output_discard switch:output_discards switch:tx_drp "

@@ -77,6 +77,16 @@ bool is_device(std::string_view word) {
          });
 }
 
+bool is_ethernet_switch_port(std::string_view device) {
+  return std::ranges::any_of(std::array{"Et", "et-", "xe-", "ge-", "swp", "etp"},
+                             [&](const char* stem) { return device.starts_with(stem); });
+}
+
+bool is_management_name(std::string_view device) {
+  const std::string_view stem = device.substr(0, device.find_first_of("0123456789"));
+  return is_one_of(stem, "Ma Management mgmt eth em fxp me") || has(device, ":mgmt-");
+}
+
 std::string unabbreviated(std::string_view device) {
   const std::size_t digit = std::min(device.size(), device.find_first_of("0123456789"));
   return is_one_of(device.substr(0, digit), "Et Eth") && digit < device.size()

@@ -9,6 +9,10 @@ namespace ringfault::readers {
 
 // "eth0", "mlx5_3", "Ethernet48", "0000:3b:00.0" and their like.
 bool is_device(std::string_view word);
+// "Ethernet48", "et-0/0/1", "swp3" and their like.
+bool is_ethernet_switch_port(std::string_view device);
+// Whether a switch's port of this name is for managing the switch, as "Ma1", "mgmt0" or "eth0" is.
+bool is_management_name(std::string_view device);
 // A switch has both "Et5/1" or "Eth5/1" and "Ethernet5/1" for one port. This returns the last.
 std::string unabbreviated(std::string_view device);
 // An RDMA device's first port has the device's name: "mlx5_0", but "mlx5_0/2".

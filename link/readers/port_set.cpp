@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "ringfault/core/error.hpp"
 #include "ringfault/core/text.hpp"
@@ -98,6 +99,30 @@ bool forget_state_if_unused(PortBuilder& port, std::vector<std::string>& notes) 
   return port.tracks.empty() && port.warnings.empty();
 }
 
+// A switch's management port carries no training traffic, and drops much that is not for the
+// switch. Its name is also a host's, as in "eth0", so it is told by the switch ports beside it in
+// its file.
+void leave_out_management_ports(std::deque<PortBuilder>& ports, std::vector<std::string>& notes) {
+  std::set<std::pair<std::string, std::string>> switches;
+  for (const PortBuilder& port : ports) {
+    if (is_ethernet_switch_port(port.name.device))
+      switches.emplace(port.name.host, port.files.front());
+  }
+  std::vector<std::string> names;
+  std::erase_if(ports, [&](const PortBuilder& port) {
+    // A table may list hosts' and switches' ports together, without saying whose each is.
+    const bool may_be_a_hosts =
+        port.name.host.empty() && is_device(port.name.device) &&
+        std::ranges::any_of(port.tracks, [](const auto& entry) { return entry.second.tabled; });
+    if (!is_management_name(port.name.device) || port.is_in_map || may_be_a_hosts ||
+        !switches.contains({port.name.host, port.files.front()}))
+      return false;
+    names.push_back(port.name.whole());
+    return true;
+  });
+  if (!names.empty()) notes.push_back("switches' management ports are left out: " + listed(names));
+}
+
 void tell_resets(Evidence& evidence) {
   std::vector<std::string> timed, untimed;
   for (const Port& port : evidence.ports) {
@@ -180,6 +205,7 @@ void PortSet::tell_apart(std::vector<std::string>& notes) {
 
 void PortSet::finish(Evidence& evidence) && {
   tell_apart(evidence.notes);
+  leave_out_management_ports(ports_, evidence.notes);
   tell_of_vanished(ports_, evidence.notes);
   evidence.ports.reserve(ports_.size());
   for (; !ports_.empty(); ports_.pop_front()) {

@@ -58,9 +58,11 @@ Track* best_of(std::span<Track* const> rivals, const PortBuilder& port,
       // These are counters of different errors, and not readings of one.
       if (is_worse(*track, *best)) best = track;
     } else if (is_worse(*track, *best)) {
-      notes.push_back(
-          fmt::format("{}: its '{}' shows more trouble than the other readings, and is judged",
-                      file_of(track), track->meaning.name));
+      const bool may_be_older = track->series.clock() < best->series.clock();
+      notes.push_back(fmt::format(
+          "{}: its '{}' shows more trouble than the other readings, and is judged{}",
+          file_of(track), track->meaning.name,
+          may_be_older ? "; it has no time, so if it is older, put the time in its name" : ""));
       best = track;
     } else if (track->series.clock() < Clock::relative && best->series.clock() >= Clock::relative &&
                track->meaning.is_telling() && track->series.last() != best->series.last()) {

@@ -234,3 +234,43 @@ def test_links_that_a_later_list_lacks_are_told(doctor):
     for kept, told in ((2, True), (3, False)):
         notes = doctor(an_hour_apart(switch_with(*links), switch_with(*links[:kept])))["notes"]
         assert any("lacks leaf1:3" in note for note in notes) == told
+
+
+NETSTAT = "Kernel Interface table\nIface MTU RX_OK RX_ERR RX_DRP TX_OK Flg\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("host,port,crc_errors,rx_drp\nleaf1,Ethernet4,0,50000\n", "congestion"),
+        ("host,port,crc_errors,rx_drp\ngpu1,ens3,0,50000\n", "host"),
+        (NETSTAT + "swp1 9216 900000 0 50000 900000 BMRU\n", "congestion"),
+        (NETSTAT + "eth0 9216 900000 0 50000 900000 BMRU\n", "host"),
+    ],
+)
+def test_drops_at_an_input_are_a_switchs_or_a_hosts_by_the_ports_name(doctor, text, cause):
+    assert doctor(text)["cause"] == cause
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        (NETSTAT + "eth0 1500 900000 0 50000 900 BMRU\nswp1 9216 900000 0 0 900 BMRU\n", "eth0"),
+        ("Port InDiscards OutDiscards\nEt3 0 0\nMa1 50000 0\n", "Ma1"),
+    ],
+)
+def test_a_switchs_management_port_is_left_out(doctor, text, name):
+    result = doctor(text)
+    assert (len(result["ports"]), result["other_causes"]) == (1, [])
+    assert f"switches' management ports are left out: {name}" in result["notes"]
+
+
+def test_a_hosts_port_in_one_table_with_switch_ports_is_judged(doctor):
+    for table in ("port,crc\neth0,7\nswp1,0\n", "host,port,crc\ngpu1,eth0,7\nleaf1,swp1,0\n"):
+        assert [name[-4:] for name in doctor(table)["suspects"]] == ["eth0"]
+
+
+def test_a_state_without_a_time_is_judged_with_a_doubt(doctor, tmp_path):
+    (tmp_path / "dated.csv").write_text("time,host,port,link_up,crc\n2026-03-02 09:00,a,eth0,1,0\n")
+    notes = doctor("host,port,oper_status,crc\na,eth0,down,0\n", "dated.csv")["notes"]
+    assert any("it has no time, so if it is older" in note for note in notes)

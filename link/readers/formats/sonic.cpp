@@ -81,7 +81,7 @@ class Sonic final : public Format {
     for (std::size_t i = 0; i < keys.size(); ++i) {
       // On a host, RX_DRP would mean that the host does not keep up.
       const bool is_drops = keys[i] == "rx_drp" && !scan_.names().has(keys[i]);
-      if (const auto meaning = scan_.names().metric_of(is_drops ? "switch:rx_drp" : keys[i])) {
+      if (const auto meaning = scan_.names().metric_of(is_drops ? "ingress_discards" : keys[i])) {
         put(*meaning, cells[i]);
       } else {
         scan_.snapshot.put_unknown(keys[i], cells[i]);
