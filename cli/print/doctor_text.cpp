@@ -51,12 +51,18 @@ std::string place_text(const PortDiagnosis& suspect) {
 std::string cost_text(const PortDiagnosis& port) {
   if (!port.cost)
     return "unknown: that takes drops counted over time, or step times beside the errors";
-  const auto& interval = port.cost->interval;
+  const auto& [slowdown, interval, basis] = *port.cost;
+  if (basis == doctor::Cost::Basis::lower_bound) {
+    return fmt::format(
+        "at least {} of step time, since too few steps were free of timeouts to show the rest",
+        percent(slowdown));
+  }
   if (!interval)
-    return percent(port.cost->slowdown) +
-           " of step time, modelled from the drops; timeouts come on top";
-  return fmt::format("{} of step time (95% interval {} to {}), fitted to the steps",
-                     percent(port.cost->slowdown), percent(interval->low), percent(interval->high));
+    return percent(slowdown) + " of step time, modelled from the drops; timeouts come on top";
+  return fmt::format("{} of step time (95% interval {} to {}), {}", percent(slowdown),
+                     percent(interval->low), percent(interval->high),
+                     basis == doctor::Cost::Basis::fitted ? "fitted to the steps"
+                                                          : "mostly modelled from the drops");
 }
 
 std::string port_line(const PortDiagnosis& port) {
@@ -76,7 +82,10 @@ std::string port_line(const PortDiagnosis& port) {
       parts.push_back(fmt::format("Rx power from {:.2f} dBm", dimmest->value_or(0)));
     parts.insert(parts.end(), port.notes.begin(), port.notes.end());
   }
-  if (port.cost) parts.push_back("costs " + percent(port.cost->slowdown));
+  if (port.cost) {
+    const bool is_bound = port.cost->basis == doctor::Cost::Basis::lower_bound;
+    parts.push_back((is_bound ? "costs at least " : "costs ") + percent(port.cost->slowdown));
+  }
   return fmt::format("{}{}{}", port.port->name, parts.empty() ? "" : ": ", fmt::join(parts, "; "));
 }
 

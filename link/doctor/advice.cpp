@@ -199,6 +199,21 @@ bool may_slow_steps(const Settings& settings, const Diagnosis& diagnosis) {
   return diagnosis.other_causes.empty() || !diagnosis.other_causes.front().follows_steps;
 }
 
+// A single number stands only for a cost that is known to within a factor of two.
+std::string slowdown_text(const Settings& settings, const Cost& cost) {
+  if (cost.basis == Cost::Basis::lower_bound)
+    return "at least " + percent(cost.slowdown) + " slower";
+  if (!cost.interval) {
+    return fmt::format("{} slower if each drop costs {}, and slower still if there are timeouts",
+                       percent(cost.slowdown), format_duration(settings.steps.drop_cost));
+  }
+  const auto [low, high] = *cost.interval;
+  if (high <= 2 * low) return "about " + percent(cost.slowdown) + " slower";
+  return fmt::format("{} {} slower",
+                     low < settings.steps.least_cost ? "up to" : percent(low) + " to",
+                     percent(high));
+}
+
 std::string link_answer(const Settings& settings, const Diagnosis& diagnosis) {
   const PortDiagnosis& first = diagnosis.ports[diagnosis.suspects.front()];
   std::string answer = fmt::format(
@@ -206,9 +221,8 @@ std::string link_answer(const Settings& settings, const Diagnosis& diagnosis) {
   if (first.cost && first.cost->slowdown >= settings.steps.least_cost) {
     const bool shown =
         first.verdict == Verdict::bad && (!first.effect || first.effect->significant);
-    answer +=
-        fmt::format(" {} steps {} {} slower", shown ? "makes" : "may make",
-                    first.cost->interval ? "about" : "a modelled", percent(first.cost->slowdown));
+    answer += fmt::format(" {} steps {}", shown ? "makes" : "may make",
+                          slowdown_text(settings, *first.cost));
   } else if (first.effect && first.cost) {
     answer +=
         fmt::format(", though it makes steps only about {} slower", percent(first.cost->slowdown));
@@ -222,10 +236,8 @@ std::string link_answer(const Settings& settings, const Diagnosis& diagnosis) {
   answer +=
       fmt::format("; {} too.", counted(others, "other port is suspect", "other ports are suspect"));
   if (const auto& total = diagnosis.total_cost;
-      total && total->slowdown >= settings.steps.least_cost) {
-    answer += fmt::format(" Together they make steps {} {} slower.",
-                          total->interval ? "about" : "a modelled", percent(total->slowdown));
-  }
+      total && total->slowdown >= settings.steps.least_cost)
+    answer += fmt::format(" Together they make steps {}.", slowdown_text(settings, *total));
   return answer;
 }
 

@@ -8,6 +8,7 @@
 #include "ringfault/link/doctor/measures.hpp"
 #include "ringfault/link/doctor/port_test.hpp"
 #include "ringfault/link/doctor/rules.hpp"
+#include "ringfault/link/doctor/total_cost.hpp"
 
 namespace ringfault::doctor {
 namespace {

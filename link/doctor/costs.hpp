@@ -5,16 +5,28 @@
 // By how much the ports' errors lengthen the steps.
 namespace ringfault::doctor {
 
+// A cost whose interval reaches equally far to both sides, and how far a cost's reaches upwards.
+Cost within(double slowdown, double half);
+double half_width_of(const Cost& cost);
+// Errors of separate estimates add up in squares. The sum has no interval if a part has none.
+Cost sum_of(const Cost& one, const Cost& other);
+
+// The slowdown for each unit of the share of lost time.
+double slowdown_per_share(const Timeline& timeline);
+// A sound link loses nothing, and corrects what this one does at its best.
+double sound_level_of(Track errors, bool of_losses);
+Cost with_interval(const Timeline& timeline, double slowdown, double standard_error);
 // From the slope of the lost time on one rate of errors.
 Cost fitted_cost(const Timeline& timeline, double slope, double slope_error, const Track& errors,
                  bool of_losses);
 
+// Each gap costs a round trip, and the ring passes that on to every rank. Null without drops.
+const readers::Count* gap_count(const readers::Port& port);
 // From the port's drops alone. Nothing if they have no rate.
 std::optional<Cost> modelled_cost(const Settings& settings, const readers::Port& port);
-
-// Fits the ports' costs together, and gives the diagnosis their total. `fitted` has the test that
-// gave each port its fitted cost, and is empty without a timeline.
-void add_up_costs(const Settings& settings, const Timeline* timeline, std::vector<RateTest> fitted,
-                  Diagnosis& diagnosis);
+// Gives a modelled cost its interval, once it is known that no timeouts come on top.
+Cost of_drops(double slowdown);
+// Adds drops that take this share of the time.
+Cost with_steady_drops(const Cost& cost, double share);
 
 }  // namespace ringfault::doctor

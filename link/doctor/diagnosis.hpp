@@ -39,10 +39,20 @@ struct StepEffect {
 
 // Mean step time with the errors over that without, less 1.
 struct Cost {
+  enum class Basis : std::uint8_t {
+    fitted,
+    // Mostly from an assumed time for each drop.
+    modelled,
+    // No step shows how long a sound one takes, so the cost may be any amount above `slowdown`.
+    lower_bound,
+  };
+
   double slowdown = 0;
-  // Only for one fitted to the steps. The other kind is modelled from the drops.
+  // A lower bound has none, and neither has a modelled cost whose timeouts are unknown.
   std::optional<Interval> interval;
+  Basis basis = Basis::fitted;
 };
+const char* name_of(Cost::Basis basis);
 
 struct PortDiagnosis {
   void add(Finding finding) {

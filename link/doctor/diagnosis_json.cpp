@@ -52,7 +52,7 @@ void add_counts(const readers::Port& port, Json& json) {
 Json json_of_cost(const std::optional<Cost>& cost) {
   if (!cost) return nullptr;
   return {{"slowdown", cost->slowdown},
-          {"basis", cost->interval ? "fitted" : "modelled"},
+          {"basis", name_of(cost->basis)},
           {"interval", cost->interval ? Json{cost->interval->low, cost->interval->high} : Json()}};
 }
 

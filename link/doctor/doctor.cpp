@@ -81,6 +81,11 @@ const char* name_of(Cause cause) {
   return kNames[static_cast<std::size_t>(cause)];
 }
 
+const char* name_of(Cost::Basis basis) {
+  constexpr std::array kNames{"fitted", "modelled", "lower_bound"};
+  return kNames[static_cast<std::size_t>(basis)];
+}
+
 std::optional<int> lane_at_fault(const PortDiagnosis& port) {
   for (const Finding& finding : port.findings) {
     if (finding.lane) return finding.lane;

@@ -13,6 +13,9 @@ struct Regressor {
   double excess = 0;
 };
 
+// The standard errors on each side of a 95% interval.
+inline constexpr double kDeviates = 1.96;
+
 // A rise of the explained track, and its standard error.
 struct Rise {
   double value = 0, error = 0;

@@ -21,6 +21,10 @@ class Timeline {
   // By how many seconds the steps' own clock is ahead.
   double offset() const { return offset_; }
 
+  bool covers(std::optional<double> step_time) const {
+    const double bin = (step_time.value_or(kUnknown) - offset_ - start_) / width_;
+    return bin >= 0 && bin <= static_cast<double>(bins_);
+  }
   int bins_in(Duration time) const {
     return static_cast<int>(std::min(1e4, std::ceil(time.count() / width_)));
   }

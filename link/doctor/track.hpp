@@ -17,6 +17,9 @@ double mean_of(std::span<const double> track);
 Track centred(const Track& track, const Track& beside);
 // result[i] = track[i + lag]
 Track shifted(const Track& track, int lag);
+// In bins that are up to four times as long. Counters that are read a step late make a slope too
+// low, and less so in longer bins.
+Track coarser(const Track& track);
 
 // These two are for centred tracks. The second is the sum of x[i] y[i + lag].
 double dot(std::span<const double> one, std::span<const double> other);
