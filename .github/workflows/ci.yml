@@ -11,7 +11,7 @@ permissions:
 jobs:
   all:
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 60
     container:
       image: debian:12
       options: --init

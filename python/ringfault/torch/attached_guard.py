@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import functools
 import os
 import weakref
 from collections.abc import Callable, Sequence
@@ -17,70 +16,14 @@ from ringfault._native import guard as native
 from ringfault.torch import discovery, event_log
 from ringfault.torch.base_guard import BaseGuard, NodeActions
 from ringfault.torch.checks.cuda_graphs import refuse_capture
+from ringfault.torch.checks.model_boundaries import watch_boundaries
 from ringfault.torch.checks.rules import RECOMPUTED, Rule, needs_of
 from ringfault.torch.checks.training import Training
-from ringfault.torch.devices import Source, read_settings
-from ringfault.torch.records import Checkpoint, StepRecord, say
+from ringfault.torch.records import StepRecord, say
 from ringfault.torch.step_finder import StepFinder
 
 # A job with more backward passes than this between two updates has no optimizer that is known.
 _MOST_PASSES = 10_000
-
-_attached: "AttachedGuard | None" = None
-
-
-def attach(
-    settings: Source = None,
-    *,
-    state_dir: Source = None,
-    observe: bool = False,
-    node_actions: NodeActions = "dry_run",
-    on_record: Callable[[StepRecord], None] | None = None,
-    last_step: int | None = None,
-    text: str | None = None,
-    changes: Sequence[str] = (),
-) -> "AttachedGuard":
-    """Guards whatever this process trains from now on. Every rank calls it before it trains.
-
-    A process has one such guard. If it has one already, as under the launcher, this returns that.
-    """
-    global _attached
-    if _attached is None:
-        config = read_settings(settings, state_dir, text, changes)
-        _attached = AttachedGuard(config, observe, node_actions, on_record, last_step)
-    elif any((settings, state_dir, observe, node_actions != "dry_run", text, changes)):
-        _attached.note(
-            "warning: the job has a guard already, so attach() leaves its settings as they are"
-        )
-    _attached.listen(on_record, last_step)
-    return _attached
-
-
-def safe_checkpoint(settings: Source = None, *, state_dir: Source = None) -> Checkpoint | None:
-    """The newest registered checkpoint that no alarm has cast doubt on, or None to start over.
-
-    It only reads the ledger, so it needs no model and no process group. Without arguments it takes
-    the state_dir of this process's guard, or else the default.
-    """
-    is_ours = _attached is not None and settings is None and state_dir is None
-    folder = (
-        _attached.state_dir
-        if _attached and is_ours
-        else read_settings(settings, state_dir).state_dir
-    )
-    found = event_log.safe_checkpoint(folder)
-    if _attached is not None and found is not None:
-        _attached.step_if_uncounted = found.step
-    return found
-
-
-def give_way() -> None:
-    """For a script that makes a Guard of its own."""
-    if _attached is not None:
-        _attached.note(
-            "the script makes a Guard of its own, which takes over with its own settings"
-        )
-        _attached.detach()
 
 
 def refuse_unsafe_start(alarm: event_log.Entry | None, step: int) -> None:
@@ -90,20 +33,6 @@ def refuse_unsafe_start(alarm: event_log.Entry | None, step: int) -> None:
             f"nothing after step {alarm['safe_through']} is safe. Load a checkpoint that is no "
             "newer, as rf.safe_checkpoint() gives"
         )
-
-
-class _ModelHook:
-    """A hook that stays behind when the script copies or pickles its model, as for an average."""
-
-    def __init__(self, function: Callable[..., None], *first: Any) -> None:
-        self._function, self._first = function, first
-
-    def __call__(self, *arguments: Any) -> None:
-        self._function(*self._first, *arguments)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # This function does nothing with any arguments, and it loads without ringfault.
-        return functools.partial, (contextlib.nullcontext.__exit__,)
 
 
 class AttachedGuard(BaseGuard):
@@ -173,6 +102,9 @@ class AttachedGuard(BaseGuard):
         """Once for the job, also before the ranks are connected."""
         if (dist.get_rank() if dist.is_initialized() else int(os.environ.get("RANK", 0))) == 0:
             say(text)
+
+    def on_detach(self, action: Callable[[], None]) -> None:
+        self._hooks.callback(action)
 
     def detach(self) -> None:
         """Takes the hooks off, without judging what remains."""
@@ -304,14 +236,7 @@ class AttachedGuard(BaseGuard):
         training = Training(found.models, found.optimizers)
         own_pass = self._measure(training).own_pass
         self._finder.expected = {id(each) for each in found.optimizers}
-        for model in found.models:
-            note_inputs = _ModelHook(self._note_boundary, own_pass.note_boundary, True)
-            self._model_hooks.enter_context(
-                model.register_forward_pre_hook(note_inputs, with_kwargs=True)
-            )
-            if training.is_pipeline:
-                note_outputs = _ModelHook(self._note_boundary, own_pass.note_boundary, False)
-                self._model_hooks.enter_context(model.register_forward_hook(note_outputs))
+        watch_boundaries(training, own_pass, self._events.attempt, self._model_hooks)
         if not self._knows_step:
             count = discovery.updates_done(found.optimizers)
             if count == 1 and all(map(self._finder.has_only_made_its_state, found.optimizers)):
@@ -330,13 +255,6 @@ class AttachedGuard(BaseGuard):
             self._former.add(optimizer)
         self._events.in_step = False
         self._found = self._measurer = self._monitor = self._events.monitor = None
-
-    def _note_boundary(
-        self, note: Callable[..., None], received: bool, _model: object, first: Any, second: Any
-    ) -> None:
-        if not torch.compiler.is_compiling() and torch.is_grad_enabled():
-            nest = (first, second) if received else second
-            self._events.attempt(functools.partial(note, nest, received=received))
 
     def _join_the_others(self) -> None:
         """Collective. A rank whose checks have failed still comes, to tell the others."""
@@ -405,8 +323,3 @@ class AttachedGuard(BaseGuard):
 
     def _end_open_step(self) -> None:
         self._finder.end_open_step()
-
-    def _detach(self) -> None:
-        global _attached
-        _attached = None if _attached is self else _attached
-        super()._detach()

@@ -13,7 +13,8 @@ import torch
 
 from ringfault._native import InputError
 from ringfault._native import guard as native
-from ringfault.torch import event_log, taps, teardown
+from ringfault.torch import taps, teardown
+from ringfault.torch.checkpoint_registry import CheckpointRegistry, announce_safe_checkpoint
 from ringfault.torch.checks.measurer import Measurer
 from ringfault.torch.checks.monitor import Monitor
 from ringfault.torch.checks.own_pass.own_pass import OwnPass
@@ -64,8 +65,7 @@ class BaseGuard:
         self._peers = Peers()
         self._response: Response | None = None
         self._started = self._stopped = False
-        # Those that wait for the ledger to be opened, or for their step to be judged.
-        self._waiting_checkpoints: list[Checkpoint] = []
+        self._checkpoints = CheckpointRegistry(self._awaits_judgement, self._observes)
         self._hooks, self._timing = contextlib.ExitStack(), contextlib.ExitStack()
 
     @property
@@ -114,23 +114,13 @@ class BaseGuard:
         saved = Checkpoint(Path(path).absolute(), self.steps_done if step is None else step)
         is_suspect = self._stopped and step is None
         if after is None:
-            return self._register(saved, is_suspect)
-
-        def register_if_whole(future: Any) -> None:
-            try:
-                future.result() if hasattr(future, "result") else future.wait()
-            except BaseException as error:
-                say(f"warning: {saved.path} is not registered, since saving it has failed: {error}")
-            else:
-                self._register(saved, is_suspect)
-
-        # Until then the files of an earlier checkpoint of that name are being overwritten.
-        self._register(saved, is_suspect=True)
-        getattr(after, "upload_completion", after).add_done_callback(register_if_whole)
+            self._checkpoints.add(saved, is_suspect)
+        else:
+            self._checkpoints.add_once_saved(saved, is_suspect, after)
 
     def forget_checkpoint(self, path: str | os.PathLike[str]) -> None:
         """Takes back what was registered under this name, before its files are overwritten."""
-        self._register(Checkpoint(Path(path).absolute(), self.steps_done), is_suspect=True)
+        self._checkpoints.add(Checkpoint(Path(path).absolute(), self.steps_done), is_suspect=True)
 
     def from_first_rank(self, work: Callable[[], Value]) -> Value:
         """Rank 0 does the work once all ranks have called this. All get its result or its error."""
@@ -226,6 +216,7 @@ class BaseGuard:
             )
         self.nodes = len(places) // self.gpus_per_node
         self._response = Response(self._settings, self._peers, places, self._observes)
+        self._checkpoints.response = self._response
         if not self._silent:
             self._response.open(self._node_actions != "dry_run" and not self._observes, injected)
         if self._peers.group is not None:
@@ -278,32 +269,13 @@ class BaseGuard:
         was_started, self._started = self._started, True
         if not was_started and not self._silent and self._response is not None:
             self._response.start(self.steps_done)
-            self._register_waiting()
+            self._checkpoints.add_waiting()
 
-    def _register(self, saved: Checkpoint, is_suspect: bool) -> None:
-        if self._response is None:
-            others = [each for each in self._waiting_checkpoints if each.path != saved.path]
-            self._waiting_checkpoints = others if is_suspect else [*others, saved]
-            return
-        with self._response.warning_of_errors() if self._observes else contextlib.nullcontext():
-            monitor = (
-                self._events.monitor if self._peers.rank == 0 and self._response.stops else None
-            )
-            # A job that died before that suspicion was judged would resume from this checkpoint.
-            if (
-                not is_suspect
-                and saved.step == self.steps_done
-                and monitor
-                and monitor.suspects_the_last_step()
-            ):
-                self._waiting_checkpoints.append(saved)
-                is_suspect = True
-            self._response.add_checkpoint(saved, is_suspect)
-
-    def _register_waiting(self) -> None:
-        waiting, self._waiting_checkpoints = self._waiting_checkpoints, []
-        for saved in waiting:
-            self._register(saved, is_suspect=False)
+    def _awaits_judgement(self, step: int) -> bool:
+        monitor = self._events.monitor
+        if monitor is None or self._peers.rank != 0 or step != self.steps_done:
+            return False
+        return monitor.suspects_the_last_step()
 
     def _close_at_the_end(self) -> None:
         try:
@@ -370,7 +342,7 @@ class BaseGuard:
         self._response.record(
             record, own, self._schedule.checks, coverage.usual_share if coverage else 0
         )
-        self._register_waiting()
+        self._checkpoints.add_waiting()
 
     def _fail(self, error: Exception | Stopped) -> None:
         """An observer's first error ends its checks on all ranks, and training goes on."""
@@ -385,12 +357,6 @@ class BaseGuard:
         say(f"warning: rank {self._peers.rank} checks nothing from here on: {error}")
         self._end_checks()
         self._peers.leave(error)
-
-
-def announce_safe_checkpoint(state_dir: Path) -> Checkpoint | None:
-    if (found := event_log.safe_checkpoint(state_dir)) is not None:
-        say(f"resumes after step {found.step}, from {found.path}")
-    return found
 
 
 def _outcome(work: Callable[[], Value]) -> Value | Exception:

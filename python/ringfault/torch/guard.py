@@ -8,7 +8,7 @@ import torch
 from torch.optim import Optimizer
 
 from ringfault._native import InputError
-from ringfault.torch import attached_guard, taps
+from ringfault.torch import process_guard, taps
 from ringfault.torch.base_guard import BaseGuard, NodeActions
 from ringfault.torch.checks.cuda_graphs import refuse_capture
 from ringfault.torch.checks.micro_batch import overriding
@@ -51,7 +51,7 @@ class Guard(BaseGuard):
         if not self._observes:
             # Before any collective, since with pipeline parallelism only some ranks make a guard.
             Training([model], self._optimizers).refuse_if_unsupported()
-        attached_guard.give_way()
+        process_guard.give_way()
         self._device = next(model.parameters(), torch.empty(0)).device
         self._connect(self._device)
         if self.failure is None:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ringfault.torch import event_log, suspect_checkpoints
-from ringfault.torch.attached_guard import AttachedGuard, attach
+from ringfault.torch.attached_guard import AttachedGuard
+from ringfault.torch.process_guard import attach
 
 # By guard, once a callback has seen training begin: whether the library has since begun its count
 # of steps anew. A script may give each training a callback of its own.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ringfault._native import InputError
 from ringfault.torch import suspect_checkpoints
 from ringfault.torch.attached_guard import AttachedGuard
-from ringfault.torch.base_guard import announce_safe_checkpoint
+from ringfault.torch.checkpoint_registry import announce_safe_checkpoint
 from ringfault.torch.library_training import LibraryTraining
 from ringfault.torch.lightning_saves import LightningSaves, replace_method
 
