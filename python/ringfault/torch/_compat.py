@@ -29,6 +29,26 @@ FSDP_ENDS_OF_BACKWARD = (
     "finalize_backward",
     "wait_for_gradient_reduction",
 )
+# The methods of a process group that can hold up the stream that calls them.
+GROUP_COLLECTIVES = (
+    "allreduce",
+    "allreduce_coalesced",
+    "reduce",
+    "broadcast",
+    "allgather",
+    "_allgather_base",
+    "all_gather_single",
+    "gather",
+    "gather_single",
+    "scatter",
+    "reduce_scatter",
+    "_reduce_scatter_base",
+    "reduce_scatter_single",
+    "alltoall",
+    "alltoall_base",
+    "all_to_all_single",
+    "barrier",
+)
 # What torch.compile and activation checkpoints add to the name of a module.
 WRAPPERS = re.compile(r"(^|(?<=\.))(_orig_mod|_checkpoint_wrapped_module)(\.|$)")
 COMPILER_PACKAGE = "torch._dynamo"

@@ -42,6 +42,7 @@ COLLECTIVES = tuple(
         "all_to_all_single",
     )
 )
+COLLECTIVE_WAIT = "_c10d_functional::wait_tensor"
 
 
 class Call(NamedTuple):

@@ -2,13 +2,16 @@
 
 import contextlib
 import functools
+import inspect
+import threading
 from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
-from ringfault.torch import _compat, taps
+from ringfault.torch import _compat, operators, taps
 from ringfault.torch.checks.gradients import after_backward
 from ringfault.torch.checks.training import Training
 from ringfault.torch.step_times import Phase, StepTimer
@@ -32,31 +35,49 @@ def why_no_step_times(training: Training) -> str | None:
 
 
 def watch_phases(training: Training, timer: StepTimer, hooks: contextlib.ExitStack) -> None:
+    _watch_collectives(timer, hooks)
     if training.ddp is not None:
         _DdpPhases(training.ddp, timer, hooks)
     else:
         _FsdpPhases(training.module, timer, hooks)
 
 
-def _wrap(owners: list[Any], name: str, wrapper: Wrapper, hooks: contextlib.ExitStack) -> None:
+def _wrap(kind: type, name: str, wrapper: Wrapper, hooks: contextlib.ExitStack) -> None:
     """Wraps the method on the class, so that the script can still copy and pickle its model."""
-    kind, ours = type(owners[0]), set(map(id, owners))
-    plain = getattr(kind, name)
+    plain, is_on = getattr(kind, name, None), True
+    if plain is None:
+        return
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def wrapped(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
         call = functools.partial(plain, owner, *args, **kwargs)
-        is_timed = id(owner) in ours and taps.recomputed_rank() is None
-        return wrapper(owner, call) if is_timed else call()
+        return wrapper(owner, call) if is_on and taps.recomputed_rank() is None else call()
 
     def unwrap() -> None:
-        ours.clear()
+        nonlocal is_on
+        is_on = False
         # Another library may have wrapped it since.
         if getattr(kind, name) is wrapped:
-            setattr(kind, name, plain)
+            setattr(kind, name, original)
 
+    original = inspect.getattr_static(kind, name)
     setattr(kind, name, wrapped)
     hooks.callback(unwrap)
+
+
+def _watch_collectives(timer: StepTimer, hooks: contextlib.ExitStack) -> None:
+    """A rank that is late for the script's own all-reduce would otherwise look like the others."""
+    trainer = threading.current_thread()
+
+    def wait(_owner: Any, call: Callable[[], Any]) -> Any:
+        # Autograd runs a GPU's backward pass on a thread of its own.
+        trains = threading.current_thread() is trainer or _compat.current_node() is not None
+        return timer.during(Phase.WAIT, call, then=timer.phase) if trains else call()
+
+    _wrap(dist.Work, "wait", wait, hooks)
+    for name in _compat.GROUP_COLLECTIVES:
+        _wrap(dist.ProcessGroup, name, wait, hooks)
+    hooks.callback(operators.Wrapping([operators.COLLECTIVE_WAIT], wait).remove)
 
 
 class _DdpPhases:
@@ -68,24 +89,24 @@ class _DdpPhases:
     def __init__(
         self, ddp: DistributedDataParallel, timer: StepTimer, hooks: contextlib.ExitStack
     ) -> None:
-        self._timer = timer
+        self._ddp, self._timer = ddp, timer
         self._graph_tasks: set[int] = set()
-        _wrap([ddp], _compat.DDP_BEFORE_FORWARD, self._before_forward, hooks)
-        _wrap([ddp], _compat.DDP_AFTER_FORWARD, self._after_forward, hooks)
+        _wrap(DistributedDataParallel, _compat.DDP_BEFORE_FORWARD, self._before_forward, hooks)
+        _wrap(DistributedDataParallel, _compat.DDP_AFTER_FORWARD, self._after_forward, hooks)
         # DDP waits at the end of the pass that makes the last gradient, which is usually the first
         # weight's. Under a reentrant checkpoint that is a pass inside the model's backward pass.
         first = next(weight for weight in ddp.parameters() if weight.requires_grad)
         node = torch.autograd.graph.get_gradient_edge(first).node
         hooks.enter_context(node.register_prehook(functools.partial(self._in_backward, False)))
 
-    def _before_forward(self, _ddp: Any, call: Callable[[], Any]) -> Any:
-        if not torch.is_grad_enabled():
+    def _before_forward(self, ddp: Any, call: Callable[[], Any]) -> Any:
+        if ddp is not self._ddp or not torch.is_grad_enabled():
             return call()
         self._graph_tasks.clear()
         return self._timer.during(Phase.WAIT, call, then=Phase.COMPUTE)
 
-    def _after_forward(self, _ddp: Any, call: Callable[[], Any]) -> Any:
-        if not torch.is_grad_enabled():
+    def _after_forward(self, ddp: Any, call: Callable[[], Any]) -> Any:
+        if ddp is not self._ddp or not torch.is_grad_enabled():
             return call()
         self._timer.begin(Phase.REST)
         output = call()
@@ -121,18 +142,18 @@ class _FsdpPhases:
         self._timer = timer
         # The states of the modules that are in their forward pass.
         self._in_forward: set[int] = set()
-        states, groups = _compat.fsdp_states(model), _compat.fsdp_groups(model)
-        _wrap(states, _compat.FSDP_BEFORE_FORWARD, self._before_forward, hooks)
-        _wrap(states, _compat.FSDP_AFTER_FORWARD, self._after_forward, hooks)
-        _wrap(states, _compat.FSDP_BEFORE_BACKWARD, self._before_backward, hooks)
+        # Other sharded models, such as a frozen reference model, are timed too.
+        state, group = type(_compat.fsdp_states(model)[0]), type(_compat.fsdp_groups(model)[0])
+        _wrap(state, _compat.FSDP_BEFORE_FORWARD, self._before_forward, hooks)
+        _wrap(state, _compat.FSDP_AFTER_FORWARD, self._after_forward, hooks)
+        _wrap(state, _compat.FSDP_BEFORE_BACKWARD, self._before_backward, hooks)
         for name in _compat.FSDP_COLLECTIVES:
-            _wrap(groups, name, self._collective, hooks)
+            _wrap(group, name, self._collective, hooks)
         for name in _compat.FSDP_ENDS_OF_BACKWARD:
-            if hasattr(states[0], name):
-                _wrap(states, name, self._end_of_backward, hooks)
+            _wrap(state, name, self._end_of_backward, hooks)
 
     def _before_forward(self, state: Any, call: Callable[[], Any]) -> Any:
-        if torch.is_grad_enabled() and _compat.current_node() is None:
+        if _compat.current_node() is None:
             self._in_forward.add(id(state))
             self._timer.begin(Phase.COMPUTE)
         return call()
@@ -151,9 +172,7 @@ class _FsdpPhases:
         return call()
 
     def _collective(self, _group: Any, call: Callable[[], Any]) -> Any:
-        if self._timer.phase is not Phase.COMPUTE:
-            return call()
-        return self._timer.during(Phase.WAIT, call, then=Phase.COMPUTE)
+        return self._timer.during(Phase.WAIT, call, then=self._timer.phase)
 
     def _end_of_backward(self, _state: Any, call: Callable[[], Any]) -> Any:
         if self._timer.phase is Phase.WAIT:

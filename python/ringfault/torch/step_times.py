@@ -51,6 +51,7 @@ class StepTimer:
         self._device, self._attempt, self._on_step = device, attempt, on_step
         self._marks: list[tuple[Phase, Any]] = []
         self._ended: collections.deque[_Step] = collections.deque()
+        self._stream: torch.cuda.Stream | None = None
         self.has_backward = False
 
     @property
@@ -68,6 +69,8 @@ class StepTimer:
         return result
 
     def end_step(self, number: int) -> None:
+        if self._device.type == "cuda":
+            self._stream = torch.cuda.current_stream(self._device)
         end = Phase.REST, self._now()
         if self._marks:
             self._ended.append(_Step(number, time.time(), [*self._marks, end], self.has_backward))
@@ -81,7 +84,11 @@ class StepTimer:
             self._hand_on()
 
     def _mark(self, phase: Phase) -> None:
-        if self._device.type != "cuda" or not torch.cuda.is_current_stream_capturing():
+        # A stream that only communicates says nothing of the stream that computes.
+        if self._stream is None or (
+            torch.cuda.current_stream(self._device) == self._stream
+            and not torch.cuda.is_current_stream_capturing()
+        ):
             self._marks.append((phase, self._now()))
 
     def _now(self) -> Any:

@@ -43,6 +43,9 @@ def doctor(program):
         ("fsdp_slow_forward", "compute", 2, "compute"),
         ("fsdp_slow_backward_with_reentrant_checkpoints", "compute", 2, "compute"),
         ("fsdp_rank_0_logs", "host", 0, "rest"),
+        ("late_for_an_all_reduce", "host", 2, "rest"),
+        ("fsdp_late_for_a_functional_all_reduce", "host", 2, "rest"),
+        ("fsdp_late_for_an_explicit_unshard", "host", 2, "rest"),
     ],
 )
 def test_the_late_rank_is_named_with_its_part_of_the_step(three, doctor, case, cause, rank, part):

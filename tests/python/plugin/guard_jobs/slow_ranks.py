@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed._functional_collectives import all_reduce
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.fsdp._fully_shard._fsdp_collectives import DefaultAllGather
@@ -43,7 +44,9 @@ class Model(nn.Module):
         return DELAY if dist.get_rank() == 2 and self.step in steps else 0
 
 
-def train(model, wrapped=None, steps=STEPS, on_rank_0=lambda: None, replays=False):
+def train(
+    model, wrapped=None, steps=STEPS, on_rank_0=lambda: None, load=lambda: None, replays=False
+):
     wrapped = DistributedDataParallel(model) if wrapped is None else wrapped
     optimizer = torch.optim.SGD(wrapped.parameters(), lr=0.01)
     guard = rf.Guard(wrapped, optimizer, **SETTINGS) if replays else rf.attach(**SETTINGS)
@@ -53,6 +56,7 @@ def train(model, wrapped=None, steps=STEPS, on_rank_0=lambda: None, replays=Fals
 
     for step in range(1, steps + 1):
         model.step = step
+        load()
         (guard.loss(loss) if replays else loss()).backward()
         optimizer.step()
         if dist.get_rank() == 0:
@@ -127,6 +131,30 @@ def case_fsdp_slow_all_gather():
 
     sharded(model).last.set_custom_all_gather(SlowAllGather())
     return train(model, model)
+
+
+def late_loader(model, wrapped, collective):
+    """Rank 2 loads its data late, and then all ranks meet before the forward pass."""
+
+    def load():
+        time.sleep(DELAY if dist.get_rank() == 2 else 0)
+        collective(torch.ones(1))
+
+    return train(model, wrapped, load=load)
+
+
+def case_late_for_an_all_reduce():
+    return late_loader(Model(), None, dist.all_reduce)
+
+
+def case_fsdp_late_for_a_functional_all_reduce():
+    model = sharded(Model())
+    return late_loader(model, model, lambda ones: all_reduce(ones, "sum", dist.group.WORLD).item())
+
+
+def case_fsdp_late_for_an_explicit_unshard():
+    model = sharded(Model())
+    return late_loader(model, model, lambda _: model.first.unshard())
 
 
 def case_stages_of_their_own():
