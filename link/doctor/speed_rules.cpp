@@ -7,7 +7,7 @@
 #include "ringfault/link/readers/input/tokens.hpp"
 #include "ringfault/link/readers/places.hpp"
 
-// Hosts of one cluster are built alike, so a device that is slower than its namesakes on nearly all
+// Hosts of one cluster are built alike, so a device that is slower than its namesakes on most
 // other hosts has trained down. A collective then runs at the pace of that rank.
 namespace ringfault::doctor {
 namespace {
@@ -27,13 +27,11 @@ bool carries_ranks(const PortDiagnosis* port) {
   return !port->port->ranks.empty() || port->port->peer_has_ranks;
 }
 
-// Keeps the few ports that are slower than all the others, and returns the speed of those others.
-double keep_slow_ones(Ports& ports) {
-  constexpr std::size_t kOneIn = 4;
+// Keeps the ports that are slower than the one at this place in the order of speed, and returns
+// that speed.
+double keep_slow_ones(Ports& ports, std::size_t place) {
   std::ranges::stable_sort(ports, {}, speed_in_files);
-  // Ports that carry ranks should all be alike, so up to half of them can be the slow ones.
-  const double usual = speed_in_files(
-      ports[ports.size() / (std::ranges::all_of(ports, carries_ranks) ? 2 : kOneIn)]);
+  const double usual = speed_in_files(ports[place]);
   // Tools round a speed differently, as in 40G and 32G for InfiniBand's QDR.
   std::erase_if(ports, [&](const auto* port) { return speed_in_files(port) >= 0.76 * usual; });
   return usual;
@@ -47,7 +45,9 @@ void judge_namesakes(const std::string& device, Ports& ports) {
       return port->port->device != device && !carries_ranks(port);
     });
   }
-  const double usual = keep_slow_ones(ports);
+  // Ports that carry ranks should all be alike, so half of them can be the slow ones.
+  const double usual = keep_slow_ones(
+      ports, (ports.size() - (std::ranges::all_of(ports, carries_ranks) ? 0 : 1)) / 2);
   for (PortDiagnosis* port : ports) {
     const std::string namesake = port->port->device == device ? device : "the link to " + device;
     port->add({carries_ranks(port) ? Verdict::bad : Verdict::watch, "speed",
@@ -59,7 +59,7 @@ void judge_namesakes(const std::string& device, Ports& ports) {
 // A switch also serves storage, management and other switches, at speeds of their own. So a port
 // that is only slower than its neighbours gets a note, and no finding.
 void tell_of_slow_neighbours(Ports& ports, std::vector<std::string>& notes) {
-  const double usual = keep_slow_ones(ports);
+  const double usual = keep_slow_ones(ports, ports.size() / 4);
   std::vector<std::string> names;
   for (const PortDiagnosis* port : ports) {
     if (!port->has("speed") && !port->has("width"))

@@ -104,7 +104,7 @@ bool explain_shift(const StepParts& parts, const RunSummary& run, Diagnosis& dia
 // noise.
 void find_slow_all_reduces(const Settings& settings, const StepParts& parts, double step_seconds,
                            Diagnosis& diagnosis) {
-  constexpr double kChanges = 8;
+  constexpr double kChanges = 8, kMoreWork = 1.2;
   Track changes;
   for (std::size_t i = 1; i < parts.network.size(); ++i)
     changes.push_back(std::abs(parts.network[i] - parts.network[i - 1]));
@@ -113,8 +113,11 @@ void find_slow_all_reduces(const Settings& settings, const StepParts& parts, dou
       usual + std::max(usual, kChanges * median_of(changes)) + least * step_seconds;
   std::int64_t steps = 0;
   double lost = 0;
-  for (const double wait : parts.network) {
-    if (wait < limit) continue;
+  const double usual_compute = median_of(parts.compute);
+  for (std::size_t i = 0; i < parts.network.size(); ++i) {
+    const double wait = parts.network[i];
+    // A step with more passes, such as those of an evaluation, also has more collectives.
+    if (wait < limit || parts.compute[i] > kMoreWork * usual_compute) continue;
     ++steps;
     lost += wait - usual;
   }

@@ -276,8 +276,11 @@ Port PortBuilder::finish(std::vector<std::string>& notes) && {
   }
   maker.add_sums();
   // Tools use the same names for what a host drops and for what a switch drops at its input.
-  if (is_ethernet_switch_port(port.device) && !port[Counter::ingress_discards].known())
-    std::swap(port[Counter::rx_discards], port[Counter::ingress_discards]);
+  if (is_ethernet_switch_port(port.device)) {
+    Count discards = std::exchange(port[Counter::rx_discards], {});
+    if (discards.total > port[Counter::ingress_discards].total)
+      port[Counter::ingress_discards] = std::move(discards);
+  }
   tracks.clear();
   return port;
 }

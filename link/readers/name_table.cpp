@@ -78,10 +78,12 @@ constexpr std::array<std::pair<Counter, std::string_view>, kCounters> kCounterNa
      "tx_rdma_ucast_bytes xmt_data tx_bytes_nic port_tx_bytes hw_if_out_octets switch:outoctets"},
     {Counter::rx_packets,
      "rx_packets rx_packets_phy port_rcv_packets port_packets_rx rx_rdma_ucast_pkts rx_ok "
-     "port_rcv_pkts rcv_pkts rx_total_frames port_rx_packets rx_pkts switch:rx_ok"},
+     "port_rcv_pkts rcv_pkts rx_total_frames port_rx_packets rx_pkts hw_if_in_ucast_pkts "
+     "switch:rx_ok"},
     {Counter::tx_packets,
      "tx_packets tx_packets_phy port_xmit_packets port_packets_tx tx_rdma_ucast_pkts tx_ok "
-     "port_xmit_pkts xmt_pkts tx_total_frames port_tx_packets tx_pkts switch:tx_ok"},
+     "port_xmit_pkts xmt_pkts tx_total_frames port_tx_packets tx_pkts hw_if_out_ucast_pkts "
+     "switch:tx_ok"},
     {Counter::out_of_sequence,
      "out_of_sequence out_of_sequence_packets resp_rx_outouf_seq oos_drop_count"},
     {Counter::packet_seq_err,
@@ -101,22 +103,26 @@ constexpr std::array<std::pair<Counter, std::string_view>, kCounters> kCounterNa
      "rx_stat_discard switch:rx_drp"},
     {Counter::rx_pause,
      "rx_pause rx_pause_ctrl_phy rx_pause_frames rx_global_pause rx_flow_control_xoff "
-     "pause_frames link_xoff_rx_nic port_rx_pause switch:pause_input switch:rx_pause "
+     "pause_frames link_xoff_rx_nic port_rx_pause hw_if_in_pause_pkt "
+     "switch:pause_input switch:rx_pause "
      "switch:mac_pause_frames"},
     {Counter::tx_pause,
      "tx_pause tx_pause_ctrl_phy tx_pause_frames tx_global_pause tx_flow_control_xoff "
-     "link_xoff_tx_nic port_tx_pause tx_pauseframes switch:pause_output switch:tx_pause"},
+     "link_xoff_tx_nic port_tx_pause tx_pauseframes hw_if_out_pause_pkt "
+     "switch:pause_output switch:tx_pause"},
     {Counter::ecn_marked,
      "ecn_marked np_ecn_marked_roce_packets np_ecn_marked_roce_packets_rx rx_rdma_ecn_pkts"},
     {Counter::cnp_sent, "cnp_sent np_cnp_sent np_cnp_packets_sent tx_rdma_cnp_pkts"},
     {Counter::cnp_handled, "cnp_handled rp_cnp_handled rp_cnp_packets_handled rx_rdma_cnp_pkts"},
     {Counter::transmit_wait, "transmit_wait port_xmit_wait port_tx_wait tx_wait xmt_wait"},
     {Counter::ingress_discards,
-     "ingress_discards switch:indiscards switch:input_discards switch:input_discard "
+     "ingress_discards hw_if_in_buffer_drops hw_if_in_discards "
+     "switch:indiscards switch:input_discards switch:input_discard "
      "switch:input_discard_includes_acl_drops switch:input_drops"},
     {Counter::tx_discards,
      "tx_discards tx_discards_phy port_xmit_discards port_discards_tx tx_drp port_xmit_discard "
-     "xmt_discards switch:outdiscards switch:output_discard switch:output_discards switch:tx_drp "
+     "xmt_discards hw_if_out_q_drops hw_if_out_discards "
+     "switch:outdiscards switch:output_discard switch:output_discards switch:tx_drp "
      "switch:output_drops"},
 }};
 

@@ -78,13 +78,17 @@ bool is_device(std::string_view word) {
 }
 
 bool is_ethernet_switch_port(std::string_view device) {
-  return std::ranges::any_of(std::array{"Et", "et-", "xe-", "ge-", "swp", "etp"},
-                             [&](const char* stem) { return device.starts_with(stem); });
+  const auto starts = [&](const char* stem) { return device.starts_with(stem); };
+  // Linux's switchdev has "sw1p8". Other vendors have "HundredGigE1/0/8" or "400GE1/0/8".
+  return std::ranges::any_of(std::array{"Et", "ethernet", "et-", "xe-", "ge-", "sw", "etp"},
+                             starts) ||
+         (has(device, "/") && (has(device, "Gig") || has(device, "GE")));
 }
 
 bool is_management_name(std::string_view device) {
   const std::string_view stem = device.substr(0, device.find_first_of("0123456789"));
-  return is_one_of(stem, "Ma Management mgmt eth em fxp me") || has(device, ":mgmt-");
+  return is_one_of(stem, "Ma Management mgmt fxp me") || has(device, ":mgmt-") ||
+         is_one_of(device, "eth0 eth1 em0 em1");
 }
 
 std::string unabbreviated(std::string_view device) {

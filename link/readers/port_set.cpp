@@ -99,23 +99,35 @@ bool forget_state_if_unused(PortBuilder& port, std::vector<std::string>& notes) 
   return port.tracks.empty() && port.warnings.empty();
 }
 
+bool counts_errors(const PortBuilder& port) {
+  return std::ranges::any_of(port.tracks, [](const auto& entry) {
+    const Track& track = entry.second;
+    const Counter counter = track.meaning.subject.counter;
+    return track.meaning.subject.quantity == Quantity::counter &&
+           counter <= Counter::link_recoveries && counter != Counter::line_errors &&
+           track.series.last() > 0;
+  });
+}
+
 // A switch's management port carries no training traffic, and drops much that is not for the
-// switch. Its name is also a host's, as in "eth0", so it is told by the switch ports beside it in
-// its file.
+// switch. It is told by the switch ports of its host, or without a host by those in its file.
 void leave_out_management_ports(std::deque<PortBuilder>& ports, std::vector<std::string>& notes) {
-  std::set<std::pair<std::string, std::string>> switches;
+  const auto machine_of = [](const PortBuilder& port) {
+    return port.name.host.empty() ? port.files.front() : port.name.host;
+  };
+  std::set<std::string> switches;
   for (const PortBuilder& port : ports) {
-    if (is_ethernet_switch_port(port.name.device))
-      switches.emplace(port.name.host, port.files.front());
+    if (is_ethernet_switch_port(port.name.device)) switches.insert(machine_of(port));
   }
   std::vector<std::string> names;
   std::erase_if(ports, [&](const PortBuilder& port) {
-    // A table may list hosts' and switches' ports together, without saying whose each is.
-    const bool may_be_a_hosts =
-        port.name.host.empty() && is_device(port.name.device) &&
+    // One file may have both ends of a cable, and hosts have an eth0 too.
+    const bool is_tabled =
         std::ranges::any_of(port.tracks, [](const auto& entry) { return entry.second.tabled; });
+    const bool may_be_a_hosts = port.name.device.starts_with('e') &&
+                                (counts_errors(port) || (port.name.host.empty() && is_tabled));
     if (!is_management_name(port.name.device) || port.is_in_map || may_be_a_hosts ||
-        !switches.contains({port.name.host, port.files.front()}))
+        !switches.contains(machine_of(port)))
       return false;
     names.push_back(port.name.whole());
     return true;

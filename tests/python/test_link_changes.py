@@ -243,6 +243,9 @@ NETSTAT = "Kernel Interface table\nIface MTU RX_OK RX_ERR RX_DRP TX_OK Flg\n"
     ("text", "cause"),
     [
         ("host,port,crc_errors,rx_drp\nleaf1,Ethernet4,0,50000\n", "congestion"),
+        ("host,port,crc_errors,rx_discards\nleaf1,HundredGigE1/0/8,0,50000\n", "congestion"),
+        ("host,port,rx_discards,ingress_discards\nleaf1,swp1,50000,50000\n", "congestion"),
+        ("$ ethtool -S swp1\nNIC statistics:\n     HwIfInBufferDrops: 50000\n", "congestion"),
         ("host,port,crc_errors,rx_drp\ngpu1,ens3,0,50000\n", "host"),
         (NETSTAT + "swp1 9216 900000 0 50000 900000 BMRU\n", "congestion"),
         (NETSTAT + "eth0 9216 900000 0 50000 900000 BMRU\n", "host"),
@@ -265,9 +268,33 @@ def test_a_switchs_management_port_is_left_out(doctor, text, name):
     assert f"switches' management ports are left out: {name}" in result["notes"]
 
 
-def test_a_hosts_port_in_one_table_with_switch_ports_is_judged(doctor):
-    for table in ("port,crc\neth0,7\nswp1,0\n", "host,port,crc\ngpu1,eth0,7\nleaf1,swp1,0\n"):
-        assert [name[-4:] for name in doctor(table)["suspects"]] == ["eth0"]
+@pytest.mark.parametrize(
+    "text",
+    [
+        "port,crc\neth0,7\nswp1,0\n",
+        "host,port,crc\ngpu1,eth0,7\nleaf1,swp1,0\n",
+        "Port FCS Align Symbol\nEt5 0 0 0\n$ ethtool -S eth0\nNIC statistics:\n rx_crc_errors: 7\n",
+    ],
+)
+def test_a_hosts_port_in_one_file_with_switch_ports_is_judged(doctor, text):
+    assert [name[-4:] for name in doctor(text)["suspects"]] == ["eth0"]
+
+
+@pytest.mark.parametrize(("hosts", "slow", "watched"), [(3, 1, 1), (8, 3, 3), (8, 4, 0)])
+def test_a_device_that_is_slower_than_on_most_hosts_is_watched(doctor, hosts, slow, watched):
+    rows = (f"gpu{host},mlx5_0,0,{200 if host < slow else 400}\n" for host in range(hosts))
+    result = doctor("host,port,crc,speed_gbps\n" + "".join(rows))
+    assert verdicts(result).count(("watch", ["speed"])) == watched
+
+
+def test_the_collectives_of_an_evaluation_are_no_slow_network(doctor):
+    rows = ["step,rank,compute_seconds,wait_seconds,step_seconds"]
+    for step in range(200):
+        passes = 5 if step % 10 == 0 else 1
+        rows += (
+            f"{step},{rank},{passes},{0.1 * passes},{1.1 * passes + 0.02}" for rank in range(4)
+        )
+    assert doctor("\n".join(rows) + "\n")["other_causes"] == []
 
 
 def test_a_state_without_a_time_is_judged_with_a_doubt(doctor, tmp_path):

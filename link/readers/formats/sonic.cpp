@@ -80,8 +80,11 @@ class Sonic final : public Format {
   bool take_row(const std::vector<std::string>& keys, const Words& cells) {
     for (std::size_t i = 0; i < keys.size(); ++i) {
       // On a host, RX_DRP would mean that the host does not keep up.
-      const bool is_drops = keys[i] == "rx_drp" && !scan_.names().has(keys[i]);
-      if (const auto meaning = scan_.names().metric_of(is_drops ? "ingress_discards" : keys[i])) {
+      const std::string key = scan_.names().has(keys[i]) ? keys[i]
+                              : keys[i] == "rx_drp"      ? "ingress_discards"
+                              : keys[i] == "rx_err"      ? "switch:rx_err"
+                                                         : keys[i];
+      if (const auto meaning = scan_.names().metric_of(key)) {
         put(*meaning, cells[i]);
       } else {
         scan_.snapshot.put_unknown(keys[i], cells[i]);
