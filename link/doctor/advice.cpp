@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "ringfault/core/text.hpp"
+#include "ringfault/link/doctor/costs.hpp"
 #include "ringfault/link/doctor/measures.hpp"
 #include "ringfault/link/doctor/rules.hpp"
 #include "ringfault/link/readers/input/tokens.hpp"
@@ -204,14 +205,17 @@ std::string slowdown_text(const Settings& settings, const Cost& cost) {
   if (cost.basis == Cost::Basis::lower_bound)
     return "at least " + percent(cost.slowdown) + " slower";
   if (!cost.interval) {
-    return fmt::format("{} slower if each drop costs {}, and slower still if there are timeouts",
+    return fmt::format("{} slower if each drop costs {}, and its timeouts come on top",
                        percent(cost.slowdown), format_duration(settings.steps.drop_cost));
   }
   const auto [low, high] = *cost.interval;
   if (high <= 2 * low) return "about " + percent(cost.slowdown) + " slower";
-  return fmt::format("{} {} slower",
-                     low < settings.steps.least_cost ? "up to" : percent(low) + " to",
-                     percent(high));
+  return fmt::format(
+      "{} {} slower{}", low < settings.steps.least_cost ? "up to" : percent(low) + " to",
+      percent(high),
+      cost.basis == Cost::Basis::modelled
+          ? ", if a drop costs no more than " + format_duration(1.5 * settings.steps.drop_cost)
+          : "");
 }
 
 std::string link_answer(const Settings& settings, const Diagnosis& diagnosis) {
@@ -219,8 +223,8 @@ std::string link_answer(const Settings& settings, const Diagnosis& diagnosis) {
   std::string answer = fmt::format(
       "{} link at {}", first.verdict == Verdict::bad ? "A bad" : "A suspect", first.port->name);
   if (first.cost && first.cost->slowdown >= settings.steps.least_cost) {
-    const bool shown =
-        first.verdict == Verdict::bad && (!first.effect || first.effect->significant);
+    const bool shown = first.verdict == Verdict::bad &&
+                       (first.effect ? first.effect->significant : !first.has("steps"));
     answer += fmt::format(" {} steps {}", shown ? "makes" : "may make",
                           slowdown_text(settings, *first.cost));
   } else if (first.effect && first.cost) {
@@ -228,6 +232,10 @@ std::string link_answer(const Settings& settings, const Diagnosis& diagnosis) {
         fmt::format(", though it makes steps only about {} slower", percent(first.cost->slowdown));
   } else if (first.verdict == Verdict::bad && first.findings.front().rule == "speed") {
     answer += ", which is slower than the other ranks' links";
+  } else if (first.has("steps") && !first.effect) {
+    answer += ", which loses more frames since the steps slowed";
+  } else if (diagnosis.ports_beside_steps > 0 && may_have_unseen_cost(settings, first)) {
+    answer += ", which may slow all steps alike, by an amount that these files do not show";
   } else if (diagnosis.ports_beside_steps > 0 && !first.effect) {
     answer += ", though the step time does not show it";
   }
@@ -282,7 +290,7 @@ void advise(const Settings& settings, Diagnosis& diagnosis) {
   const PortDiagnosis* following = following_port(diagnosis);
   const bool other_follows = std::ranges::any_of(others, &OtherCause::follows_steps);
   // By elimination, which needs ports that were watched while it happened.
-  if (shift && diagnosis.shift_was_watched && !other_follows && following == nullptr &&
+  if (shift && diagnosis.ports_were_quiet_at_shift && !other_follows && following == nullptr &&
       std::ranges::count(others, Cause::network, &OtherCause::cause) == 0) {
     others.push_back({Cause::compute,
                       shift_text(*shift) +
@@ -307,8 +315,12 @@ void advise(const Settings& settings, Diagnosis& diagnosis) {
   }
   if (!diagnosis.read_all && diagnosis.cause != Cause::link)
     diagnosis.answer += " A part of the input was not read, so this clears no link.";
-  if (!diagnosis.suspects.empty())
-    advise_on_link(settings, diagnosis.ports[diagnosis.suspects.front()], diagnosis.next_steps);
+  if (diagnosis.suspects.empty()) return;
+  const PortDiagnosis& first = diagnosis.ports[diagnosis.suspects.front()];
+  advise_on_link(settings, first, diagnosis.next_steps);
+  if (diagnosis.ports_beside_steps > 0 && may_have_unseen_cost(settings, first))
+    diagnosis.next_steps.emplace_back(
+        "to learn the cost, add all NICs' RDMA timeouts, as 'ringfault link watch' records them");
 }
 
 }  // namespace ringfault::doctor

@@ -129,6 +129,18 @@ void drop_echoes(const Settings& settings, const Timeline& timeline, std::vector
   });
 }
 
+// A link that worsens slowly passes no test, but may well be why the steps have slowed.
+void tell_of_growing_losses(const Timeline& timeline, PortDiagnosis& port, Diagnosis& diagnosis) {
+  constexpr double kLeastGrowth = 1.5, kFewestLosses = 1000;
+  const Count* losses = loss_count(*port.port);
+  if (port.verdict != Verdict::bad || port.effect || losses == nullptr ||
+      !(amount_of(*losses) >= kFewestLosses) ||
+      !(timeline.growth_at_shift(timeline.per_step(timeline.rate(*losses))) >= kLeastGrowth))
+    return;
+  port.add({Verdict::unknown, "steps", "it loses more frames in each step since the steps slowed"});
+  diagnosis.ports_were_quiet_at_shift = false;
+}
+
 }  // namespace
 
 void attribute_steps(const Settings& settings, const Timeline* timeline, Diagnosis& diagnosis) {
@@ -140,7 +152,7 @@ void attribute_steps(const Settings& settings, const Timeline* timeline, Diagnos
       beside_steps.push_back(&port);
   }
   diagnosis.ports_beside_steps = static_cast<int>(beside_steps.size());
-  diagnosis.shift_was_watched =
+  diagnosis.ports_were_quiet_at_shift =
       timeline != nullptr && diagnosis.ports_beside_steps > 0 && timeline->spans_shift();
   allow_for_all_tests(settings, tests);
   std::erase_if(tests, [&](const RateTest& test) { return !is_worth_telling(settings, test); });
@@ -163,7 +175,10 @@ void attribute_steps(const Settings& settings, const Timeline* timeline, Diagnos
       *own = test;
     }
   }
-  for (PortDiagnosis* port : beside_steps) excuse_ber(*port);
+  for (PortDiagnosis* port : beside_steps) {
+    excuse_ber(*port);
+    if (timeline != nullptr) tell_of_growing_losses(*timeline, *port, diagnosis);
+  }
   add_up_costs(settings, timeline, std::move(fitted), diagnosis);
 }
 

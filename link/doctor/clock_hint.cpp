@@ -47,9 +47,11 @@ std::vector<RateTest> tests_with_steps_earlier(double seconds, RunSummary summar
 }
 
 bool steps_are_explained(const Diagnosis& diagnosis) {
-  return std::ranges::any_of(
-             diagnosis.ports,
-             [](const PortDiagnosis& port) { return port.effect && port.effect->significant; }) ||
+  return std::ranges::any_of(diagnosis.ports,
+                             [](const PortDiagnosis& port) {
+                               return port.effect &&
+                                      (port.effect->significant || port.effect->rose_at_shift);
+                             }) ||
          std::ranges::any_of(diagnosis.other_causes, [](const OtherCause& other) {
            return other.follows_steps && other.cause != Cause::compute &&
                   other.cause != Cause::network;

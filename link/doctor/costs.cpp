@@ -65,6 +65,29 @@ Cost with_steady_drops(const Cost& cost, double share) {
   return sum_of(cost, of_drops((1 + cost.slowdown) * share / (1 - share)));
 }
 
+Track most_gaps(const Timeline& timeline, std::span<PortDiagnosis* const> ports, int lag) {
+  Track gaps(timeline.lost_share().size());
+  for (const PortDiagnosis* port : ports) {
+    const Count* count = gap_count(*port->port);
+    const Track own = count != nullptr ? shifted(timeline.rate(*count), -lag) : Track();
+    for (std::size_t i = 0; i < own.size(); ++i) gaps[i] = own[i] < gaps[i] ? gaps[i] : own[i];
+  }
+  return gaps;
+}
+
+double steady_share_of(const Settings& settings, const Track& gaps, double fitted) {
+  const double all = mean_of(gaps);
+  if (!(all > 0)) return 0;
+  return std::min(0.9, std::clamp(all - fitted, 0.0, all) * settings.steps.drop_cost.count());
+}
+
+bool may_have_unseen_cost(const Settings& settings, const PortDiagnosis& port) {
+  constexpr double kTimeoutSeconds = 4.3;
+  const Count* losses = loss_count(*port.port);
+  return port.cost && !port.cost->interval && port.cost->basis == Cost::Basis::modelled &&
+         losses != nullptr && rate_of(*losses) >= settings.steps.least_cost / kTimeoutSeconds;
+}
+
 Cost fitted_cost(const Timeline& timeline, double slope, double slope_error, const Track& errors,
                  bool of_losses) {
   const double per_slope =

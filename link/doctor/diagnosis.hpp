@@ -200,8 +200,8 @@ struct Diagnosis {
   bool read_all = true;
   // Those whose rates could be laid beside the steps.
   int ports_beside_steps = 0;
-  // The counters cover the time on both sides of a lasting shift.
-  bool shift_was_watched = false;
+  // The counters cover the time on both sides of a lasting shift, and no bad port's losses grew.
+  bool ports_were_quiet_at_shift = false;
   std::string answer;
   std::vector<std::string> comparisons, next_steps, notes;
 };

@@ -114,16 +114,13 @@ void share_out(const Cost& total, const PlaneFit& plane, const JointFit& joint,
 
 double steady_drop_share(const Settings& settings, const Timeline& timeline,
                          const std::vector<RateTest>& tests) {
-  Track gaps(timeline.lost_share().size());
+  std::vector<PortDiagnosis*> ports;
   for (const RateTest& test : tests) {
-    const Count* count = test.of_timeouts() ? gap_count(*test.port->port) : nullptr;
-    const Track own = count != nullptr ? shifted(timeline.rate(*count), -test.lag) : Track();
-    for (std::size_t i = 0; i < own.size(); ++i) gaps[i] = own[i] < gaps[i] ? gaps[i] : own[i];
+    if (test.of_timeouts()) ports.push_back(test.port);
   }
+  const Track gaps = most_gaps(timeline, ports, tests.front().lag);
   const auto fit = JointFit(timeline, tests).of(gaps);
-  if (!fit) return 0;
-  const double steady = std::clamp(mean_of(gaps) - fit->all.value, 0.0, mean_of(gaps));
-  return std::min(0.9, steady * settings.steps.drop_cost.count());
+  return fit ? steady_share_of(settings, gaps, fit->all.value) : 0;
 }
 
 std::optional<Cost> fit_together(const Settings& settings, const Timeline& timeline,

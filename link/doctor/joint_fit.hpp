@@ -9,8 +9,7 @@ namespace ringfault::doctor {
 std::optional<Cost> fit_together(const Settings& settings, const Timeline& timeline,
                                  const std::vector<RateTest>& tests);
 
-// A fit on timeouts misses the drops that go on steadily between them, so those are modelled. The
-// many short stalls of several links overlap nearly wholly, so the worst link's drops count.
+// A fit on timeouts misses the drops that go on steadily between them, so those are modelled.
 double steady_drop_share(const Settings& settings, const Timeline& timeline,
                          const std::vector<RateTest>& tests);
 

@@ -4,6 +4,7 @@
 
 #include "ringfault/link/doctor/association.hpp"
 #include "ringfault/link/doctor/costs.hpp"
+#include "ringfault/link/doctor/link_timeouts.hpp"
 #include "ringfault/link/doctor/measures.hpp"
 
 namespace ringfault::doctor {
@@ -65,16 +66,6 @@ bool test_rate(const Settings& settings, const Timeline& timeline, const Track& 
 }
 
 }  // namespace
-
-const Count* timeouts_caused_by(const PortDiagnosis& port) {
-  const Count* losses = loss_count(*port.port);
-  if (port.sending_port == nullptr || losses == nullptr || !losses->growth) return nullptr;
-  const Count& timeouts = (*port.sending_port)[Counter::timeouts];
-  const double lost = losses->growth->increase;
-  const bool others_drop = amount_of((*port.port)[Counter::out_of_sequence]) > 2 * lost + 10;
-  return amount_of(timeouts) > 0 && amount_of(timeouts) <= lost && !others_drop ? &timeouts
-                                                                                : nullptr;
-}
 
 bool test_port(const Settings& settings, const Timeline& timeline, PortDiagnosis& port,
                std::vector<RateTest>& tests) {

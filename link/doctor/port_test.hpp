@@ -30,10 +30,6 @@ struct RateTest {
   double family = 1;
 };
 
-// A lost last frame costs a timeout, so a few of them can outweigh a steady trickle of drops. They
-// are this link's only if it lost that many frames. Otherwise the result is null.
-const readers::Count* timeouts_caused_by(const PortDiagnosis& port);
-
 // Adds one for each rate that varies. Returns whether the port could be laid beside the steps.
 bool test_port(const Settings& settings, const Timeline& timeline, PortDiagnosis& port,
                std::vector<RateTest>& tests);

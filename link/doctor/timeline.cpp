@@ -236,6 +236,12 @@ Track Timeline::level_across_shift(const Track& track) const {
   return regress_out(later, track);
 }
 
+double Timeline::growth_at_shift(const Track& track) const {
+  if (!shift_bin_ || track.empty()) return kUnknown;
+  const std::span bins(track);
+  return mean_of(bins.subspan(*shift_bin_)) / mean_of(bins.first(*shift_bin_));
+}
+
 bool Timeline::rises_at_shift(const Track& track, Duration lag) const {
   constexpr double kLeastRise = 1.5;
   if (!shift_bin_ || track.empty()) return false;
@@ -250,6 +256,11 @@ bool Timeline::rises_at_shift(const Track& track, Duration lag) const {
 
 Track Timeline::rate(const readers::Count& count) const {
   return count.clock() == clock_ ? spread(count.increments()) : Track();
+}
+
+Track Timeline::per_step(Track rate) const {
+  for (std::size_t i = 0; i < rate.size(); ++i) rate[i] *= step_seconds_[i];
+  return rate;
 }
 
 Track Timeline::mean_rate(std::span<const Count* const> counts) const {

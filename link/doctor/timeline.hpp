@@ -37,6 +37,8 @@ class Timeline {
 
   // A second. Empty on another clock.
   Track rate(const readers::Count& count) const;
+  // Turns a rate a second into an amount in each step.
+  Track per_step(Track rate) const;
   // The mean of those that are known in each bin.
   Track mean_rate(std::span<const readers::Count* const> counts) const;
   Track level(const readers::Series& gauge) const;
@@ -49,6 +51,8 @@ class Timeline {
   bool spans_shift() const { return shift_bin_.has_value(); }
   // Less its mean on each side of the shift, if there is one.
   Track level_across_shift(const Track& track) const;
+  // Its mean after the shift over its mean before. It is unknown without a shift.
+  double growth_at_shift(const Track& track) const;
   // Whether it was low before the steps slowed for good, and high ever after. One change in each
   // of two tracks is too little for a test of correlation.
   bool rises_at_shift(const Track& track, Duration lag) const;

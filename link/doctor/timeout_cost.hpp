@@ -1,22 +1,14 @@
 #pragma once
 
-#include "ringfault/link/doctor/timeline.hpp"
+#include "ringfault/link/doctor/costs.hpp"
 
 namespace ringfault::doctor {
 
-// The share of a job's time that some senders' timeouts take, and its 95% interval.
-struct TimeoutShare {
-  // A fit to rates a second fails from here on, because a longer step then lowers the rate.
-  bool is_large() const { return estimate >= 0.2; }
-
-  double estimate = 0;
-  // It reaches 1 if the steps do not show how long a step without timeouts would take.
-  Interval interval;
-};
-
-// `counts` has the timeouts of one link each, and the steps follow them by `lag` bins. There is no
-// result if too few bins know both.
-std::optional<TimeoutShare> timeout_share(const Timeline& timeline, const Diagnosis& diagnosis,
-                                          std::span<const readers::Count* const> counts, int lag);
+// Fits the steps' length to their timeouts, for those of the ports whose losses cause timeouts. The
+// steps follow the counters by `lag` bins. The cost includes those ports' steady drops, and the
+// weights are each port's timeouts.
+std::optional<SharedCost> cost_of_timeouts(const Settings& settings, const Timeline& timeline,
+                                           const Diagnosis& diagnosis,
+                                           std::span<PortDiagnosis* const> ports, int lag);
 
 }  // namespace ringfault::doctor

@@ -3,7 +3,11 @@
 import json
 import subprocess
 
+import h5py
+import numpy as np
 import pytest
+
+MARCH_2 = 1772409600
 
 
 @pytest.fixture
@@ -18,6 +22,44 @@ def simulated(program, tmp_path):
         words = ["link", "doctor", "r.h5", "--json"]
         done = subprocess.run([program, *words], cwd=tmp_path, capture_output=True)
         return truth, json.loads(done.stdout)
+
+    return simulate
+
+
+@pytest.fixture
+def exported(program, simulated, tmp_path):
+    """As `simulated`, but the doctor gets files that do not say who sends to whom."""
+
+    def simulate(entries, counters, log_every=1, checkpoint_seconds=0):
+        truth, _ = simulated(entries)
+        with h5py.File(tmp_path / "r.h5") as file:
+            times, ends = file["samples/time"][:], file["steps/end_time"][:]
+            counts = [file["counters"][name][:] for name in counters]
+        # The step after each 250th waits for a checkpoint.
+        later = ends + checkpoint_seconds * (np.arange(len(ends)) // 250)
+        times = np.interp(times, [0, *ends], [0, *later])
+        rows = [",".join(["time", "port", *counters])] + [
+            f"{MARCH_2 + time:.3f},node{port}:eth0,"
+            + ",".join(f"{each[at, port]:.0f}" for each in counts)
+            for at, time in enumerate(times)
+            for port in range(8)
+        ]
+        (tmp_path / "counters.csv").write_text("\n".join(rows) + "\n")
+        logged = later[log_every - 1 :: log_every]
+        lines = (
+            f"[2026-03-02 {int(end) // 3600:02}:{int(end) // 60 % 60:02}:{int(end) % 60:02}] "
+            f"iteration {log_every * number}/ 9000 | "
+            f"elapsed time per iteration (ms): {1e3 * seconds / log_every:.1f} |\n"
+            for number, (end, seconds) in enumerate(
+                zip(logged, np.diff(logged, prepend=0), strict=True), 1
+            )
+        )
+        (tmp_path / "train.log").write_text("".join(lines))
+        words = ["counters.csv", "train.log", "--json"]
+        done = subprocess.run(
+            [program, "link", "doctor", *words], cwd=tmp_path, capture_output=True
+        )
+        return truth["link_slowdown"], json.loads(done.stdout)
 
     return simulate
 
@@ -147,3 +189,48 @@ def test_a_gpu_that_was_always_slow_is_named(simulated):
 def test_drops_that_stay_on_one_path_make_its_port_a_suspect(simulated, senders, suspects):
     _, result = simulated(f"links = [{{from = {senders}, start = '10min', drop_ratio = 1e-2}}]")
     assert result["suspects"] == suspects
+
+
+def one_link(ber, more=""):
+    return f"links = [{{from = 3, pre_fec_ber = {ber}, burst_length = 200{more}}}]"
+
+
+def test_timeouts_count_although_no_file_names_the_sender(exported):
+    truth, result = exported(one_link(2e-6), ["crc_errors", "timeouts", "packet_seq_err"])
+    assert result["suspects"] == ["node4:eth0"]
+    assert cost_of(result)["slowdown"] == pytest.approx(truth, rel=0.1)
+
+
+def test_the_timeouts_of_a_switchs_drops_are_not_a_links(exported):
+    entries = one_link(1e-8)[:-1] + ", {from = 6, drop_ratio = 5e-4}]"
+    truth, result = exported(entries, ["crc_errors", "timeouts", "packet_seq_err"])
+    assert cost_of(result)["slowdown"] < 0.01 < truth / 5
+
+
+def test_steady_losses_without_a_count_of_timeouts_are_not_called_harmless(exported):
+    truth, result = exported(one_link(2e-6), ["crc_errors"])
+    assert truth > 0.1
+    assert "by an amount that these files do not show" in result["answer"]
+
+
+def test_a_large_cost_comes_from_the_times_without_errors(exported):
+    truth, result = exported(one_link(1e-5, ", start = '5min'"), ["crc_errors", "rx_bytes"])
+    assert truth > 2
+    assert cost_of(result)["slowdown"] == pytest.approx(truth, rel=0.05)
+    assert "time zone" not in result["answer"]
+
+
+def test_a_link_that_worsens_slowly_is_not_taken_for_a_slow_gpu(exported):
+    entries = one_link(2e-6, ", doubles_every = '30min'")
+    _, result = exported(entries, ["crc_errors", "rx_bytes"], log_every=10)
+    assert result["runs"][0]["shift"] is not None
+    assert (result["cause"], result["other_causes"]) == ("link", [])
+
+
+def test_checkpoints_in_a_log_of_every_tenth_step_do_not_hide_the_cost(exported):
+    entries = "network.timeout = '268ms'\n" + one_link(
+        1e-5, ", probability = 0.3, episode = '3min'"
+    )
+    truth, result = exported(entries, ["crc_errors"], log_every=10, checkpoint_seconds=60)
+    # The checkpoints take a tenth of the time, and the link does not lengthen them.
+    assert cost_of(result)["slowdown"] == pytest.approx(0.9 * truth, rel=0.2)
