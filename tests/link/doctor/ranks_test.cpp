@@ -152,7 +152,7 @@ TEST_F(RankTimes, WhenAllRanksWaitItIsTheNetwork) {
   EXPECT_EQ(diagnosis_.cause, doctor::Cause::network) << "by the ports alone, it would be a GPU";
   EXPECT_THAT(diagnosis_.answer, HasSubstr("to 0.25 s a step at step 101"));
   record(nothing, nothing, [](int, int step) { return step % 50 < 10 ? 0.5 : 0; });
-  EXPECT_THAT(diagnosis_.answer, HasSubstr("all-reduce in 40 of 200 steps"));
+  EXPECT_THAT(diagnosis_.answer, HasSubstr("network in 40 of 200 steps"));
   port()[Counter::crc_errors] = total(500);
   diagnose();
   EXPECT_EQ(diagnosis_.cause, doctor::Cause::link);
