@@ -137,6 +137,41 @@ std::string marks_of(const Chart::Series& series, int place, const char* colour,
   return marks;
 }
 
+// Each name goes to the first place beside its dot at which it hides no dot and no other name.
+std::string names_beside_dots(const Chart& chart, const Scale& across, const Scale& up) {
+  struct Box {
+    double left, right, baseline;
+  };
+  constexpr double kLetterWidth = 7, kLineHeight = 14;
+  std::vector<Box> taken;
+  for (const Chart::Series& series : chart.series) {
+    for (const Chart::Point& point : series.points)
+      taken.push_back({across(point.x) - 6, across(point.x) + 6, up(point.y) + 4});
+  }
+  const auto is_free = [&](const Box& box) {
+    return box.left > kLeft && std::ranges::none_of(taken, [&](const Box& other) {
+             return box.left < other.right && other.left < box.right &&
+                    std::abs(box.baseline - other.baseline) < kLineHeight;
+           });
+  };
+  std::string names;
+  for (const Chart::Series& series : chart.series) {
+    if (series.points.empty()) continue;
+    const double x = across(series.points[0].x), y = up(series.points[0].y);
+    const double width = kLetterWidth * static_cast<double>(series.name.size());
+    std::vector<Box> places;
+    for (const double down : {-6, 16, 31, 46}) {
+      places.push_back({x + 8, x + 8 + width, y + down});
+      places.push_back({x - 8 - width, x - 8, y + down});
+    }
+    const auto free = std::ranges::find_if(places, is_free);
+    const Box box = taken.emplace_back(free != places.end() ? *free : places.front());
+    names += box.left > x ? label(box.left, box.baseline, "start", series.name)
+                          : label(box.right, box.baseline, "end", series.name);
+  }
+  return names;
+}
+
 // Returns how far down its legend reaches.
 double draw(const Chart& chart, const Scale& across, Panel panel, std::string& body) {
   std::vector<double> ys;
@@ -163,12 +198,13 @@ double draw(const Chart& chart, const Scale& across, Panel panel, std::string& b
     const Chart::Series& series = chart.series[i];
     const char* colour = kColours[(series.colour < 0 ? i : series.colour) % kColours.size()];
     body += marks_of(series, static_cast<int>(i), colour, across, up, panel) + "\n";
-    if (series.name.empty() || series.points.empty()) continue;
+    if (series.name.empty() || series.points.empty() || chart.names_beside_dots) continue;
     legend += 20;
     body += segment(kRight + 24, legend - 4, kRight + 42, legend - 4,
                     fmt::format(R"(stroke="{}" stroke-width="4")", colour));
     body += label(kRight + 48, legend, "start", series.name + series.remark);
   }
+  if (chart.names_beside_dots) body += names_beside_dots(chart, across, up);
   return legend;
 }
 

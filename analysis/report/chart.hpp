@@ -42,6 +42,8 @@ struct Chart {
 
   Axis x, y;
   std::vector<Series> series;
+  // In place of a legend, for series of one point each.
+  bool names_beside_dots = false;
 };
 
 // An interval of shares from JSON, in percent above `origin`.

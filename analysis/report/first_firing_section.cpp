@@ -19,6 +19,7 @@ TextTable compared_sets(const Table& scenario) {
 
 std::string seen_against_cost(const nlohmann::ordered_json& sets) {
   Chart chart{{"added to a step (%)", false, {0}}, {"seen in their own step (%)", false, {0, 100}}};
+  chart.names_beside_dots = true;
   for (const nlohmann::ordered_json& set : sets) {
     if (!set.contains("cost")) return "";
     const double ratio = set.at("cost").at("step_time_ratio"), share = set.at("share");
@@ -28,7 +29,7 @@ std::string seen_against_cost(const nlohmann::ordered_json& sets) {
     chart.series.push_back({set.at("name"), {point}, SeriesStyle::dots});
   }
   return figure("Silent faults seen, against the cost",
-                fmt::format("Measured on {} and this campaign's model. The bars are 95% intervals. "
+                fmt::format("Measured on {}. The bars are 95% intervals. "
                             "Up and to the left is better.",
                             counted(sets.at(0).at("trials"), "first firing")),
                 chart.svg());

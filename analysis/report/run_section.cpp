@@ -126,7 +126,7 @@ Section run_section(const Hdf5Reader& file, const nlohmann::ordered_json& summar
   for (std::size_t row = 0; row < steps.size(); row += stride) {
     if (row == 0 || attempts[row] != attempts[row - stride]) {
       const bool last = attempts[row] == attempts.back();
-      chart.series.push_back({last ? "loss" : (row == 0 ? "before a rollback" : ""),
+      chart.series.push_back({last ? "loss" : (row == 0 ? "earlier attempts" : ""),
                               {},
                               SeriesStyle::line,
                               last ? 0 : 9});
