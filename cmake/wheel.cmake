@@ -3,7 +3,7 @@
 install(TARGETS ringfault _native DESTINATION ringfault)
 get_target_property(plugins ringfault_plugins MANUALLY_ADDED_DEPENDENCIES)
 install(TARGETS ${plugins} DESTINATION ringfault/plugins)
-install(DIRECTORY scenarios DESTINATION ringfault)
+install(DIRECTORY scenarios python/examples DESTINATION ringfault PATTERN __pycache__ EXCLUDE)
 
 # nanobind is compiled into the module.
 file(GLOB nanobind_licence ${NB_DIR}/../nanobind-*.dist-info/licenses/LICENSE)

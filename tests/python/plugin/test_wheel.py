@@ -152,9 +152,9 @@ def test_a_users_test_finds_the_module_and_the_fixtures(fresh, root, tmp_path):
     assert "2 passed" in said
 
 
-def test_the_example_recovers_outside_the_checkout(fresh, root, tmp_path):
+def test_the_example_recovers_outside_the_checkout(fresh, site, tmp_path):
     for name in ("ddp.py", "ddp.toml"):
-        shutil.copy(root / "python/examples" / name, tmp_path)
+        shutil.copy(site / "ringfault/examples" / name, tmp_path)
     python = fresh / "bin/python"
     done = torchrun(3, "ddp.py", restarts=1, cwd=tmp_path, python=python, PYTHONPATH="")
     assert done.returncode == 0, done.stderr
