@@ -165,7 +165,8 @@ std::string links_text(const PlanJson& links) {
           "{} with a timeout of {}", percent(range.at(end).at("link_slowdown")),
           format_duration(Duration(range.at(end).at("timeout_seconds").get<double>())));
     };
-    text += fmt::format(" Together they add {}, and {}.", at("shortest"), at("longest"));
+    text += fmt::format(" The NICs' timeout is unknown. The links add {}, and {}.", at("shortest"),
+                        at("longest"));
   }
   return text + link_failures_text(links);
 }

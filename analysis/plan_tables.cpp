@@ -13,7 +13,7 @@ PlanTable checks_table(const PlanFields& plan) {
   const std::int64_t trials = plan.at("coverage_trials");
   TextTable rows{{"check", "every", "sample", "threshold", "adds to a clean step",
                   trials > 0 ? "sees, of " + counted(trials, "trial") : "is taken to see",
-                  "false alarms a run"}};
+                  "false alarms each time"}};
   for (const PlanFields& check : plan.at("checks")) {
     const bool runs = !check.at("every").is_null();
     rows.push_back(

@@ -32,8 +32,10 @@ std::filesystem::path plugin_folder() {
 void* plugin_symbol(const std::string& plugin, const char* symbol) {
   const std::string path = plugin_folder() / fmt::format("libringfault_{}.so", plugin);
   if (!std::filesystem::exists(path)) {
-    throw RunError(fmt::format(
-        "there is no {} plug-in at {}; it is built where its toolkit is installed", plugin, path));
+    throw RunError(
+        fmt::format("there is no {} plug-in at {}; ringfault was built without it, so install its "
+                    "toolkit (nvcc 12 or later for cuda) and build again",
+                    plugin, path));
   }
   return SharedLibrary(path, fmt::format("the {} plug-in", plugin)).symbol(symbol);
 }

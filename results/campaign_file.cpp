@@ -93,7 +93,10 @@ void CampaignFile::label(Hdf5Writer& file, const std::string& scenario,
 CampaignFile::CampaignFile(const std::filesystem::path& path) : file_(path) {
   if (file_.text_attribute("format") != "ringfault-results" ||
       file_.text_attribute("kind") != "campaign") {
-    throw InputError(name() + ": is not the results of `ringfault campaign`");
+    const bool has_scores = file_.text_attribute("kind") == "scores";
+    throw InputError(name() +
+                     (has_scores ? ": holds a guard's scores, so give it to `ringfault thresholds`"
+                                 : ": is not the results of `ringfault campaign`"));
   }
   if (const std::int64_t version = file_.integer_attribute("version"); version > kCampaignVersion) {
     throw InputError(

@@ -145,8 +145,10 @@ void print_thresholds(const nlohmann::ordered_json& json, const char* trials) {
   if (!set.at("cost").is_null())
     print_line("costs", cost_text(set) + " of a step, as the sum of its checks' costs");
   print_wrapped("next",
-                "The table below has the campaign's intervals. To choose intervals for your job, "
-                "give this file to `ringfault plan` with --set plan.campaign=FILE.");
+                "The table below keeps the campaign's `every`. To choose how often checks run in "
+                "your job, give this file to `ringfault plan` with --set plan.campaign=FILE. In "
+                "the guard's settings, a table replaces the default checks, so add `matmul`, "
+                "`recompute` and `attention` if it lacks them.");
   fmt::print("\n{}", printable(set.at("table").get<std::string>()));
 }
 

@@ -135,9 +135,10 @@ class BurnInReport {
     if (!excludes()) return;
     const Duration interval = burn_in::excluded_interval(result_.elapsed);
     json["excluded_interval_seconds"] = interval.count();
-    report_.say(fmt::format(
-        "  with 95% confidence it excludes the rates above, and one fault in {} of this load",
-        format_duration(interval)));
+    report_.say(
+        fmt::format("  with 95% confidence it excludes the rates above, and any fault that strikes "
+                    "more than once in {} of this load",
+                    format_duration(interval)));
   }
 
   std::vector<std::string> gaps(const std::string& name) const {

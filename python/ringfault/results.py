@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,9 @@ class Results:
         if table not in self.tables:
             raise KeyError(f"no table '{table}'; this {self.kind} has {', '.join(self.tables)}")
         return self.tables[table]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.tables)
 
     def to_csv(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> list[Path]:
         """Writes each table. Text that a spreadsheet would run gets an apostrophe first."""

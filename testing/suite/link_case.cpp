@@ -71,7 +71,7 @@ LabelledLines run_link_case(Document& scenario, const CaseOptions& options, Case
                           {"mechanism", report->mechanism},
                           {"symptom", report->symptom},
                           {"ran_on", "model"}};
-    lines.emplace_back("report", fmt::format("{}, on a model: {}", report->title, report->url));
+    lines.emplace_back("report", fmt::format("{}, simulated: {}", report->title, report->url));
   }
   outcome.summary = fmt::format("{}; {}; simulated", run.verdict, run.symptom);
   outcome.json = dumped(run.json);

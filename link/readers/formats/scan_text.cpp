@@ -68,7 +68,10 @@ class TextReader {
     if (opening_.empty()) return "is empty";
     return fmt::format(
         "has no counters, module readings or steps in a known format; it starts with '{}'{}",
-        opening_, opening_.find_first_of(",;\t|") == std::string::npos ? "" : kTableAdvice);
+        opening_,
+        opening_.find_first_of(",;\t|") == std::string::npos
+            ? "; for a log of your own, describe its lines with --names"
+            : kTableAdvice);
   }
 
  private:

@@ -1,6 +1,7 @@
 """Guards a training script as it is: torchrun ... -m ringfault.torch [OPTIONS] SCRIPT [ARGS]"""
 
 import argparse
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -12,14 +13,26 @@ from ringfault.torch.faults.drill import Drill
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "torchrun ... -m ringfault.torch",
-        description="Run a PyTorch training script under ringfault's checks, without editing it.",
+        description="Runs a PyTorch training script under ringfault's checks, without editing it.\n"
+        "These options go before SCRIPT, since everything after SCRIPT is for the script.",
+        epilog="example:\n"
+        "  torchrun --nproc-per-node 8 -m ringfault.torch --observe train.py --lr 3e-4\n\n"
+        "A rank exits with the script's own status, with 2 for bad input, and with 3 if an alarm\n"
+        "has stopped the job or the job must not run.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument(
-        "--settings", metavar="FILE", help="a TOML file; its [[faults]] are injected"
+        "--settings",
+        metavar="FILE",
+        help="read the settings from this TOML file, and inject any [[faults]] in it",
     )
     parser.add_argument(
-        "--set", metavar="KEY=VALUE", action="append", default=[], help="change one of its keys"
+        "--set",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="change a key of the settings, as in guard.budget=0.05; may be repeated",
     )
     parser.add_argument(
         "--observe", action="store_true", help="print and record alarms, and train on"
@@ -33,11 +46,19 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "-m", "--module", action="store_true", help="SCRIPT is the name of a module"
     )
-    parser.add_argument("script", metavar="SCRIPT")
+    parser.add_argument("script", metavar="SCRIPT", help="the training script")
     parser.add_argument(
         "arguments", metavar="ARGS", nargs=argparse.REMAINDER, help="for the script"
     )
     return parser
+
+
+def _misplaced_option(arguments: list[str]) -> str | None:
+    """A job that was meant only to observe would be stopped by an alarm."""
+    ours = re.search(
+        r"(^| )(--observe|--node-actions|--set[ =](guard|checks)\.)", " ".join(arguments)
+    )
+    return ours[2].split()[0].partition("=")[0] if ours else None
 
 
 def _run(script: str, is_module: bool, guard: AttachedGuard) -> None:
@@ -68,6 +89,11 @@ def main() -> None:
         )
     except InputError as error:
         parser.exit(2, f"ringfault: {error}\n")
+    if option := _misplaced_option(options.arguments):
+        guard.note(
+            f"warning: {option} stands after the script's name, so it goes to the script and not "
+            "to the guard"
+        )
     drill = None
     if guard.has_faults:
         drill = Drill(
@@ -83,7 +109,7 @@ def main() -> None:
         raise
     except (InputError, RunError) as error:
         guard.detach()
-        parser.exit(2 if isinstance(error, InputError) else 1, f"ringfault: {error}\n")
+        parser.exit(2 if isinstance(error, InputError) else 3, f"ringfault: {error}\n")
     if drill is not None:
         drill.report()
 

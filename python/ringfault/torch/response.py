@@ -221,7 +221,9 @@ class Response:
             verdict = "cleared" if alarm.cleared else "why" if alarm.ranks else "nobody is blamed"
             lines.append(f"  {verdict}: {alarm.reason}")
             if alarm.product and not alarm.cleared:
-                lines.append(f"  to find the unit, on that node: {burn_in_command(alarm.product)}")
+                device = self._places[alarm.ranks[0]].device if alarm.ranks else ""
+                command = burn_in_command(alarm.product, device)
+                lines.append(f"  to find the unit, on that node: {command}")
             say("\n".join(lines) + (f"\n  this is its alarm number {count}" if count > 10 else ""))
         if self._responder is not None:
             located = list(map(self._suspects.locate, alarm.ranks))

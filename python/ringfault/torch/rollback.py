@@ -159,17 +159,17 @@ class Rollback:
             # By then a sampled check has seen one wrong operation in each step, but for the risk.
             limit = max(0, clean - int(math.log(self._settings.risk) / math.log1p(-share)))
             text += f", but they saw only {_percent(share)} of a step's arithmetic"
-        text += ". No checkpoint is registered, so resume from one of your own"
-        text += f" of step {limit} or older"
+        text += ". No checkpoint is registered, so you must choose one of your own"
         oldest = max(0, min(limit, firings.step - self._settings.max_rollback))
         step, stride, allowed = limit, 1, self._settings.risk
         while step > oldest and firings.risk_before_replay(step, firings.step) > allowed:
             step, stride = max(oldest, step - stride), stride + stride // 4 + 1
         if step > 0:
             risk = _percent(firings.risk_before_replay(step, firings.step))
-            say(f"{text}. The risk that the fault fired by step {step} is {risk}")
+            advice = f"Resume from step {step} or older, where the risk of corruption is {risk}"
         else:
-            say(f"{text}. The fault may be older than any of them")
+            advice = "The fault may be older than any of them"
+        say(f"{text}. {advice}. The guard refuses any step after {limit}")
         return Choice(limit, None)
 
     def _describe(self, choice: Choice) -> str:

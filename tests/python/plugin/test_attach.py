@@ -341,7 +341,7 @@ def test_steps_that_sampling_has_passed_are_not_offered_for_a_restart(attach, ca
         job.step()
     stop = stop_of(job, lambda result: result.shape == (3, 4) and zero_the_largest(result))
     said = capsys.readouterr().err
-    limit, safe = map(int, re.search(r"step (\d+) or older.* by step (\d+) is", said).groups())
+    safe, limit = map(int, re.search(r"step (\d+) or older.* any step after (\d+)", said).groups())
     assert 0 < safe <= limit <= 100 < stop.alarm.step - 1
 
 
@@ -361,5 +361,13 @@ def test_a_script_that_exits_to_be_requeued_has_its_last_step_judged(root, tmp_p
     stopped = launch(root, tmp_path, "--set", fault, "train.py", "3")
     assert (stopped.returncode, "step 3: matmul" in stopped.stderr) == (3, True), stopped.stderr
     refused = launch(root, tmp_path, "train.py", "3")
-    assert (refused.returncode, "Traceback" in refused.stderr) == (1, False)
+    assert (refused.returncode, "Traceback" in refused.stderr) == (3, False)
     assert "ringfault: rank 0 is on a suspect device" in refused.stderr
+
+
+def test_the_launcher_warns_of_its_own_option_behind_the_script(root, tmp_path):
+    (tmp_path / "empty.py").touch()
+    for words, warns in ((["--observe"], True), (["--set", "lr=1"], False)):
+        said = launch(root, tmp_path, "empty.py", *words).stderr
+        assert ("--observe stands after the script's name" in said) == warns
+        assert ("stands after" in said) == warns

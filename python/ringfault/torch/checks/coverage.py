@@ -86,7 +86,7 @@ class Coverage:
         checks, copies = schedule.checks, self._measurer.copies
         yield from (f"{name}, for which there is no check" for name in sorted(self._uncovered))
         if "matmul" not in checks and "replay" not in checks:
-            yield "matrix products, since `matmul` is not on"
+            yield "matrix products, since your [checks] replaces the defaults and lacks `matmul`"
         if "matmul" in checks and self._unseen:
             more = f" and {len(self._unseen) - 1} more weights" if self._unseen[1:] else ""
             yield f"the products with {self._unseen[0]}{more}, which bypass PyTorch's operators"

@@ -45,7 +45,7 @@ class Obstacles:
     def _why_not(self, rule: Rule) -> str | None:
         copies = self._copies
         if rule.needs & RECOMPUTED and not self._policy.has_micro_batches:
-            return "a script that does not hand its micro-batches to rf.Guard"
+            return "a script that does not use rf.Guard"
         if (
             "weights_fingerprint" in rule.needs
             and copies

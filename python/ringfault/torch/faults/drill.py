@@ -44,7 +44,8 @@ class Drill:
         for number, tally in enumerate(self._injector.tallies):
             if tally.here:
                 where = f"fault {number}, at the site {tally.site},"
-                did = f"fired {tally.firings:,} times, and changed {tally.changed:,} elements"
+                often = "once" if tally.firings == 1 else f"{tally.firings:,} times"
+                did = f"fired {often}, and changed {tally.changed:,} elements"
                 say(f"{where} {did}" if tally.firings else f"warning: {where} never fired")
 
     def _note_step(self, step: int) -> None:

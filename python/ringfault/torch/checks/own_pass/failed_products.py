@@ -32,5 +32,7 @@ class FailedProducts:
             return ""
 
 
-def burn_in_command(product: str) -> str:
-    return f"ringfault selftest --duration 10min --product {shlex.quote(product)}"
+def burn_in_command(product: str, device: str) -> str:
+    """A GPU's name is its UUID. Without it, the burn-in would load every GPU of the node."""
+    only = f"CUDA_VISIBLE_DEVICES={shlex.quote(device)} " if device.startswith("GPU-") else ""
+    return f"{only}ringfault selftest --duration 10min --product {shlex.quote(product)}"
