@@ -160,7 +160,7 @@ std::string names_beside_dots(const Chart& chart, const Scale& across, const Sca
     const double x = across(series.points[0].x), y = up(series.points[0].y);
     const double width = kLetterWidth * static_cast<double>(series.name.size());
     std::vector<Box> places;
-    for (const double down : {-6, 16, 31, 46}) {
+    for (const double down : {-6, 19, 34, 49}) {
       places.push_back({x + 8, x + 8 + width, y + down});
       places.push_back({x - 8 - width, x - 8, y + down});
     }

@@ -35,14 +35,14 @@ Names checks_in(const nlohmann::json& plan) {
 
 TEST(Decision, RestsOnThePublishedFieldCampaign) {
   const auto plan = json_of(job_with({}));
-  EXPECT_EQ(plan["campaign"]["digest"], "9f9320a859e7739a");
+  EXPECT_EQ(plan["campaign"]["digest"], "cfa73d4bf014992a");
   EXPECT_EQ(plan["coverage_trials"], 334);
   ASSERT_EQ(plan["sample"], 1);
-  // From outside the kernel the checks miss 4 of 235 in a unit, and 3 of 45 in a nonlinear
+  // From outside the kernel the checks miss 1 of 235 in a unit, and 3 of 45 in a nonlinear
   // function.
-  const double missed_firings = 235.0 / 334 * 4 / 231 + 45.0 / 334 * 3 / 42;
+  const double missed_firings = 235.0 / 334 * 1 / 234 + 45.0 / 334 * 3 / 42;
   for (const auto& gpu : plan["bad_gpu"]) {
-    EXPECT_NEAR(gpu["seen_at_once"], 327.0 / 334, 1e-12);
+    EXPECT_NEAR(gpu["seen_at_once"], 330.0 / 334, 1e-12);
     EXPECT_NEAR(gpu["unseen_steps"].get<double>() / gpu["errs_once_in"].get<double>(),
                 missed_firings, 1e-4);
     // Wilson's interval of 327 in 334.

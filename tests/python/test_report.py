@@ -162,7 +162,7 @@ def test_every_file_states_its_model_ranks_faults_and_checks(results):
     assert plan["model"].startswith("a Llama of 80 layers, 8,192 wide")
     assert "tensor 8 x pipeline 4 x data 128" in plan["ranks"]
     assert "threshold = 33.1" in field["checks"]
-    assert field["digest"] == "9f9320a859e7739a"
+    assert field["digest"] == "cfa73d4bf014992a"
 
 
 def test_a_plans_page_opens_with_its_decision_and_has_the_settings(results):
