@@ -45,12 +45,12 @@ TEST(Decision, RestsOnThePublishedFieldCampaign) {
     EXPECT_NEAR(gpu["seen_at_once"], 330.0 / 334, 1e-12);
     EXPECT_NEAR(gpu["unseen_steps"].get<double>() / gpu["errs_once_in"].get<double>(),
                 missed_firings, 1e-4);
-    // Wilson's interval of 327 in 334.
-    EXPECT_NEAR(gpu["seen_at_once_interval"][0], 0.957, 0.01);
-    EXPECT_NEAR(gpu["seen_at_once_interval"][1], 0.990, 0.005);
+    // Wilson's interval of 330 in 334.
+    EXPECT_NEAR(gpu["seen_at_once_interval"][0], 0.970, 0.01);
+    EXPECT_NEAR(gpu["seen_at_once_interval"][1], 0.995, 0.005);
   }
   // A GPU that errs once in a million steps is not found again in time.
-  EXPECT_NEAR(plan["bad_gpu"][2]["escape_chance"], 7.0 / 334, 0.001);
+  EXPECT_NEAR(plan["bad_gpu"][2]["escape_chance"], 4.0 / 334, 0.001);
 
   const auto own = json_of(job_with({std::string("plan.campaign=") + kFieldResults}));
   EXPECT_EQ(own["tables"], plan["tables"]);
