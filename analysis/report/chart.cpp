@@ -233,7 +233,8 @@ std::string stacked_svg(const std::vector<Chart>& charts) {
   const Scale across(charts.back().x, xs, kLeft, kRight);
   const double height = charts.size() == 1 ? kBottom - kTop : kPanelHeight;
   std::string body;
-  double top = kTop, end = 0;
+  // A name may stand above the highest dot.
+  double top = kTop + (charts.front().names_beside_dots ? 10 : 0), end = 0;
   for (const Chart& chart : charts) {
     const double legend = draw(chart, across, {top, top + height, &chart == &charts.back()}, body);
     end = std::max(top + height + 50, legend + 10);

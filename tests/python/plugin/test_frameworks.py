@@ -113,7 +113,7 @@ def test_an_unedited_script_cannot_end_on_its_suspect_final_checkpoint(run, sett
     assert_stopped(run(*job), 8)
     assert names_in(tmp_path / "out") == ["last.ckpt", "step=8.ckpt"]
     again = run(*job)
-    assert again.status == 1
+    assert again.status == 3
     assert "ended without taking a step, but since the alarm in step 8" in again.output
 
 
