@@ -19,6 +19,7 @@ double losses_without_sender(const PortDiagnosis& port) {
 // The NICs that are no known sender of a port that loses frames.
 std::vector<const readers::Port*> other_senders(const Diagnosis& diagnosis) {
   std::vector<const readers::Port*> senders;
+  senders.reserve(diagnosis.ports.size());
   for (const PortDiagnosis& port : diagnosis.ports) senders.push_back(port.port);
   for (const PortDiagnosis& port : diagnosis.ports) {
     if (gained(loss_count(*port.port)) > 0) std::erase(senders, port.sending_port);

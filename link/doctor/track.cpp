@@ -82,8 +82,9 @@ Track shifted(const Track& track, int lag) {
 }
 
 Track coarser(const Track& track) {
-  constexpr std::size_t kFewestBins = 24, kMostJoined = 4;
-  const std::size_t joined = std::clamp<std::size_t>(track.size() / kFewestBins, 1, kMostJoined);
+  constexpr std::size_t kFewestLongBins = 24, kMostJoined = 4;
+  const std::size_t joined =
+      std::clamp<std::size_t>(track.size() / kFewestLongBins, 1, kMostJoined);
   Track means;
   for (std::size_t first = 0; first + joined <= track.size(); first += joined)
     means.push_back(mean_of(std::span(track).subspan(first, joined)));
