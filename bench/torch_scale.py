@@ -119,6 +119,8 @@ def step_cost(ranks: int, text: str) -> tuple[float, float]:
 
 
 def main() -> None:
+    # Idle threads would spin, and count as the guard's time.
+    torch.set_num_threads(1)
     for title, text in (("default checks", ""), ("with norm and loss", WITH_SPIKES)):
         costs = [step_cost(ranks, text) for ranks in SIZES]
         rows = zip(SIZES, costs, strict=True)
