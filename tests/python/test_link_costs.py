@@ -12,14 +12,14 @@ MARCH_2 = 1772409600
 
 @pytest.fixture
 def simulated(program, tmp_path):
-    def simulate(entries):
+    def simulate(entries, *flags):
         (tmp_path / "s.toml").write_text(
             "cluster.nodes = 8\nsim = {engine = 'fast', steps = 1500, compute_time = '2s', "
             "gradient_size = '4GB', jitter = 0.01}\n" + entries
         )
         words = ["sim", "s.toml", "--json", "--force", "--record=r.h5"]
         truth = json.loads(subprocess.check_output([program, *words], cwd=tmp_path))
-        words = ["link", "doctor", "r.h5", "--json"]
+        words = ["link", "doctor", "r.h5", "--json", *flags]
         done = subprocess.run([program, *words], cwd=tmp_path, capture_output=True)
         return truth, json.loads(done.stdout)
 
@@ -80,10 +80,14 @@ def test_a_bad_link_does_not_hide_a_switch_that_drops_packets(simulated):
 
 
 def test_the_modelled_costs_of_several_links_overlap(simulated):
-    truth, result = simulated(
+    entries = (
         "network.nic = 'connectx-6'\n"
         "links = [{from = [0, 1, 2, 3, 4, 5, 6], pre_fec_ber = 5e-6, burst_length = 200}]"
     )
+    # That NIC resends after 6 us.
+    truth, told = simulated(entries, "--set=steps.drop_cost=6us")
+    assert told["total_cost"]["slowdown"] == pytest.approx(truth["link_slowdown"], rel=0.25)
+    _, result = simulated(entries)
     low, high = result["total_cost"]["interval"]
     assert low <= truth["link_slowdown"] <= high
     assert high < sum(link["slowdown"] for link in truth["link_costs"])

@@ -203,7 +203,7 @@ def test_costs_have_error_bars_and_thresholds_are_drawn(results):
 
 def test_rows_that_repeat_are_folded(results):
     steps = Page(figure(results, "Steps corrupted before the alarm")).texts
-    assert any("recommended" in text and "own pass, every product" in text for text in steps)
+    assert "recommended, own pass, every product and own pass, outside kernels" in steps
 
 
 def test_a_report_loses_nothing(results):
